@@ -8,15 +8,22 @@ from harness import disposable_postgres
 from . import first_load, idle_month, memory, scrape
 from .support import Bench
 
-BENCHMARKS = {"memory": memory, "first-load": first_load, "idle-month": idle_month,
-              "scrape": scrape}
+BENCHMARKS = {
+    "first-load": first_load,
+    "memory": memory,
+    "idle-month": idle_month,
+    "scrape": scrape,
+}
+
+
+def show_row(work, figure, unit, goal, verdict):
+    print(f"{work:<60}{figure:>10} {unit:<12}{goal:<18}{verdict}".rstrip(), flush=True)
 
 
 def show(result):
-    goal = "" if result.at_most is None else f"goal: at most {result.at_most:g}"
-    value = f"{result.value:,.{0 if result.value >= 100 or isinstance(result.value, int) else 2}f}"
-    line = f"  {result.name:<48}{value:>10} {result.unit:<10}{goal}"
-    print(line + "  MISSED" if result.missed else line.rstrip(), flush=True)
+    places = 0 if result.value >= 100 or isinstance(result.value, int) else 2
+    verdict = "MISSED" if result.missed else "met" if result.goal else ""
+    show_row(f"  {result.name}", f"{result.value:,.{places}f}", result.unit, result.goal, verdict)
 
 
 def main():
@@ -27,9 +34,10 @@ def main():
         if name not in BENCHMARKS:
             parser.error(f"there is no benchmark {name!r}; choose from {', '.join(BENCHMARKS)}")
     missed = False
+    show_row("Work", "Figure", "", "Goal", "")
     with disposable_postgres() as server:
         for name in names:
-            print(BENCHMARKS[name].__doc__, flush=True)
+            print(BENCHMARKS[name].__doc__.splitlines()[0], flush=True)
             for result in BENCHMARKS[name].measure(Bench(server)):
                 show(result)
                 missed |= result.missed

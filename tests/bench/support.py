@@ -18,10 +18,19 @@ class Result:
     value: float
     unit: str
     at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def goal(self):
+        """Empty for a figure that is only reported."""
+        bounds = {"at least": self.at_least, "at most": self.at_most}
+        return ", ".join(f"{words} {bound:,g}" for words, bound in bounds.items()
+                         if bound is not None)
 
     @property
     def missed(self):
-        return self.at_most is not None and self.value > self.at_most
+        return (self.at_most is not None and self.value > self.at_most
+                or self.at_least is not None and self.value < self.at_least)
 
 
 @dataclass
