@@ -25,6 +25,10 @@ PKG_CHECK_MODULES([CMOCKA], [cmocka >= 1.1], [],
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AC_ARG_ENABLE([crash-points],
+              [AS_HELP_STRING([--enable-crash-points], [let tests stop syncd at each commit])])
+AM_CONDITIONAL([CRASH_POINTS], [test "$enable_crash_points" = yes])
+AM_COND_IF([CRASH_POINTS], [AC_DEFINE([CRASH_POINTS], [1], [Tests can stop syncd at each commit.])])
 
 SYNCD_CFLAGS="-std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral"
 SYNCD_CFLAGS="$SYNCD_CFLAGS -Wstrict-prototypes -Wmissing-prototypes -Wvla"

@@ -1,6 +1,7 @@
 #include "common/file.h"
 
 #include "common/buffer.h"
+#include "common/crash.h"
 #include "common/json.h"
 
 #include <errno.h>
@@ -63,6 +64,7 @@ json_t *file_read_json(const char *path, struct error *error)
 
 bool file_publish(int file, const char *draft, const char *path)
 {
+    CRASH_AROUND("file");
     AUTO_FREE char *copy = xstrdup(path);
     int folder = open(dirname(copy), O_RDONLY | O_CLOEXEC);
     bool published =

@@ -1,6 +1,7 @@
 /* Names, placeholders and statements. */
 #include "engine/tables_private.h"
 
+#include "common/crash.h"
 #include "common/json.h"
 #include "common/text.h"
 
@@ -147,6 +148,7 @@ void sql_list_add(struct buffer *list, const char *account_id, const char *id, i
 
 bool tables_finish(struct tables *tables, bool ok, struct error *error)
 {
+    CRASH_AROUND(ok ? "tables" : NULL);
     struct error ignored;
 
     if (ok && tables->dialect->execute(tables, "COMMIT", error))

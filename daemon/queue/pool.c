@@ -1,5 +1,6 @@
 #include "queue/pool.h"
 
+#include "common/crash.h"
 #include "common/json.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -25,9 +26,21 @@ enum { IDLE_SECONDS = 8, LONGEST_LINE = 64 << 20 };
 
 /* All that a worker sees of the environment: nothing from which a pipeline could be filled in. */
 static const char *const inherited[] = {
-    "PATH=",         "TMPDIR=",       "LD_LIBRARY_PATH=", "SSL_CERT_FILE=",
-    "SSL_CERT_DIR=", "https_proxy=",  "HTTPS_PROXY=",     "no_proxy=",
-    "NO_PROXY=",     "ASAN_OPTIONS=", "LSAN_OPTIONS=",    "UBSAN_OPTIONS=",
+    "PATH=",
+    "TMPDIR=",
+    "LD_LIBRARY_PATH=",
+    "SSL_CERT_FILE=",
+    "SSL_CERT_DIR=",
+    "https_proxy=",
+    "HTTPS_PROXY=",
+    "no_proxy=",
+    "NO_PROXY=",
+    "ASAN_OPTIONS=",
+    "LSAN_OPTIONS=",
+    "UBSAN_OPTIONS=",
+#ifdef CRASH_POINTS
+    (CRASH_VARIABLE "="),
+#endif
 };
 
 struct task {

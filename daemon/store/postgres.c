@@ -5,6 +5,7 @@
 #include "store/driver.h"
 
 #include "common/clock.h"
+#include "common/crash.h"
 #include "common/embed.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -177,6 +178,7 @@ static json_t *read_value(const PGresult *result, int row, int column)
 static json_t *run_query(void *handle, const char *sql, const json_t *parameters,
                          struct error *error)
 {
+    CRASH_AROUND_SQL("store.postgres", sql);
     struct connection *connection = handle;
     AUTO_BUFFER struct buffer numbered = {0};
     AUTO_JSON json_t *values = number_parameters(sql, parameters, &numbered);

@@ -1,6 +1,7 @@
 /* The store's driver for SQLite. */
 #include "store/driver.h"
 
+#include "common/crash.h"
 #include "common/embed.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -134,6 +135,7 @@ static json_t *read_row(sqlite3_stmt *statement)
 static json_t *run_query(void *database, const char *sql, const json_t *parameters,
                          struct error *error)
 {
+    CRASH_AROUND_SQL("store.sqlite", sql);
     sqlite3_stmt *statement = prepare(database, sql);
     AUTO_JSON json_t *rows = json_array();
     int code = SQLITE_OK;

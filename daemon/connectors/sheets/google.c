@@ -1,6 +1,7 @@
 #include "connectors/sheets/google.h"
 
 #include "common/clock.h"
+#include "common/crash.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "config.h"
@@ -227,6 +228,7 @@ static bool explain(long status, const struct buffer *text, struct error *error)
 static bool call(struct google *google, const char *path, const char *body, struct buffer *answer,
                  struct error *error)
 {
+    CRASH_AROUND(body ? "sheets" : NULL);
     const char *base = json_text_or(google->config, "base_url", "https://sheets.googleapis.com");
     int size = (int)strlen(base);
     AUTO_FREE char *url =

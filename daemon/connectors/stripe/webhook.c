@@ -1,5 +1,6 @@
 #include "connectors/stripe/webhook.h"
 
+#include "common/crash.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "connectors/stripe/client.h"
@@ -125,6 +126,7 @@ static bool explain(const struct reply *reply, struct error *error)
 static bool ask(struct registrar *registrar, const char *method, const char *id, const char *form,
                 struct error *error)
 {
+    CRASH_AROUND(!method ? NULL : form ? "stripe.post" : "stripe.delete");
     const json_t *config = registrar->request->config;
     AUTO_BUFFER struct buffer path = {0};
     /* A retry after a lost answer must not make a second endpoint. */
