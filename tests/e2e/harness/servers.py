@@ -2,11 +2,10 @@
 
 import os
 import secrets
-import selectors
 import socket
 import subprocess
 from contextlib import closing, suppress
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 from urllib.parse import urlsplit
 
 import psycopg2
@@ -93,46 +92,86 @@ default_pool_size = 1
 
 
 class Cable:
-    """Relays connections to a Postgres. While `plugged` is clear they stay open, and silent."""
+    """Relays connections to the server of a URL, which is then reached at `url`.
+
+    While `plugged` is clear, all connections stay open and silent, and nothing is lost.
+    """
 
     def __init__(self, url):
         target = urlsplit(url)
         self._target = target.hostname, target.port or 5432
         self._listener = socket.create_server(("127.0.0.1", 0))
-        user, port = target.netloc.rpartition("@")[0], self._listener.getsockname()[1]
-        self.url = target._replace(netloc=f"{user}@127.0.0.1:{port}").geturl()
-        self.plugged, self._closed = Event(), False
+        user, at, _ = target.netloc.rpartition("@")
+        port = self._listener.getsockname()[1]
+        self.url = target._replace(netloc=f"{user}{at}127.0.0.1:{port}").geturl()
+        self.plugged, self.hung = Event(), Event()
         self.plugged.set()
-        self._sockets = selectors.DefaultSelector()
-        self._sockets.register(self._listener, selectors.EVENT_READ)
-        self._thread = Thread(target=self._relay, daemon=True)
+        self.refusing = False  # new connections are closed at once
+        self._sign, self._ends, self._dead, self._lock = None, set(), set(), Lock()
+        self._thread = Thread(target=self._accept, daemon=True)
         self._thread.start()
 
+    def hang_at(self, sign):
+        """The next connection to carry these bytes, either way, hangs after them for good.
+
+        Like a frozen pooler, it goes on acknowledging and tells neither end when the other closes.
+        """
+        self.hung.clear()
+        self._sign = sign
+
+    def cut(self):
+        """Ends every connection."""
+        with self._lock:
+            for end in self._ends:
+                with suppress(OSError):
+                    end.shutdown(socket.SHUT_RDWR)
+
     def close(self):
-        self._closed = True
-        self.plugged.set()
+        self._listener.shutdown(socket.SHUT_RDWR)
         self._thread.join()
-        for key in list(self._sockets.get_map().values()):
-            key.fileobj.close()
-        self._sockets.close()
+        self._listener.close()
+        self.cut()
+        self.plugged.set()
 
-    def _relay(self):
-        while not self._closed:
-            for key, _ in self._sockets.select(0.1)[:1]:
-                self.plugged.wait()
-                if key.data:
-                    self._pass_on(key.fileobj, key.data)
-                    continue
-                ends = self._listener.accept()[0], socket.create_connection(self._target)
-                for one, other in (ends, ends[::-1]):
-                    one.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    self._sockets.register(one, selectors.EVENT_READ, other)
-
-    def _pass_on(self, source, sink):
+    def _accept(self):
         with suppress(OSError):
-            if data := source.recv(1 << 16):
-                sink.sendall(data)
-                return
-        for end in (source, sink):
-            self._sockets.unregister(end)
+            while True:
+                Thread(target=self._relay, args=self._listener.accept()[:1], daemon=True).start()
+
+    def _relay(self, client):
+        ends = [client]
+        with suppress(OSError):
+            if not self.refusing:
+                ends.append(socket.create_connection(self._target))
+                for end in ends:
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                with self._lock:
+                    self._ends.update(ends)
+                back = Thread(target=self._pump, args=ends[::-1], daemon=True)
+                back.start()
+                self._pump(*ends)
+                back.join()
+        with self._lock:
+            self._ends.difference_update(ends)
+        for end in ends:
             end.close()
+
+    def _pump(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                self.plugged.wait()
+                if source not in self._dead:
+                    sink.sendall(self._until_sign(data, source, sink))
+        self.plugged.wait()
+        if source not in self._dead:
+            with suppress(OSError):
+                sink.shutdown(socket.SHUT_RDWR)
+
+    def _until_sign(self, data, *ends):
+        with self._lock:
+            if self._sign is None or self._sign not in data:
+                return data
+            sign, self._sign = self._sign, None
+            self._dead.update(ends)
+        self.hung.set()
+        return data[:data.index(sign) + len(sign)]
