@@ -3,8 +3,52 @@
 #include "common/text.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <errno.h>
+#include <stddef.h>
 #include <string.h>
+
+/* Bytes that are compared all at once. A comparison gives -1 in each place where it holds. */
+typedef signed char block __attribute__((vector_size(8)));
+
+/* Past `end`, it holds NULs. */
+static inline block block_at(const char *at, const char *end)
+{
+    block bytes;
+
+    if (end - at >= (ptrdiff_t)sizeof bytes) {
+        memcpy(&bytes, at, sizeof bytes);
+        return bytes;
+    }
+    block last = {0};
+
+    memcpy(&last, at, (size_t)(end - at));
+    return last;
+}
+
+/* One bit for each place where a comparison holds, the first place lowest. */
+static inline uint64_t places(block comparison)
+{
+    return le64toh((uint64_t)comparison) & 0x0101010101010101;
+}
+
+static inline int first_place(uint64_t found)
+{
+    return __builtin_ctzll(found) / 8;
+}
+
+/* The first byte that is not plain ASCII content of a string; `end` at the latest. */
+static inline const char *after_plain_text(const char *at, const char *end)
+{
+    for (;; at += sizeof(block)) {
+        block bytes = block_at(at, end);
+        /* As a signed char, a byte of a multibyte character is below the space too. */
+        uint64_t found = places((bytes < ' ') | (bytes == '"') | (bytes == '\\'));
+
+        if (found)
+            return at + first_place(found);
+    }
+}
 
 /* Text being minified: `out` never passes `in`. The NUL at `end` stops every loop. */
 struct scanner {
@@ -55,9 +99,7 @@ static bool keep_string(struct scanner *scanner)
     const char *at = scanner->in + 1;
 
     for (;;) {
-        /* As a signed char, a byte of a multibyte character is below the space too. */
-        while ((signed char)*at >= ' ' && *at != '"' && *at != '\\')
-            at++;
+        at = after_plain_text(at, scanner->end);
         if (*at == '"')
             return keep_until(scanner, at + 1);
 
@@ -152,11 +194,35 @@ bool scan_minify(char *text, size_t *size)
     return scanner.in == scanner.end;
 }
 
-static const char *after_string(const char *at)
+static const char *after_string(const char *at, const char *end)
 {
-    for (at++; *at != '"'; at++)
-        at += *at == '\\';
+    for (at++; *(at = after_plain_text(at, end)) != '"';)
+        at += 1 + (*at == '\\');
     return at + 1;
+}
+
+/* Stops only at brackets and backslashes. The count of quotes tells which are inside strings. */
+static const char *after_container(const char *at, const char *end)
+{
+    int depth = 0, in_string = 0;
+
+    for (;;) {
+        block bytes = block_at(at, end), folded = bytes | 0x20; /* [ \ ] become { | } */
+        uint64_t stops = places((folded >= '{') & (folded <= '}'));
+
+        in_string ^= __builtin_parityll(places(bytes == '"') & ((stops & -stops) - 1));
+        if (!stops) {
+            at += sizeof bytes;
+            continue;
+        }
+        at += first_place(stops);
+        if (in_string)
+            at += 1 + (*at == '\\');
+        else if ((*at++ | 0x20) == '{')
+            depth++;
+        else if (!--depth)
+            return at;
+    }
 }
 
 /* Moves the value at the start of `rest`, and the separator after it, out of `rest`. */
@@ -167,10 +233,13 @@ bool slice_next(struct slice *rest, struct slice *element)
 
     const char *at = rest->data, *end = at + rest->size;
 
-    for (int depth = 0; at < end && (depth || (*at != ',' && *at != ':'));) {
-        depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
-        at = *at == '"' ? after_string(at) : at + 1;
-    }
+    if (*at == '"')
+        at = after_string(at, end);
+    else if (*at == '{' || *at == '[')
+        at = after_container(at, end);
+    else
+        while (at < end && *at != ',')
+            at++;
     *element = (struct slice){rest->data, (size_t)(at - rest->data)};
     at += at < end;
     *rest = (struct slice){at, (size_t)(end - at)};

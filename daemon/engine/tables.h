@@ -42,8 +42,6 @@ struct dialect {
     bool (*begin)(struct tables *tables, bool writing, struct error *error);
     /* Optional: keeps other set-ups out until the transaction ends, and makes the schema. */
     bool (*lock_schema)(struct tables *tables, struct error *error);
-    /* Optional: sends records ahead, before the transaction holds any lock that others need. */
-    bool (*stage)(struct tables *tables, const struct batch *batch, struct error *error);
     /* Rule 2 of a batch. */
     bool (*upsert)(struct tables *tables, const struct batch_stream *part, struct error *error);
 };

@@ -164,13 +164,9 @@ static bool apply(struct tables *tables, const struct batch *batch, struct error
 bool tables_write(void *handle, const struct batch *batch, struct error *error)
 {
     struct tables *tables = handle;
-    const struct dialect *dialect = tables->dialect;
 
-    return tables_finish(tables,
-                         dialect->begin(tables, true, error) &&
-                             (!dialect->stage || dialect->stage(tables, batch, error)) &&
-                             apply(tables, batch, error),
-                         error);
+    return tables_finish(
+        tables, tables->dialect->begin(tables, true, error) && apply(tables, batch, error), error);
 }
 
 bool tables_clear_marks(void *handle, struct error *error)

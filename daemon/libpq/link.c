@@ -24,8 +24,7 @@ struct diagnosis {
 /* By the start of the SQLSTATE. The first match counts. */
 static const struct diagnosis statement_faults[] = {
     {"42501", ERROR_BLOCKED, "permission_denied",
-     "grant the role USAGE and CREATE on the schema, TEMPORARY on the database, and ownership of "
-     "the tables"},
+     "grant the role USAGE and CREATE on the schema, and ownership of the tables"},
     {"55P03", ERROR_PASSING, "lock_timeout", "another session holds a lock; see pg_stat_activity"},
     {"40P01", ERROR_PASSING, "deadlock", ""},
     {"42P01", ERROR_PASSING, "table_dropped", "the next run makes the table again"},

@@ -5,12 +5,13 @@ import sys
 
 from harness import disposable_postgres
 
-from . import first_load, idle_month, memory, scrape
+from . import first_load, growth, idle_month, scrape, unlimited
 from .support import Bench
 
 BENCHMARKS = {
     "first-load": first_load,
-    "memory": memory,
+    "unlimited": unlimited,
+    "growth": growth,
     "idle-month": idle_month,
     "scrape": scrape,
 }

@@ -1,27 +1,83 @@
-"""A first load under Stripe's rate limit: requests against the fewest, time against the floor."""
+"""A first load under Stripe's rate limit, against the fewest requests and the limit's floor."""
 
+import math
 import time
+from concurrent.futures import ThreadPoolExecutor
 from random import Random
+from statistics import mean
+
+from fakes.stripe import STREAMS
+from fakes.stripe.catalog import DEFAULT_STREAMS
 
 from .support import Result
 
 ROWS = 100_000
-PAGES = ROWS / 100
-RATE = 25  # Stripe's limit for one endpoint
+PAGE = 100
+RATE = 25  # requests a second
+MONTHS = 24  # the age of the fake's account
 
-# A name, the least and most seconds that a page takes, and the goal for time.
-LATENCIES = [("0.5 s a page", 0.5, 0.5, 1.25), ("0.2 to 2 s a page", 0.2, 2, None)]
+
+def in_bursts(share):
+    """Bills once a month, within an hour."""
+    month, within = divmod(share * MONTHS, 1)
+    return (month + within / (30 * 24)) / MONTHS
+
+
+SHAPES = {"even": lambda share: share,
+          "growing": lambda share: math.log2(1 + 31 * share) / 5,  # doubles five times
+          "bursty": in_bursts}
+# The least and most seconds that a page takes, and the goals for requests and time.
+LATENCIES = {"0.5 s a page": (0.5, 0.5, 1.05, 1.15), "0.2 to 2 s a page": (0.2, 2, 1.10, 1.3)}
+# A subscription business. Its other default streams are empty.
+MIXED = {"charge": 25_000, "balance_transaction": 30_000, "payment_intent": 25_000,
+         "invoice": 15_000, "customer": 5000, "subscription": 4000, "payment_method": 4000,
+         "refund": 1000, "payout": 500, "dispute": 50, "product": 20}
+
+
+def load_charges(bench, spread, least, most):
+    with bench.setting("postgres") as setting:
+        stripe, random = setting.stripe, Random(1)
+        stripe.account.synthesize("charge", ROWS, spread=spread)
+        stripe.endpoint_rate_limit = RATE
+        stripe.after = lambda request, response: time.sleep(random.uniform(least, most))
+        usage = setting.sync(["charge"], {"charge": ROWS}, rate_limit=100, endpoint_rate_limit=RATE)
+    return stripe.requests_to("/v1/charges"), usage
+
+
+def measure_shapes(bench, latency):
+    least, most, requests_goal, time_goal = LATENCIES[latency]
+    fewest = ROWS / PAGE
+    with ThreadPoolExecutor() as pool:
+        loads = list(pool.map(lambda spread: load_charges(bench, spread, least, most),
+                              SHAPES.values()))
+    requests = [len(sent) / fewest for sent, _ in loads]
+    times = [usage.seconds / (fewest / RATE) for _, usage in loads]
+    for name, ratios, unit, goal in (("requests", requests, "x fewest", requests_goal),
+                                     ("time", times, "x floor", time_goal)):
+        yield Result(f"{latency}: {name}, on average", mean(ratios), unit, goal)
+        for shape, ratio in zip(SHAPES, ratios):
+            yield Result(f"  {shape}", ratio, unit)
+    yield Result(f"{latency}: answered 429",
+                 sum(each.status == 429 for sent, _ in loads for each in sent), "requests")
+    yield Result(f"{latency}: the three fakes' CPU",
+                 max(usage.fake_cpu_seconds / usage.seconds for _, usage in loads), "cores")
+
+
+def measure_mixed(bench):
+    lists = [STREAMS[name] for name in DEFAULT_STREAMS if not STREAMS[name].parent]
+    fewest = sum(max(math.ceil(MIXED.get(stream.name, 0) / PAGE), 1) for stream in lists)
+    with bench.setting("postgres") as setting:
+        for name, count in MIXED.items():
+            setting.stripe.account.synthesize(name, count, spread=SHAPES["growing"])
+        setting.stripe.rate_limit, setting.stripe.latency = RATE, 0.5
+        usage = setting.sync(None, MIXED, rate_limit=RATE, endpoint_rate_limit=RATE)
+    name = "all default streams of a mixed account"
+    yield Result(f"{name}: time", usage.seconds / (fewest / RATE), "x floor", 1.15)
+    yield Result(f"{name}: requests", len(setting.stripe.requests) / fewest, "x fewest")
+    yield Result(f"{name}: the fake's CPU", usage.fake_cpu_seconds / usage.seconds, "cores")
 
 
 def measure(bench):
-    for name, least, most, goal in LATENCIES:
-        with bench.setting("postgres") as setting:
-            stripe, random = setting.stripe, Random(1)
-            stripe.account.synthesize("charge", ROWS)
-            stripe.endpoint_rate_limit = RATE
-            stripe.after = lambda request, response: time.sleep(random.uniform(least, most))
-            seconds, _ = setting.load("charge", rate_limit=100, endpoint_rate_limit=RATE)
-        requests = stripe.requests_to("/v1/charges")
-        yield Result(f"{name}: requests", len(requests) / PAGES, "x fewest", 1.10)
-        yield Result(f"{name}: time", seconds / (PAGES / RATE), "x floor", goal)
-        yield Result(f"{name}: answered 429", sum(each.status == 429 for each in requests), "times")
+    for latency in LATENCIES:
+        yield from measure_shapes(bench, latency)
+    yield from measure_mixed(bench)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from fakes.stripe import FakeStripe
 from harness import ROOT, Destination, Postgres, Programs, Sqlite, pipeline_config
 
 TIME_LIMIT = 3600
+UNLIMITED = 10000  # requests a second; the destination is then the slow side, and queues fill
 
 
 @dataclass
@@ -34,22 +36,32 @@ class Result:
 
 
 @dataclass
+class Usage:
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+    fake_cpu_seconds: float  # of this whole process, so of every fake that is serving
+
+
+@dataclass
 class Setting:
     stripe: FakeStripe
     destination: Destination
     programs: Programs
 
-    def load(self, stream, rows=None, **source):
-        """Runs a first load, checks that it is whole, and gives its seconds and peak MiB."""
+    def sync(self, streams, rows, **source):
+        """Runs `syncd sync`, by default with no rate limit, and checks the counts in `rows`."""
         programs = self.programs
-        config = pipeline_config(self.stripe, self.destination, [stream], **source)
-        usage = programs.folder / "usage"
+        limits = {"rate_limit": UNLIMITED, "endpoint_rate_limit": UNLIMITED}
+        config = pipeline_config(self.stripe, self.destination, streams, **{**limits, **source})
+        usage, fake_cpu = programs.folder / "usage", time.process_time()
         # A child's peak memory starts from its parent's size, so the parent has to be small.
-        programs.run("/usr/bin/time", "-f", "%e %M", "-o", usage, programs.syncd, "sync",
+        programs.run("/usr/bin/time", "-f", "%e %U %S %M", "-o", usage, programs.syncd, "sync",
                      "--config", programs.file("pipeline.json", config), timeout=TIME_LIMIT)
-        assert self.destination.count(stream) == (rows or len(self.stripe.account.tables[stream]))
-        seconds, kibibytes = map(float, usage.read_text().split())
-        return seconds, kibibytes / 1024
+        fake_cpu = time.process_time() - fake_cpu
+        assert {name: self.destination.count(name) for name in rows} == rows
+        seconds, user, system, kibibytes = map(float, usage.read_text().split())
+        return Usage(seconds, user + system, kibibytes / 1024, fake_cpu)
 
 
 class Bench:

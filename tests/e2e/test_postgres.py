@@ -96,7 +96,6 @@ def test_a_second_owner_is_refused(sync, account, postgres):
 
 def test_nothing_outlives_a_transaction_in_pgbouncer(sync, account, postgres, pooler):
     account.seed("customer", 250)
-    account.add("customer", {"description": "long enough to go by COPY " * 50_000})
     product = account.add("product")
     sync_with(sync, ["customer", "product"], url=pooler).wait(0)
     account.delete("product", product)
@@ -104,7 +103,6 @@ def test_nothing_outlives_a_transaction_in_pgbouncer(sync, account, postgres, po
     postgres.assert_exact(account, "customer", "product")
 
     with closing(Postgres(PostgresServer(pooler, None))) as next_client:
-        assert next_client.value("SELECT pg_my_temp_schema()"), "no batch went by COPY"
         assert next_client.query("""
             SELECT name FROM pg_settings WHERE source = 'session' AND name <> ALL (
                 '{application_name, client_encoding, DateStyle, TimeZone}')
@@ -171,6 +169,31 @@ def test_odd_values_land(sync, account, postgres):
     sync(["coupon"])
     assert postgres.query("SELECT id, name, amount_off, percent_off, times_redeemed FROM @coupon") \
         == [("nul\ufffd lone\ufffd", "\ufffd \ufffd \\u0000 🎉", 2**40, 12.5, None)]
+
+
+@pytest.mark.parametrize("obstacle", ["none", "row security", "another writer"])
+def test_a_page_of_new_rows_goes_by_copy_where_it_can(sync, account, postgres, role, obstacle):
+    postgres.query(f"CREATE SCHEMA {postgres.schema} AUTHORIZATION {role}")
+    url = with_login(postgres.url, role, role)
+    sync_with(sync, url=url).wait(0)
+    postgres.query("ALTER TABLE @customer ADD how text DEFAULT current_query()")
+    if obstacle == "row security":
+        postgres.query("ALTER TABLE @customer ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;"
+                       "CREATE POLICY everything ON @customer USING (true)")
+    if obstacle == "another writer":
+        postgres.query("""
+            CREATE FUNCTION @get_there_first() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                INSERT INTO @customer (_raw_data, _updated_at) VALUES (new._raw_data, 'epoch');
+                RETURN new; END $$;
+            CREATE TRIGGER rival BEFORE INSERT ON @customer FOR EACH ROW
+                WHEN (new._updated_at <> 'epoch' AND current_query() LIKE '%COPY%')
+                EXECUTE FUNCTION @get_there_first()""")
+    for _ in range(3):
+        account.create("customer", {"description": "long " * 10_000})
+    sync_with(sync, url=url).wait(0)
+    postgres.assert_exact(account, "customer")
+    assert postgres.query("""SELECT DISTINCT how LIKE '%COPY%', _synced_at BETWEEN now() - interval
+                             '10 min' AND now() FROM @customer""") == [(obstacle == "none", True)]
 
 
 def test_a_table_of_the_reference_is_adopted(sync, account, postgres):

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { ACCOUNTS = 2, PARENTS = 3, IDS = 6, BATCHES = 150, FIRST_STAMP = 1700000000, BIG = 1 << 20 };
+enum { ACCOUNTS = 2, PARENTS = 3, IDS = 6, BATCHES = 150, FIRST_STAMP = 1700000000, BIG = 1 << 15 };
 
 static const char *const accounts[ACCOUNTS] = {"acct", "acct_connected"};
 static const char *const parents[PARENTS + 1] = {"p0", "p1", "p2", NULL};
@@ -50,7 +50,7 @@ static void add_record(struct model *model, struct draft *draft, int account, in
     int64_t stamp = pick_stamp(model);
     int parent = pick(model, PARENTS + 1), amount = pick(model, 3);
     /* Now and then a part is big enough to go by COPY. */
-    int padding = pick(model, 40) ? 0 : BIG;
+    int padding = pick(model, 6) ? 0 : BIG;
     AUTO_FREE char *fields = xasprintf("\"amount\":%d,\"padding\":\"%*s\"", amount, padding, "");
 
     draft_record(draft, LINES,

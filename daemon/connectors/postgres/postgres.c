@@ -22,21 +22,19 @@ enum {
     REWRITE_SECONDS = 6 * HOUR, /* for adding columns to a big table, or deleting its rows */
 };
 
-/* Each @ stands for the field as jsonb, and each # for it as text. No cast in these can fail. */
+/* Each % stands for the field as jsonb, and each # for it as text. No cast in these can fail. */
 static const struct {
     const char *type, *expression;
 } field_kinds[] = {
-    [COLUMN_TEXT] = {"text", "CASE jsonb_typeof(@) WHEN 'string' THEN # END"},
-    [COLUMN_INTEGER] =
-        {"bigint",
-         "CASE WHEN jsonb_typeof(@) <> 'number' THEN NULL "
-         "WHEN (@)::numeric = least(greatest(trunc((@)::numeric), '-9223372036854775808'), "
-         "'9223372036854775807') THEN (@)::bigint END"},
-    [COLUMN_NUMBER] = {"numeric", "CASE jsonb_typeof(@) WHEN 'number' THEN (@)::numeric END"},
-    [COLUMN_BOOLEAN] = {"boolean", "CASE @ WHEN 'true' THEN true WHEN 'false' THEN false END"},
-    [COLUMN_JSON] = {"jsonb", "nullif(@, 'null')"},
+    [COLUMN_TEXT] = {"text", "CASE jsonb_typeof(%) WHEN 'string' THEN # END"},
+    [COLUMN_INTEGER] = {"bigint",
+                        "jsonb_path_query_first(%, 'strict $ ? (@ >= -9223372036854775808 "
+                        "&& @ <= 9223372036854775807 && @ == @.floor())')::bigint"},
+    [COLUMN_NUMBER] = {"numeric", "CASE jsonb_typeof(%) WHEN 'number' THEN (%)::numeric END"},
+    [COLUMN_BOOLEAN] = {"boolean", "CASE % WHEN 'true' THEN true WHEN 'false' THEN false END"},
+    [COLUMN_JSON] = {"jsonb", "nullif(%, 'null')"},
     [COLUMN_REFERENCE] =
-        {"text", "CASE jsonb_typeof(@) WHEN 'string' THEN # WHEN 'object' THEN @ ->> 'id' END"},
+        {"text", "CASE jsonb_typeof(%) WHEN 'string' THEN # WHEN 'object' THEN % ->> 'id' END"},
 };
 
 static void define_field(struct buffer *sql, const struct column *column)
@@ -52,8 +50,8 @@ static void define_field(struct buffer *sql, const struct column *column)
     }
     buffer_printf(sql, " %s GENERATED ALWAYS AS (", field_kinds[column->type].type);
     for (const char *at = field_kinds[column->type].expression; *at; at++) {
-        if (*at == '@' || *at == '#')
-            buffer_printf(sql, "_raw_data %s %s'", *at == '@' ? "->" : "->>", key.data);
+        if (*at == '%' || *at == '#')
+            buffer_printf(sql, "_raw_data %s %s'", *at == '%' ? "->" : "->>", key.data);
         else
             buffer_add_char(sql, *at);
     }
@@ -86,6 +84,30 @@ static json_t *query(struct tables *tables, const char *sql, const char *const v
         json_array_append_new(rows, row);
     }
     return rows;
+}
+
+/* Setting the default, rather than each column's method, gives adopted tables lz4 too. */
+static bool use_lz4(struct tables *tables, struct error *error)
+{
+    struct postgres *postgres = (struct postgres *)tables;
+
+    if (postgres->lz4 == LZ4_UNKNOWN) {
+        AUTO_JSON json_t *rows =
+            tables_query(tables, NULL, error,
+                         "SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND "
+                         "'lz4' = ANY (enumvals)",
+                         NULL);
+        if (!rows)
+            return false;
+        postgres->lz4 = json_array_size(rows) ? LZ4_PRESENT : LZ4_ABSENT;
+    }
+    return postgres->lz4 == LZ4_ABSENT ||
+           execute(tables, "SET LOCAL default_toast_compression = lz4", error);
+}
+
+static bool upsert(struct tables *tables, const struct batch_stream *part, struct error *error)
+{
+    return use_lz4(tables, error) && postgres_upsert(tables, part, error);
 }
 
 /* A checkpoint may be acted on once this commits, so the commit must not be asynchronous. */
@@ -136,28 +158,6 @@ static bool lock_schema(struct tables *tables, struct error *error)
     return rows && (json_array_size(rows) || execute(tables, create.data, error));
 }
 
-/* Setting the default, rather than each column's method, gives adopted tables lz4 too. */
-static bool stage(struct tables *tables, const struct batch *batch, struct error *error)
-{
-    struct postgres *postgres = (struct postgres *)tables;
-
-    if (!batch->stream_count)
-        return true;
-    if (postgres->lz4 == LZ4_UNKNOWN) {
-        AUTO_JSON json_t *rows =
-            tables_query(tables, NULL, error,
-                         "SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND "
-                         "'lz4' = ANY (enumvals)",
-                         NULL);
-        if (!rows)
-            return false;
-        postgres->lz4 = json_array_size(rows) ? LZ4_PRESENT : LZ4_ABSENT;
-    }
-    return (postgres->lz4 == LZ4_ABSENT ||
-            execute(tables, "SET LOCAL default_toast_compression = lz4", error)) &&
-           postgres_stage(tables, batch, error);
-}
-
 static const struct dialect dialect = {
     .elements = "jsonb_array_elements($1::jsonb)",
     .time = "to_timestamp(k.stamp)",
@@ -183,8 +183,7 @@ static const struct dialect dialect = {
     .query = query,
     .begin = begin,
     .lock_schema = lock_schema,
-    .stage = stage,
-    .upsert = postgres_upsert,
+    .upsert = upsert,
 };
 
 static struct postgres *postgres_new(const struct destination_request *request)
@@ -271,9 +270,7 @@ static bool check_grants(struct tables *tables, struct error *error)
     const char *schema = schema_name(tables->request->config);
     AUTO_JSON json_t *rows = tables_query(
         tables, NULL, error,
-        "SELECT current_user, CASE WHEN NOT has_database_privilege(current_database(), "
-        "'TEMPORARY') "
-        "THEN format('TEMPORARY ON DATABASE %I', current_database()) WHEN n.oid IS NULL THEN "
+        "SELECT current_user, CASE WHEN n.oid IS NULL THEN "
         "CASE WHEN NOT has_database_privilege(current_database(), 'CREATE') "
         "THEN format('CREATE ON DATABASE %I', current_database()) END "
         "WHEN NOT has_schema_privilege(n.oid, 'USAGE') OR NOT (has_schema_privilege(n.oid, "

@@ -1,19 +1,37 @@
 #include "connectors/postgres/upsert.h"
 
+#include "common/text.h"
+
 #include <endian.h>
 #include <string.h>
 
 enum {
-    /* A temporary table costs milliseconds and dead catalog rows, so only big parts get one. */
-    STAGED_FROM_BYTES = 1 << 20,
+    COPIED_FROM_BYTES = 32 << 10, /* for less, COPY saves less than its round trips cost */
     COPY_CHUNK_BYTES = 64 << 10,
     BIGINT_OID = 20,
     TEXT_ARRAY_OID = 1009,
     BIGINT_ARRAY_OID = 1016,
     ESCAPE_SIZE = 6,
+    JSONB_VERSION = 1,
+    POSTGRES_EPOCH = 946684800, /* its times are microseconds since 2000 */
 };
 
 enum field { FIELD_ACCOUNT, FIELD_ID, FIELD_PARENT, FIELD_STAMP, FIELD_DATA, FIELD_COUNT };
+
+/* Some of a part's records. */
+struct rows {
+    const struct stream *stream;
+    const struct record **records;
+    size_t count;
+};
+
+/* Of a row `k`: the stamps that can bar it. Scalar subqueries are look-ups by key in any plan. */
+#define TOMBSTONE                                                                                  \
+    "(SELECT s.stamp FROM {schema}_tombstones AS s WHERE s.stream = $1 "                           \
+    "AND s.account_id = k.account_id AND s.id = k.id)"
+#define SET_STAMP                                                                                  \
+    "(SELECT s.stamp FROM {schema}_child_sets AS s WHERE s.stream = $1 "                           \
+    "AND s.account_id = k.account_id AND s.parent_id = k.parent_id)"
 
 static void add_int32(struct buffer *out, int64_t value)
 {
@@ -59,6 +77,12 @@ static void replace_bad_escapes(char *json)
     }
 }
 
+static void add_json(struct buffer *out, const struct record *record)
+{
+    buffer_add(out, record->data, record->size);
+    replace_bad_escapes(out->data + out->size - record->size);
+}
+
 /* A field of a COPY row and an element of an array have the same form. */
 static void add_field(struct buffer *out, const struct record *record, enum field field)
 {
@@ -67,132 +91,181 @@ static void add_field(struct buffer *out, const struct record *record, enum fiel
     if (field == FIELD_STAMP) {
         add_bigint(out, record->stamp);
     } else if (field == FIELD_DATA) {
-        add_bytes(out, record->data, record->size);
-        replace_bad_escapes(out->data + out->size - record->size);
+        add_int32(out, (int64_t)record->size);
+        add_json(out, record);
     } else {
         add_bytes(out, texts[field], texts[field] ? strlen(texts[field]) : 0);
     }
 }
 
-static bool is_staged(const struct batch_stream *part)
-{
-    size_t size = 0;
-
-    for (size_t i = 0; i < part->record_count; i++)
-        size += part->records[i]->size;
-    return size >= STAGED_FROM_BYTES;
-}
-
-static bool copy_part(struct link *link, const struct batch_stream *part, struct buffer *out,
-                      struct error *error)
-{
-    static const char field_count[] = {0, 1 + FIELD_COUNT};
-
-    for (size_t i = 0; i < part->record_count; i++) {
-        buffer_add(out, field_count, sizeof field_count);
-        add_bigint(out, (int64_t)part->stream->index);
-        for (enum field field = 0; field < FIELD_COUNT; field++)
-            add_field(out, part->records[i], field);
-        if (out->size >= COPY_CHUNK_BYTES && !link_copy(link, out, error))
-            return false;
-    }
-    return true;
-}
-
-bool postgres_stage(struct tables *tables, const struct batch *batch, struct error *error)
-{
-    /* Text, and not compressed: each generated column would unpack a stored jsonb value anew. */
-    static const char start[] =
-        "CREATE TEMPORARY TABLE _staged (part bigint, account_id text, id text, parent_id text, "
-        "stamp bigint, data text) WITH (toast_tuple_target = 8160) ON COMMIT DROP;"
-        "ALTER TABLE pg_temp._staged ALTER data SET STORAGE EXTERNAL;"
-        "COPY pg_temp._staged FROM STDIN (FORMAT binary)";
-    static const char header[19] = "PGCOPY\n\377\r\n";
-    struct link *link = &((struct postgres *)tables)->link;
-    AUTO_RESULT PGresult *started = NULL;
-    AUTO_BUFFER struct buffer out = {0};
-
-    buffer_add(&out, header, sizeof header);
-    for (size_t i = 0; i < batch->stream_count; i++) {
-        if (!is_staged(&batch->streams[i]))
-            continue;
-        if (!started)
-            started = link_run(link, start, NULL, error);
-        if (!started || !copy_part(link, &batch->streams[i], &out, error))
-            return false;
-    }
-    buffer_add_text(&out, "\377\377");
-    return !started || (link_copy(link, &out, error) && link_copy_end(link, error));
-}
-
-/*
- * `data::jsonb` appears once, in the select list, so it is parsed once. The guards are scalar
- * subqueries and the stream's name comes from `written`, so that the plan is a look-up by key
- * however stale the statistics are.
- */
-static char *upsert_statement(const struct tables *tables, const struct stream *stream,
-                              const char *source)
-{
-    bool child = stream->has_parent;
-    AUTO_FREE char *pattern = xasprintf(
-        "WITH written AS (INSERT INTO {table} AS t (_raw_data, _updated_at, _synced_at%s) "
-        "SELECT k.data::jsonb, {time}, now()%s FROM %s "
-        "AND coalesce(k.stamp > (SELECT s.stamp FROM {schema}_tombstones AS s WHERE s.stream = $1 "
-        "AND s.account_id = k.account_id AND s.id = k.id), true) %s"
-        "ON CONFLICT (id, _account_id) DO UPDATE SET _raw_data = excluded._raw_data, "
-        "_updated_at = excluded._updated_at, _synced_at = excluded._synced_at{revive}%s "
-        "WHERE t._updated_at < excluded._updated_at OR (t._updated_at < excluded._updated_at + "
-        "'1s' "
-        "AND (NOT {live} OR t._raw_data <> excluded._raw_data%s)) "
-        "RETURNING $1 AS stream, t._account_id, t.id) "
-        "DELETE FROM {schema}_tombstones AS s USING written AS w "
-        "WHERE s.stream = w.stream AND s.account_id = w._account_id AND s.id = w.id",
-        child ? ", _parent_id" : "", child ? ", k.parent_id" : "", source,
-        child ? "AND coalesce(k.stamp >= (SELECT s.stamp FROM {schema}_child_sets AS s WHERE "
-                "s.stream = $1 "
-                "AND s.account_id = k.account_id AND s.parent_id = k.parent_id), true) "
-              : "",
-        child ? ", _parent_id = coalesce(excluded._parent_id, t._parent_id)" : "",
-        child ? " OR t._parent_id IS DISTINCT FROM coalesce(excluded._parent_id, t._parent_id)"
-              : "");
-    return tables_expand(tables, stream->name, pattern);
-}
-
-static void add_array(struct buffer *out, const struct batch_stream *part, enum field field)
+static void add_array(struct buffer *out, const struct rows *rows, enum field field)
 {
     /* Dimensions, whether there may be nulls, the elements' type, their count, the first index. */
     const int64_t header[] = {1, 1, field == FIELD_STAMP ? BIGINT_OID : TEXT_OID,
-                              (int64_t)part->record_count, 1};
+                              (int64_t)rows->count, 1};
 
     for (size_t i = 0; i < COUNT_OF(header); i++)
         add_int32(out, header[i]);
-    for (size_t i = 0; i < part->record_count; i++)
-        add_field(out, part->records[i], field);
+    for (size_t i = 0; i < rows->count; i++)
+        add_field(out, rows->records[i], field);
 }
 
-bool postgres_upsert(struct tables *tables, const struct batch_stream *part, struct error *error)
+static struct link *link_of(struct tables *tables)
+{
+    return &((struct postgres *)tables)->link;
+}
+
+/* $1 is the stream's name. An array of each field up to `last` follows. */
+static PGresult *run_on_arrays(struct tables *tables, const char *pattern, const struct rows *rows,
+                               enum field last, struct error *error)
 {
     static const Oid types[] = {TEXT_OID,       TEXT_ARRAY_OID,   TEXT_ARRAY_OID,
                                 TEXT_ARRAY_OID, BIGINT_ARRAY_OID, TEXT_ARRAY_OID};
     static const int formats[] = {0, 1, 1, 1, 1, 1};
-    bool staged = is_staged(part);
-    AUTO_FREE char *source =
-        staged ? xasprintf("pg_temp._staged AS k WHERE part = %zu", part->stream->index)
-               : xstrdup("unnest($2, $3, $4, $5, $6) AS k (account_id, id, parent_id, stamp, data) "
-                         "WHERE true");
-    AUTO_FREE char *sql = upsert_statement(tables, part->stream, source);
+    AUTO_FREE char *sql = tables_expand(tables, rows->stream->name, pattern);
     struct buffer arrays[FIELD_COUNT] = {0};
-    const char *values[1 + FIELD_COUNT] = {part->stream->name};
+    const char *values[1 + FIELD_COUNT] = {rows->stream->name};
     int sizes[1 + FIELD_COUNT] = {0};
 
-    for (enum field field = 0; !staged && field < FIELD_COUNT; field++) {
-        add_array(&arrays[field], part, field);
+    for (enum field field = 0; field <= last; field++) {
+        add_array(&arrays[field], rows, field);
         values[1 + field] = arrays[field].data;
         sizes[1 + field] = (int)arrays[field].size;
     }
-    struct link_values bound = {staged ? 1 : 1 + FIELD_COUNT, types, values, sizes, formats};
-    AUTO_RESULT PGresult *result = link_run(&((struct postgres *)tables)->link, sql, &bound, error);
-    for (enum field field = 0; field < FIELD_COUNT; field++)
+    struct link_values bound = {2 + (int)last, types, values, sizes, formats};
+    PGresult *result = link_run(link_of(tables), sql, &bound, error);
+
+    for (enum field field = 0; field <= last; field++)
         buffer_free(&arrays[field]);
     return result;
+}
+
+/*
+ * `data::jsonb` appears once, in the select list, so it is parsed once. The stream's name comes
+ * from `written`, so that the DELETE is a look-up by key however stale the statistics are.
+ */
+static bool upsert_rows(struct tables *tables, const struct rows *rows, struct error *error)
+{
+    bool child = rows->stream->has_parent;
+    AUTO_FREE char *pattern = xasprintf(
+        "WITH written AS (INSERT INTO {table} AS t (_raw_data, _updated_at, _synced_at%s) "
+        "SELECT k.data::jsonb, {time}, now()%s "
+        "FROM unnest($2, $3, $4, $5, $6) AS k (account_id, id, parent_id, stamp, data) "
+        "WHERE coalesce(k.stamp > " TOMBSTONE ", true) %s"
+        "ON CONFLICT (id, _account_id) DO UPDATE SET _raw_data = excluded._raw_data, "
+        "_updated_at = excluded._updated_at, _synced_at = excluded._synced_at{revive}%s "
+        "WHERE t._updated_at < excluded._updated_at "
+        "OR (t._updated_at < excluded._updated_at + '1s' "
+        "AND (NOT {live} OR t._raw_data <> excluded._raw_data%s)) "
+        "RETURNING $1 AS stream, t._account_id, t.id) "
+        "DELETE FROM {schema}_tombstones AS s USING written AS w "
+        "WHERE s.stream = w.stream AND s.account_id = w._account_id AND s.id = w.id",
+        child ? ", _parent_id" : "", child ? ", k.parent_id" : "",
+        child ? "AND coalesce(k.stamp >= " SET_STAMP ", true) " : "",
+        child ? ", _parent_id = coalesce(excluded._parent_id, t._parent_id)" : "",
+        child ? " OR t._parent_id IS DISTINCT FROM coalesce(excluded._parent_id, t._parent_id)"
+              : "");
+    AUTO_RESULT PGresult *result = run_on_arrays(tables, pattern, rows, FIELD_DATA, error);
+
+    return result;
+}
+
+/*
+ * One row: the transaction's time as Postgres counts it, and a letter for each record, `n` if it is
+ * new. Under row security none counts as new, since COPY is refused there.
+ */
+static PGresult *find_new(struct tables *tables, const struct rows *rows, struct error *error)
+{
+    AUTO_FREE char *pattern =
+        xasprintf("SELECT (date_part('epoch', now() - '2000-01-01Z') * 1e6)::bigint, "
+                  "CASE WHEN NOT row_security_active((SELECT typrelid FROM pg_type "
+                  "WHERE oid = pg_typeof(NULL::{table}))) THEN "
+                  "string_agg(CASE WHEN coalesce((SELECT 0 FROM {table} AS t WHERE t.id = k.id "
+                  "AND t._account_id = k.account_id), " TOMBSTONE ") IS NULL %s"
+                  "THEN 'n' ELSE '-' END, '' ORDER BY k.place) END "
+                  "FROM unnest($2, $3, $4, $5) WITH ORDINALITY AS k (account_id, id, parent_id, "
+                  "stamp, place)",
+                  rows->stream->has_parent ? "AND coalesce(k.stamp >= " SET_STAMP ", true) " : "");
+
+    return run_on_arrays(tables, pattern, rows, FIELD_STAMP, error);
+}
+
+static bool copy_rows(struct tables *tables, const struct rows *rows, int64_t now,
+                      struct error *error)
+{
+    static const char header[19] = "PGCOPY\n\377\r\n";
+    bool child = rows->stream->has_parent;
+    const char field_count[] = {0, child ? 4 : 3};
+    struct link *link = link_of(tables);
+    AUTO_FREE char *pattern =
+        xasprintf("SAVEPOINT before_copy; COPY {table} (_raw_data, _updated_at, _synced_at%s) "
+                  "FROM STDIN (FORMAT binary)",
+                  child ? ", _parent_id" : "");
+    AUTO_FREE char *sql = tables_expand(tables, rows->stream->name, pattern);
+    AUTO_RESULT PGresult *started = link_run(link, sql, NULL, error);
+    AUTO_BUFFER struct buffer out = {0};
+
+    if (!started)
+        return false;
+    buffer_add(&out, header, sizeof header);
+    for (size_t i = 0; i < rows->count; i++) {
+        const struct record *record = rows->records[i];
+
+        buffer_add(&out, field_count, sizeof field_count);
+        add_int32(&out, 1 + (int64_t)record->size);
+        buffer_add_char(&out, JSONB_VERSION);
+        add_json(&out, record);
+        add_bigint(&out, (record->stamp - POSTGRES_EPOCH) * 1000000);
+        add_bigint(&out, now);
+        if (child)
+            add_field(&out, record, FIELD_PARENT);
+        if (out.size >= COPY_CHUNK_BYTES && !link_copy(link, &out, error))
+            return false;
+    }
+    buffer_add_text(&out, "\377\377");
+    return link_copy(link, &out, error) && link_copy_end(link, error);
+}
+
+/* Another program may have put one of them in since. The upsert settles that, or says why not. */
+static bool add_new_rows(struct tables *tables, const struct rows *rows, int64_t now,
+                         struct error *error)
+{
+    if (copy_rows(tables, rows, now, error))
+        return tables->dialect->execute(tables, "RELEASE before_copy", error);
+    return text_equal(error->code, "constraint") &&
+           tables->dialect->execute(tables, "ROLLBACK TO before_copy", error) &&
+           upsert_rows(tables, rows, error);
+}
+
+static bool is_worth_copying(const struct rows *rows)
+{
+    size_t size = 0;
+
+    for (size_t i = 0; i < rows->count; i++)
+        size += rows->records[i]->size;
+    return size >= COPIED_FROM_BYTES;
+}
+
+bool postgres_upsert(struct tables *tables, const struct batch_stream *part, struct error *error)
+{
+    struct rows all = {part->stream, part->records, part->record_count};
+
+    if (!is_worth_copying(&all))
+        return upsert_rows(tables, &all, error);
+
+    AUTO_RESULT PGresult *found = find_new(tables, &all, error);
+    AUTO_FREE const struct record **room = xcalloc(2 * all.count, sizeof *room);
+    struct rows fresh = {all.stream, room, 0}, known = {all.stream, room + all.count, 0};
+
+    if (!found)
+        return false;
+    for (size_t i = 0; i < all.count; i++) {
+        bool is_new = i < (size_t)PQgetlength(found, 0, 1) && PQgetvalue(found, 0, 1)[i] == 'n';
+        struct rows *rows = is_new ? &fresh : &known;
+
+        rows->records[rows->count++] = all.records[i];
+    }
+    return (!fresh.count ||
+            add_new_rows(tables, &fresh, strtoll(PQgetvalue(found, 0, 0), NULL, 10), error)) &&
+           (!known.count || upsert_rows(tables, &known, error));
 }

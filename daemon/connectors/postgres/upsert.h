@@ -11,7 +11,8 @@ struct postgres {
     enum { LZ4_UNKNOWN, LZ4_ABSENT, LZ4_PRESENT } lz4;
 };
 
-/* The dialect's `stage`: copies the records of each big part into one temporary table. */
-bool postgres_stage(struct tables *tables, const struct batch *batch, struct error *error);
-/* The dialect's `upsert`: from that table, or for a small part from array parameters. */
+/*
+ * The dialect's `upsert`. In a big part, the records that no row, tombstone or newer set stands in
+ * the way of are copied straight into the table. The rest go in one guarded INSERT.
+ */
 bool postgres_upsert(struct tables *tables, const struct batch_stream *part, struct error *error);

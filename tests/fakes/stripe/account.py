@@ -2,6 +2,7 @@
 
 import copy
 import math
+from array import array
 from collections.abc import Callable, Sequence
 from itertools import count as counter
 from random import Random
@@ -74,11 +75,17 @@ class Account:
         seconds = sorted(self.random.randint(start, end) for _ in range(count))
         return [self.add(name, fields, parent=parent, at=second) for second in seconds]
 
-    def synthesize(self, name: str, count: int) -> None:
-        """Replaces a top-level v1 stream with `count` read-only objects that take no memory."""
-        stream, end = STREAMS[name], self.clock.now() - 3600
-        model = self.get(name, self.add(name, at=end))
-        self.tables[name] = SyntheticTable(stream, model, count, self.created, end)
+    def synthesize(self, name: str, count: int, fields: Json | None = None,
+                   spread: Callable[[float], float] = lambda share: share) -> None:
+        """Replaces a top-level v1 stream with `count` read-only objects that take little memory.
+
+        `spread` gives the share of the account's life by which a share of them had been made.
+        """
+        life = self.clock.now() - 3600 - self.created
+        model = {**self.get(name, self.add(name, fields)), **(fields or {})}
+        seconds = array("q", (self.created + int(spread(index / count) * life)
+                              for index in range(count)))
+        self.tables[name] = SyntheticTable(STREAMS[name], model, seconds)
 
     def create(self, name: str, fields: Json | None = None, *, parent: str | None = None,
                event: str | None = USUAL, lag: int = 0) -> str:

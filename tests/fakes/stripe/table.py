@@ -1,7 +1,7 @@
 """The rows of one stream, in the order of Stripe's lists."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from .catalog import Json, Stream
@@ -65,30 +65,36 @@ class Table:
 
 
 class SyntheticTable(Table):
-    """Read-only copies of one object, evenly spread in time and made on demand."""
+    """Read-only copies of one object, made on demand: one for each of the ascending `seconds`.
 
-    def __init__(self, stream: Stream, model: Json, count: int, start: int, end: int) -> None:
+    Wherever the model's id occurs, as in the ids of embedded children, a copy has its own.
+    """
+
+    def __init__(self, stream: Stream, model: Json, seconds: Sequence[int]) -> None:
         super().__init__()
-        self._stream, self._model, self._count = stream, model, count
-        self._start, self._span = start, end - start
+        self._stream, self._model, self._seconds = stream, model, seconds
         self._prefix = model["id"].rpartition("_")[0] + "_"
-        rest = {name: value for name, value in model.items()
-                if name not in ("id", stream.created_field)}
-        self._head = f'{{"id": "%s",\n    "{stream.created_field}": %d,\n    '
-        self._tail = encode(rest)[1:]
+        timed = {stream.created_field: "\0"} if stream.created_field else {}
+        self._template = (encode({**model, **timed}).replace(b"%", b"%%")
+                          .replace(model["id"].encode(), b"%(id)s")
+                          .replace(encode("\0"), b"%(created)d"))
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._seconds)
 
     def __getitem__(self, index: int) -> Row:
-        object_id = f"{self._prefix}{index:024d}"
-        created = self._start + index * self._span // self._count
-        text = (self._head % (object_id, created)).encode() + self._tail
+        object_id, created = f"{self._prefix}{index:024d}", self._seconds[index]
+        text = self._template % {b"id": object_id.encode(), b"created": created}
         return Row(self._stream, object_id, (created, index), self._model, text=text)
+
+    def index(self, position: Position) -> int:
+        second, order = position
+        first, end = bisect_left(self._seconds, second), bisect_left(self._seconds, second + 1)
+        return int(min(max(order, first), end))
 
     def find(self, object_id: str, parent: str | None = None) -> Row | None:
         number = object_id.removeprefix(self._prefix)
-        return self[int(number)] if number.isdecimal() and int(number) < self._count else None
+        return self[int(number)] if number.isdecimal() and int(number) < len(self) else None
 
     def insert(self, row: Row) -> None:
         raise ValueError("a synthetic stream cannot change")
