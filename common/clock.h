@@ -24,9 +24,13 @@ struct time_text time_format_ms(int64_t milliseconds);
 struct time_text duration_format(double seconds);
 
 /*
- * Reads Unix seconds, or a date in year-month-day order with an optional time and offset (UTC if
- * there is none). Day-first and month-first dates are refused, since they cannot be told apart.
+ * Reads Unix seconds, or a date with the year first or the month by name, and an optional time and
+ * offset (UTC if there is none). What could mean two things is refused.
  */
 bool time_parse(const char *text, int64_t *seconds);
-/* Reads seconds, or a number followed by ms, s, m, h or d. */
+/* For text that time_parse refuses: why, and what to write. It follows the name of a field. */
+const char *time_problem(const char *text);
+/* Reads seconds, or numbers with units: "250ms", "5 minutes", "1h30m". */
 bool duration_parse(const char *text, double *seconds);
+/* The same for duration_parse. */
+const char *duration_problem(const char *text);

@@ -353,8 +353,7 @@ bool flag_duration(const struct invocation *invocation, const char *name, double
     const char *text = flag_value(invocation, name);
 
     if (text && !duration_parse(text, value))
-        return error_set(error, ERROR_INVALID, "usage",
-                         "--%s must be seconds, or a time such as 90s, 5m or 2h, not \"%s\"", name,
-                         text);
+        return error_set(error, ERROR_INVALID, "usage", "--%s: \"%s\" %s", name, text,
+                         duration_problem(text));
     return true;
 }

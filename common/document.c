@@ -1,10 +1,12 @@
 #include "common/document.h"
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "common/yaml_text.h"
 
 #include <libgen.h>
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -104,6 +106,25 @@ static bool is_placeholder(const char *text)
     return text && text_starts_with(text, "${") && text_equal(strchr(text, '}'), "}");
 }
 
+static bool is_duration(const char *field)
+{
+    return text_equal(field, "source.stripe.poll_interval") ||
+           text_equal(field, "source.stripe.events_overlap") ||
+           text_equal(field, "source.stripe.reconcile_interval");
+}
+
+/* People write "5m", and the API takes seconds. */
+static json_t *seconds_of(const char *text, const char *field, struct error *error)
+{
+    double seconds;
+
+    if (duration_parse(text, &seconds))
+        return seconds == floor(seconds) && seconds < 1e15 ? json_integer((json_int_t)seconds)
+                                                           : json_real(seconds);
+    error_invalid(error, field, "\"%.80s\" %s", text, duration_problem(text));
+    return NULL;
+}
+
 /* Returns a new reference to `value` with its references replaced, or to what it stands for. */
 static json_t *resolve(const struct document *document, json_t *value, const char *field,
                        struct error *error)
@@ -117,6 +138,8 @@ static json_t *resolve(const struct document *document, json_t *value, const cha
         error_hint(error, "write {\"from_env\": \"NAME\"} in its place");
         return NULL;
     }
+    if (json_is_string(value) && is_duration(field))
+        return seconds_of(json_string_value(value), field, error);
     /* A label may have any name. */
     if (*field && !text_equal(field, "labels") &&
         (json_object_get(value, "from_env") || json_object_get(value, "from_file")))

@@ -59,7 +59,9 @@ json_t *file_read_json(const char *path, struct error *error)
 {
     AUTO_FREE char *text = file_read_text(path, error);
 
-    return text ? json_parse(text, strlen(text), path, error) : NULL;
+    if (!text || !json_check_size(text, strlen(text), JSON_VALUE_LIMIT, path, error))
+        return NULL;
+    return json_parse(text, strlen(text), path, error);
 }
 
 bool file_publish(int file, const char *draft, const char *path)

@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 void json_init(void)
 {
@@ -33,10 +34,59 @@ json_t *json_parse(const char *text, size_t size, const char *what, struct error
     return value;
 }
 
+size_t json_measure(const char *text, size_t size, size_t *deepest)
+{
+    size_t values = 0, depth = 0;
+    bool quoted = false;
+
+    *deepest = 0;
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '"') {
+            quoted = !quoted;
+        } else if (quoted) {
+            i += text[i] == '\\';
+        } else if (text[i] == '[' || text[i] == '{') {
+            values++;
+            depth++;
+            *deepest = MAX(*deepest, depth);
+        } else if (text[i] == ']' || text[i] == '}') {
+            depth -= depth > 0;
+        } else {
+            values += text[i] == ',';
+        }
+    }
+    return values;
+}
+
+bool json_check_size(const char *text, size_t size, size_t most, const char *what,
+                     struct error *error)
+{
+    size_t deepest, values = json_measure(text, size, &deepest);
+
+    if (deepest > JSON_DEPTH_LIMIT)
+        return error_set(error, ERROR_INVALID, "invalid_json",
+                         "%s is nested past the limit on depth, which is %d", what,
+                         JSON_DEPTH_LIMIT);
+    return values <= most || error_set(error, ERROR_INVALID, "invalid_json",
+                                       "%s has more than the limit of %s values", what,
+                                       count_format((int64_t)most).text);
+}
+
+static char *dump(const json_t *value, size_t flags)
+{
+    return must_allocate(json_dumps(value ? value : json_null(), flags | JSON_COMPACT |
+                                                                     JSON_ENCODE_ANY |
+                                                                     JSON_REAL_PRECISION(15)));
+}
+
 char *json_compact(const json_t *value)
 {
-    return must_allocate(json_dumps(value ? value : json_null(),
-                                    JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
+    return dump(value, 0);
+}
+
+char *json_ascii(const json_t *value)
+{
+    return dump(value, JSON_ENSURE_ASCII);
 }
 
 json_t *json_lossy_string(const char *text)

@@ -10,6 +10,8 @@
 /* Drops the reference when it leaves scope. */
 #define AUTO_JSON __attribute__((cleanup(json_decrefp)))
 
+enum { JSON_DEPTH_LIMIT = 32, JSON_VALUE_LIMIT = 500000 };
+
 /* Makes jansson abort rather than fail when memory runs out. Call it first in main(). */
 void json_init(void);
 
@@ -17,9 +19,19 @@ void json_init(void);
 const char *json_problem(json_error_t *problem);
 /* Refuses duplicate keys. An error names `what`, the line and column, and quotes no input. */
 json_t *json_parse(const char *text, size_t size, const char *what, struct error *error) MUST_CHECK;
+/*
+ * For before parsing text from outside, whose tree can take 80 times its size: refuses more values
+ * than `most`, and more depth than JSON_DEPTH_LIMIT. Whether it is JSON is left to the parser.
+ */
+bool json_check_size(const char *text, size_t size, size_t most, const char *what,
+                     struct error *error) MUST_CHECK;
+/* How many values the text holds, about, and how deep they nest. */
+size_t json_measure(const char *text, size_t size, size_t *deepest);
 /* Compact text with no newline; the caller frees it. */
 char *json_compact(const json_t *value);
-/* Appends that text, and consumes `value`. */
+/* The same in ASCII, since JSON allows control characters that a terminal obeys. */
+char *json_ascii(const json_t *value);
+/* Appends compact text, and consumes `value`. */
 void buffer_add_json(struct buffer *buffer, json_t *value);
 /* A string made of any bytes: what is not UTF-8 becomes '?'. */
 json_t *json_lossy_string(const char *text);

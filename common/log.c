@@ -47,8 +47,8 @@ void log_write(enum log_level level, json_t *fields, const char *format, ...)
                   level_names[level], "message", json_lossy_string(message.data));
 
     json_object_update_missing(entry, extra);
-    /* ASCII, so that a terminal showing the log meets no control characters. */
-    AUTO_FREE char *line = must_allocate(json_dumps(entry, JSON_COMPACT | JSON_ENSURE_ASCII));
+
+    AUTO_FREE char *line = json_ascii(entry);
 
     fprintf(stderr, "%s\n", line);
 }

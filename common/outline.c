@@ -1,5 +1,7 @@
 #include "common/outline.h"
 
+#include "common/text.h"
+
 #include <string.h>
 
 #define JSON_SPACE " \t\r\n"
@@ -37,11 +39,17 @@ bool outline_refuse(struct outline *outline, size_t line, const char *format, ..
                      line, problem.data);
 }
 
+bool outline_check_count(struct outline *outline, size_t count, size_t line)
+{
+    return count <= JSON_VALUE_LIMIT ||
+           outline_refuse(outline, line, "the file has more than the limit of %s values",
+                          count_format(JSON_VALUE_LIMIT).text);
+}
+
 bool outline_check_depth(struct outline *outline, size_t depth, size_t line)
 {
-    return depth <= OUTLINE_DEPTH_LIMIT ||
-           outline_refuse(outline, line, "values are nested more than %d deep",
-                          OUTLINE_DEPTH_LIMIT);
+    return depth <= JSON_DEPTH_LIMIT ||
+           outline_refuse(outline, line, "values are nested more than %d deep", JSON_DEPTH_LIMIT);
 }
 
 struct cursor {
@@ -102,7 +110,11 @@ static bool trace(struct outline *outline, struct cursor *cursor, json_t *value,
 bool outline_read_json(struct outline *outline, const char *text)
 {
     struct cursor cursor = {text, 1};
+    size_t deepest;
 
+    /* The depth is checked later, where the line is known. */
+    if (!outline_check_count(outline, json_measure(text, strlen(text), &deepest), 1))
+        return false;
     for (skip(&cursor, JSON_SPACE); *cursor.at; skip(&cursor, JSON_SPACE)) {
         json_error_t problem;
         json_t *value =

@@ -4,8 +4,6 @@
 #include "common/buffer.h"
 #include "common/json.h"
 
-enum { OUTLINE_DEPTH_LIMIT = 32 };
-
 struct outline {
     const char *name;    /* of the file, for errors */
     json_t *values;      /* an array of the file's top-level values */
@@ -20,6 +18,7 @@ void outline_enter_item(struct outline *outline, size_t parent, size_t index, si
 /* Fails with ERROR_INVALID and "file:line: problem". */
 bool outline_refuse(struct outline *outline, size_t line, const char *format, ...)
     PRINTF_LIKE(3, 4);
+bool outline_check_count(struct outline *outline, size_t count, size_t line) MUST_CHECK;
 bool outline_check_depth(struct outline *outline, size_t depth, size_t line) MUST_CHECK;
 
 /* Reads JSON values that follow one another. */

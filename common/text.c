@@ -60,6 +60,13 @@ void text_copy(char *to, size_t capacity, const char *from)
     to[done] = '\0';
 }
 
+/* Unicode's line breaks, and its marks that change the order in which a line is shown. */
+static bool rearranges(const unsigned char *at)
+{
+    return at[0] == 0xE2 && ((at[1] == 0x80 && at[2] >= 0xA8 && at[2] <= 0xAE) ||
+                             (at[1] == 0x81 && at[2] >= 0xA6 && at[2] <= 0xA9));
+}
+
 char *text_printable(const char *text)
 {
     size_t size = strlen(text) + 1;
@@ -71,6 +78,8 @@ char *text_printable(const char *text)
             *at = isspace(*at) ? ' ' : '?';
         else if (at[0] == 0xC2 && at[1] < 0xA0) /* the C1 controls */
             at[0] = at[1] = '?';
+        else if (rearranges(at))
+            memset(at, '?', 3);
     }
     return copy;
 }

@@ -18,6 +18,7 @@ struct reader {
     json_t *anchors; /* by name: {"value", "weight", "height"} */
     size_t weight;   /* of all that has been read, with aliases written out */
     size_t repeated; /* the part of that which came from aliases */
+    size_t count;    /* of the values that have been read */
     size_t deepest;  /* the greatest depth within the value being read */
 };
 
@@ -172,6 +173,8 @@ static json_t *read_content(struct reader *reader, const char *tag, size_t depth
 
     if (tag && !(is_scalar && text_equal(tag, YAML_STR_TAG)))
         return refuse(reader, "no tag but !!str is supported; quote text that starts with !");
+    if (!outline_check_count(reader->outline, ++reader->count, line_of(reader)))
+        return NULL;
     reader->weight += VALUE_WEIGHT;
     reader->deepest = depth + !is_scalar;
     if (is_scalar)

@@ -29,11 +29,12 @@ static void print_table(const json_t *catalog)
 static void print(void *context, const char *type, json_t *payload)
 {
     AUTO_JSON json_t *message = json_pack("{ss so}", "type", type, type, payload);
-    AUTO_FREE char *line = json_compact(message);
+    AUTO_FREE char *line = json_ascii(message);
+    AUTO_FREE char *said = text_printable(json_text_or(payload, "message", ""));
 
     (void)context;
     if (text_equal(type, "log"))
-        fprintf(stderr, "%s\n", json_text(payload, "message"));
+        fprintf(stderr, "%s\n", said);
     else if (text_equal(type, "catalog") && isatty(STDOUT_FILENO))
         print_table(payload);
     else if (text_equal(type, "catalog"))

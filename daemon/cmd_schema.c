@@ -1,12 +1,29 @@
 #include "commands.h"
 
 #include "common/json.h"
+#include "common/text.h"
 #include "engine/resolve.h"
 #include "foreground.h"
 
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 static const struct flag flags[] = {FOREGROUND_FLAGS, {0}};
+
+/* A database must get the very names, and a terminal must not obey what is in them. */
+static void print_ddl(char *ddl)
+{
+    if (!isatty(STDOUT_FILENO)) {
+        fputs(ddl, stdout);
+        return;
+    }
+    while (ddl && *ddl) {
+        AUTO_FREE char *line = text_printable(strsep(&ddl, "\n"));
+
+        puts(line);
+    }
+}
 
 static bool print_schema(const json_t *pipeline, struct error *error)
 {
@@ -23,7 +40,7 @@ static bool print_schema(const json_t *pipeline, struct error *error)
 
     AUTO_FREE char *ddl = destination->schema(pipeline_config(pipeline, SIDE_DESTINATION), catalog);
 
-    fputs(ddl, stdout);
+    print_ddl(ddl);
     catalog_free(catalog);
     return true;
 }

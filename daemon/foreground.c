@@ -103,7 +103,7 @@ void foreground_print(void *context, const char *type, json_t *payload)
 
     show(foreground, type, payload);
     if (!foreground->for_people) {
-        AUTO_FREE char *line = json_compact(message);
+        AUTO_FREE char *line = json_ascii(message);
 
         puts(line);
         fflush(stdout);

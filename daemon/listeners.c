@@ -1,5 +1,6 @@
 #include "listeners.h"
 
+#include "api/clients.h"
 #include "api/listen.h"
 #include "api/places.h"
 #include "common/json.h"
@@ -12,7 +13,7 @@ static bool add_places(json_t *allowed, const char *list, struct error *error)
     AUTO_FREE char *copy = xstrdup(list);
 
     for (char *rest = copy; rest;) {
-        const char *entry = text_trim(strsep(&rest, ","));
+        const char *entry = text_trim(strsep(&rest, ",\n"));
 
         if (!*entry)
             continue;
@@ -81,7 +82,7 @@ bool listeners_configure(struct listeners *listeners, const struct invocation *i
     *listeners = (struct listeners){
         .api_address = flag_value(invocation, "listen"),
         .webhook_address = flag_value(invocation, "webhook-listen"),
-        .most_clients = 256,
+        .most_clients = USUAL_MOST_CLIENTS,
         .access = {flag_value(invocation, "token-file"), certificate, key ? key : certificate},
     };
     if (key && !certificate)

@@ -1,5 +1,6 @@
 #include "receiver.h"
 
+#include "api/clients.h"
 #include "api/listen.h"
 #include "common/clock.h"
 #include "common/json.h"
@@ -13,10 +14,7 @@
 #include <sys/queue.h>
 
 enum {
-    BODY_LIMIT = 4 << 20,
-    HEADERS_LIMIT = 16 << 10,
     WAITING_BYTES = 16 << 20,
-    IDLE_SECONDS = 30,
     LAST_ANSWERS_MICROSECONDS = 100000,
     HTTP_UNAUTHORIZED = 401,
 };
@@ -24,6 +22,7 @@ enum {
 struct delivery {
     STAILQ_ENTRY(delivery) link;
     struct evhttp_request *request; /* libevent keeps it until it is answered */
+    struct client *client;
     int64_t sequence;
     size_t size;
     int status; /* 0 until it is decided */
@@ -33,6 +32,7 @@ struct receiver {
     const struct source *source;
     struct event_base *base;
     struct evhttp *http;
+    struct clients *clients;
     struct event *decided;
     pthread_t thread;
     bool started;
@@ -45,7 +45,8 @@ struct receiver {
     int64_t sequence;
 };
 
-static void answer(struct evhttp_request *request, int status, const struct error *error)
+static void answer(struct evhttp_request *request, struct client *client, int status,
+                   const struct error *error)
 {
     AUTO_JSON json_t *body = status == HTTP_OK ? json_pack("{sb}", "received", true)
                                                : json_pack("{s{ss ss}}", "error", "code",
@@ -54,8 +55,12 @@ static void answer(struct evhttp_request *request, int status, const struct erro
 
     evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
                       "application/json");
+    /* Or a stranger could hold a place for ever, by asking again within each period of grace. */
+    if (status != HTTP_OK)
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Connection", "close");
     evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", text);
     evhttp_send_reply(request, status, NULL, NULL);
+    client_end(client);
 }
 
 static const struct error unavailable = {.code = "unavailable",
@@ -72,14 +77,15 @@ static void answer_decided(evutil_socket_t unused, short what, void *argument)
     while ((delivery = STAILQ_FIRST(&receiver->waiting)) && delivery->status) {
         STAILQ_REMOVE_HEAD(&receiver->waiting, link);
         receiver->waiting_bytes -= delivery->size;
-        answer(delivery->request, delivery->status, &unavailable);
+        answer(delivery->request, delivery->client, delivery->status, &unavailable);
         free(delivery);
     }
     pthread_mutex_unlock(&receiver->lock);
 }
 
 /* With the lock held. Returns the status of a refusal, or 0 if the request now waits. */
-static int admit(struct receiver *receiver, struct evhttp_request *request, struct error *error)
+static int admit(struct receiver *receiver, struct evhttp_request *request, struct client *client,
+                 struct error *error)
 {
     struct evbuffer *input = evhttp_request_get_input_buffer(request);
     const char *signature = evhttp_find_header(evhttp_request_get_input_headers(request),
@@ -101,8 +107,8 @@ static int admit(struct receiver *receiver, struct evhttp_request *request, stru
 
     struct delivery *delivery = xmalloc(sizeof *delivery);
 
-    *delivery =
-        (struct delivery){.request = request, .sequence = ++receiver->sequence, .size = size};
+    *delivery = (struct delivery){
+        .request = request, .client = client, .sequence = ++receiver->sequence, .size = size};
     STAILQ_INSERT_TAIL(&receiver->waiting, delivery, link);
     receiver->waiting_bytes += size;
     run_push(receiver->run, body, size, delivery->sequence);
@@ -112,15 +118,16 @@ static int admit(struct receiver *receiver, struct evhttp_request *request, stru
 static void take_request(struct evhttp_request *request, void *argument)
 {
     struct receiver *receiver = argument;
+    struct client *client = client_begin(receiver->clients, request);
     struct error error = unavailable;
 
     pthread_mutex_lock(&receiver->lock);
 
-    int refusal = admit(receiver, request, &error);
+    int refusal = admit(receiver, request, client, &error);
 
     pthread_mutex_unlock(&receiver->lock);
     if (refusal)
-        answer(request, refusal, &error);
+        answer(request, client, refusal, &error);
 }
 
 static void *serve(void *base)
@@ -146,11 +153,9 @@ struct receiver *receiver_new(const char *address, const struct source *source, 
     receiver->decided = must_allocate(event_new(receiver->base, -1, 0, answer_decided, receiver));
     receiver->http = must_allocate(evhttp_new(receiver->base));
     evhttp_set_allowed_methods(receiver->http, EVHTTP_REQ_POST);
-    evhttp_set_max_body_size(receiver->http, BODY_LIMIT);
-    evhttp_set_max_headers_size(receiver->http, HEADERS_LIMIT);
-    evhttp_set_timeout(receiver->http, IDLE_SECONDS);
     evhttp_set_gencb(receiver->http, take_request, receiver);
-    must_allocate(evhttp_accept_socket_with_handle(receiver->http, descriptor));
+    receiver->clients = clients_new(receiver->base, receiver->http, descriptor, USUAL_MOST_CLIENTS,
+                                    LARGEST_BODY, NULL);
     errno = pthread_create(&receiver->thread, NULL, serve, receiver->base);
     receiver->started = !errno;
     if (receiver->started)
@@ -169,6 +174,7 @@ void receiver_free(struct receiver *receiver)
         pthread_join(receiver->thread, NULL);
     }
     evhttp_free(receiver->http);
+    clients_free(receiver->clients);
     event_free(receiver->decided);
     event_base_free(receiver->base);
     free(receiver);

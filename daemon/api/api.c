@@ -11,14 +11,7 @@
 #include <event2/bufferevent.h>
 #include <string.h>
 
-enum {
-    LARGEST_BODY = 1 << 20,
-    LARGEST_RUN_BODY = 16 << 20, /* it holds records, events or a state */
-    /* This much more is read, so that it can be refused in JSON. Beyond it, evhttp refuses. */
-    EXCESS = 64 << 10,
-    LARGEST_HEADERS = 32 << 10,
-    DEEPEST_BODY = 32,
-};
+enum { MOST_BODY_VALUES = 200000 };
 
 static const struct {
     enum evhttp_cmd_type type;
@@ -78,44 +71,37 @@ static bool find_route(struct call *call, enum listener listener, const char *pa
                      allowed.data, method);
 }
 
-static bool nests_within(json_t *value, int depth)
-{
-    bool within = depth >= 0;
-    const char *key;
-    json_t *inner;
-
-    json_object_foreach (value, key, inner)
-        within = within && nests_within(inner, depth - 1);
-    for (size_t i = 0; i < json_array_size(value); i++)
-        within = within && nests_within(json_array_get(value, i), depth - 1);
-    return within;
-}
-
 /*
  * Moves the elements of the route's verbatim array into `texts`, and leaves the array empty. Events
  * and records hold text that jansson would refuse. A body that is no JSON is left to the parser.
  */
-static void lift_texts(struct call *call, struct buffer *body)
+static bool lift_texts(struct call *call, struct buffer *body, struct error *error)
 {
     AUTO_BUFFER struct buffer copy = {0};
 
     buffer_add(&copy, body->data, body->size);
     if (!scan_minify(copy.data, &copy.size))
-        return;
+        return true;
 
     struct slice list = slice_get((struct slice){copy.data, copy.size}, call->route->verbatim),
                  each;
 
     if (!slice_is_array(list))
-        return;
+        return true;
 
     json_t *texts = json_array();
 
-    for (struct slice rest = slice_inside(list); slice_next(&rest, &each);)
-        json_array_append_new(texts, json_stringn_nocheck(each.data, each.size));
     json_object_set_new(call->arguments, "texts", texts);
+    for (struct slice rest = slice_inside(list); slice_next(&rest, &each);) {
+        if (json_array_size(texts) == MOST_BODY_VALUES)
+            return error_set(error, ERROR_INVALID, "body_too_large",
+                             "\"%s\" has more than the limit of %s items", call->route->verbatim,
+                             count_format(MOST_BODY_VALUES).text);
+        json_array_append_new(texts, json_stringn_nocheck(each.data, each.size));
+    }
     buffer_truncate(body, 0);
     buffer_printf(body, "%.*s[]%s", (int)(list.data - copy.data), copy.data, list.data + list.size);
+    return true;
 }
 
 static bool read_body(struct call *call, struct error *error)
@@ -135,18 +121,17 @@ static bool read_body(struct call *call, struct error *error)
     AUTO_BUFFER struct buffer content = {0};
 
     buffer_add(&content, size ? text + mark : "", size - mark);
-    if (call->route->verbatim)
-        lift_texts(call, &content);
+    evbuffer_drain(input, size);
+    if ((call->route->verbatim && !lift_texts(call, &content, error)) ||
+        !json_check_size(content.data, content.size, MOST_BODY_VALUES, "the body", error))
+        return false;
 
     json_t *body = json_parse(content.data, content.size, "the body", error);
 
     if (json_object_set_new(call->arguments, "body", body) != 0)
         return false;
-    if (!json_is_object(body))
-        return error_set(error, ERROR_INVALID, "invalid_json", "the body must be a JSON object");
-    return nests_within(body, DEEPEST_BODY) ||
-           error_set(error, ERROR_INVALID, "invalid_json",
-                     "the body's JSON is nested deeper than the limit of %d", DEEPEST_BODY);
+    return json_is_object(body) ||
+           error_set(error, ERROR_INVALID, "invalid_json", "the body must be a JSON object");
 }
 
 static void identify_caller(struct call *call, enum listener listener)
@@ -235,11 +220,6 @@ static void on_request(struct evhttp_request *request, void *context)
 
 void api_serve(struct api *api, enum listener listener, int socket)
 {
-    struct client_sizes sizes = {
-        .headers = LARGEST_HEADERS,
-        .body = (listener == LISTENER_SOCKET ? LARGEST_RUN_BODY : LARGEST_BODY) + EXCESS,
-        .admins_body = LARGEST_RUN_BODY + EXCESS,
-    };
     struct server *server = &api->servers[listener];
     ev_uint16_t allowed = 0;
 
@@ -247,9 +227,9 @@ void api_serve(struct api *api, enum listener listener, int socket)
     for (size_t i = 0; i < COUNT_OF(methods); i++)
         allowed |= methods[i].type;
     evhttp_set_allowed_methods(server->http, allowed);
-    evhttp_set_timeout(server->http, CLIENT_TIMEOUT);
     evhttp_set_gencb(server->http, on_request, server);
-    server->clients = clients_new(api->loop, server->http, socket, api->most_clients, sizes,
+    server->clients = clients_new(api->loop, server->http, socket, api->most_clients,
+                                  listener == LISTENER_SOCKET ? LARGEST_RUN_BODY : LARGEST_BODY,
                                   listener == LISTENER_REMOTE ? api->access : NULL);
 }
 
@@ -280,6 +260,7 @@ void api_free(struct api *api)
             evhttp_free(api->servers[i].http);
         clients_free(api->servers[i].clients);
     }
+    json_decref(api->schemas);
     json_decref(api->answers);
     free(api);
 }

@@ -6,9 +6,6 @@
 
 #include <event2/http.h>
 
-/* For how long a client may leave a request unfinished or an answer unread. */
-enum { CLIENT_TIMEOUT = 60 };
-
 #define MEDIA_JSON "application/json"
 #define MEDIA_NDJSON "application/x-ndjson"
 #define MEDIA_METRICS "text/plain; version=0.0.4; charset=utf-8"
@@ -29,6 +26,7 @@ struct api {
     struct server servers[LISTENER_COUNT];
     int64_t started_ms;
     double started;        /* on the monotonic clock */
+    json_t *schemas;       /* schemas.json, from its first use */
     json_t *answers;       /* how many there have been, by HTTP status */
     double next_complaint; /* when a refused webhook may next be logged */
     size_t open_calls, stateless_runs;

@@ -9,19 +9,35 @@
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
 #include <event2/listener.h>
+#include <fcntl.h>
+#include <math.h>
 #include <openssl/ssl.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/queue.h>
+#include <unistd.h>
 
-/* Seconds for which a connection is safe from eviction: time enough to send a request. */
-static const double GRACE = 2;
+enum {
+    ALWAYS_ROOM_FOR = 128 << 10, /* a request that holds less is never refused for others' sake */
+    HEADER_OVERHEAD = 64,        /* libevent's, for each of the two reads that take a line */
+};
+
+/*
+ * Seconds for which a connection is safe from eviction: time enough to send a request. It halves
+ * each time that a whole listenerful is evicted without a lull, so that a long backlog clears soon.
+ */
+static const double GRACE = 2, LEAST_GRACE = 0.25, LULL = 5;
 static const double RETRY_WHEN_FULL = 0.02, RETRY_AFTER_FAILURE = 1;
 
 struct client {
     TAILQ_ENTRY(client) link;
     struct clients *clients;
     struct evhttp_connection *connection; /* NULL once it is closed */
+    struct event *lingering;              /* after a refusal, in the connection's place */
+    size_t largest_body;
+    size_t received, held; /* for its current request: bytes read, and memory taken */
+    int refusal;           /* the status, once one is decided */
+    bool must_close;       /* it cannot be told, since an earlier answer is still being sent */
     double idle_since;
     unsigned calls;
     void (*on_hang_up)(void *context);
@@ -30,21 +46,48 @@ struct client {
 
 struct clients {
     TAILQ_HEAD(, client) all; /* by idle_since */
-    size_t count, limit, evicted;
-    struct client_sizes sizes;
+    size_t count, limit, largest_body, held;
+    size_t evicted, evicted_in_a_row;
+    double evicted_at;
     const struct access *access;
     struct evconnlistener *acceptor;
     struct bufferevent *newcomer;
-    struct event *admission;
+    struct event *admission, *refusals;
 };
+
+static void set_held(struct client *client, size_t held)
+{
+    client->clients->held += held - client->held;
+    client->held = held;
+}
 
 static void forget_if_over(struct client *client)
 {
-    if (client->connection || client->calls)
+    if (client->connection || client->lingering || client->calls)
         return;
+    set_held(client, 0);
     TAILQ_REMOVE(&client->clients->all, client, link);
     client->clients->count--;
     free(client);
+}
+
+static void hang_up(struct client *client)
+{
+    if (client->connection) {
+        evhttp_connection_free(client->connection);
+        return;
+    }
+    int socket = event_get_fd(client->lingering);
+
+    event_free(client->lingering);
+    close(socket);
+    client->lingering = NULL;
+    forget_if_over(client);
+}
+
+static struct evbuffer *output_of(struct evhttp_connection *connection)
+{
+    return bufferevent_get_output(evhttp_connection_get_bufferevent(connection));
 }
 
 static struct evbuffer *input_of(struct evhttp_connection *connection)
@@ -52,21 +95,108 @@ static struct evbuffer *input_of(struct evhttp_connection *connection)
     return bufferevent_get_input(evhttp_connection_get_bufferevent(connection));
 }
 
+static void discard_input(evutil_socket_t socket, short what, void *context)
+{
+    struct client *client = context;
+    char unwanted[64 << 10];
+
+    if (what & EV_TIMEOUT || clock_monotonic() - client->idle_since > CLIENT_TIMEOUT ||
+        read(socket, unwanted, sizeof unwanted) <= 0)
+        hang_up(client);
+}
+
+/* Most clients read nothing until they have sent all, and closing would reset the connection. */
+static void linger(struct bufferevent *channel, void *context)
+{
+    struct client *client = context;
+    struct timeval patience = timeval_of(CLIENT_TIMEOUT);
+    int socket = fcntl(bufferevent_getfd(channel), F_DUPFD_CLOEXEC, 0);
+
+    if (socket >= 0) {
+        shutdown(socket, SHUT_WR);
+        client->lingering = must_allocate(event_new(bufferevent_get_base(channel), socket,
+                                                    EV_READ | EV_PERSIST, discard_input, client));
+        event_add(client->lingering, &patience);
+    }
+    evhttp_connection_free(client->connection);
+}
+
+static void on_refusal_failed(struct bufferevent *channel, short what, void *client)
+{
+    (void)channel;
+    (void)what;
+    hang_up(client);
+}
+
+/* It runs before the loop next polls, and so before libevent has sent an answer of its own. */
+EVENT_CALLBACK(send_refusals)
+{
+    struct clients *clients = context;
+
+    for (struct client *client = TAILQ_FIRST(&clients->all), *next; client; client = next) {
+        next = TAILQ_NEXT(client, link);
+        if (!client->refusal || !client->connection || client->calls)
+            continue;
+
+        struct bufferevent *channel = evhttp_connection_get_bufferevent(client->connection);
+        bufferevent_data_cb on_written;
+
+        bufferevent_getcb(channel, NULL, &on_written, NULL, NULL);
+        if (client->must_close) {
+            hang_up(client);
+        } else if (on_written != linger) {
+            bufferevent_disable(channel, EV_READ);
+            bufferevent_setcb(channel, NULL, linger, on_refusal_failed, client);
+            refusal_write(output_of(client->connection), client->refusal, client->largest_body);
+            bufferevent_enable(channel, EV_WRITE);
+        }
+    }
+}
+
+static void refuse(struct client *client, int status, bool must_close)
+{
+    client->refusal = status;
+    client->must_close = must_close;
+    set_held(client, 0);
+    event_active(client->clients->refusals, EV_TIMEOUT, 0);
+}
+
+static void cut_short(struct client *client, int status)
+{
+    refuse(client, status, evbuffer_get_length(output_of(client->connection)) > 0);
+}
+
+static void watch_output(struct evbuffer *output, const struct evbuffer_cb_info *change,
+                         void *context)
+{
+    struct client *client = context;
+    int status = client->calls || client->refusal || change->orig_size ? 0 : refusal_status(output);
+
+    if (status == HTTP_BADREQUEST && client->received > LARGEST_HEADERS)
+        status = HTTP_HEADERS_TOO_LARGE;
+    if (status)
+        refuse(client, status, false);
+}
+
+static void refuse_largest(struct clients *clients)
+{
+    struct client *largest = NULL, *each;
+
+    TAILQ_FOREACH (each, &clients->all, link)
+        if (!each->calls && each->held > (largest ? largest->held : ALWAYS_ROOM_FOR))
+            largest = each;
+    if (largest)
+        cut_short(largest, HTTP_SERVUNAVAIL);
+}
+
 /*
  * libevent 2.1 hands over no request before it has read the body, so the token is looked for in
  * what arrives. It takes only whole lines from there. This decides a size, and grants no route.
  */
-static void look_for_admin(struct evbuffer *input, const struct evbuffer_cb_info *change,
-                           void *context)
+static void look_for_admin(struct client *client, struct evbuffer *input)
 {
     static const char name[] = "Authorization:";
-    struct client *client = context;
-    const struct client_sizes *sizes = &client->clients->sizes;
-
-    if (!change->n_added || change->orig_size >= sizes->headers)
-        return;
-
-    size_t size = MIN(evbuffer_get_length(input), sizes->headers);
+    size_t size = MIN(evbuffer_get_length(input), LARGEST_HEADERS);
     AUTO_FREE char *text = xcalloc(size + 1, 1);
 
     evbuffer_copyout(input, text, size);
@@ -83,17 +213,42 @@ static void look_for_admin(struct evbuffer *input, const struct evbuffer_cb_info
         tokens_find(&client->clients->access->tokens, text_trim(line + strlen(name)));
 
     if (token && token->role == ROLE_ADMIN) {
-        evhttp_connection_set_max_body_size(client->connection, (ev_ssize_t)sizes->admins_body);
-        bufferevent_setwatermark(evhttp_connection_get_bufferevent(client->connection), EV_READ, 0,
-                                 sizes->headers + sizes->admins_body);
+        client->largest_body = LARGEST_RUN_BODY;
+        evhttp_connection_set_max_body_size(client->connection, LARGEST_RUN_BODY);
     }
+}
+
+static void watch_input(struct evbuffer *input, const struct evbuffer_cb_info *change,
+                        void *context)
+{
+    struct client *client = context;
+    struct clients *clients = client->clients;
+
+    if (client->refusal || client->calls)
+        return;
+    client->received += change->n_added;
+
+    /* The limit on headers does not count the ends of their lines. */
+    bool in_headers = client->received < 2 * (size_t)LARGEST_HEADERS;
+
+    set_held(client, client->held + change->n_added + (in_headers ? HEADER_OVERHEAD : 0));
+    if (!change->n_added)
+        return;
+    if (clients->access && change->orig_size < LARGEST_HEADERS)
+        look_for_admin(client, input);
+    /* libevent limits neither the line that gives a chunk's size, nor requests that wait. */
+    if (evbuffer_get_length(input) > LARGEST_HEADERS + client->largest_body)
+        cut_short(client, HTTP_ENTITYTOOLARGE);
+    else if (clients->held > MOST_HELD)
+        refuse_largest(clients);
 }
 
 static void on_closed(struct evhttp_connection *connection, void *context)
 {
     struct client *client = context;
 
-    evbuffer_remove_cb(input_of(connection), look_for_admin, client);
+    evbuffer_remove_cb(input_of(connection), watch_input, client);
+    evbuffer_remove_cb(output_of(connection), watch_output, client);
     client->connection = NULL;
     if (client->on_hang_up)
         client->on_hang_up(client->context);
@@ -115,23 +270,36 @@ static void adopt_newcomer(struct clients *clients)
     struct client *client = xmalloc(sizeof *client);
 
     *client = (struct client){
-        .clients = clients, .connection = connection, .idle_since = clock_monotonic()};
+        .clients = clients,
+        .connection = connection,
+        .largest_body = clients->largest_body,
+        .idle_since = clock_monotonic(),
+    };
     TAILQ_INSERT_TAIL(&clients->all, client, link);
     clients->count++;
     evhttp_connection_set_closecb(connection, on_closed, client);
-    if (clients->access)
-        must_allocate(evbuffer_add_cb(input_of(connection), look_for_admin, client));
+    must_allocate(evbuffer_add_cb(input_of(connection), watch_input, client));
+    must_allocate(evbuffer_add_cb(output_of(connection), watch_output, client));
 }
 
 static void evict_one(struct clients *clients)
 {
     struct client *oldest = TAILQ_FIRST(&clients->all);
+    double now = clock_monotonic();
+
+    if (now - clients->evicted_at > LULL)
+        clients->evicted_in_a_row = 0;
+
+    size_t rounds = clients->evicted_in_a_row / clients->limit;
+    double grace = fmax(GRACE / exp2((double)rounds), LEAST_GRACE);
 
     while (oldest && oldest->calls)
         oldest = TAILQ_NEXT(oldest, link);
-    if (oldest && clock_monotonic() - oldest->idle_since >= GRACE) {
+    if (oldest && now - oldest->idle_since >= grace) {
         clients->evicted++;
-        evhttp_connection_free(oldest->connection);
+        clients->evicted_in_a_row++;
+        clients->evicted_at = now;
+        hang_up(oldest);
     }
 }
 
@@ -158,8 +326,6 @@ static struct bufferevent *on_accepted(struct event_base *loop, void *context)
         tls ? bufferevent_openssl_socket_new(loop, -1, must_allocate(SSL_new(tls)),
                                              BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE)
             : bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE));
-    bufferevent_setwatermark(clients->newcomer, EV_READ, 0,
-                             clients->sizes.headers + clients->sizes.body);
     bufferevent_incref(clients->newcomer);
     /* One at a time: `admit` runs before the loop next polls, and so before anything is read. */
     evconnlistener_disable(clients->acceptor);
@@ -185,21 +351,23 @@ static void on_accept_failed(struct evconnlistener *acceptor, void *unused)
 }
 
 struct clients *clients_new(struct event_base *loop, struct evhttp *http, int socket, size_t limit,
-                            struct client_sizes sizes, const struct access *access)
+                            size_t largest_body, const struct access *access)
 {
     struct clients *clients = xmalloc(sizeof *clients);
 
     *clients = (struct clients){
         .limit = limit,
-        .sizes = sizes,
+        .largest_body = largest_body,
         .access = access,
         .acceptor = must_allocate(evconnlistener_new(
             loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, socket)),
         .admission = must_allocate(evtimer_new(loop, admit, clients)),
+        .refusals = must_allocate(evtimer_new(loop, send_refusals, clients)),
     };
     TAILQ_INIT(&clients->all);
-    evhttp_set_max_headers_size(http, (ev_ssize_t)sizes.headers);
-    evhttp_set_max_body_size(http, (ev_ssize_t)sizes.body);
+    evhttp_set_max_headers_size(http, LARGEST_HEADERS);
+    evhttp_set_max_body_size(http, (ev_ssize_t)largest_body);
+    evhttp_set_timeout(http, CLIENT_TIMEOUT);
     evhttp_set_bevcb(http, on_accepted, clients);
     must_allocate(evhttp_bind_listener(http, clients->acceptor));
     evconnlistener_set_error_cb(clients->acceptor, on_accept_failed);
@@ -212,6 +380,12 @@ void clients_free(struct clients *clients)
         return;
     if (clients->newcomer)
         bufferevent_decref(clients->newcomer);
+    for (struct client *client = TAILQ_FIRST(&clients->all), *next; client; client = next) {
+        next = TAILQ_NEXT(client, link);
+        if (client->lingering)
+            hang_up(client);
+    }
+    event_free(clients->refusals);
     event_free(clients->admission);
     free(clients);
 }
@@ -233,6 +407,9 @@ struct client *client_begin(struct clients *clients, struct evhttp_request *requ
     while (client->connection != evhttp_request_get_connection(request))
         client = TAILQ_NEXT(client, link);
     client->calls++;
+    /* The read that made it the largest may also have brought the request's end. */
+    client->refusal = 0;
+    set_held(client, MAX(client->held, client->received));
     return client;
 }
 
@@ -246,6 +423,8 @@ void client_end(struct client *client)
 {
     client->calls--;
     client->on_hang_up = NULL;
+    client->received = 0;
+    set_held(client, client->connection ? evbuffer_get_length(input_of(client->connection)) : 0);
     client->idle_since = clock_monotonic();
     TAILQ_REMOVE(&client->clients->all, client, link);
     TAILQ_INSERT_TAIL(&client->clients->all, client, link);

@@ -2,28 +2,29 @@
  * The connections of one listener, of which there are only so many. When it is full, the one that
  * has gone longest without a request being served makes room, so that idle clients and those that
  * send or read slowly cannot keep others out. Newcomers wait in the kernel's backlog meanwhile.
+ * Their requests share MOST_HELD bytes, past which the largest unfinished one is refused.
  */
 #pragma once
 
 #include "api/access.h"
+#include "api/refusal.h"
 
 #include <event2/http.h>
 
 struct clients;
 struct client;
 
-/* The most bytes of a request that are read. An admin is one that shows such a token of `access`.
- */
-struct client_sizes {
-    size_t headers, body, admins_body;
+enum {
+    USUAL_MOST_CLIENTS = 256,
+    CLIENT_TIMEOUT = 60, /* for how long one may leave a request unfinished or an answer unread */
 };
 
 /*
- * Makes `http` accept from the socket, which it takes over. Connections use the certificate that
- * `access` has at the time, if it is not NULL.
+ * Makes `http` accept from the socket, which it takes over. If there is an `access`, connections
+ * use the certificate that it has at the time, and its admins may send LARGEST_RUN_BODY.
  */
 struct clients *clients_new(struct event_base *loop, struct evhttp *http, int socket, size_t limit,
-                            struct client_sizes sizes, const struct access *access);
+                            size_t largest_body, const struct access *access);
 /* Call it after evhttp_free. */
 void clients_free(struct clients *clients);
 size_t clients_count(const struct clients *clients);

@@ -5,6 +5,7 @@
 #include "common/json.h"
 #include "common/text.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <event2/keyvalq_struct.h>
 #include <inttypes.h>
@@ -17,7 +18,16 @@ static bool is_one_of(const char *text, const char *choices)
     AUTO_FREE char *list = xasprintf(", %s,", choices);
     AUTO_FREE char *item = xasprintf(", %s,", text);
 
-    return !strchr(text, ',') && strstr(list, item);
+    return !strchr(text, ',') && strcasestr(list, item);
+}
+
+static json_t *in_lower_case(const char *text)
+{
+    AUTO_FREE char *lower = xstrdup(text);
+
+    for (char *at = lower; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return json_string(lower);
 }
 
 static json_t *read_integer(const struct parameter *parameter, const char *text,
@@ -51,19 +61,21 @@ static json_t *read_value(const struct parameter *parameter, const char *text, s
     case PARAMETER_INTEGER:
         return read_integer(parameter, text, error);
     case PARAMETER_FLAG:
-        return json_boolean(text_equal(text, "true"));
+        return json_boolean(strcasecmp(text, "true") == 0);
     case PARAMETER_SECONDS:
         if (duration_parse(text, &seconds) && seconds <= MOST_SECONDS)
             return json_real(seconds);
-        error_invalid(error, parameter->name, "must be seconds, or a time such as 90s, 5m or 2h");
+        error_invalid(error, parameter->name, "\"%.80s\" %s", text, duration_problem(text));
         return NULL;
     case PARAMETER_TIME:
         if (time_parse(text, &time))
             return json_integer(time);
-        error_invalid(error, parameter->name, "must be Unix seconds, or a date such as 2026-01-31");
+        error_invalid(error, parameter->name, "\"%.80s\" %s", text, time_problem(text));
+        if (strchr(text, ':') && strchr(text, ' '))
+            error_hint(error, "an offset is a number; in a URL, write its + as %%2B");
         return NULL;
     default:
-        return json_lossy_string(text);
+        return choices ? in_lower_case(text) : json_lossy_string(text);
     }
 }
 
@@ -106,6 +118,9 @@ bool query_parse(const struct parameter *parameters, const char *query, json_t *
     struct evkeyval *pair;
     bool valid = true;
 
+    /* It would end the value there, and the rest would be ignored. */
+    if (query && strstr(query, "%00"))
+        return error_set(error, ERROR_INVALID, "invalid_query", "the query cannot hold a NUL");
     if (evhttp_parse_query_str(query ? query : "", &pairs) != 0)
         return error_set(error, ERROR_INVALID, "invalid_query",
                          "the query must be NAME=VALUE pairs, joined by &");

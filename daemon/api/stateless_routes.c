@@ -121,12 +121,14 @@ static void on_prepared(void *context, json_t *result, const struct error *error
 
 void handle_stateless(struct call *call)
 {
-    AUTO_JSON json_t *schemas = openapi_schemas();
+    struct api *api = call->api;
     json_t *body = json_object_get(call->arguments, "body");
     const json_t *state = json_object_get(body, "state");
     struct error error;
 
-    if (!schema_check(json_object_get(schemas, call->route->body), body, "", &error) ||
+    if (!api->schemas)
+        api->schemas = openapi_schemas();
+    if (!schema_check(json_object_get(api->schemas, call->route->body), body, "", &error) ||
         (json_object_size(state) && !sync_state_validate(state, "state", &error))) {
         call_fail(call, &error);
         return;

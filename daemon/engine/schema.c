@@ -74,20 +74,25 @@ static bool check_number(const json_t *schema, double number, const char *path, 
     return check_bounds(schema, "minimum", "maximum", number, "", path, error);
 }
 
+static bool check_time(const json_t *value, const char *path, struct error *error)
+{
+    AUTO_FREE char *text =
+        json_is_string(value) ? xstrdup(json_string_value(value)) : json_compact(value);
+    int64_t seconds;
+
+    return time_parse(text, &seconds) || json_is_real(value) ||
+           error_invalid(error, path, "\"%.80s\" %s", text, time_problem(text));
+}
+
 static bool check_string(const json_t *schema, const json_t *value, const char *path,
                          struct error *error)
 {
     const char *pattern = json_text(schema, "pattern"), *text = json_string_value(value);
-    int64_t seconds;
     regex_t compiled;
 
     if (!check_bounds(schema, "minLength", "maxLength", (double)json_string_length(value),
                       " characters long", path, error))
         return false;
-    if (json_flag_or(schema, "x-time", false) && !time_parse(text, &seconds))
-        return error_invalid(error, path,
-                             "must be a time with the year first, such as 2026-01-31 or "
-                             "2026-01-31T09:00:00Z, or Unix seconds");
     /* A pattern in another dialect is left for its connector to enforce. */
     if (!pattern || regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
         return true;
@@ -197,6 +202,8 @@ bool schema_check(const json_t *schema, const json_t *value, const char *path, s
         !check_enum(json_object_get(schema, "enum"), value, path, error) ||
         !check_choices(schema, "anyOf", value, path, error) ||
         !check_choices(schema, "oneOf", value, path, error))
+        return false;
+    if (json_flag_or(schema, "x-time", false) && !check_time(value, path, error))
         return false;
     if (json_is_number(value))
         return check_number(schema, json_number_value(value), path, error);

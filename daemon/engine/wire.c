@@ -48,7 +48,9 @@ static void unwrap_trace(struct message *message)
 bool message_parse(char *line, size_t size, struct message *message, struct error *error)
 {
     if (!scan_minify(line, &size))
-        return error_set(error, ERROR_PASSING, "bad_message", "a line is not JSON in UTF-8");
+        return error_set(error, ERROR_PASSING, "bad_message",
+                         "a line is not JSON in UTF-8, or is nested more than %d deep",
+                         SCAN_DEPTH_LIMIT);
 
     struct slice whole = {line, size};
     AUTO_FREE char *type = slice_text(slice_get(whole, "type"));
@@ -69,6 +71,14 @@ bool message_parse(char *line, size_t size, struct message *message, struct erro
 json_t *message_payload(const struct message *message, struct error *error)
 {
     json_error_t problem;
+    size_t deepest;
+
+    if (json_measure(message->payload.data, message->payload.size, &deepest) > JSON_VALUE_LIMIT) {
+        error_set(error, ERROR_PASSING, "bad_message",
+                  "a \"%s\" message has more than the limit of %s values", message->type,
+                  count_format(JSON_VALUE_LIMIT).text);
+        return NULL;
+    }
     json_t *payload = json_loadb(message->payload.data, message->payload.size, 0, &problem);
 
     if (!payload)

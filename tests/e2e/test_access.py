@@ -8,19 +8,13 @@ from contextlib import closing
 import pytest
 
 from harness import TIMEOUT, eventually
-from harness.remote import ADMIN_TOKEN, READ_TOKEN, Remote
+from harness.remote import ADMIN_TOKEN, READ_TOKEN, Remote, make_certificate
 
 
 def reload(daemon):
     before = daemon.log.count('"reloaded"')
     daemon.process.signal(signal.SIGHUP)
     eventually(lambda: daemon.log.count('"reloaded"') > before, "the reload")
-
-
-def make_certificate(programs):
-    programs.run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=syncd",
-                 "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "tls.key", "-out", "tls.pem")
-    return programs.folder / "tls.pem", programs.folder / "tls.key"
 
 
 def test_every_route_asks_for_its_role(new_daemon, programs):

@@ -2,61 +2,20 @@
 
 import json
 import os
-import pty
 import re
-import select
 import signal
-import subprocess
 import tempfile
-import termios
 import threading
-from contextlib import closing, suppress
+from contextlib import closing
 from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
 
 import pytest
 
 from fakes.stripe import API_KEY
 from harness import TIMEOUT, eventually
+from harness.terminal import CONTROLS, Terminal
 
-CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 HOSTILE = "a\x1b[2J\x9b1m\rb"
-
-
-class Terminal:
-    """syncctl on a pseudo-terminal."""
-
-    def __init__(self, programs, daemon, *arguments, size=(24, 80)):
-        self._master, slave = pty.openpty()
-        termios.tcsetwinsize(slave, size)
-        self.child = subprocess.Popen([programs.syncctl, "--socket", daemon.socket, *arguments],
-                                      stdin=slave, stdout=slave, stderr=slave, env=programs.env)
-        os.close(slave)
-        self.text = ""
-
-    def read_until(self, pattern):
-        def check():
-            self._read()
-            assert re.search(pattern, self.text), self.text[-2000:]
-
-        eventually(check, pattern)
-
-    def type(self, text):
-        os.write(self._master, text.encode())
-
-    def wait(self):
-        eventually(lambda: self._read() or self.child.poll() is not None, "syncctl to end")
-        self._read()
-        return self.child.returncode
-
-    def close(self):
-        self.child.kill()
-        self.child.wait()
-        os.close(self._master)
-
-    def _read(self):
-        with suppress(OSError):  # EIO, once the child has gone
-            while select.select([self._master], [], [], 0)[0]:
-                self.text += os.read(self._master, 65536).decode(errors="replace")
 
 
 class Script(ThreadingUnixStreamServer):
@@ -105,7 +64,8 @@ def scripted(programs):
 @pytest.fixture
 def terminal(programs, daemon, cleanup):
     return lambda *arguments, **options: cleanup.enter_context(
-        closing(Terminal(programs, daemon, *arguments, **options)))
+        closing(Terminal(programs, programs.syncctl, "--socket", daemon.socket, *arguments,
+                         **options)))
 
 
 @pytest.fixture

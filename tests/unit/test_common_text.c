@@ -91,12 +91,24 @@ static void a_buffer_stays_terminated(void **state)
 
 static void times_are_read_as_people_write_them(void **state)
 {
-    static const char *const same[] = {"1767323040", "2026-01-02T03:04:00.999Z", "2026/01/02 03:04",
-                                       "2026-01-02T05:04:00+02:00", " 2026-01-02 03:04:00 UTC\r\n"};
+    static const char *const same[] = {"1767323040",
+                                       "2026-01-02T03:04:00.999Z",
+                                       "2026/01/02 03:04",
+                                       "2026-01-02T05:04:00+02:00",
+                                       " 2026-01-02 03:04:00 UTC\r\n",
+                                       "1767323040 \n",
+                                       "2 january 2026 03:04",
+                                       "Jan 2, 2026 3:04 am",
+                                       "2026.1.1 10:04 PM -05:00"};
     static const char *const bad[] = {"",
                                       "02/01/2026",
                                       "2026-02-30",
                                       "20260102",
+                                      "2026",
+                                      "26-01-02",
+                                      "2 Jan 26",
+                                      "2026-01-02.5",
+                                      "2026-01-02 03:04 EST",
                                       "1767323040000",
                                       "2026-01-02T25:00",
                                       "2026-01-02 soon"};
@@ -127,11 +139,15 @@ static void formatted_times_read_back(void **state)
 
 static void durations_have_units(void **state)
 {
-    static const char *const bad[] = {"", "m", "-1", "nan", "inf", "5 parsecs", "1e308d"};
+    static const char *const bad[] = {"",          "m",      "-1",   "nan", "inf",
+                                      "5 parsecs", "1e308d", "0x10", "1M",  "1h30",
+                                      "1:30",      "30m1h",  "1,5h", "1 2", "1h-5m"};
     double seconds;
 
     (void)state;
     assert_true(duration_parse("1.5m", &seconds) && seconds == 90);
+    assert_true(duration_parse(" 1 Week 2 days\r\n", &seconds) && seconds == 9 * DAY);
+    assert_true(duration_parse(duration_format(7500).text, &seconds) && seconds == 7500);
     assert_true(duration_parse("250ms", &seconds) && seconds == 0.25);
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_false(duration_parse(bad[i], &seconds));

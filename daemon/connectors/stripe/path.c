@@ -12,7 +12,11 @@ static void add_escaped(struct buffer *path, const char *text)
 {
     char *escaped = must_allocate(curl_easy_escape(NULL, text, 0));
 
-    buffer_add_text(path, escaped);
+    /* As a segment, a proxy would take these for steps in the path. */
+    if (text_equal(text, ".") || text_equal(text, ".."))
+        buffer_printf(path, "%.*s", 3 * (int)strlen(text), "%2E%2E");
+    else
+        buffer_add_text(path, escaped);
     curl_free(escaped);
 }
 

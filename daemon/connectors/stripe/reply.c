@@ -100,6 +100,9 @@ void reply_classify(struct reply *reply)
               "%s (%ld%s%.40s): %.400s", meanings[reply->outcome].summary, reply->status,
               reply->request_id ? ", " : "", reply->request_id ? reply->request_id : "",
               message ? message : "the answer is not Stripe's JSON");
+    if (reply->status == 200)
+        error_set(&reply->error, ERROR_PASSING, reply->error.code,
+                  "%s, or is nested more than %d deep", reply->error.message, SCAN_DEPTH_LIMIT);
     error_hint(&reply->error, "%s", meanings[reply->outcome].hint);
 }
 

@@ -37,6 +37,11 @@ class Process:
         return self._child.poll()
 
     @property
+    def output(self):
+        """Standard output as it was written."""
+        return self._out.read_bytes()
+
+    @property
     def stdout(self):
         return self._out.read_text(errors="replace")
 

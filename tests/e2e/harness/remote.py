@@ -9,6 +9,12 @@ from .waiting import TIMEOUT, free_port
 ADMIN_TOKEN, READ_TOKEN = "admin-0123456789abcdef", "read-0123456789abcdef"
 
 
+def make_certificate(programs):
+    programs.run("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=syncd",
+                 "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "tls.key", "-out", "tls.pem")
+    return programs.folder / "tls.pem", programs.folder / "tls.key"
+
+
 class Remote:
     """Give `flags` to a daemon. With `certificate`, which must be for 127.0.0.1, it speaks TLS."""
 

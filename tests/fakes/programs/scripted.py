@@ -16,7 +16,8 @@ SPEC = {
         "required": ["level"],
         "properties": {"token": {"type": "string", "x-secret": True}, "trace": {"type": "string"},
                        "level": {"type": "integer", "default": 1},
-                       **{name: {} for name in ("read", "write", "check", "setup", "streams")}},
+                       **{name: {} for name in ("read", "write", "check", "setup", "discover",
+                                                "streams")}},
     },
     "source_state_stream": {"type": "object", "required": ["at"]},
 }
