@@ -1,6 +1,7 @@
 #include "store/jobs.h"
 
 #include "common/json.h"
+#include "store/journal.h"
 
 /* Holds for a job, named `due`, that only a lack of room keeps from running. */
 #define IS_RUNNABLE                                                                                \
@@ -23,6 +24,7 @@ static json_t *with(json_t *object, json_t *more)
 json_t *jobs_add(struct transaction *transaction, const char *pipeline_id, const char *kind,
                  bool heavy, json_t *lease)
 {
+    journal_trim_jobs(transaction, pipeline_id);
     return transaction_row(
         transaction,
         "INSERT INTO jobs (pipeline_id, kind, state, attended, heavy, owner, lease_until, run_at,"
@@ -201,6 +203,7 @@ void jobs_lighten(struct transaction *transaction, json_t *job)
 json_t *jobs_add_relist(struct transaction *transaction, const char *pipeline_id, const char *kind,
                         json_t *request)
 {
+    journal_trim_jobs(transaction, pipeline_id);
     return transaction_row(
         transaction,
         "INSERT INTO jobs (pipeline_id, kind, state, attended, heavy, request, run_at, created_at)"

@@ -81,6 +81,16 @@ json_t *journal_logs(struct transaction *transaction, json_t *filter)
     return rows;
 }
 
+void journal_trim_jobs(struct transaction *transaction, const char *pipeline_id)
+{
+    transaction_rows(transaction,
+                     "DELETE FROM jobs WHERE id IN (SELECT id FROM jobs WHERE pipeline_id = $id"
+                     " ORDER BY id DESC LIMIT $kept OFFSET $kept - 1) AND finished_at IS NOT NULL"
+                     " AND id NOT IN (SELECT max(id) FROM jobs WHERE pipeline_id = $id"
+                     " AND request IS NOT NULL GROUP BY kind)",
+                     json_pack("{ss si}", "id", pipeline_id, "kept", JOURNAL_JOBS_KEPT));
+}
+
 void journal_prune(struct transaction *transaction)
 {
     for (size_t i = 0; i < COUNT_OF(expiries); i++)

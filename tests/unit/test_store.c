@@ -245,6 +245,23 @@ static void the_journal_is_bounded_in_rows_and_in_age(void **state)
     assert_int_equal(count_rows(transaction, "history"), 0);
 }
 
+static void finished_jobs_are_bounded_but_for_the_last_verify(void **state)
+{
+    struct fixture *fixture = *state;
+    struct transaction *transaction = &fixture->transaction;
+    AUTO_JSON json_t *request = json_object();
+
+    add_job(transaction, "quiet", "db", false);
+    jobs_cancel(transaction, "quiet");
+    add_job(transaction, "noisy", "db", false);
+    jobs_close(transaction, jobs_add_relist(transaction, "noisy", "verify", request));
+    for (int i = 0; i < 3 * JOURNAL_JOBS_KEPT; i++)
+        jobs_close(transaction, jobs_add(transaction, "noisy", "setup", false, NULL));
+    assert_int_equal(count_rows(transaction, "jobs"), JOURNAL_JOBS_KEPT + 3);
+    assert_non_null(jobs_current(transaction, "noisy"));
+    assert_non_null(jobs_last_of_kind(transaction, "noisy", "verify"));
+}
+
 /* Of every three, one is kept, one fails and one is a rehearsal. */
 static json_t *insert_work(struct transaction *transaction, json_t *number)
 {
@@ -296,6 +313,7 @@ static int run_tests_on(struct driver driver)
         STORE_TEST(claims_leave_room_at_each_destination),
         STORE_TEST(an_attended_job_goes_first_and_alone),
         STORE_TEST(the_journal_is_bounded_in_rows_and_in_age),
+        STORE_TEST(finished_jobs_are_bounded_but_for_the_last_verify),
         STORE_TEST(transactions_that_share_a_commit_fail_one_by_one),
     };
 
