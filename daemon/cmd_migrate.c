@@ -68,10 +68,24 @@ static struct direct *open_source(const char *path, struct keyring *keyring, str
     return direct_open_file(path, DIRECT_COPY, keyring, error);
 }
 
+/* A copy that was cut short leaves a file with no tables, which the next one may fill. */
+static bool is_blank(const struct store_location *location, struct keyring *keyring)
+{
+    struct error ignored;
+    struct direct *store = direct_open(location, DIRECT_EXISTING, keyring, &ignored);
+    bool blank = store &&
+                 !transaction_row(direct_begin_snapshot(store),
+                                  "SELECT 1 FROM sqlite_schema LIMIT 1", NULL) &&
+                 direct_end(store, &ignored);
+
+    direct_close(store);
+    return blank;
+}
+
 static bool fill(const struct store_location *location, struct keyring *keyring, const char *path,
                  struct error *error)
 {
-    if (!location->url && store_exists(location->folder)) {
+    if (!location->url && store_exists(location->folder) && !is_blank(location, keyring)) {
         error_set(error, ERROR_CONFLICT, "store_not_empty", "%s has a store already",
                   location->folder);
         return error_hint(error, "move its store.db* files away, or name another --data-dir");

@@ -53,8 +53,11 @@ static bool take_owner_and_mode(int file, const char *path)
 /* Under another name until it is whole, so that a crash leaves the old keys or the new ones. */
 static bool write_keys(const struct keyring *keyring, const char *path, struct error *error)
 {
-    AUTO_FREE char *draft = xasprintf("%s.XXXXXX", path);
-    int file = mkostemp(draft, O_CLOEXEC);
+    AUTO_FREE char *draft = xasprintf("%s.partial", path);
+
+    unlink(draft); /* one that a crash left would keep keys that have been dropped since */
+
+    int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     bool written = file >= 0;
 
     for (size_t i = 0; written && i < keyring->count; i++) {

@@ -37,11 +37,6 @@ class Gate:
     open = close
 
 
-def workers(daemon):
-    pid = daemon.process.pid
-    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
 def has_ended(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
@@ -77,7 +72,7 @@ def finishes_without_starting_over(daemon, stripe, account, destination):
 
 def test_a_killed_daemon_takes_its_workers_along_and_resumes(
         stripe, account, daemon, destination, gate, stuck_load):
-    children = workers(stuck_load(daemon, destination))
+    children = stuck_load(daemon, destination).process.children
     daemon.process.signal(signal.SIGKILL)
     daemon.process.wait()
     eventually(lambda: children and all(map(has_ended, children)), "the workers to die")
@@ -90,7 +85,7 @@ def test_a_killed_daemon_takes_its_workers_along_and_resumes(
 def test_a_dead_or_frozen_worker_costs_one_attempt(
         stripe, account, new_daemon, postgres, gate, stuck_load, blow, words):
     daemon = stuck_load(new_daemon("syncd", "--lease", "5", "--workers", "1").start(), postgres)
-    [worker] = workers(daemon)
+    [worker] = daemon.process.children
     os.kill(worker, blow)
     gate.open()
     finishes_without_starting_over(daemon, stripe, account, postgres)
@@ -128,7 +123,7 @@ def test_a_pause_that_races_a_step_is_not_lost(stripe, new_daemon, pipeline, sql
         daemon.api("POST", "/pipelines?skip_check=true",
                    {"id": "raced", **pipeline(sqlite, ["customer"])}, expect=201)
         gate.wait()
-        [worker] = workers(daemon)
+        [worker] = daemon.process.children
         os.kill(worker, signal.SIGSTOP)
     shown = daemon.api("PATCH", "/pipelines/raced", {"desired_status": "paused"}).json
     assert (shown["status"], shown["generation"], shown["observed_generation"]) == ("setup", 2, 1)
@@ -176,7 +171,7 @@ def test_a_slow_reader_holds_its_worker_back(stripe, account, new_daemon, pipeli
     daemon = new_daemon("syncd", "--workers", "1").start()
     config = pipeline(sqlite, list(STREAMS), max_segments_per_stream=1)
     daemon.create("wide", {**config, "desired_status": "paused"})
-    [worker], counts = workers(daemon), []
+    [worker], counts = daemon.process.children, []
     with closing(UnixConnection(daemon.socket)) as client:
         client.request("POST", "/pipelines/wide/sync")
         eventually(has_gone_quiet, "the worker to block")
@@ -213,5 +208,5 @@ def test_workers_are_reused_and_retired(daemon, pipeline, sqlite):
     for number in range(3):
         daemon.create(f"tenant_{number}", {**pipeline(sqlite), "desired_status": "paused"})
     assert "syncd_worker_starts_total 1\n" in daemon.api("GET", "/metrics").text
-    eventually(lambda: not workers(daemon), "the idle worker to exit")
+    eventually(lambda: not daemon.process.children, "the idle worker to exit")
     assert "syncd_worker_deaths_total 0\n" in daemon.api("GET", "/metrics").text

@@ -29,8 +29,7 @@ def test_secrets_show_nowhere(account, new_daemon, pipeline, sqlite):
     daemon.create("inline", pipeline(sqlite, ["product"]))
     daemon.create("named", pipeline(sqlite, ["customer"], api_key=None, credential_id="live"))
     daemon.api("POST", "/pipelines", pipeline(sqlite, api_key=None), expect=400)
-    pid = daemon.process.pid
-    for worker in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+    for worker in daemon.process.children:
         texts += [Path(f"/proc/{worker}/{name}").read_text() for name in ("cmdline", "environ")]
     daemon.reaches("named", "ready")
     daemon.reaches("inline", "ready")

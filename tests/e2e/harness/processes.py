@@ -42,6 +42,12 @@ class Process:
         return self._out.read_bytes()
 
     @property
+    def children(self):
+        """Their ids. A daemon's are its workers."""
+        listed = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text()
+        return [int(each) for each in listed.split()]
+
+    @property
     def stdout(self):
         return self._out.read_text(errors="replace")
 

@@ -6,7 +6,7 @@ import time
 TIMEOUT = 90  # seconds; generous, for sanitizer builds on a busy machine
 
 
-def eventually(check, what="the condition", timeout=TIMEOUT):
+def eventually(check, what="the condition", timeout=TIMEOUT, pause=0.05):
     """Calls `check` until it neither fails an assertion nor returns something false but None."""
     deadline = time.monotonic() + timeout
     while True:
@@ -17,7 +17,7 @@ def eventually(check, what="the condition", timeout=TIMEOUT):
         except AssertionError as error:
             if time.monotonic() > deadline:
                 raise AssertionError(f"waited {timeout} s for {what}: {error}") from error
-        time.sleep(0.05)
+        time.sleep(pause)
 
 
 def free_port():

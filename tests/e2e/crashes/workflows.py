@@ -1,0 +1,183 @@
+"""A pipeline's workflows. Each gets ready, yields, does what may be cut short, and checks."""
+
+from fakes.stripe import API_KEY
+
+from .stage import PIPELINE, STREAMS
+
+LOADED = ["create", "set_up", "loaded"]
+SECRET = "whsec_crashes"
+
+
+def create(stage, **source):
+    stage.call("POST", "/pipelines?skip_check=true", {"id": "books", **stage.config(**source)}, 201,
+               stage.exists)
+
+
+def load(stage, **source):
+    stage.start()
+    create(stage, **source)
+    stage.rests("ready")
+
+
+def change(stage, **how):
+    """Gives the events. One is too long for its payload, and two share a second."""
+    account, events = stage.account, []
+    account.on_event.append(events.append)
+    stage.stripe.clock.skip(5)
+    account.create("customer", **how)
+    account.delete("customer", stage.customers.pop(), **how)
+    account.create("line_item", parent=stage.invoices[0], **how)
+    for name in ("first", "second"):
+        account.update("customer", stage.customers[0], {"name": f"{name} {len(stage.customers)}"},
+                       **how)
+    # Past the overlap, so that a later poll does not make up for what this one loses.
+    stage.stripe.clock.skip(100)
+    account.on_event.remove(events.append)
+    return events
+
+
+def poll(stage):
+    [job] = stage.until(lambda: stage.daemon.get("/jobs?state=queued")["data"], "the poll's job")
+    stage.call("POST", f"/jobs/{job['id']}/retry")
+    stage.rests("ready")
+
+
+def gone(stage):
+    stage.until(lambda: not stage.exists(), "the pipeline's end")
+    stage.gate.armed = False
+    stage.assert_endpoints(0)
+    # It is refused if the streams still have an owner.
+    stage.call("POST", "/pipelines", {"id": "heir", **stage.config(), "desired_status": "paused"},
+               201)
+
+
+def first_load(stage):
+    """With its setup, and an endpoint whose secret must be the one that the daemon kept."""
+    stage.start()
+    yield
+    stage.call("POST", "/credentials", {"id": "key", "type": "stripe",
+                                        "stripe": {"api_key": API_KEY}}, 201,
+               lambda: stage.exists("/credentials/key"))
+    create(stage, api_key=None, credential_id="key", webhook_url=stage.webhook_url)
+    stage.rests("ready")
+    stage.gate.armed = False
+    stage.assert_exact()
+    stage.assert_history(*LOADED)
+    stage.assert_endpoints(1)
+    [endpoint] = stage.stripe.endpoints.all.values()
+    stage.deliver(endpoint["secret"], {"id": "evt_1", "type": "of.no.concern"})
+
+
+def abandoned_setup(stage):
+    """It is deleted right after the crash, when only Stripe and the destination know its work."""
+    stage.start()
+    yield
+    create(stage, webhook_url=stage.webhook_url)
+    stage.until(lambda: stage.gate.fatal or stage.status()["status"] != "setup", "the setup")
+    stage.gate.armed = False
+    stage.call("DELETE", PIPELINE, took_effect=lambda: not stage.exists())
+    gone(stage)
+
+
+def events(stage):
+    load(stage)
+    change(stage)
+    yield
+    poll(stage)
+    stage.assert_exact()
+    stage.assert_history(*LOADED)
+
+
+def webhooks(stage):
+    """With no polling, only the inbox can bring the changes."""
+    load(stage, webhook_secret=SECRET, poll_events=False)
+    sent = change(stage)
+    yield
+    for event in sent:
+        stage.deliver(SECRET, event)
+    stage.rests("ready")
+    stage.assert_exact()
+    stage.assert_history(*LOADED)
+
+
+def pause_and_start(stage):
+    load(stage)
+    yield
+    stage.call("PATCH", PIPELINE, {"desired_status": "paused"})
+    stage.rests("paused")
+    change(stage)
+    stage.call("PATCH", PIPELINE, {"desired_status": "active"})
+    stage.rests("ready")
+    stage.assert_exact()
+    stage.assert_history(*LOADED, "pause", "start", "set_up", "loaded")
+
+
+def edit_with_reload(stage):
+    stage.start()
+    narrowed = [{"name": "customer", "exclude_fields": ["created"]}]
+    stage.call("POST", "/pipelines", {"id": "books", **stage.config(), "streams": narrowed}, 201)
+    stage.rests("ready")
+    yield
+    stage.call("PATCH", f"{PIPELINE}?skip_check=true", {"streams": stage.config()["streams"]})
+    stage.rests("ready")
+    stage.assert_exact()
+    stage.assert_history(*LOADED, "edit", "set_up", "loaded")
+
+
+def new_destination(stage):
+    load(stage, webhook_url=stage.webhook_url)
+    old, stage.destination = stage.destination, stage.new_destination()
+    yield
+    stage.call("PATCH", f"{PIPELINE}?skip_check=true", {"destination": stage.destination.config()})
+    stage.rests("ready")
+    stage.assert_exact()
+    old.assert_exact(stage.account, *STREAMS)
+    stage.assert_history(*LOADED, "edit", "set_up", "loaded")
+    stage.assert_endpoints(1)
+
+
+def relist(stage, kind, query):
+    load(stage, events_overlap=1)
+    change(stage, event=None)
+    yield
+    stage.call("POST", f"{PIPELINE}/{kind}?wait=false{query}", None, 202,
+               lambda: stage.status()[kind])
+    stage.until(lambda: bool(stage.status()[kind]["finished_at"]), f"the {kind}")
+    stage.rests("ready")
+    stage.gate.armed = False
+    assert stage.until(stage.status, "its status")[kind]["state"] == "done"
+    stage.assert_exact()
+    stage.assert_history(*LOADED, f"{kind}_requested", f"{kind}_begun", f"{kind}_finished")
+
+
+def resync(stage):
+    yield from relist(stage, "resync", "")
+
+
+def verify_with_repair(stage):
+    yield from relist(stage, "verify", "&repair=true")
+
+
+def delete(stage, query=""):
+    load(stage, webhook_url=stage.webhook_url)
+    yield
+    stage.call("DELETE", PIPELINE + query, took_effect=lambda: not stage.exists()
+               or stage.status()["status"] == "teardown")
+    gone(stage)
+    if not query:
+        stage.assert_exact()
+
+
+def delete_with_data(stage):
+    yield from delete(stage, "?drop_data=true")
+    assert [stage.destination.count(name) for name in STREAMS] == [0] * len(STREAMS)
+
+
+def sync_command(stage):
+    """A first load, and then events."""
+    words = "sync", "--config", stage.programs.file("pipeline.json", stage.config())
+    yield
+    for _ in range(2):
+        assert stage.run(*words) or stage.run(*words)
+        stage.assert_exact()
+        change(stage)

@@ -1,0 +1,37 @@
+"""What must level off, and whether it has."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+# How far the last third of a daemon's life may lie above the middle third.
+SLACK = {"daemon KiB": 512, "daemon descriptors": 2, "worker KiB": 2048, "worker descriptors": 4,
+         "store KiB": 128, "store's log KiB": 512}
+
+
+def usage(pid):
+    """Private memory, since the libraries' share of pages comes and goes with the machine's."""
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").open())
+    return int(fields["RssAnon"].split()[0]), len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def measure(fleet):
+    daemon, store = fleet.daemon.process, fleet.store.path
+    workers = [(0, 0)]
+    for pid in daemon.children:
+        with suppress(OSError, KeyError):  # it has just ended
+            workers.append(usage(pid))
+    files = [path.stat().st_size >> 10 for path in (store, Path(f"{store}-wal"))]
+    return dict(zip(SLACK, [*usage(daemon.pid), *map(max, zip(*workers)), *files]))
+
+
+def thirds(samples, name):
+    """Medians, so that a burst of work is not taken for growth."""
+    values, size = [sample[name] for sample in samples], len(samples) // 3
+    return [median(part) for part in (values[:size], values[size:-size], values[-size:])]
+
+
+def growing(samples):
+    return [name for name, slack in SLACK.items()
+            if thirds(samples, name)[2] > thirds(samples, name)[1] + slack]
