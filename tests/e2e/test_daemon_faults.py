@@ -37,6 +37,10 @@ class Gate:
     open = close
 
 
+def workers(daemon):
+    return daemon.process.children
+
+
 def has_ended(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
@@ -72,7 +76,7 @@ def finishes_without_starting_over(daemon, stripe, account, destination):
 
 def test_a_killed_daemon_takes_its_workers_along_and_resumes(
         stripe, account, daemon, destination, gate, stuck_load):
-    children = stuck_load(daemon, destination).process.children
+    children = workers(stuck_load(daemon, destination))
     daemon.process.signal(signal.SIGKILL)
     daemon.process.wait()
     eventually(lambda: children and all(map(has_ended, children)), "the workers to die")
@@ -85,7 +89,7 @@ def test_a_killed_daemon_takes_its_workers_along_and_resumes(
 def test_a_dead_or_frozen_worker_costs_one_attempt(
         stripe, account, new_daemon, postgres, gate, stuck_load, blow, words):
     daemon = stuck_load(new_daemon("syncd", "--lease", "5", "--workers", "1").start(), postgres)
-    [worker] = daemon.process.children
+    [worker] = workers(daemon)
     os.kill(worker, blow)
     gate.open()
     finishes_without_starting_over(daemon, stripe, account, postgres)
@@ -123,7 +127,7 @@ def test_a_pause_that_races_a_step_is_not_lost(stripe, new_daemon, pipeline, sql
         daemon.api("POST", "/pipelines?skip_check=true",
                    {"id": "raced", **pipeline(sqlite, ["customer"])}, expect=201)
         gate.wait()
-        [worker] = daemon.process.children
+        [worker] = workers(daemon)
         os.kill(worker, signal.SIGSTOP)
     shown = daemon.api("PATCH", "/pipelines/raced", {"desired_status": "paused"}).json
     assert (shown["status"], shown["generation"], shown["observed_generation"]) == ("setup", 2, 1)
@@ -171,7 +175,7 @@ def test_a_slow_reader_holds_its_worker_back(stripe, account, new_daemon, pipeli
     daemon = new_daemon("syncd", "--workers", "1").start()
     config = pipeline(sqlite, list(STREAMS), max_segments_per_stream=1)
     daemon.create("wide", {**config, "desired_status": "paused"})
-    [worker], counts = daemon.process.children, []
+    [worker], counts = workers(daemon), []
     with closing(UnixConnection(daemon.socket)) as client:
         client.request("POST", "/pipelines/wide/sync")
         eventually(has_gone_quiet, "the worker to block")
@@ -208,5 +212,5 @@ def test_workers_are_reused_and_retired(daemon, pipeline, sqlite):
     for number in range(3):
         daemon.create(f"tenant_{number}", {**pipeline(sqlite), "desired_status": "paused"})
     assert "syncd_worker_starts_total 1\n" in daemon.api("GET", "/metrics").text
-    eventually(lambda: not daemon.process.children, "the idle worker to exit")
+    eventually(lambda: not workers(daemon), "the idle worker to exit")
     assert "syncd_worker_deaths_total 0\n" in daemon.api("GET", "/metrics").text
