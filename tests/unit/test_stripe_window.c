@@ -12,8 +12,8 @@
 /* A tick is the time of one token at 25 a second, so a page takes about half a second. */
 enum { PAGES = 600, OBJECTS = PAGES * PAGE_SIZE, PAGE_TICKS = 12, TOKENS = 3, MOST_WINDOWS = 64 };
 enum { NOW = 1790000000, AGE = 1500 * DAY };
-enum shape { EVEN, GROWING, BURSTY, SHAPE_COUNT };
-enum upset { CALM, RESTARTS, LOST_CURSORS };
+enum shape { EVEN, GROWING, BURSTY, MONTHLY, DORMANT, SHAPE_COUNT };
+enum upset { CALM, UNEVEN_PAGES, RESTARTS, LOST_CURSORS };
 
 struct chain {
     struct window window; /* first, so that a window is its chain */
@@ -54,6 +54,10 @@ static void make_objects(struct simulation *simulation, enum shape shape)
             age = (1 - pow(chance, 0.25)) * AGE;
         if (shape == BURSTY && i % 10)
             age = burst + chance * width;
+        if (shape == MONTHLY)
+            age = i % (AGE / (30 * DAY)) * 30 * DAY + chance * HOUR;
+        if (shape == DORMANT)
+            age /= 10;
         simulation->created[i] = NOW - (int64_t)age;
         simulation->owed[i] = 1;
     }
@@ -144,13 +148,19 @@ static void take_answers(struct simulation *simulation, enum upset upset)
     }
 }
 
-static void send_requests(struct simulation *simulation)
+/* Uneven pages take 0.2 to 2 s. */
+static int page_ticks(struct simulation *simulation, enum upset upset)
+{
+    return upset == UNEVEN_PAGES ? 5 + (int)random_below(simulation->seed, 46) : PAGE_TICKS;
+}
+
+static void send_requests(struct simulation *simulation, enum upset upset)
 {
     int count = 0;
 
     for (struct window *window = simulation->windows; window; window = window->next, count++)
         if (!((struct chain *)window)->answer_at && simulation->tokens) {
-            ((struct chain *)window)->answer_at = simulation->tick + PAGE_TICKS;
+            ((struct chain *)window)->answer_at = simulation->tick + page_ticks(simulation, upset);
             simulation->tokens--;
             simulation->account.requests++;
         }
@@ -160,8 +170,8 @@ static void send_requests(struct simulation *simulation)
     if (widest && simulation->tokens == TOKENS && count < MOST_WINDOWS &&
         window_split_is_affordable(&simulation->account)) {
         window_split(widest, simulation->oldest, add_window(simulation));
-        simulation->account.splits++;
-        send_requests(simulation);
+        window_count_split(&simulation->account, count + 1);
+        send_requests(simulation, upset);
     }
 }
 
@@ -193,7 +203,7 @@ static struct simulation *simulate(unsigned short seed, enum shape shape, enum u
         assert_true(++simulation->tick < 10 * PAGES * PAGE_TICKS);
         simulation->tokens = MIN(simulation->tokens + 1, TOKENS);
         take_answers(simulation, upset);
-        send_requests(simulation);
+        send_requests(simulation, upset);
         if (upset == RESTARTS && !random_below(simulation->seed, 100))
             restart(simulation);
     }
@@ -204,7 +214,7 @@ static struct simulation *simulate(unsigned short seed, enum shape shape, enum u
 static void a_load_takes_nearly_the_fewest_requests(void **state)
 {
     (void)state;
-    for (int round = 0; round < 6 * SHAPE_COUNT; round++) {
+    for (int round = 0; round < 4 * SHAPE_COUNT; round++) {
         /* The account's age is unknown to a key that may not read the account. */
         AUTO_FREE struct simulation *done =
             simulate(round, round % SHAPE_COUNT, CALM, round % 2 ? 0 : NOW - AGE);
@@ -213,6 +223,23 @@ static void a_load_takes_nearly_the_fewest_requests(void **state)
         /* Never splitting would pass the above, and take PAGE_TICKS ticks for each page. */
         assert_in_range(done->tick, PAGES, PAGES * 13 / 10);
     }
+}
+
+static void slow_and_uneven_pages_still_use_most_of_the_rate(void **state)
+{
+    enum { ROUNDS = 4 * SHAPE_COUNT };
+    int64_t requests = 0, ticks = 0;
+
+    (void)state;
+    for (int round = 0; round < ROUNDS; round++) {
+        AUTO_FREE struct simulation *done =
+            simulate(round, round % SHAPE_COUNT, UNEVEN_PAGES, NOW - AGE);
+
+        requests += done->account.requests;
+        ticks += done->tick;
+    }
+    assert_in_range(requests / ROUNDS, PAGES, PAGES * 112 / 100);
+    assert_in_range(ticks / ROUNDS, PAGES, PAGES * 14 / 10);
 }
 
 static void no_upset_loses_or_repeats_an_object(void **state)
@@ -240,6 +267,7 @@ int test_windows(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_load_takes_nearly_the_fewest_requests),
+        cmocka_unit_test(slow_and_uneven_pages_still_use_most_of_the_rate),
         cmocka_unit_test(no_upset_loses_or_repeats_an_object),
         cmocka_unit_test(a_list_with_no_time_filter_starts_again_at_the_top),
     };

@@ -191,7 +191,7 @@ static bool try_split(struct listing *listing, const struct endpoint *endpoint, 
     if (!widest || !client_has_slack(reader->client, endpoint))
         return false;
     window_split(widest, oldest, listing_add_window(listing));
-    listing->splits.splits++;
+    window_count_split(&listing->splits, windows + 1);
     return true;
 }
 

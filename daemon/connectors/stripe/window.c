@@ -6,13 +6,28 @@
 
 #include <sys/param.h>
 
-enum { FEWEST_SPANS = 4, SPARE_REQUESTS = 29, STRIPE_FOUNDED = 1293840000 };
+enum {
+    FEWEST_SPANS = 2,
+    CAUTIOUS_SPANS = 8,
+    SPLITS_PER_PAGE = 4,
+    SPARE_REQUESTS = 29,
+    STRIPE_FOUNDED = 1293840000,
+};
 
 bool window_split_is_affordable(const struct split_account *account)
 {
     int64_t pages = account->rows / PAGE_SIZE;
+    /* Slow pages take more chains, each with a request in flight and a last page part empty. */
+    int64_t spare = MAX(SPARE_REQUESTS, 2 * account->most_windows);
 
-    return account->splits < 2 * pages && account->requests < SPARE_REQUESTS + pages + pages / 20;
+    return account->splits < SPLITS_PER_PAGE * pages &&
+           account->requests < spare + pages + pages / 20;
+}
+
+void window_count_split(struct split_account *account, int64_t windows)
+{
+    account->splits++;
+    account->most_windows = MAX(account->most_windows, windows);
 }
 
 static int64_t bottom_of(const struct window *window, int64_t oldest)
@@ -51,7 +66,7 @@ void window_split(struct window *from, int64_t oldest, struct window *older)
     int64_t cut = from->cursor_at - window_time_left(from, oldest, 0) / 2;
 
     if (from->cautious)
-        cut = MAX(cut, from->cursor_at - FEWEST_SPANS * from->span);
+        cut = MAX(cut, from->cursor_at - CAUTIOUS_SPANS * from->span);
     older->gte = MAX(from->gte, from->cut);
     older->lt = cut;
     older->pass = from->pass;
