@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { BATCH_BYTES = 4 << 20 };
+enum { BATCH_BYTES = 2 << 20 };
 /* A source that is in the middle of a page gets this long to feed more, and its state. */
 static const double PAGE_PATIENCE = 0.05;
 

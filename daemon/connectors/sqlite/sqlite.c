@@ -83,6 +83,12 @@ static void define_field(struct buffer *sql, const struct column *column)
     buffer_add_text(sql, ") VIRTUAL");
 }
 
+/* SQLite would take a lock around each allocation, to count it. This must precede its first use. */
+__attribute__((constructor)) static void stop_counting_memory(void)
+{
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 static sqlite3 *database_of(const struct tables *tables)
 {
     return ((const struct sqlite *)tables)->database;
