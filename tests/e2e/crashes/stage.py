@@ -21,7 +21,7 @@ class Stage:
         self._cleanup, self._server, self._kind = cleanup, server, destination_kind
         self.stripe = cleanup.enter_context(FakeStripe())
         self.account = self.stripe.account
-        self.customers = self.account.seed("customer", 105)
+        self.customers = self.account.seed("customer", 5)
         self.invoices = self.account.seed("invoice", 2)
         self.account.seed("line_item", 12, parent=self.invoices[0])
         self.programs = self.own(Programs(build, folder))

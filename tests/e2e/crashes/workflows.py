@@ -19,6 +19,11 @@ def load(stage, **source):
     stage.rests("ready")
 
 
+def add_a_page(stage):
+    """So that a listing has a checkpoint in its middle."""
+    stage.account.seed("customer", 100)
+
+
 def change(stage, **how):
     """Gives the events. One is too long for its payload, and two share a second."""
     account, events = stage.account, []
@@ -53,6 +58,7 @@ def gone(stage):
 
 def first_load(stage):
     """With its setup, and an endpoint whose secret must be the one that the daemon kept."""
+    add_a_page(stage)
     stage.start()
     yield
     stage.call("POST", "/credentials", {"id": "key", "type": "stripe",
@@ -113,6 +119,7 @@ def pause_and_start(stage):
 
 
 def edit_with_reload(stage):
+    add_a_page(stage)
     stage.start()
     narrowed = [{"name": "customer", "exclude_fields": ["created"]}]
     stage.call("POST", "/pipelines", {"id": "books", **stage.config(), "streams": narrowed}, 201)
@@ -137,6 +144,7 @@ def new_destination(stage):
 
 
 def relist(stage, kind, query):
+    add_a_page(stage)
     load(stage, events_overlap=1)
     change(stage, event=None)
     yield
@@ -175,6 +183,7 @@ def delete_with_data(stage):
 
 def sync_command(stage):
     """A first load, and then events."""
+    add_a_page(stage)
     words = "sync", "--config", stage.programs.file("pipeline.json", stage.config())
     yield
     for _ in range(2):

@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
-# How far the last third of a daemon's life may lie above the middle third.
+# How far the last third of a daemon's life may lie above the middle third. SQLite's log
+# rests at 4 MiB; a slow reader can stretch it, and only what exceeds 8 MiB is cut off again.
 SLACK = {"daemon KiB": 512, "daemon descriptors": 2, "worker KiB": 2048, "worker descriptors": 4,
-         "store KiB": 128, "store's log KiB": 512}
+         "store KiB": 128, "store's log KiB": 4200}
 
 
 def usage(pid):
