@@ -60,6 +60,16 @@ static void output_stale(const json_t *pipeline)
     output_line(stdout, "  hint: %s", json_text_or(pipeline, "hint", ""));
 }
 
+static void output_trouble(const json_t *trouble)
+{
+    AUTO_FREE char *seen = format_relative(json_at(trouble, "last_seen_at"));
+
+    putchar('\n');
+    output_line(stdout, "The daemon: %s", json_text_or(trouble, "message", ""));
+    output_line(stdout, "  last seen: %s", seen ? seen : "");
+    output_line(stdout, "  hint: %s", json_text_or(trouble, "hint", ""));
+}
+
 static void output_unlisted(const json_t *status, const char *problem)
 {
     int64_t more = json_int_or(json_at(status, "problems"), problem, 0) -
@@ -83,6 +93,8 @@ static bool handle(struct session *session, struct error *error)
         return true;
     }
     output_fields(fields, status);
+    for (size_t i = 0; i < json_array_size(json_at(status, "troubles")); i++)
+        output_trouble(json_array_get(json_at(status, "troubles"), i));
     output_problems(json_at(status, "failing"));
     output_unlisted(status, "failing");
     for (size_t i = 0; i < json_array_size(json_at(status, "stale")); i++)

@@ -92,6 +92,8 @@ static const struct column status_fields[] = {
     {"Inbox", "inbox_depth", format_waiting},
     {"Verify", "verify", format_relist},
     {"Resync", "resync", format_relist},
+    {"Warning", "warning.message", format_plain},
+    {"Advice", "warning.hint", format_plain},
     {"Failing since", "failing_since", format_relative},
     {"Error", "last_error", format_error},
     {"Hint", "last_error.hint", format_plain},

@@ -14,6 +14,7 @@
 
 #include <event2/thread.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Seconds into a shutdown at which workers are killed, and at which the store is given up on. */
@@ -136,11 +137,21 @@ static bool open_listeners(struct daemon *daemon, struct error *error)
     return listeners_open(&daemon->listeners, daemon->api, error);
 }
 
+/* The usual soft limit of 1,024 is only there for programs that use select(). */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 static bool start(struct daemon *daemon, struct error *error)
 {
     /* A start that cannot succeed must not leave a new store and key behind. */
     if (!store_exists(daemon->location.folder) && !listen_unix_is_free(daemon->socket, error))
         return false;
+    raise_descriptor_limit();
     evthread_use_pthreads();
     daemon->loop = must_allocate(event_base_new());
     daemon->shutdown_timer = must_allocate(evtimer_new(daemon->loop, watch_shutdown, daemon));

@@ -19,8 +19,9 @@ static const struct program syncd = {
 int main(int argc, char **argv)
 {
     json_init();
-    /* A peer that hangs up is an error of the write that finds it out. */
+    /* A peer that hangs up, or a file at its limit, is an error of the write that finds it out. */
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     curl_global_init(CURL_GLOBAL_DEFAULT);
 
     int status = program_run(&syncd, argc, argv);

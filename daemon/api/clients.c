@@ -3,8 +3,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "common/trouble.h"
 #include "queue/timer.h"
 
+#include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
@@ -342,9 +344,11 @@ EVENT_CALLBACK(accept_again)
 static void on_accept_failed(struct evconnlistener *acceptor, void *unused)
 {
     struct timeval delay = timeval_of(RETRY_AFTER_FAILURE);
+    int problem = errno;
 
     (void)unused;
     log_write(LOG_ERROR, NULL, "cannot accept a connection: %m");
+    trouble_note_errno(problem);
     evconnlistener_disable(acceptor);
     event_base_once(evconnlistener_get_base(acceptor), -1, EV_TIMEOUT, accept_again, acceptor,
                     &delay);

@@ -4,6 +4,7 @@
 #include "api/view.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "queue/restore.h"
 #include "store/jobs.h"
 #include "store/journal.h"
 #include "store/pipelines.h"
@@ -63,6 +64,7 @@ json_t *pipeline_status(struct transaction *transaction, json_t *arguments)
         json_object_get(checkpoints_find(transaction, json_text(status, "id")), "progress");
 
     add_job(transaction, status, progress);
+    json_object_set_new(status, "warning", restore_warning(status, transaction->now));
     json_object_set(status, "progress", progress);
     json_object_set(status, "reads", json_at(progress, "source.reads"));
     json_object_set(status, "accounts", json_at(progress, "source.accounts"));
@@ -74,7 +76,7 @@ json_t *pipeline_status(struct transaction *transaction, json_t *arguments)
     json_object_update(json_child(status, "streams"), json_object_get(progress, "streams"));
     return view_columns(status,
                         "id status desired_status generation observed_generation running "
-                        "failing_since last_error attempts next_run_at waiting_on "
+                        "failing_since last_error warning attempts next_run_at waiting_on "
                         "synced_through reads accounts inbox_depth verify resync progress streams");
 }
 

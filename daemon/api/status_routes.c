@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "common/trouble.h"
 #include "config.h"
 #include "queue/timer.h"
 #include "store/jobs.h"
@@ -45,6 +46,7 @@ EVENT_CALLBACK(on_probe_late)
 
     error_set(&error, ERROR_PASSING, "store_slow", "the store has not answered for %d seconds",
               SECONDS_UNTIL_UNREADY);
+    error_hint(&error, "see whether its disk or server is overloaded, or something holds a lock");
     call_fail(probe->call, &error);
     probe->call = NULL;
 }
@@ -52,7 +54,10 @@ EVENT_CALLBACK(on_probe_late)
 static void on_probed(void *context, json_t *result, const struct error *error)
 {
     struct probe *probe = context;
+    struct error trouble;
 
+    if (!error && !trouble_check(&trouble))
+        error = &trouble;
     if (probe->call && error)
         call_fail(probe->call, error);
     else if (probe->call)
@@ -178,6 +183,7 @@ static void on_surveyed(void *context, json_t *survey, const struct error *error
                   time_format_ms(call->api->started_ms).text, "workers", status_workers(call->api));
 
     json_object_update(status, survey);
+    json_object_set_new(status, "troubles", trouble_list());
     call_answer(call, HTTP_OK, status);
 }
 

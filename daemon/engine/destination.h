@@ -26,10 +26,12 @@ struct destination_request {
     const struct catalog *catalog;
     struct owner owner;
     const struct sink *sink;
-    struct feed *feed; /* only to ask whether a wait should end: feed_is_cut and feed_time_left */
-    double lease;      /* seconds for which a frozen run may keep its locks; 0 for the default */
-    bool alter_tables; /* setup: also add missing columns to tables that have rows */
-    bool drop_data;    /* teardown: also delete the pipeline's rows */
+    struct feed *feed;  /* only to ask whether a wait should end: feed_is_cut and feed_time_left */
+    double lease;       /* seconds for which a frozen run may keep its locks; 0 for the default */
+    bool impatient;     /* a wait may be cut short, since a patient run follows a failure */
+    bool tells_commits; /* send `commits`, their "count" ever, on opening and after each write */
+    bool alter_tables;  /* setup: also add missing columns to tables that have rows */
+    bool drop_data;     /* teardown: also delete the pipeline's rows */
 };
 
 /*

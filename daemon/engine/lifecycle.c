@@ -36,6 +36,8 @@ struct destination_request operation_destination_request(const struct operation_
         .sink = context->sink,
         .feed = context->feed,
         .lease = json_number_or(context->request, "lease", 0),
+        .impatient = json_flag_or(context->request, "impatient", false),
+        .tells_commits = json_flag_or(context->request, "tells_commits", false),
         .alter_tables = json_flag_or(context->request, "alter_tables", false),
         .drop_data = json_flag_or(context->request, "drop_data", false),
     };

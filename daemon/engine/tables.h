@@ -18,6 +18,7 @@ struct tables {
     char *schema;  /* owned; what goes before a table's name: a quoted name and a dot, or "" */
     json_t *shape; /* owned; by table, {"columns": an object of names, "check": a name} */
     int64_t epoch;
+    int64_t commits; /* the owner's, ever, up to its last write */
 };
 
 struct dialect {

@@ -106,10 +106,12 @@ static bool claim_catalog(struct tables *tables, bool give_up_others, struct err
 
 bool tables_fenced(const struct tables *tables, struct error *error)
 {
-    return error_set(error, ERROR_FENCED, "fenced",
-                     "another run of pipeline \"%s\" has taken over "
-                     "the destination",
-                     tables->request->owner.pipeline_id);
+    error_set(error, ERROR_FENCED, "fenced",
+              "another run of pipeline \"%s\" has taken over "
+              "the destination",
+              tables->request->owner.pipeline_id);
+    return error_hint(error, "if this recurs, see whether two daemons or a `syncd sync` share the "
+                             "id, and whether the clock is behind");
 }
 
 static bool take_epoch(struct tables *tables, struct error *error)
@@ -121,9 +123,10 @@ static bool take_epoch(struct tables *tables, struct error *error)
         "VALUES ({pipeline}, {account}, coalesce(nullif({epoch}, 0), 1)) "
         "ON CONFLICT (pipeline_id, source_account_id) DO UPDATE SET lost_table = NULL, "
         "epoch = coalesce(nullif({epoch}, 0), r.epoch + 1) WHERE {epoch} = 0 OR {epoch} >= r.epoch "
-        "RETURNING epoch",
+        "RETURNING epoch, checkpoint_number",
         NULL);
     tables->epoch = sql_number(json_array_get(rows, 0), 0);
+    tables->commits = sql_number(json_array_get(rows, 0), 1);
     return rows && (json_array_size(rows) || tables_fenced(tables, error));
 }
 
@@ -136,13 +139,26 @@ bool tables_setup(struct tables *tables, struct error *error)
                          error);
 }
 
+bool tables_finish_counted(struct tables *tables, int writes, bool ok, struct error *error)
+{
+    const struct sink *sink = tables->request->sink;
+
+    if (!tables_finish(tables, ok, error))
+        return false;
+    tables->commits += writes;
+    if (tables->request->tells_commits)
+        sink->send(sink->context, "commits",
+                   json_pack("{sI}", "count", (json_int_t)tables->commits));
+    return true;
+}
+
 bool tables_open(struct tables *tables, struct error *error)
 {
-    return tables_finish(tables,
-                         tables->dialect->begin(tables, true, error) &&
-                             tables_make(tables, false, error) && take_epoch(tables, error) &&
-                             claim_catalog(tables, true, error),
-                         error);
+    return tables_finish_counted(
+        tables, 0,
+        tables->dialect->begin(tables, true, error) && tables_make(tables, false, error) &&
+            take_epoch(tables, error) && claim_catalog(tables, true, error),
+        error);
 }
 
 #define OWNED_ACCOUNT                                                                              \

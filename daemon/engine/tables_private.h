@@ -49,5 +49,8 @@ bool tables_make(struct tables *tables, bool report, struct error *error);
 /* Takes or keeps the `count` (account, stream) pairs in `list`; a stamp is a checkpoint number. */
 bool tables_claim(struct tables *tables, const struct buffer *list, size_t count,
                   struct error *error);
+/* tables_finish; then adds `writes` to the count of commits, and tells it if asked to. */
+bool tables_finish_counted(struct tables *tables, int writes, bool ok, struct error *error)
+    MUST_CHECK;
 /* Fails with ERROR_FENCED. */
 bool tables_fenced(const struct tables *tables, struct error *error);

@@ -153,6 +153,11 @@ static bool apply(struct tables *tables, const struct batch *batch, struct error
         return error_set(error, ERROR_PASSING, "table_dropped",
                          "the table of stream \"%s\" was dropped and made again",
                          sql_cell(runner, 2));
+    if (sql_number(runner, 0) <= tables->commits) {
+        error_set(error, ERROR_PASSING, "destination_restored",
+                  "the destination has lost commits of this run, as if it was restored");
+        return error_hint(error, "the next run goes on from what it holds");
+    }
     bool ok = claim_batch(tables, batch, sql_number(runner, 0), &lowest, error);
     for (size_t i = 0; ok && i < batch->stream_count; i++)
         ok = write_stream(tables, &batch->streams[i], error);
@@ -165,16 +170,17 @@ bool tables_write(void *handle, const struct batch *batch, struct error *error)
 {
     struct tables *tables = handle;
 
-    return tables_finish(
-        tables, tables->dialect->begin(tables, true, error) && apply(tables, batch, error), error);
+    return tables_finish_counted(
+        tables, 1, tables->dialect->begin(tables, true, error) && apply(tables, batch, error),
+        error);
 }
 
 bool tables_clear_marks(void *handle, struct error *error)
 {
     struct tables *tables = handle;
 
-    return tables_finish(
-        tables,
+    return tables_finish_counted(
+        tables, 1,
         tables->dialect->begin(tables, true, error) && apply(tables, &(struct batch){0}, error) &&
             tables_run(tables, NULL, error, "DELETE FROM {schema}_marks WHERE " MINE, NULL),
         error);

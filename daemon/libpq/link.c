@@ -39,7 +39,7 @@ static const struct diagnosis statement_faults[] = {
     {"42", ERROR_BLOCKED, "postgres_refused",
      "check that the tables have the shape that `syncd schema` prints"},
     {"54", ERROR_BLOCKED, "postgres_refused", "leave some of the stream's fields out"},
-    {"", ERROR_PASSING, "postgres_failed", ""},
+    {"", ERROR_PASSING, "postgres_failed", "if this lasts, see the server's log"},
 };
 
 /* libpq gives no SQLSTATE for a failed connection, so these go by its message. */
@@ -206,7 +206,8 @@ void link_close(struct link *link)
 
 static bool lose(struct link *link, const char *reason, struct error *error)
 {
-    static const struct diagnosis lost = {"", ERROR_PASSING, "connection_lost", ""};
+    static const struct diagnosis lost = {"", ERROR_PASSING, "connection_lost",
+                                          "check the server, and any pooler or network in between"};
 
     fail(&lost, "lost the connection to Postgres", reason, error);
     link_close(link);

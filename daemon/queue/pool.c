@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "common/trouble.h"
 #include "engine/budget.h"
 #include "engine/lookup.h"
 #include "engine/memo.h"
@@ -51,7 +52,7 @@ struct task {
     json_t *events; /* those pushed while it waits */
     double longest;
     struct task_observer observer;
-    bool stopped;
+    bool stopped, evicted;
 };
 
 struct worker {
@@ -199,13 +200,18 @@ static void bury(struct worker *worker, int status)
 
     error_set(&error, ERROR_PASSING, "worker_died", "the worker (process %d) %s", worker->pid,
               worker->killed ? worker->killed : ending);
-    if (task || status != 0) {
+    error_hint(&error, "the job is tried again; if this recurs, see whether the machine is short "
+                       "of memory, or the destination hangs");
+
+    bool evicted = task && task->evicted && worker->killed;
+
+    if (!evicted && (task || status != 0)) {
         pool->died++;
         log_write(LOG_WARN, NULL, "%s", error.message);
     }
     worker_free(worker);
     if (task)
-        task_end(task, outcome_eof(pool->draining ? NULL : &error));
+        task_end(task, outcome_eof(pool->draining || evicted ? NULL : &error));
 }
 
 EVENT_CALLBACK(on_child_ended)
@@ -304,7 +310,12 @@ static void assign(struct pool *pool, struct task *task)
         if (!worker->task && !worker->ending)
             break;
     if (!worker && !(worker = worker_new(pool))) {
-        error_set(&error, ERROR_PASSING, "no_worker", "cannot start a worker: %m");
+        int problem = errno;
+
+        trouble_note_errno(problem);
+        error_set(&error, ERROR_PASSING, "no_worker", "cannot start a worker: %s",
+                  strerror(problem));
+        error_hint(&error, "raise the daemon's limit on open files, processes or memory");
         task_end(task, outcome_eof(&error));
         return;
     }
@@ -443,12 +454,7 @@ void task_push(struct task *task, json_t *event)
         json_array_append(task->events, event);
 }
 
-void task_stop(struct task *task)
-{
-    task_stop_within(task, task->pool->settings.patience);
-}
-
-void task_stop_within(struct task *task, double seconds)
+static void stop_within(struct task *task, double seconds)
 {
     if (task->stopped)
         return;
@@ -460,6 +466,17 @@ void task_stop_within(struct task *task, double seconds)
     }
     worker_send(task->worker, "stop", NULL);
     timer_start(task->worker->deadline, seconds);
+}
+
+void task_stop(struct task *task)
+{
+    stop_within(task, task->pool->settings.patience);
+}
+
+void task_evict(struct task *task, double seconds)
+{
+    task->evicted |= !task->stopped;
+    stop_within(task, seconds);
 }
 
 void task_kill(struct task *task, const char *reason)

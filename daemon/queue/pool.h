@@ -56,8 +56,8 @@ struct task *task_start(struct pool *pool, json_t *request, double longest,
 void task_push(struct task *task, json_t *event);
 /* Asks it to end soon, with its work committed. */
 void task_stop(struct task *task);
-/* The same, but it is killed after `seconds` rather than the pool's patience. */
-void task_stop_within(struct task *task, double seconds);
+/* The same, but it is killed after only `seconds`, which then counts as a mere stop. */
+void task_evict(struct task *task, double seconds);
 /* Ends it now. `reason` completes "the worker ...", and must outlive the task. */
 void task_kill(struct task *task, const char *reason);
 /* While held, no messages are read, so the worker soon blocks. A stopped task cannot be held. */

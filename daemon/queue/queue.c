@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "common/trouble.h"
 #include "queue/delivery.h"
 #include "queue/lifecycle.h"
 #include "queue/loans.h"
@@ -20,6 +21,8 @@
 enum { LEAST_PATIENCE = 5 };
 /* Seconds between looks at a shared store. */
 enum { QUICK_LOOK = 1, SLOW_LOOK = 5 };
+/* Seconds by which the store's clock must move to have jumped. */
+enum { LEAST_JUMP = 30 };
 static const double LONGEST_REST = 0.2;
 
 struct queue {
@@ -27,8 +30,10 @@ struct queue {
     struct queue_settings settings;
     json_t *lease;
     struct event *pruner;
-    double tick_began, rests_until, next_sweep; /* on the monotonic clock */
-    bool ticking, tick_again, draining;
+    double tick_began, rests_until, next_sweep, prunes_from; /* on the monotonic clock */
+    double least_lead, most_lead; /* of the store's clock over that one, at the last tick */
+    bool rewinds;                 /* the next tick mends what a clock that went back has left */
+    bool ticking, tick_again;
 };
 
 /* A quarter of any limit is kept for short jobs, so that first loads cannot hold up changes. */
@@ -77,6 +82,8 @@ static json_t *tick_work(struct transaction *transaction, json_t *tick)
 
     if (transaction->driver->end_frozen && json_flag_or(tick, "sweeps", false))
         transaction_rows(transaction, transaction->driver->end_frozen, NULL);
+    if (json_flag_or(tick, "rewinds", false))
+        jobs_rewind(transaction, lease, LEAST_JUMP * 1000L);
     renew_leases(transaction, tick, result);
     abandoned = jobs_abandoned(transaction, lease);
     json_array_foreach (abandoned, i, job)
@@ -127,7 +134,7 @@ static void start_job(struct queue *queue, json_t *job)
     if (!runner) {
         runner = runner_new(&queue->crew, NULL, NULL);
         /* An attended job's client may have left while it was being claimed. */
-        runner->stopped = queue->draining || json_int_or(job, "attended", 0);
+        runner->stopped = queue->crew.draining || json_int_or(job, "attended", 0);
     }
     runner_start(runner, job);
 }
@@ -157,7 +164,7 @@ static void evict_overdue(struct queue *queue, int64_t waiting)
         if (waiting > 0 && runner->task && !runner->options && runner_is_overdue(runner)) {
             runner->gave_way = true;
             /* A worker that waits for its destination does not see a stop. */
-            task_stop_within(runner->task, SHORT_JOB);
+            task_evict(runner->task, SHORT_JOB);
             runner_stop(runner);
             waiting--;
         }
@@ -188,6 +195,29 @@ static double seconds_to_sleep(const struct queue *queue, const json_t *result)
     return fmin(until_due + 0.001, longest);
 }
 
+/* The store read its clock at some moment of the tick, which bounds its lead. */
+static void watch_clock(struct queue *queue, double store_now)
+{
+    double least = store_now - clock_monotonic(), most = store_now - queue->tick_began;
+    double forward = least - queue->most_lead, back = queue->least_lead - most;
+    struct error jump;
+
+    queue->least_lead = least;
+    queue->most_lead = most;
+    queue->rewinds = back > LEAST_JUMP;
+    if (fmax(forward, back) <= LEAST_JUMP)
+        return;
+    queue->tick_again = true;
+    /* If the new time is wrong, pruning by it would take what should be kept. */
+    queue->prunes_from = clock_monotonic() + DAY;
+    error_set(&jump, ERROR_PASSING, "clock_jumped", "the store's clock jumped %s by %s",
+              queue->rewinds ? "back" : "forward", duration_format(fmax(forward, back)).text);
+    error_hint(&jump, "check the time: while it is over 5 minutes off, webhooks are refused and "
+                      "changes come by polling");
+    log_write(LOG_WARN, json_pack("{ss}", "hint", jump.hint), "%s", jump.message);
+    trouble_note(&jump, false);
+}
+
 static void on_ticked(void *context, json_t *result, const struct error *error)
 {
     struct queue *queue = context;
@@ -205,6 +235,7 @@ static void on_ticked(void *context, json_t *result, const struct error *error)
         timer_start(queue->crew.wake, 1);
         return;
     }
+    watch_clock(queue, json_number_or(result, "now", 0) / 1000);
     for_each_holder(queue, json_object_get(result, "lost"), runner_abandon);
     for_each_holder(queue, json_object_get(result, "interrupted"), runner_stop);
     for_each_holder(queue, json_object_get(result, "mailed"), delivery_continue);
@@ -247,9 +278,10 @@ EVENT_CALLBACK(tick)
     if (sweeps)
         queue->next_sweep = queue->tick_began + SLOW_LOOK;
     store_submit_first(queue->crew.store, tick_work,
-                       json_pack("{sb sO so si si si}", "sweeps", sweeps, "lease", queue->lease,
-                                 "held", held, "room", queue->draining ? 0 : room, "heavy_room",
-                                 heavy_room, "connections", queue->settings.connections),
+                       json_pack("{sb sb sO so si si si}", "rewinds", queue->rewinds, "sweeps",
+                                 sweeps, "lease", queue->lease, "held", held, "room",
+                                 queue->crew.draining ? 0 : room, "heavy_room", heavy_room,
+                                 "connections", queue->settings.connections),
                        on_ticked, queue);
 }
 
@@ -304,7 +336,10 @@ EVENT_CALLBACK(prune)
 {
     struct queue *queue = context;
 
-    store_submit(queue->crew.store, prune_work, NULL, on_pruned, queue->pruner);
+    if (clock_monotonic() < queue->prunes_from)
+        timer_start(queue->pruner, HOUR);
+    else
+        store_submit(queue->crew.store, prune_work, NULL, on_pruned, queue->pruner);
 }
 
 struct queue *queue_new(struct event_base *loop, struct store *store,
@@ -316,6 +351,9 @@ struct queue *queue_new(struct event_base *loop, struct store *store,
                                  store_driver(store)->shared ? on_borrow : NULL};
 
     queue->settings = *settings;
+    queue->least_lead = -INFINITY;
+    queue->most_lead = INFINITY;
+    queue->rewinds = true; /* it may have been set back while no daemon ran */
     queue->lease = json_pack("{so sI}", "owner", json_sprintf("%d-%08x", getpid(), arc4random()),
                              "lease_ms", (json_int_t)(settings->lease * 1000));
     queue->pruner = must_allocate(evtimer_new(loop, prune, queue));
@@ -386,7 +424,7 @@ struct runner *queue_attend(struct queue *queue, const char *pipeline_id, const 
 {
     struct runner *runner = runner_new(&queue->crew, options, client);
 
-    runner->stopped = queue->draining;
+    runner->stopped = queue->crew.draining;
     store_submit(queue->crew.store, attend_work,
                  json_pack("{ss ss sO}", "id", pipeline_id, "kind", kind, "lease", queue->lease),
                  on_attending, runner);
@@ -397,7 +435,7 @@ void queue_drain(struct queue *queue, bool by_force)
 {
     struct runner *runner;
 
-    queue->draining = true;
+    queue->crew.draining = true;
     TAILQ_FOREACH (runner, &queue->crew.runners, link)
         runner_stop(runner);
     pool_drain(queue->crew.pool, by_force);

@@ -20,6 +20,7 @@ enum {
 
 /* Long enough that a poll which finds nothing is stored by a single report. */
 static const double REPORT_DELAY = 0.4;
+static const double REPORT_RETRY = 1;
 
 static void send_report(struct runner *runner);
 
@@ -40,41 +41,50 @@ static void runner_free(struct runner *runner)
     json_decref(runner->request);
     json_decref(runner->report);
     json_decref(runner->eof);
+    json_decref(runner->commits);
     free(runner->stuck_on);
     free(runner);
 }
 
-static void log_store_failure(const struct runner *runner, const struct error *error)
+static void release_client(struct runner *runner)
 {
-    log_write(LOG_ERROR, json_pack("{ss*}", "pipeline", json_text(runner->job, "pipeline_id")),
-              "cannot record a job's progress: %s", error->message);
+    struct task_observer client = runner->client;
+
+    runner->client = (struct task_observer){0};
+    if (client.done)
+        client.done(client.context, runner->eof);
 }
 
+/* If the last report is given up, the lease runs out and the job is run again. */
 static void on_reported(void *context, json_t *result, const struct error *error)
 {
     struct runner *runner = context;
+    bool last = json_object_get(runner->submitted, "eof");
 
     (void)result;
-    runner->reporting = false;
     if (error)
-        log_store_failure(runner, error);
-    if (runner->ended)
+        log_write(LOG_ERROR, json_pack("{ss*}", "pipeline", json_text(runner->job, "pipeline_id")),
+                  "cannot record a job's progress: %s", error->message);
+    if (last || (error && runner->ended))
+        release_client(runner);
+    if (error && store_failure_passes(error) && !runner->crew->draining) {
+        timer_start(runner->report_timer, REPORT_RETRY);
+        return;
+    }
+    json_decref(runner->submitted);
+    runner->submitted = NULL;
+    if (last)
+        runner_free(runner);
+    else if (runner->ended)
         send_report(runner);
     else if (runner->has_news)
         timer_start(runner->report_timer, REPORT_DELAY);
 }
 
-/* If the last report cannot be stored, the lease runs out and the job is run again. */
-static void on_last_reported(void *context, json_t *result, const struct error *error)
+static void submit_report(struct runner *runner)
 {
-    struct runner *runner = context;
-
-    (void)result;
-    if (error)
-        log_store_failure(runner, error);
-    if (runner->client.done)
-        runner->client.done(runner->client.context, runner->eof);
-    runner_free(runner);
+    store_submit(runner->crew->store, steps_report, json_incref(runner->submitted), on_reported,
+                 runner);
 }
 
 /* Such a run never ends by itself, and does little once it has loaded. */
@@ -132,7 +142,7 @@ static void send_report(struct runner *runner)
 {
     json_t *report = runner->report, *request = runner->request;
 
-    if (runner->reporting)
+    if (runner->submitted)
         return;
     json_object_update_new(report, runner_ticket(runner));
     json_object_update_new(report, assess(runner));
@@ -141,21 +151,26 @@ static void send_report(struct runner *runner)
                                              json_object_get(request, "run_id"), "retry_streams",
                                              json_object_get(request, "retry_streams"), "leaving",
                                              json_object_get(request, "leaving")));
+    json_object_set(report, "commits", runner->commits);
     adopt_configs(runner, json_object_get(report, "configs"));
     runner->listening |= json_flag_or(report, "listening", false);
     if (runner->listening)
         json_object_del(runner->job, "heavy");
     runner->report = json_pack("{s[]}", "logs");
-    runner->reporting = true;
+    runner->submitted = report;
     runner->has_news = false;
     event_del(runner->report_timer);
-    store_submit(runner->crew->store, steps_report, report,
-                 runner->ended ? on_last_reported : on_reported, runner);
+    submit_report(runner);
 }
 
 EVENT_CALLBACK(on_report_due)
 {
-    send_report(context);
+    struct runner *runner = context;
+
+    if (runner->submitted)
+        submit_report(runner);
+    else
+        send_report(runner);
 }
 
 static void note_state(struct runner *runner, json_t *state)
@@ -165,6 +180,14 @@ static void note_state(struct runner *runner, json_t *state)
     json_object_set(runner->report, "state", state);
     runner->state_moved |=
         !json_equal(json_object_get(state, "source"), json_at(runner->request, "state.source"));
+}
+
+static void note_commits(struct runner *runner, json_t *count)
+{
+    if (!runner->commits)
+        json_object_set(runner->report, "commits_found", count);
+    json_decref(runner->commits);
+    runner->commits = json_incref(count);
 }
 
 static int64_t record_count(const json_t *progress)
@@ -227,6 +250,10 @@ static void on_message(void *context, const char *type, json_t *payload)
         delivery_continue(runner);
         return;
     }
+    if (text_equal(type, "commits")) {
+        note_commits(runner, json_object_get(payload, "count"));
+        return;
+    }
     if (text_equal(type, "checkpoint"))
         note_state(runner, payload);
     else if (text_equal(type, "progress"))
@@ -235,7 +262,7 @@ static void on_message(void *context, const char *type, json_t *payload)
         json_array_append(logs, payload);
     if (text_equal(type, "progress"))
         note_trouble(runner, payload);
-    if (!runner->has_news && !runner->reporting)
+    if (!runner->has_news && !runner->submitted)
         timer_start(runner->report_timer, REPORT_DELAY);
     runner->has_news = true;
     if (runner->client.message)
@@ -292,7 +319,10 @@ static void start_task(struct runner *runner, json_t *request)
 
     runner->request = json_incref(request);
     json_object_update(request, runner->options);
-    json_object_set_new(request, "lease", json_real(runner->crew->patience));
+    json_object_update_new(request,
+                           json_pack("{sf sb sb}", "lease", runner->crew->patience, "tells_commits",
+                                     true, "impatient",
+                                     !runner->options && !json_int_or(runner->job, "attempts", 0)));
     if (text_equal(json_text_or(request, "run_id", ""), json_text(earlier, "run_id")))
         runner->records_before = record_count(json_object_get(earlier, "progress"));
     runner->task =

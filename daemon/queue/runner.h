@@ -21,6 +21,7 @@ struct crew {
     TAILQ_HEAD(, runner) runners; /* the oldest first */
     json_t *totals;               /* counts for the metrics */
     struct event *wake;           /* made active when a job has been given back */
+    bool draining;
 };
 
 struct runner {
@@ -38,9 +39,11 @@ struct runner {
     struct task_observer client;
 
     json_t *request, *report, *eof;
+    json_t *submitted; /* the report that is on its way to the store, or NULL */
+    json_t *commits;   /* the destination's count, once it is known */
     struct task *task;
     struct event *report_timer;
-    bool beginning, reporting, has_news, state_moved, has_records;
+    bool beginning, has_news, state_moved, has_records;
     int64_t records_before;
 
     /* For delivery.h. */

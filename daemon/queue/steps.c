@@ -7,6 +7,7 @@
 #include "queue/lifecycle.h"
 #include "queue/outcome.h"
 #include "queue/relist.h"
+#include "queue/restore.h"
 #include "store/inbox.h"
 #include "store/jobs.h"
 #include "store/journal.h"
@@ -333,6 +334,7 @@ json_t *steps_report(struct transaction *transaction, json_t *report)
 
     if (!hold(&holding, transaction, report))
         return NULL;
+    restore_note(transaction, holding.pipeline, report);
     save_findings(&holding, report);
     inbox_remove(transaction, holding.id, json_int_or(report, "acknowledged", 0));
     if (json_flag_or(report, "listening", false))

@@ -46,9 +46,16 @@ struct direct *direct_open_file(const char *path, enum direct_mode mode, struct 
 struct direct *direct_open(const struct store_location *location, enum direct_mode mode,
                            struct keyring *keyring, struct error *error)
 {
-    if (location->url)
-        return if_connected(direct_new(&store_postgres_driver, keyring),
-                            store_postgres_driver.open(location->url, error));
+    if (location->url) {
+        const struct driver *driver = &store_postgres_driver;
+        struct direct *store =
+            if_connected(direct_new(driver, keyring), driver->open(location->url, error));
+
+        if (!store || driver->reconnect(store->transaction.connection, error))
+            return store;
+        direct_close(store);
+        return NULL;
+    }
 
     AUTO_FREE char *path = xasprintf("%s/" STORE_FILE_NAME, location->folder);
 
@@ -121,11 +128,7 @@ bool direct_end(struct direct *store, struct error *error)
 
 json_t *direct_applied_migrations(struct transaction *transaction)
 {
-    const char *find = transaction->driver == &store_sqlite_driver
-                           ? "SELECT 1 FROM sqlite_schema WHERE name = 'migrations'"
-                           : "SELECT 1 WHERE to_regclass('migrations') IS NOT NULL";
-
-    if (!transaction_row(transaction, find, NULL))
+    if (!json_contains_text(migrate_list_tables(transaction), "migrations"))
         return transaction_own(transaction, json_array());
     return transaction_rows(transaction, "SELECT * FROM migrations ORDER BY version", NULL);
 }

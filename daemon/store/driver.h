@@ -14,6 +14,13 @@ struct migration {
 /* The codes of the failures after which a transaction that was not committed can be run again. */
 #define STORE_DEADLOCK "store_deadlock"
 #define STORE_UNREACHABLE "store_unreachable"
+/* Those of the other failures that pass without any change to syncd or its store. */
+#define STORE_BUSY "store_busy"
+#define STORE_FULL "disk_full"
+
+#define STORE_DAMAGE_HINT                                                                          \
+    "move it away, and restore a backup with: syncd migrate --from BACKUP; or make the pipelines " \
+    "again in a new store, and they go on from their destinations"
 
 struct driver {
     const char *name;
@@ -21,6 +28,7 @@ struct driver {
     bool shared;             /* other daemons may be using the database */
     const char *begin;       /* starts a transaction that may write */
     const char *now;         /* selects the database's time in milliseconds, as `now` */
+    const char *tables;      /* selects the `name` of each table */
     const char *lock_row;    /* ends a SELECT of a row that is about to change */
     const char *skip_locked; /* likewise for `jobs AS due` and `pipelines AS own`, with no wait */
     const char *lock_name;   /* optional: locks `$name` until the transaction ends */
@@ -39,7 +47,7 @@ struct driver {
     json_t *(*query)(void *connection, const char *sql, const json_t *parameters,
                      struct error *error);
 
-    /* The rest is for a shared database. This replaces a connection that was lost. */
+    /* The rest is for a shared database. This connects, at first and after a loss. */
     bool (*reconnect)(void *connection, struct error *error);
     /* Whether the calls of other daemons reach it. */
     bool (*is_listening)(void *connection);
@@ -52,6 +60,8 @@ struct driver {
 
 /* Its location is the path of a file, which is made if there is none. */
 extern const struct driver store_sqlite_driver;
+/* Fails if the file, which must exist, is damaged. It changes nothing. */
+bool store_sqlite_inspect(const char *path, struct error *error) MUST_CHECK;
 /* A connection of that driver to a private copy of the file, which need only be readable. */
 void *store_sqlite_open_copy(const char *path, struct error *error);
 /* Its location is a URL, and its tables are in the schema `syncd`. */

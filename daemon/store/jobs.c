@@ -130,6 +130,22 @@ json_t *jobs_abandoned(struct transaction *transaction, json_t *lease)
                             with(lease, json_pack("{sb}", "shared", transaction->driver->shared)));
 }
 
+#define IS_FROM_THE_FUTURE " AND (epoch > $now + $margin OR created_at > $now + $margin)"
+
+void jobs_rewind(struct transaction *transaction, json_t *lease, int64_t margin)
+{
+    json_t *values = with(lease, json_pack("{sI}", "margin", (json_int_t)margin));
+
+    transaction_rows(transaction,
+                     "UPDATE jobs SET run_at = $now, due_at = 0"
+                     " WHERE state = 'queued' AND run_at > $now" IS_FROM_THE_FUTURE,
+                     json_incref(values));
+    transaction_rows(transaction,
+                     "UPDATE jobs SET lease_until = $now + $lease_ms"
+                     " WHERE lease_until > $now + $lease_ms" IS_FROM_THE_FUTURE,
+                     values);
+}
+
 static void release(struct transaction *transaction, json_t *job, json_t *changes)
 {
     transaction_rows(transaction,

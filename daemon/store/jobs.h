@@ -39,6 +39,9 @@ void jobs_renew(struct transaction *transaction, json_t *job, json_t *lease);
 /* Jobs whose lease has run out, or whose owner is known to be gone. */
 json_t *jobs_abandoned(struct transaction *transaction, json_t *lease);
 
+/* For jobs that were made or claimed over `margin` ms from now: ends waits, and shortens leases. */
+void jobs_rewind(struct transaction *transaction, json_t *lease, int64_t margin);
+
 /* These give the lease back, and write the job's `attempts`, `heavy` and `last_error`. */
 void jobs_requeue(struct transaction *transaction, json_t *job, int64_t run_at);
 void jobs_close(struct transaction *transaction, json_t *job);

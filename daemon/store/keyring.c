@@ -105,10 +105,13 @@ struct keyring *keyring_load(const char *path, struct error *error)
         return keyring;
     if (text) {
         error_set(error, ERROR_INVALID, "key_file", "%s is not a key file", path);
-        error_hint(error, "it must hold 1 to %d keys of 64 hex digits, one a line", MOST_KEYS);
-    } else {
         error_hint(error,
-                   "name the store's key file with --key-file, or its folder with --data-dir");
+                   "it must hold 1 to %d keys of 64 hex digits, one a line; if it is damaged, "
+                   "restore it from its backup",
+                   MOST_KEYS);
+    } else {
+        error_hint(error, "name the store's key file with --key-file, or its folder with "
+                          "--data-dir; if it is damaged, restore it from its backup");
     }
     keyring_free(keyring);
     return NULL;

@@ -4,6 +4,40 @@
 #include "common/text.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+json_t *migrate_list_tables(struct transaction *transaction)
+{
+    json_t *rows = transaction_rows(transaction, transaction->driver->tables, NULL), *row;
+    json_t *names = transaction_own(transaction, json_array());
+    size_t i;
+
+    json_array_foreach (rows, i, row)
+        json_array_append(names, json_object_get(row, "name"));
+    return names;
+}
+
+/* The tables that a migration makes are there exactly if it has been applied. */
+static void check_tables(struct transaction *transaction, const struct migration *migration,
+                         bool applied)
+{
+    static const char start[] = "CREATE TABLE ";
+    const json_t *tables = migrate_list_tables(transaction);
+
+    for (const char *at = migration->sql;
+         !transaction_failed(transaction) && (at = strstr(at, start));) {
+        at += strlen(start);
+
+        AUTO_FREE char *name = xstrndup(at, strcspn(at, " ("));
+
+        if (json_contains_text(tables, name) == applied)
+            continue;
+        error_set(&transaction->error, ERROR_BLOCKED, "store_damaged",
+                  "the store is damaged: its table %s is %s", applied ? name : "migrations",
+                  applied ? "missing" : "missing or incomplete");
+        error_hint(&transaction->error, STORE_DAMAGE_HINT);
+    }
+}
 
 static void apply(struct transaction *transaction, const struct migration *migration,
                   size_t version, const json_t *applied)
@@ -16,7 +50,8 @@ static void apply(struct transaction *transaction, const struct migration *migra
                   migration->name);
         error_hint(&transaction->error, "run the build of syncd that made this store");
     }
-    if (applied ||
+    check_tables(transaction, migration, applied);
+    if (applied || transaction_failed(transaction) ||
         !transaction->driver->script(transaction->connection, migration->sql, &transaction->error))
         return;
     transaction_rows(transaction,
@@ -41,7 +76,8 @@ static void check_key(struct transaction *transaction)
     else if (!transaction_unseal(transaction, "settings", "key_check", json_text(row, "value"))) {
         error_set(&transaction->error, ERROR_BLOCKED, "wrong_key",
                   "the key file does not hold the key that this store is encrypted with");
-        error_hint(&transaction->error, "name the store's own key file with --key-file");
+        error_hint(&transaction->error,
+                   "name the store's own key file with --key-file, or restore it from its backup");
     }
 }
 
@@ -55,6 +91,9 @@ void migrate_store(struct transaction *transaction)
     if (transaction->driver->lock_schema)
         transaction->driver->script(transaction->connection, transaction->driver->lock_schema,
                                     &transaction->error);
+    /* Before anything is written, so that a damaged store stays as it is. */
+    if (!json_contains_text(migrate_list_tables(transaction), "migrations"))
+        check_tables(transaction, migrations, false);
     transaction_rows(transaction,
                      "CREATE TABLE IF NOT EXISTS migrations (version INTEGER PRIMARY KEY,"
                      " name TEXT NOT NULL, checksum TEXT NOT NULL, applied_at BIGINT NOT NULL)",

@@ -8,3 +8,5 @@
  * program does not know, or one whose text differs, or if the keyring is not the store's.
  */
 void migrate_store(struct transaction *transaction);
+/* The names of the tables that are there. */
+json_t *migrate_list_tables(struct transaction *transaction);

@@ -9,6 +9,7 @@
 #include "common/embed.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "common/trouble.h"
 #include "libpq/link.h"
 
 #include <poll.h>
@@ -30,21 +31,42 @@ struct connection {
     bool pooled; /* then it cannot listen */
 };
 
-/* The link's advice on statements is meant for a destination. */
+/* By the link's code. Its advice is meant for a destination, but holds where there is none here. */
+static const struct fault {
+    const char *cause, *code, *hint;
+} faults[] = {
+    {"deadlock", STORE_DEADLOCK, NULL},
+    {"lock_timeout", STORE_BUSY, NULL},
+    {"disk_full", STORE_FULL, NULL},
+    {"unreachable", STORE_UNREACHABLE, NULL},
+    {"connection_lost", STORE_UNREACHABLE, NULL},
+    {"read_only", STORE_UNREACHABLE, NULL},
+    {"login_refused", "store_refused", NULL},
+    {"tls_refused", "store_refused", "check sslmode and sslrootcert in the url"},
+    {"invalid_config", "store_refused", NULL},
+    {"wrong_encoding", "store_refused", NULL},
+    {"permission_denied", "store_failed",
+     "grant the role CREATE on the database, or make it own the schema syncd"},
+    {NULL, "store_failed", "see the server's log"},
+};
+
 static bool fail(struct connection *connection, struct error *error)
 {
-    const char *code = text_equal(error->code, "deadlock") ? STORE_DEADLOCK : "store_failed";
+    const struct fault *fault = faults;
     struct error cause = *error;
 
+    while (fault->cause && !text_equal(fault->cause, cause.code))
+        fault++;
     /* After a failover, a new connection may lead to the new primary. */
     if (text_equal(cause.code, "read_only"))
         link_close(&connection->link);
-    error_set(error, ERROR_PASSING, connection->link.connection ? code : STORE_UNREACHABLE,
+    /* A server that shuts down says so in an error of the statement, and then hangs up. */
+    error_set(error, ERROR_PASSING,
+              fault->cause || connection->link.connection ? fault->code : STORE_UNREACHABLE,
               "the store failed: %s", cause.message);
-    if (text_equal(cause.code, "permission_denied"))
-        error_hint(error, "grant the role CREATE on the database, or make it own the schema syncd");
-    else if (text_equal(cause.code, "unreachable") || text_equal(cause.code, "login_refused"))
-        error_hint(error, "%s", cause.hint);
+    error_hint(error, "%s", fault->hint ? fault->hint : cause.hint);
+    if (text_equal(error->code, STORE_FULL))
+        trouble_note(error, true);
     return false;
 }
 
@@ -92,10 +114,9 @@ static void *open_connection(const char *url, struct error *error)
     struct connection *connection = xcalloc(1, sizeof *connection);
 
     connection->config = json_pack("{so}", "url", json_lossy_string(url));
-    if (!link_validate(connection->config, error))
-        error_prefix(error, "--store");
-    else if (reconnect(connection, error))
+    if (link_validate(connection->config, error))
         return connection;
+    error_prefix(error, "--store");
     close_connection(connection);
     return NULL;
 }
@@ -182,10 +203,14 @@ static json_t *run_query(void *handle, const char *sql, const json_t *parameters
     struct connection *connection = handle;
     AUTO_BUFFER struct buffer numbered = {0};
     AUTO_JSON json_t *values = number_parameters(sql, parameters, &numbered);
+    bool connected = connection->link.connection;
     AUTO_RESULT PGresult *result = run_bound(&connection->link, numbered.data, values, error);
 
     if (!result) {
         fail(connection, error);
+        /* A later statement has only the vaguer news that the connection failed earlier. */
+        if (connected && !connection->link.connection)
+            trouble_note(error, false);
         return NULL;
     }
     json_t *rows = json_array();
@@ -243,6 +268,7 @@ const struct driver store_postgres_driver = {
              " SELECT set_config('synchronous_commit', 'local', true)"
              " WHERE current_setting('synchronous_commit') = 'off'",
     .now = "SELECT (date_part('epoch', clock_timestamp()) * 1000)::bigint AS now",
+    .tables = "SELECT tablename AS name FROM pg_tables WHERE schemaname = 'syncd'",
     .lock_row = " FOR NO KEY UPDATE",
     .skip_locked = " FOR NO KEY UPDATE OF own, due SKIP LOCKED",
     .lock_name = "SELECT pg_advisory_xact_lock(hashtext('syncd'), hashtext($name))",

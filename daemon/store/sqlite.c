@@ -3,11 +3,15 @@
 
 #include "common/crash.h"
 #include "common/embed.h"
+#include "common/file.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "common/trouble.h"
 
 #include <fcntl.h>
 #include <sqlite3.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 EMBED(sqlite_migration_1, "migrations/sqlite/0001_start.sql");
@@ -17,18 +21,31 @@ static const struct migration migrations[] = {
     {0},
 };
 
+static bool report_damage(const char *path, const char *damage, struct error *error)
+{
+    error_set(error, ERROR_PASSING, "store_damaged", "the store %s is damaged: %s", path, damage);
+    return error_hint(error, STORE_DAMAGE_HINT);
+}
+
 static bool fail(sqlite3 *database, struct error *error)
 {
+    const char *path = sqlite3_db_filename(database, "main"), *message = sqlite3_errmsg(database);
     int code = sqlite3_errcode(database);
 
-    error_set(error, ERROR_PASSING, "store_failed", "the store failed: %s",
-              sqlite3_errmsg(database));
-    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-        return error_hint(error, "%s is damaged: restore it from a backup",
-                          sqlite3_db_filename(database, "main"));
-    if (code == SQLITE_FULL || code == SQLITE_IOERR)
-        return error_hint(error, "see whether the disk that holds %s is full",
-                          sqlite3_db_filename(database, "main"));
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
+        report_damage(path, message, error);
+    } else if (code == SQLITE_FULL || code == SQLITE_IOERR) {
+        /* A quota, and a full disk under the journal's index, come as I/O errors. */
+        error_set(error, ERROR_PASSING, STORE_FULL, "the store failed: %s", message);
+        error_hint(error, "free some space on the disk that holds %s, or see whether it is failing",
+                   path);
+    } else if (code == SQLITE_BUSY) {
+        error_set(error, ERROR_PASSING, STORE_BUSY, "the store failed: %s", message);
+        return error_hint(error, "end the program that keeps a transaction open on %s", path);
+    } else {
+        return error_set(error, ERROR_PASSING, "store_failed", "the store failed: %s", message);
+    }
+    trouble_note(error, true);
     return false;
 }
 
@@ -46,17 +63,38 @@ static void close_database(void *database)
     sqlite3_close(database);
 }
 
+/* Under another name until it has a page, so that an empty store is always a damaged one. */
+static bool create_database(const char *path, struct error *error)
+{
+    AUTO_FREE char *draft = xasprintf("%s.new", path);
+    /* SQLite would make the file readable by all. Its journal takes the same mode. */
+    int file = open(draft, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    sqlite3 *database = NULL;
+    bool made = file >= 0 && sqlite3_open(draft, &database) == SQLITE_OK &&
+                sqlite3_exec(database, "PRAGMA journal_mode = OFF; PRAGMA user_version = 0", NULL,
+                             NULL, NULL) == SQLITE_OK;
+
+    if (!made || !file_publish(file, draft, path)) {
+        made =
+            error_set(error, ERROR_BLOCKED, "store_failed", "cannot make the store %s: %m", path);
+        unlink(draft);
+    }
+    sqlite3_close(database);
+    if (file >= 0)
+        close(file);
+    return made;
+}
+
 static void *open_database(const char *path, struct error *error)
 {
-    /* SQLite would make the file readable by all. Its journal takes the same mode. */
-    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     sqlite3 *database;
 
-    if (file < 0) {
+    if (access(path, F_OK) != 0 && !create_database(path, error))
+        return NULL;
+    if (access(path, R_OK | W_OK) != 0) {
         error_set(error, ERROR_BLOCKED, "store_failed", "cannot open the store %s: %m", path);
         return NULL;
     }
-    close(file);
     if (sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL))
         fail(database, error);
     else if (run_script(database,
@@ -158,11 +196,40 @@ static json_t *run_query(void *database, const char *sql, const json_t *paramete
     return code == SQLITE_DONE ? json_incref(rows) : NULL;
 }
 
+bool store_sqlite_inspect(const char *path, struct error *error)
+{
+    enum { SMALLEST_PAGE = 512 };
+    AUTO_FREE char *journal = xasprintf("%s-wal", path);
+    bool has_journal = access(journal, F_OK) == 0;
+    AUTO_JSON json_t *rows = NULL;
+    sqlite3 *database;
+    struct stat file;
+
+    /* SQLite would take it for a new database, and delete the journal. */
+    if (stat(path, &file) == 0 && file.st_size < SMALLEST_PAGE)
+        return report_damage(path, "the file is empty or cut short", error);
+    if (sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK) {
+        sqlite3_db_config(database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_journal, NULL);
+        sqlite3_busy_timeout(database, 5000);
+        rows = run_query(database, "PRAGMA quick_check(1)", NULL, error);
+    } else {
+        error_set(error, ERROR_BLOCKED, "store_failed", "cannot open the store %s: %m", path);
+    }
+    close_database(database);
+
+    const char *verdict = json_text_or(json_array_get(rows, 0), "quick_check", "");
+    const char *last_line = strrchr(verdict, '\n');
+
+    return rows && (text_equal(verdict, "ok") ||
+                    report_damage(path, last_line ? last_line + 1 : verdict, error));
+}
+
 const struct driver store_sqlite_driver = {
     .name = "sqlite",
     .migrations = migrations,
     .begin = "BEGIN IMMEDIATE",
     .now = "SELECT CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) AS now",
+    .tables = "SELECT name FROM sqlite_schema WHERE type = 'table'",
     .lock_row = "",
     .skip_locked = "",
     .open = open_database,

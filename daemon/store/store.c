@@ -31,6 +31,7 @@ struct store {
     char *location;
     struct keyring *keyring;
     int folder_lock;
+    bool migrated;
 
     store_called *on_called;
     void *listener;
@@ -223,6 +224,15 @@ static void await_news(struct store *store)
         event_active(store->reporter, 0, 0);
 }
 
+static bool migrate(struct store *store, struct error *error);
+
+/* The store may have been down at the start. */
+static void run_once_migrated(struct store *store, struct submissions *group)
+{
+    if (store->migrated || migrate(store, &STAILQ_FIRST(group)->transaction.error))
+        run_all(store, group);
+}
+
 static void run_waiting(struct store *store)
 {
     struct submissions group = STAILQ_HEAD_INITIALIZER(group);
@@ -236,7 +246,7 @@ static void run_waiting(struct store *store)
     if (!(next = STAILQ_FIRST(&group)))
         return;
     pthread_mutex_unlock(&store->mutex);
-    run_all(store, &group);
+    run_once_migrated(store, &group);
     pthread_mutex_lock(&store->mutex);
     STAILQ_CONCAT(&store->finished, &group);
     share_outage(store, &next->transaction.error);
@@ -337,12 +347,21 @@ static bool migrate(struct store *store, struct error *error)
 
     STAILQ_INSERT_TAIL(&group, submission, link);
     run_all(store, &group);
-
-    bool migrated = !transaction_failed(&submission->transaction);
-
+    store->migrated = !transaction_failed(&submission->transaction);
     *error = submission->transaction.error;
     submissions_free(&group);
-    return migrated;
+    return store->migrated;
+}
+
+static bool migrate_unless_down(struct store *store, struct error *error)
+{
+    if (migrate(store, error))
+        return true;
+    if (!text_equal(error->code, STORE_UNREACHABLE))
+        return error_prefix(error, "%s", store->location);
+    log_write(LOG_WARN, json_pack("{ss}", "hint", error->hint), "waiting for the store: %s",
+              error->message);
+    return true;
 }
 
 static char *path_in(const char *folder)
@@ -382,8 +401,10 @@ static bool open_files(struct store *store, const struct store_location *locatio
     if (access(key_file, F_OK) != 0)
         return report_missing_key(location, error);
     return (store->keyring = keyring_load(key_file, error)) &&
+           (url || !store_exists(location->folder) ||
+            store_sqlite_inspect(store->location, error)) &&
            (store->connection = store->driver->open(url ? url : store->location, error)) &&
-           (migrate(store, error) || error_prefix(error, "%s", store->location));
+           migrate_unless_down(store, error);
 }
 
 void store_location_release(struct store_location *location)
@@ -438,6 +459,12 @@ void store_close(struct store *store)
         close(store->folder_lock);
     free(store->location);
     free(store);
+}
+
+bool store_failure_passes(const struct error *error)
+{
+    return text_equal(error->code, STORE_UNREACHABLE) || text_equal(error->code, STORE_DEADLOCK) ||
+           text_equal(error->code, STORE_BUSY) || text_equal(error->code, STORE_FULL);
 }
 
 const struct driver *store_driver(const struct store *store)

@@ -33,7 +33,8 @@ typedef void store_done(void *context, json_t *result, const struct error *error
 
 /*
  * Locks the data folder, and opens and migrates the store. The key file is generated
- * only for a new SQLite store. The loop must have been made after evthread_use_pthreads().
+ * only for a new SQLite store. A Postgres that is down is no failure: submissions fail until it is
+ * up and migrated. The loop must have been made after evthread_use_pthreads().
  */
 struct store *store_open(struct event_base *loop, const struct store_location *location,
                          struct error *error) MUST_CHECK;
@@ -41,6 +42,9 @@ bool store_exists(const char *folder);
 /* Finishes what was submitted, but calls no more `done` functions. */
 void store_close(struct store *store);
 const struct driver *store_driver(const struct store *store);
+
+/* Whether the store is merely down, full or locked, so that the same work will succeed later. */
+bool store_failure_passes(const struct error *error);
 
 /* Consumes `arguments`. Transactions run, and are reported, in the order of their submission. */
 void store_submit(struct store *store, store_work *work, json_t *arguments, store_done *done,

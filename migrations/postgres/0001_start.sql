@@ -34,6 +34,8 @@ CREATE TABLE pipelines (
     poll_interval bigint NOT NULL DEFAULT 0,
     inbox_depth bigint NOT NULL DEFAULT 0,
     inbox_bytes bigint NOT NULL DEFAULT 0,
+    commits bigint NOT NULL DEFAULT 0,
+    restored_at bigint,
     synced_through bigint,
     failing_since bigint,
     last_error text,

@@ -35,6 +35,8 @@ CREATE TABLE pipelines (
     poll_interval INTEGER NOT NULL DEFAULT 0,    -- if its source is given one
     inbox_depth INTEGER NOT NULL DEFAULT 0,
     inbox_bytes INTEGER NOT NULL DEFAULT 0,
+    commits INTEGER NOT NULL DEFAULT 0,          -- as its destination last counted them
+    restored_at INTEGER,                         -- when that count was found to have fallen
     synced_through INTEGER,
     failing_since INTEGER,
     last_error TEXT,

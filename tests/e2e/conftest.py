@@ -8,6 +8,7 @@ import pytest
 from fakes.stripe import FakeStripe
 from harness import (ROOT, Daemon, Postgres, Programs, Sheets, Sqlite, Sync, disposable_postgres,
                      pipeline_config)
+from harness.machine import Machine, compile_machine
 from harness.servers import SharedStore
 
 
@@ -87,6 +88,17 @@ def pipeline(stripe):
 def store(postgres_server, programs, cleanup):
     """A store in Postgres. `store.flags()` makes a daemon use it."""
     return cleanup.enter_context(closing(SharedStore(postgres_server, programs)))
+
+
+@pytest.fixture(scope="session")
+def machine_library(tmp_path_factory):
+    return compile_machine(tmp_path_factory.mktemp("machine"))
+
+
+@pytest.fixture
+def machine(machine_library, programs, stripe):
+    """Moves the clocks and fills the disk of a daemon that is started with `machine.env`."""
+    return Machine(machine_library, programs, stripe)
 
 
 @pytest.fixture

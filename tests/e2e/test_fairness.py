@@ -79,7 +79,7 @@ def test_pipelines_that_hang_give_way(
     config = pipeline(sqlite, ["customer"])
     daemon.api("POST", "/pipelines?skip_check=true", {"id": "sound", **config}, expect=201)
     eventually(lambda: daemon.get("/pipelines/sound")["status"] != "setup", "a short job to run")
-    assert "timed out" not in daemon.log
+    assert "timed out" not in daemon.log and "the worker (" not in daemon.log
 
 
 def test_runs_share_a_connection_only_with_the_same_login_and_idle_ones_hold_none(

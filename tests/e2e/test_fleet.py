@@ -11,7 +11,7 @@ import psycopg2
 import pytest
 
 from fakes.stripe import API_KEY
-from harness import Sqlite, eventually, free_port
+from harness import Sqlite, eventually
 from harness.servers import Cable, start_pooler
 from test_budget import busiest
 from test_daemon_faults import Gate, workers
@@ -91,8 +91,7 @@ def test_a_store_needs_its_key_and_hides_its_password(
     server = urlsplit(store.url)
     assert "--key-file" in refusal("--store", store.url)
     assert not (programs.folder / "refused/key").exists()
-    for url, words in ((f"postgres://u:hunter2@127.0.0.1:{free_port()}/db", "cannot connect"),
-                       (f"postgres://u:hunter2@127.0.0.1:{server.port}/db", "authentication"),
+    for url, words in ((f"postgres://u:hunter2@127.0.0.1:{server.port}/db", "authentication"),
                        ("postgres://u:a/hunter2@127.0.0.1/db", "--store"),
                        ("mysql://u:hunter2@127.0.0.1/db", "--store")):
         assert words in refusal(*store.flags(url))

@@ -76,6 +76,7 @@ static int set_up(void **state)
 
     fixture->url = driver->shared ? new_database() : NULL;
     fixture->transaction.connection = driver->open(fixture->url ? fixture->url : path, &error);
+    assert_true(!driver->shared || driver->reconnect(fixture->transaction.connection, &error));
     transaction_rows(&fixture->transaction, driver->begin, NULL);
     migrate_store(&fixture->transaction);
     transaction_rows(&fixture->transaction, "COMMIT", NULL);

@@ -18,6 +18,7 @@ enum {
     LOCK_SECONDS = 5, /* short, since readers queue behind an ALTER that waits */
     SETUP_LOCK_SECONDS = 120,
     IDLE_SECONDS = 30,
+    IMPATIENT_SECONDS = 45, /* so that a connection that hangs is replaced within a minute */
     STATEMENT_SECONDS = 10 * MINUTE,
     REWRITE_SECONDS = 6 * HOUR, /* for adding columns to a big table, or deleting its rows */
 };
@@ -195,8 +196,9 @@ static struct postgres *postgres_new(const struct destination_request *request)
     buffer_add_char(&schema, '.');
     postgres->tables =
         (struct tables){.dialect = &dialect, .request = request, .schema = buffer_take(&schema)};
-    postgres->link.patience =
-        request->alter_tables || request->drop_data ? REWRITE_SECONDS : STATEMENT_SECONDS;
+    postgres->link.patience = request->alter_tables || request->drop_data ? REWRITE_SECONDS
+                              : request->impatient                        ? IMPATIENT_SECONDS
+                                                                          : STATEMENT_SECONDS;
     return postgres;
 }
 

@@ -39,7 +39,8 @@ static const struct fault {
     {SQLITE_CONSTRAINT, ERROR_BLOCKED, "constraint",
      "drop that constraint: syncd stores whatever the source has"},
     {SQLITE_BUSY, ERROR_PASSING, "lock_timeout", "another program keeps a write transaction open"},
-    {SQLITE_FULL, ERROR_PASSING, "disk_full", "free some space"},
+    {SQLITE_FULL, ERROR_PASSING, "disk_full", "free some space on its disk"},
+    {SQLITE_IOERR, ERROR_PASSING, "disk_failed", "see whether its disk is full or failing"},
     {SQLITE_OK, ERROR_PASSING, "sqlite_failed", ""},
 };
 
@@ -102,8 +103,13 @@ static const char *path_of(const struct tables *tables)
 static bool fail(const struct tables *tables, struct error *error)
 {
     const struct fault *fault = faults;
+    int result = sqlite3_errcode(database_of(tables));
+    int cause = sqlite3_system_errno(database_of(tables));
 
-    while (fault->result != SQLITE_OK && fault->result != sqlite3_errcode(database_of(tables)))
+    /* A quota, and a full disk under the journal's index, come as I/O errors. */
+    if (result == SQLITE_IOERR && (cause == ENOSPC || cause == EDQUOT || cause == EFBIG))
+        result = SQLITE_FULL;
+    while (fault->result != SQLITE_OK && fault->result != result)
         fault++;
     error_set(error, fault->kind, fault->code, "%s: %s", path_of(tables),
               sqlite3_errmsg(database_of(tables)));

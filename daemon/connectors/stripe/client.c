@@ -316,8 +316,8 @@ static bool will_retry(struct client *client, const struct transfer *transfer,
     }
     if (!request->failures++)
         request->failing_since = now;
-    /* One failure is no trouble yet. */
-    if (request->failures > 1)
+    /* One failure is no trouble yet, unless it took long. */
+    if (request->failures > 1 || now - transfer->sent_at >= CONNECT_SECONDS)
         client->trouble = reply->error;
 
     double backoff = fmin(ldexp(FIRST_BACKOFF, request->failures - 1), LONGEST_BACKOFF);

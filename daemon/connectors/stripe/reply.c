@@ -72,7 +72,8 @@ void reply_classify(struct reply *reply)
         enum error_kind kind;
         const char *code, *summary, *hint;
     } meanings[] = {
-        [OUTCOME_PASSING] = {ERROR_PASSING, "stripe_unavailable", "Stripe failed", ""},
+        [OUTCOME_PASSING] = {ERROR_PASSING, "stripe_unavailable", "Stripe failed",
+                             "it is tried again by itself; see status.stripe.com"},
         [OUTCOME_THROTTLED] = {ERROR_PASSING, "stripe_rate_limited", "Stripe is limiting the rate",
                                "if this lasts, lower rate_limit"},
         [OUTCOME_GONE] = {ERROR_BLOCKED, "stripe_not_found", "Stripe found nothing", ""},

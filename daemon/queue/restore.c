@@ -1,0 +1,55 @@
+#include "queue/restore.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "engine/pipeline.h"
+#include "queue/relist.h"
+#include "store/jobs.h"
+#include "store/journal.h"
+#include "store/pipelines.h"
+
+#define MESSAGE "the destination has lost commits, as if it was restored from an older backup"
+
+static void catch_up(struct transaction *transaction, json_t *pipeline, const json_t *source)
+{
+    const char *id = json_text(pipeline, "id");
+
+    json_object_set_new(pipeline, "restored_at", json_integer(transaction->now));
+    journal_add_log(transaction, id, LOG_WARN, MESSAGE);
+    /* Its own checkpoint leads a poll to all that it lost, but pushed events do not come again. */
+    if (!json_flag_or(source, "poll_events", true) && !jobs_open_relist(transaction, id) &&
+        text_equal(json_text(pipeline, "desired_status"), "active"))
+        relist_request(transaction, pipeline, "resync", transaction_own(transaction, json_object()),
+                       NULL);
+}
+
+void restore_note(struct transaction *transaction, json_t *pipeline, const json_t *report)
+{
+    int64_t found = json_int_or(report, "commits_found", -1);
+    /* Only a last report cannot be stored twice, and find the count that it left itself. */
+    bool first = found >= 0 && !json_object_get(report, "eof");
+    json_t *count = json_object_get(report, first ? "commits_found" : "commits");
+
+    /* With no checkpoint, the count is of an earlier destination, or from before a teardown. */
+    if (found >= 0 && found < json_int_or(pipeline, "commits", 0) &&
+        checkpoints_find(transaction, json_text(pipeline, "id")))
+        catch_up(transaction, pipeline,
+                 pipeline_config(json_object_get(report, "sent"), SIDE_SOURCE));
+    if (count)
+        json_object_set(pipeline, "commits", count);
+}
+
+json_t *restore_warning(const json_t *pipeline, int64_t now)
+{
+    int64_t noticed = json_int_or(pipeline, "restored_at", 0);
+
+    if (now - noticed > DAY * 1000L)
+        return NULL;
+    return json_pack("{ss so so}", "code", "destination_restored", "message",
+                     json_sprintf(MESSAGE " (noticed at %s)", time_format(noticed / 1000).text),
+                     "hint",
+                     json_sprintf("it catches up by itself; to check, run: syncctl pipeline "
+                                  "verify %s",
+                                  json_text(pipeline, "id")));
+}

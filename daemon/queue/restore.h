@@ -1,0 +1,12 @@
+/*
+ * Notices a destination that has gone back in time. It counts its commits, and the store keeps the
+ * last count that it heard of.
+ */
+#pragma once
+
+#include "store/transaction.h"
+
+/* Takes in a report's `commits`, and its `commits_found` when the run opened the destination. */
+void restore_note(struct transaction *transaction, json_t *pipeline, const json_t *report);
+/* An error's {"code", "message", "hint"} for a day after one was noticed; else NULL. */
+json_t *restore_warning(const json_t *pipeline, int64_t now);
