@@ -17,6 +17,8 @@ const char *json_problem(json_error_t *problem)
 {
     char *quote = strstr(problem->text, " near '");
 
+    if (json_error_code(problem) == json_error_null_character)
+        return "text cannot hold a NUL character";
     if (quote)
         *quote = '\0';
     return problem->text;

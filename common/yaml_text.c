@@ -15,10 +15,10 @@ struct reader {
     const char *text;
     yaml_parser_t parser;
     yaml_event_t event;
-    json_t *anchors; /* by name: {"value", "weight", "height"} */
+    json_t *anchors; /* by name: {"value", "weight", "height", "count"} */
     size_t weight;   /* of all that has been read, with aliases written out */
     size_t repeated; /* the part of that which came from aliases */
-    size_t count;    /* of the values that have been read */
+    size_t count;    /* of the values read, with aliases written out */
     size_t deepest;  /* the greatest depth within the value being read */
 };
 
@@ -95,6 +95,12 @@ static json_t *read_alias(struct reader *reader, size_t depth)
     if (reader->repeated > FILE_SIZE_LIMIT) {
         outline_refuse(reader->outline, line_of(reader), "aliases repeat more than %d MiB",
                        FILE_SIZE_LIMIT >> 20);
+        return NULL;
+    }
+    reader->count += (size_t)json_int_or(anchor, "count", 0);
+    if (reader->count > JSON_VALUE_LIMIT) {
+        outline_refuse(reader->outline, line_of(reader), "aliases repeat more than %s values",
+                       count_format(JSON_VALUE_LIMIT).text);
         return NULL;
     }
     depth += (size_t)json_int_or(anchor, "height", 0);
@@ -198,11 +204,12 @@ static json_t *read_value(struct reader *reader, size_t depth)
 
     AUTO_FREE char *anchor = xstrdup(NODE_PROPERTY(reader->event, anchor));
     size_t weight_before = reader->weight, deepest_before = reader->deepest;
+    size_t count_before = reader->count;
     json_t *value = read_content(reader, NODE_PROPERTY(reader->event, tag), depth);
 
     if (value && anchor)
         json_object_set_new(reader->anchors, anchor,
-                            json_pack("{sO sI sI}", "value", value, "weight",
+                            json_pack("{sO sI sI sI}", "value", value, "count", (json_int_t)(reader->count - count_before), "weight",
                                       (json_int_t)(reader->weight - weight_before), "height",
                                       (json_int_t)(reader->deepest - depth)));
     reader->deepest = MAX(reader->deepest, deepest_before);

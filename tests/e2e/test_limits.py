@@ -169,6 +169,7 @@ def test_a_body_is_measured_before_it_is_parsed(daemon, paused):
         ("/pipeline_write", '{"stdin": ' + "[" * MIB, 400, "depth, which is 32"),
         ("/pipelines", {**paused, "labels": {f"l{n}": "" for n in range(65)}}, 400, "64"),
         ("/pipelines", {**paused, "labels": {"a" * 129: ""}}, 400, "128"),
+        ("/pipelines", {**paused, "labels": {"a": "\0"}}, 400, "cannot hold a NUL"),
         ("/pipelines", {**paused, "labels": {"a": "a" * 257}}, 400, "256"),
         ("/pipelines", {**paused, "streams": [{"name": "customer"}] * 2001}, 400, "2000"),
     ]:
@@ -184,7 +185,8 @@ def test_a_file_is_measured_as_it_is_read(programs):
         ("many.json", "[" + "{}," * (5 * MIB) + "{}]", "500,000 values"),
         ("deep.json", "[" * 33 + "]" * 33, "32 deep"),
         ("deep.yaml", "[" * MIB, "32 deep"),
-        ("bomb.yaml", "a0: &a0 {}\n" + bomb, "16 MiB"),
+        ("bomb.yaml", "a0: &a0 {}\n" + bomb, "500,000 values"),
+        ("long.yaml", f"a0: &a0 {'x' * 1000}\n" + bomb, "16 MiB"),
     ]:
         refused = programs.run(programs.syncd, "sync", "--config", programs.file(name, text),
                                expect=2, env={"ASAN_OPTIONS": "hard_rss_limit_mb=200"})
