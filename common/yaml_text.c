@@ -209,7 +209,8 @@ static json_t *read_value(struct reader *reader, size_t depth)
 
     if (value && anchor)
         json_object_set_new(reader->anchors, anchor,
-                            json_pack("{sO sI sI sI}", "value", value, "count", (json_int_t)(reader->count - count_before), "weight",
+                            json_pack("{sO sI sI sI}", "value", value, "count",
+                                      (json_int_t)(reader->count - count_before), "weight",
                                       (json_int_t)(reader->weight - weight_before), "height",
                                       (json_int_t)(reader->deepest - depth)));
     reader->deepest = MAX(reader->deepest, deepest_before);

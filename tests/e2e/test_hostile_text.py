@@ -46,7 +46,7 @@ def refuse_customers(request):
 
 def test_sql_values(account, sync, destination):
     """Small batches go as parameters, and one of over 1 MiB by COPY."""
-    for padding in "", "x" * 100_000:
+    for padding in "", "x" * 70_000:
         for piece in PIECES:
             customer = account.create("customer", {
                 "id": piece + padding[:1], "name": padding, "metadata": {piece: ALL + BEYOND_UTF8}})

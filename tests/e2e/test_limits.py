@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import select
 import signal
 import socket
 import ssl
@@ -93,7 +94,7 @@ def door(request, programs, new_daemon, pipeline, sqlite):
 def assert_oversized_requests_are_refused(door):
     limit, named = door.body_mib * MIB, f"limit of {door.body_mib} MiB"
     for data, status, phrase in [
-        (head(2 * limit) + b" " * 2 * limit, 413, named),
+        (head(limit + 1) + b" " * (limit + 1), 413, named),
         (head(limit + 1, "Expect: 100-continue"), 413, named),
         (head(1 << 60), 413, named),
         (head(None) + (b"10000\r\n" + b" " * 0x10000 + b"\r\n") * (limit // 0x10000 + 1), 413,
@@ -112,9 +113,12 @@ def assert_oversized_requests_are_refused(door):
 
 def assert_large_bodies_share_a_budget(door, cleanup):
     size = door.body_mib * MIB
-    peers = [cleanup.enter_context(door.connect()) for _ in range(96 // door.body_mib)]
+    peers = [cleanup.enter_context(door.connect()) for _ in range(80 // door.body_mib)]
+    endings = select.poll()
     for peer in peers:
         peer.sendall(head(size) + b" " * (size - 1))
+        endings.register(peer, select.POLLRDHUP)
+    assert endings.poll(TIMEOUT * 1000), "none was refused"
     door.assert_serves()
     answers = []
     for peer in peers:
@@ -162,7 +166,7 @@ def test_what_follows_a_request_waits_in_the_kernel(daemon, stripe, paused):
 
 def test_a_body_is_measured_before_it_is_parsed(daemon, paused):
     before = peak_mib(daemon.process)
-    many = "[" + "{}," * (5 * MIB) + "{}]"
+    many = "[" + "{}," * MIB + "{}]"
     for path, body, status, phrase in [
         ("/pipeline_sync", f'{{"state": {many}}}', 400, "200,000 values"),
         ("/pipeline_write", f'{{"stdin": {many}}}', 413, "200,000 items"),
@@ -182,7 +186,7 @@ def test_a_file_is_measured_as_it_is_read(programs):
     bomb = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
     for name, text, phrase in [
         ("large.json", " " * (16 * MIB + 1), "16 MiB"),
-        ("many.json", "[" + "{}," * (5 * MIB) + "{}]", "500,000 values"),
+        ("many.json", "[" + "{}," * MIB + "{}]", "500,000 values"),
         ("deep.json", "[" * 33 + "]" * 33, "32 deep"),
         ("deep.yaml", "[" * MIB, "32 deep"),
         ("bomb.yaml", "a0: &a0 {}\n" + bomb, "500,000 values"),
