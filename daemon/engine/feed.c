@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 enum {
-    QUEUE_BYTES = 4 << 20,
+    QUEUE_BYTES = 2 << 20,
+    CONGESTION_SECONDS = 1, /* each batch empties the queue, which is no sign of room to spare */
     INPUT_BYTES = 8 << 20,
     JSON_ITEM_WEIGHT = 4096, /* a guess, which only has to keep their number bounded */
     STOP_GRACE_SECONDS = 3,  /* for requests in flight, after run_stop */
@@ -28,6 +29,7 @@ struct feed {
     /* The source's own. */
     struct buffer scratch;
     int64_t states_left;
+    double congested_until;
 
     int wake;
     pthread_mutex_t lock;
@@ -129,8 +131,10 @@ void item_free(struct item *item)
 static void enqueue(struct feed *feed, struct item *item)
 {
     LOCK(feed);
-    while (feed->bytes >= QUEUE_BYTES && !feed->broken)
+    while (feed->bytes >= QUEUE_BYTES && !feed->broken) {
         pthread_cond_wait(&feed->changed, &feed->lock);
+        feed->congested_until = clock_monotonic() + CONGESTION_SECONDS;
+    }
     if (feed->broken) {
         item_free(item);
         return;
@@ -331,7 +335,7 @@ int64_t feed_states_left(const struct feed *feed)
 bool feed_is_congested(struct feed *feed)
 {
     LOCK(feed);
-    return feed->bytes >= QUEUE_BYTES / 2;
+    return feed->bytes >= QUEUE_BYTES * 3 / 4 || clock_monotonic() < feed->congested_until;
 }
 
 static void add_input(struct feed *feed, const char *event, size_t size, int64_t sequence)

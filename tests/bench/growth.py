@@ -1,6 +1,6 @@
 """Ten times the work: time must grow no more than in proportion, and memory not at all."""
 
-from fakes.stripe import Response
+from fakes.stripe import DAY, Response
 
 from .support import Result
 
@@ -17,9 +17,16 @@ def apply_events(setting, count):
     account = setting.stripe.account
     model = account.get("customer", account.add("customer"))
     setting.sync(["customer"], {"customer": 1})
-    for number in range(count):
-        setting.stripe.clock.skip(0.1)
-        account.emit("customer.created", {**model, "id": f"cus_{number}"})
+    # Each event is about a customer of its own, and all fall within the day that passes here.
+    event = {**account.emit("customer.created", {**model, "id": "cus_of_evt_0"}), "id": "evt_0"}
+    setting.stripe.clock.skip(DAY)
+    account.synthesize("event", count, event, spread=lambda share: 1 - (1 - share) / 1000)
+
+    def serve_customer(request):
+        if request.path.startswith("/v1/customers/"):
+            return Response.json({**model, "id": request.path.rpartition("/")[2]})
+
+    setting.stripe.before = serve_customer
     return setting.sync(["customer"], {"customer": 1 + count})
 
 

@@ -210,7 +210,7 @@ static void a_query_sees_all_that_was_fed_or_is_released(void **state)
 /* Lets the destination go once the source has filled the queue and then made no progress. */
 static void *release_when_stuck(void *argument)
 {
-    while (world.fed < 16)
+    while (world.fed < 8)
         usleep(1000);
     for (int64_t before = 0; before != world.fed; usleep(50000))
         before = world.fed;
@@ -240,7 +240,7 @@ static void a_slow_destination_holds_the_source_back(void **state)
         assert_int_equal(pthread_create(&thread, NULL, release_when_stuck, &fed_while_held), 0);
         execute(read_large_rows, json_object());
         pthread_join(thread, NULL);
-        assert_true(fed_while_held * LARGE_ROW <= 8 << 20);
+        assert_true(fed_while_held * LARGE_ROW <= 5 << 20);
         assert_int_equal(world.rows, fails ? 0 : 100);
         assert_int_equal(world.fed < 100, fails);
     }
