@@ -46,5 +46,6 @@ include daemon/queue/Makemodule.am
 include daemon/store/Makemodule.am
 include man/Makemodule.am
 include migrations/Makemodule.am
+include tests/coverage/Makemodule.am
 include tests/unit/Makemodule.am
 include workflows/Makemodule.am

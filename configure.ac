@@ -29,6 +29,10 @@ AC_ARG_ENABLE([crash-points],
               [AS_HELP_STRING([--enable-crash-points], [let tests stop syncd at each commit])])
 AM_CONDITIONAL([CRASH_POINTS], [test "$enable_crash_points" = yes])
 AM_COND_IF([CRASH_POINTS], [AC_DEFINE([CRASH_POINTS], [1], [Tests can stop syncd at each commit.])])
+AC_ARG_ENABLE([coverage], [AS_HELP_STRING([--enable-coverage], [count the lines that run])])
+AC_ARG_ENABLE([libfuzzer], [AS_HELP_STRING([--enable-libfuzzer], [link the fuzzer; needs clang])])
+AM_CONDITIONAL([COVERAGE], [test "$enable_coverage" = yes])
+AM_CONDITIONAL([LIBFUZZER], [test "$enable_libfuzzer" = yes])
 
 SYNCD_CFLAGS="-std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral"
 SYNCD_CFLAGS="$SYNCD_CFLAGS -Wstrict-prototypes -Wmissing-prototypes -Wvla"
@@ -40,6 +44,9 @@ AS_IF([test "$enable_sanitizers" = yes],
       [SYNCD_CFLAGS="$SYNCD_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"
        SYNCD_CFLAGS="$SYNCD_CFLAGS -fno-omit-frame-pointer"],
       [SYNCD_CFLAGS="$SYNCD_CFLAGS -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2"])
+AS_IF([test "$enable_coverage" = yes],
+      [SYNCD_CFLAGS="$SYNCD_CFLAGS --coverage -fprofile-update=atomic -U_FORTIFY_SOURCE"])
+AS_IF([test "$enable_libfuzzer" = yes], [SYNCD_CFLAGS="$SYNCD_CFLAGS -fsanitize=fuzzer-no-link"])
 AC_SUBST([SYNCD_CFLAGS])
 AC_SUBST([SYNCD_LDFLAGS])
 
