@@ -47,5 +47,6 @@ include daemon/store/Makemodule.am
 include man/Makemodule.am
 include migrations/Makemodule.am
 include tests/coverage/Makemodule.am
+include tests/fuzz/Makemodule.am
 include tests/unit/Makemodule.am
 include workflows/Makemodule.am

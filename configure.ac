@@ -46,7 +46,8 @@ AS_IF([test "$enable_sanitizers" = yes],
       [SYNCD_CFLAGS="$SYNCD_CFLAGS -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2"])
 AS_IF([test "$enable_coverage" = yes],
       [SYNCD_CFLAGS="$SYNCD_CFLAGS --coverage -fprofile-update=atomic -U_FORTIFY_SOURCE"])
-AS_IF([test "$enable_libfuzzer" = yes], [SYNCD_CFLAGS="$SYNCD_CFLAGS -fsanitize=fuzzer-no-link"])
+AS_IF([test "$enable_libfuzzer" = yes],
+      [SYNCD_CFLAGS="$SYNCD_CFLAGS -fsanitize=fuzzer-no-link -Qunused-arguments"])
 AC_SUBST([SYNCD_CFLAGS])
 AC_SUBST([SYNCD_LDFLAGS])
 

@@ -174,6 +174,7 @@ struct roster *roster_new(struct account *own, json_t *checkpoint, bool looks)
         .own = own,
         .checkpoint = checkpoint,
         .positions = json_object(),
+        .entries = xcalloc(1, sizeof *roster->entries), /* C has no arithmetic on NULL */
         .finds = json_is_string(wanted),
         .found_ms = json_int_or(saved, "found_ms", 0),
         .found_all_ms = json_int_or(saved, "found_all_ms", 0),

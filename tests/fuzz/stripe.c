@@ -1,0 +1,230 @@
+/*
+ * A whole read of the Stripe source, with a script in place of its client: checkpoints, pages,
+ * errors, objects and events. The read is cut short, and another goes on from what it saved.
+ * Input: a line with the first read's turns and the words that fuzz() looks for; the checkpoint;
+ * and lines of "PATH STATUS BODY" or "push EVENT", each used once. Any other list is empty.
+ */
+#include "tests/fuzz/fuzz.h"
+
+#include "connectors/stripe/client.h"
+#include "connectors/stripe/read.h"
+#include "connectors/stripe/resource.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <pthread.h>
+
+enum { MOST_LINES = 64, MOST_TURNS = 60, START = 1800000000 };
+
+static struct script {
+    char *lines[MOST_LINES];
+    int64_t now, turns_left;
+    bool knows_time;
+    struct request *request; /* the one in flight */
+    char *path;
+    json_t *saved;
+} script;
+
+STAND_IN(client_admit);
+STAND_IN(client_has_slack);
+STAND_IN(client_send);
+STAND_IN(client_cancel);
+STAND_IN(client_in_flight);
+STAND_IN(client_wait);
+STAND_IN(client_stamp);
+STAND_IN(client_reaches);
+
+bool fake_client_admit(struct client *client, struct request *request, const struct endpoint *to)
+{
+    (void)request, (void)to;
+    return !fake_client_in_flight(client);
+}
+
+bool fake_client_has_slack(struct client *client, const struct endpoint *endpoint)
+{
+    (void)client, (void)endpoint;
+    return true;
+}
+
+static bool is_one_word(const char *text)
+{
+    while (isgraph((unsigned char)*text))
+        text++;
+    return !*text;
+}
+
+/* Whatever was read, the key goes to Stripe's API alone, and no header can be added. */
+void fake_client_send(struct client *client, struct request *request, const struct endpoint *to,
+                      const char *path)
+{
+    assert(text_starts_with(path, "/v1/") || text_starts_with(path, "/v2/"));
+    assert(is_one_word(path) && is_one_word(to->account_id) && !script.request);
+    free(script.path);
+    script.path = xstrdup(path);
+    script.request = request;
+    request->transfer = (struct transfer *)client;
+}
+
+void fake_client_cancel(struct client *client, struct request *request)
+{
+    (void)client;
+    request->transfer = NULL;
+    if (request == script.request)
+        script.request = NULL;
+}
+
+size_t fake_client_in_flight(const struct client *client)
+{
+    (void)client;
+    return script.request != NULL;
+}
+
+int64_t fake_client_stamp(const struct client *client)
+{
+    (void)client;
+    return script.knows_time ? script.now : 0;
+}
+
+bool fake_client_reaches(struct client *client, int64_t stamp)
+{
+    return fake_client_stamp(client) >= stamp;
+}
+
+/* What follows the word, in the first unused line that starts with it; or NULL. */
+static char *take_line(const char *word, size_t size)
+{
+    for (char **each = script.lines; each < script.lines + MOST_LINES; each++) {
+        char *line = *each;
+
+        if (line && strncmp(line, word, size) == 0 && line[size] == ' ') {
+            *each = NULL;
+            return line + size + 1;
+        }
+    }
+    return NULL;
+}
+
+static void answer(struct request *request)
+{
+    char empty[] = "200 {\"data\":[]}", *line = take_line(script.path, strcspn(script.path, "?"));
+    struct reply reply = {.status = strtol(line ? line : empty, &line, 10), .stamp = script.now};
+    struct slice body = slice_of(line);
+
+    reply.body = slice_is_object(body) ? body : reply.body;
+    reply_classify(&reply);
+    if (reply.outcome != OUTCOME_OK)
+        check_error(&reply.error);
+    if (reply.outcome == OUTCOME_THROTTLED)
+        reply.outcome = OUTCOME_PASSING;
+    script.knows_time |= reply.body.size > 0;
+    request->done(request->owner, &reply);
+}
+
+void fake_client_wait(struct client *client, struct feed *feed)
+{
+    struct request *request = script.request;
+    const char *event = take_line("push", strlen("push"));
+
+    script.now++;
+    if (event)
+        feed_push(feed, event, strlen(event), script.now);
+    if (--script.turns_left <= 0)
+        feed_stop(feed);
+    if (request) {
+        fake_client_cancel(client, request);
+        answer(request);
+    }
+}
+
+static void take_item(struct feed *feed, const struct item *item)
+{
+    if (item->type == ITEM_RECORD) {
+        check_record(&item->record);
+        assert(item->record.deleted || !strstr(item->record.data, ",\"client_secret\":"));
+    } else if (item->type == ITEM_STATE && json_is_null(item->json)) {
+        json_object_del(script.saved, item->name);
+    } else if (item->type == ITEM_STATE) {
+        json_object_set_new(script.saved, item->name, json_deep_copy(item->json));
+    } else if (item->type == ITEM_QUERY && item->query->kind == QUERY_STALE_ROWS) {
+        feed_answer(feed, *item->query->stale->after_id ? json_array()
+                                                        : json_pack("[{ss}]", "id", "stale"));
+    } else if (item->type == ITEM_QUERY) {
+        feed_answer(feed, json_object());
+    }
+}
+
+static void *consume(void *feed)
+{
+    for (struct item *item; (item = feed_next(feed, INFINITY)); item_free(item))
+        take_item(feed, item);
+    return NULL;
+}
+
+static const struct catalog *catalog(void)
+{
+    static const char *const names[] = {
+        "customer", "card",         "customer_tax_id",   "invoice",         "line_item",
+        "price",    "subscription", "subscription_item", "v2_core_account", "balance_transaction"};
+    static struct catalog *made;
+    struct error error;
+
+    if (made)
+        return made;
+
+    AUTO_JSON json_t *selection = json_array();
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        json_array_append_new(selection, json_pack("{ss}", "name", names[i]));
+    made = catalog_new(resources_builtin()->discovered, selection, &error);
+    assert(made);
+    return made;
+}
+
+static void read_from_saved(const json_t *config, const json_t *options, int64_t turns)
+{
+    AUTO_JSON json_t *checkpoint = json_deep_copy(script.saved);
+    struct source_request request = {.config = config,
+                                     .catalog = catalog(),
+                                     .options = options,
+                                     .sink = &silent_sink,
+                                     .feed = endless_feed()};
+    pthread_t writer;
+    struct error error;
+    bool has_more;
+
+    script.turns_left = turns;
+    script.knows_time = false;
+    if (pthread_create(&writer, NULL, consume, request.feed) != 0)
+        abort();
+    if (!stripe_read(&request, checkpoint, &has_more, &error))
+        check_error(&error);
+    assert(!script.request);
+    feed_close(request.feed);
+    pthread_join(writer, NULL);
+    feed_free(request.feed);
+}
+
+void fuzz(char *input, size_t size)
+{
+    const char *words = next_line(&input);
+    AUTO_JSON json_t *checkpoint = json_loads(next_line(&input), 0, NULL);
+    /* libcurl knows no such scheme, so a request that missed the script would go nowhere. */
+    AUTO_JSON json_t *config = json_pack(
+        "{ss ss ss ss ss*}", "base_url", "none://", "api_key", "sk_test_1", "account_id", "acct_1",
+        "api_version", "2026-01-01", "connected_accounts", strstr(words, "connect") ? "all" : NULL);
+    AUTO_JSON json_t *options = json_pack("{sb}", "scheduled", strstr(words, "scheduled") != NULL);
+
+    (void)size;
+    if (strstr(words, "job"))
+        json_object_set_new(
+            options, "job",
+            json_pack("{ss sb}", "id", "1", "compare", strstr(words, "compare") != NULL));
+    script = (struct script){.now = START, .saved = checkpoint};
+    for (size_t i = 0; i < MOST_LINES && *input; i++)
+        script.lines[i] = next_line(&input);
+    if (json_is_object(checkpoint)) {
+        read_from_saved(config, options, (int64_t)(strtoul(words, NULL, 10) % MOST_TURNS));
+        read_from_saved(config, options, MOST_TURNS);
+    }
+    free(script.path);
+}

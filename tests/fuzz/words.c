@@ -1,0 +1,145 @@
+/*
+ * What people type: times, durations, text, queries, selectors and command lines.
+ * Input: a line that names one of them, and then the text.
+ */
+#include "tests/fuzz/fuzz.h"
+
+#include "api/routes.h"
+#include "common/clock.h"
+#include "common/pipeline_flags.h"
+#include "ctl/selector.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static void try_time(char *text)
+{
+    int64_t seconds, again;
+    double duration;
+
+    if (time_parse(text, &seconds) && seconds >= 0 && seconds < 250000000000)
+        assert(time_parse(time_format(seconds).text, &again) && again == seconds);
+    if (duration_parse(text, &duration))
+        assert(isfinite(duration) && duration >= 0 && duration_format(duration).text[0]);
+}
+
+static void try_text(char *text)
+{
+    AUTO_FREE char *printable = text_printable(text);
+    AUTO_JSON json_t *lossy = json_lossy_string(text);
+    struct nearest nearest = {.typed = text};
+    char cut[9];
+
+    assert(is_utf8(printable) && strlen(printable) <= strlen(text));
+    for (const unsigned char *at = (unsigned char *)printable; *at; at++)
+        assert(*at >= ' ' && *at != 0x7F && !(at[0] == 0xC2 && at[1] < 0xA0));
+    assert(lossy && is_utf8(text) == text_equal(json_string_value(lossy), text));
+    text_copy(cut, sizeof cut, text);
+    assert(is_utf8(cut) && text_starts_with(json_string_value(lossy), cut));
+    nearest_offer(&nearest, text);
+    assert(nearest.distance == 0);
+}
+
+static void try_query(char *text)
+{
+    static const struct parameter parameters[] = {
+        {.name = "text"},
+        {.name = "choice", .choices = "one, two", .otherwise = "one"},
+        {.name = "list", .type = PARAMETER_LIST, .highest = 2},
+        {.name = "time", .type = PARAMETER_TIME},
+        {.name = "count", .type = PARAMETER_INTEGER, .lowest = 1, .highest = 9, .otherwise = "1"},
+        {.name = "wait", .type = PARAMETER_SECONDS},
+        {.name = "flag", .type = PARAMETER_FLAG},
+        {0}};
+    AUTO_JSON json_t *got = json_object();
+    struct error error;
+
+    if (!query_parse(parameters, text, got, &error)) {
+        check_error(&error);
+        return;
+    }
+    assert(text_equal(json_text(got, "choice"), "one") ||
+           text_equal(json_text(got, "choice"), "two"));
+    assert(json_int_or(got, "count", 0) >= 1 && json_int_or(got, "count", 0) <= 9);
+    assert(json_array_size(json_object_get(got, "list")) <= 2);
+    assert(json_number_or(got, "wait", 0) >= 0 && json_number_or(got, "wait", 0) < INT32_MAX);
+}
+
+/* Each term matches the labels that it spells, unless it is negated. */
+static void check_selector(const struct invocation *invocation)
+{
+    struct error error = {0};
+    AUTO_JSON json_t *terms = selector_terms(&(struct session){.invocation = invocation}, &error);
+    json_t *term;
+    size_t i;
+
+    if (!terms)
+        check_error(&error);
+    json_array_foreach (terms, i, term) {
+        const char *text = json_string_value(term), *equals = strchr(text, '=');
+        size_t size = strcspn(text, "!=");
+        AUTO_JSON json_t *alone = json_pack("[O]", term);
+        AUTO_JSON json_t *labels = json_pack("{s% s}", text, size, equals ? equals + 1 : "any");
+
+        assert(size && selector_matches(alone, labels) == (text[size] != '!'));
+        assert(selector_is_positive(alone) == (text[size] != '!'));
+    }
+}
+
+static int run(struct invocation *invocation)
+{
+    AUTO_JSON json_t *pipeline = json_object();
+    struct error error;
+    double wait = 0;
+    long count = 1;
+
+    assert(invocation->argument_count >= invocation->command->fewest_arguments);
+    assert(invocation->argument_count <= invocation->command->most_arguments);
+    check_selector(invocation);
+    if (flag_integer(invocation, "count", 1, 9, &count, &error) &&
+        flag_duration(invocation, "wait", &wait, &error) &&
+        pipeline_flags_apply_given(invocation, pipeline, &error))
+        assert(count >= 1 && count <= 9 && wait >= 0);
+    else
+        check_error(&error);
+    return 0;
+}
+
+/* A word a line. What the program prints is dropped. */
+static void try_command(char *input)
+{
+    static const struct flag own[] = {
+        PIPELINE_FLAGS, SELECTOR_FLAG, {"yes", NULL, "", NULL, 'y'}, {0}};
+    static const struct flag shared[] = {
+        {"count", "N", "", NULL, 'n'}, {"wait", "S", "", NULL, 0}, {0}};
+    static const struct command one = {"sync", NULL, 0, 0, "", NULL, own, run};
+    static const struct command two = {"pipeline get", "ID", 1, 2, "", "", own, run};
+    static const struct command *const commands[] = {&one, &two, NULL};
+    static const struct program program = {"try", "", commands, shared, &one, NULL};
+    FILE *out = stdout, *err = stderr,
+         *nowhere = fopencookie(NULL, "w", (cookie_io_functions_t){0});
+    char *words[32] = {"try"};
+    int count = 1;
+
+    while (*input && count < (int)COUNT_OF(words) - 1)
+        words[count++] = next_line(&input);
+    stdout = stderr = nowhere;
+
+    int status = program_run(&program, count, words);
+
+    stdout = out, stderr = err;
+    fclose(nowhere);
+    assert(status == 0 || status == 2);
+}
+
+void fuzz(char *input, size_t size)
+{
+    static const struct part parts[] = {{"time", try_time},
+                                        {"text", try_text},
+                                        {"query", try_query},
+                                        {"command", try_command},
+                                        {0}};
+
+    (void)size;
+    try_part(parts, input);
+}
