@@ -184,6 +184,10 @@ print('{"type":"from_the_future"}', end="")
 
 
 SOURCE_FAULTS = {
+    "send('source_state', stream='thing')": "a state has no stream or no data",
+    "send('record', data={'id': 'lost'})": "a record names no stream",
+    "send('record', stream='thing', data=[])": 'a record has no "data" object',
+    "send('child_set', stream='thing')": "a child_set needs a stream with a parent",
     "os.kill(os.getpid(), signal.SIGKILL)": "was ended by signal 9",
     "print('{\"type\": \"rec', end=''); sys.exit('out of luck')": "status 1: out of luck",
     "print('Hello'); sys.stdout.flush(); time.sleep(600)": "a line is not JSON",

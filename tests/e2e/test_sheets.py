@@ -339,7 +339,10 @@ def test_verify_reads_the_cells_and_repairs_them(account, daemon, pipeline, shee
                                             "extra": [extra]}
     assert [found["subscription_item"][key] for key in ("checked", "remaining")] == [
         len(account.ids("subscription_item")), 0]
-    verify("--repair")
+    with sheets.google.lock:
+        del sheets.book.find("subscription_item").rows[1]
+    assert verify("--repair")["subscription_item"]["missing"] == 1
+    sheets.assert_exact(account, "subscription_item")
     assert cells_of(sheets, missing) and cells_of(sheets, edited).get("name") != "by hand"
     assert sheets.row("customer", extra) is None
 
