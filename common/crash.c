@@ -27,11 +27,10 @@ static void report(const char *point, const char *side)
 
     int test = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
-    if (test < 0 || connect(test, (struct sockaddr *)&address, sizeof address) != 0 ||
-        dprintf(test, "%s %s\n%s", side, point, writes) < 0 || shutdown(test, SHUT_WR) != 0)
-        abort();
-    while (read(test, &nothing, 1) < 0 && errno == EINTR)
-        continue;
+    if (connect(test, (struct sockaddr *)&address, sizeof address) == 0 &&
+        dprintf(test, "%s %s\n%s", side, point, writes) > 0 && shutdown(test, SHUT_WR) == 0)
+        while (read(test, &nothing, 1) < 0 && errno == EINTR)
+            continue;
     close(test);
     errno = cause;
 }

@@ -1,7 +1,7 @@
 /*
  * Crash points, which only a build with --enable-crash-points has. Each function that makes a
- * change durable names one. If SYNCD_CRASH_SOCKET is set, the thread reports there just before the
- * change and just after it, and waits for the test to kill the process or to hang up.
+ * change durable names one. While a test listens at SYNCD_CRASH_SOCKET, the thread reports there
+ * just before the change and just after it, and waits for the test to kill it or to hang up.
  */
 #pragma once
 

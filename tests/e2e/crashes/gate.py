@@ -34,13 +34,22 @@ class Gate:
     """
 
     def __init__(self, number, worker_alone, counts):
-        self.armed, self.seen, self.fatal = False, 0, None
+        self.seen, self.fatal = 0, None
         self._number, self._worker_alone, self._counts = number, worker_alone, counts
         self._folder = tempfile.TemporaryDirectory(prefix="syncd-gate-", dir="/tmp")
         self.env = {VARIABLE: f"{self._folder.name}/gate"}
-        self._listener = socket.create_server(self.env[VARIABLE], family=socket.AF_UNIX)
+        self._hidden = f"{self._folder.name}/hidden"
+        self._listener = socket.create_server(self._hidden, family=socket.AF_UNIX)
         self._thread = Thread(target=self._serve, daemon=True)
         self._thread.start()
+
+    def arm(self):
+        os.rename(self._hidden, self.env[VARIABLE])
+
+    def disarm(self):
+        """syncd no longer waits at its boundaries, where its transactions' time-outs run on."""
+        with suppress(FileNotFoundError):
+            os.unlink(self.env[VARIABLE])
 
     def close(self):
         self._listener.shutdown(socket.SHUT_RDWR)
@@ -58,7 +67,7 @@ class Gate:
     def _hear(self, caller):
         with caller.makefile() as report:
             heading, *writes = report.read().splitlines()
-        if not self.armed or self.fatal:
+        if not os.path.exists(self.env[VARIABLE]):
             return
         [pid] = struct.unpack("i", caller.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
         leader = os.getpgid(pid)
@@ -68,6 +77,7 @@ class Gate:
         self.seen += 1
         if self.seen == self._number:
             self.fatal = boundary
+            self.disarm()
             os.kill(pid if self._worker_alone else leader, signal.SIGKILL)
             # Hanging up would let a worker go on for a moment.
             ended = select.poll()

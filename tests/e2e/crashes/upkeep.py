@@ -24,7 +24,7 @@ def furnish(stage):
 
 
 def carry_on(stage):
-    stage.gate.armed = False
+    stage.gate.disarm()
     stage.start()
     stage.call("PATCH", PIPELINE, {"desired_status": "active"})
     stage.rests("ready")
@@ -40,7 +40,7 @@ def first_start(stage):
     """The key file is made, unless the store is shared, and the migrations are applied."""
     yield
     stage.start()
-    stage.gate.armed = False
+    stage.gate.disarm()
     create(stage)
     stage.rests("ready")
     stage.assert_exact()
@@ -54,7 +54,7 @@ def migrate(stage):
         stage.store.path.touch()
     yield
     assert stage.command("migrate") or stage.command("migrate")
-    stage.gate.armed = False
+    stage.gate.disarm()
     load(stage)
     stage.assert_exact()
 
@@ -80,7 +80,7 @@ def backup(stage):
     yield
     assert (stage.command("backup", saved.path) or saved.path.exists()
             or stage.command("backup", saved.path))
-    stage.gate.armed = False
+    stage.gate.disarm()
     assert rows(saved) == rows(stage.store)
     stage.use_new_store(stage.shared)
     assert stage.command("migrate", "--from", saved.path)

@@ -52,7 +52,7 @@ def trial(build, server, walk, number, counts=lambda boundary: True):
         stage = Stage(cleanup, build, folder, server, gate, walk.store, walk.destination)
         try:
             for _ in WORKFLOWS[walk.workflow](stage):
-                gate.armed = True
+                gate.arm()
             stage.assert_intact()
             assert not stage.stripe.crashes, stage.stripe.crashes[0]
             assert gate.seen, "syncd met no crash point: configure it with --enable-crash-points"
@@ -61,5 +61,5 @@ def trial(build, server, walk, number, counts=lambda boundary: True):
             raise Failure(f"{walk} --at {number}, {gate.fatal or 'with no crash'}:\n"
                           f"{traceback.format_exc(-3, chain=False)}{log}") from error
         finally:
-            gate.armed = False
+            gate.disarm()
     return gate

@@ -49,7 +49,7 @@ def poll(stage):
 
 def gone(stage):
     stage.until(lambda: not stage.exists(), "the pipeline's end")
-    stage.gate.armed = False
+    stage.gate.disarm()
     stage.assert_endpoints(0)
     # It is refused if the streams still have an owner.
     stage.call("POST", "/pipelines", {"id": "heir", **stage.config(), "desired_status": "paused"},
@@ -66,7 +66,7 @@ def first_load(stage):
                lambda: stage.exists("/credentials/key"))
     create(stage, api_key=None, credential_id="key", webhook_url=stage.webhook_url)
     stage.rests("ready")
-    stage.gate.armed = False
+    stage.gate.disarm()
     stage.assert_exact()
     stage.assert_history(*LOADED)
     stage.assert_endpoints(1)
@@ -80,7 +80,7 @@ def abandoned_setup(stage):
     yield
     create(stage, webhook_url=stage.webhook_url)
     stage.until(lambda: stage.gate.fatal or stage.status()["status"] != "setup", "the setup")
-    stage.gate.armed = False
+    stage.gate.disarm()
     stage.call("DELETE", PIPELINE, took_effect=lambda: not stage.exists())
     gone(stage)
 
@@ -152,7 +152,7 @@ def relist(stage, kind, query):
                lambda: stage.status()[kind])
     stage.until(lambda: bool(stage.status()[kind]["finished_at"]), f"the {kind}")
     stage.rests("ready")
-    stage.gate.armed = False
+    stage.gate.disarm()
     assert stage.until(stage.status, "its status")[kind]["state"] == "done"
     stage.assert_exact()
     stage.assert_history(*LOADED, f"{kind}_requested", f"{kind}_begun", f"{kind}_finished")
