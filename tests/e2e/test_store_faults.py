@@ -30,13 +30,17 @@ def becomes_ready(daemon):
 
 
 def test_a_full_disk_under_the_store(account, machine, new_daemon, pipeline, sqlite):
+    def refuse():
+        """/ready tells of a full disk only for a few seconds after a write has met it."""
+        assert post(daemon, event).status == 503
+        return daemon.api("GET", "/ready", expect=503).json["error"]
+
     daemon = new_daemon().start(machine.env)
     daemon.create("live", pipeline(sqlite, ["customer"], webhook_secret=SECRET, poll_events=False))
     daemon.reaches("live", "ready")
     machine.fill_disk(daemon.data_dir)
     event = account.update("customer", account.add("customer"), {"name": "Ada"})
-    assert post(daemon, event).status == 503
-    refusal = daemon.api("GET", "/ready", expect=503).json["error"]
+    refusal = eventually(refuse)
     assert refusal["code"] == "disk_full" and str(daemon.data_dir) in refusal["hint"]
     trouble(daemon, "disk_full")
 
