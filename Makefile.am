@@ -17,6 +17,7 @@ TEST_LIBS = $(LDADD) $(CMOCKA_LIBS)
 
 bin_PROGRAMS =
 check_PROGRAMS =
+noinst_PROGRAMS =
 dist_man_MANS =
 EXTRA_DIST =
 TESTS = $(check_PROGRAMS)
@@ -28,7 +29,7 @@ EXTRA_DIST += .clang-format .clang-tidy contrib debian dev docs scripts setup.cf
 dist-hook:
 	cd $(distdir) && find tests \( -name __pycache__ -o -name .deps -o -name .dirstamp \
 		-o -name '*.o' -o -name '*.log' -o -name '*.trs' \) -prune -exec rm -rf {} + && \
-		rm -f $(check_PROGRAMS)
+		rm -f $(check_PROGRAMS) $(noinst_PROGRAMS)
 
 include common/Makemodule.am
 include ctl/Makemodule.am
@@ -46,6 +47,7 @@ include daemon/queue/Makemodule.am
 include daemon/store/Makemodule.am
 include man/Makemodule.am
 include migrations/Makemodule.am
+include tests/bench/Makemodule.am
 include tests/coverage/Makemodule.am
 include tests/fuzz/Makemodule.am
 include tests/unit/Makemodule.am

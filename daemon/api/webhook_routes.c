@@ -86,6 +86,8 @@ static void on_received(void *context, json_t *result, const struct error *error
         if (json_flag_or(result, "woken", false))
             queue_wake(call->api->queue);
         queue_deliver(call->api->queue, json_text(call->arguments, "id"));
+        /* Whoever can sign is no stranger, and may keep the connection. */
+        evhttp_remove_header(evhttp_request_get_output_headers(call->request), "Connection");
         call_answer(call, HTTP_OK, answer);
     } else if (error->kind == ERROR_INVALID || text_equal(error->code, "inbox_full")) {
         call_fail(call, error);

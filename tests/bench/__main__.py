@@ -5,7 +5,7 @@ import sys
 
 from harness import disposable_postgres
 
-from . import first_load, growth, idle_month, scrape, unlimited
+from . import first_load, growth, idle, idle_month, steps, unlimited, webhooks
 from .support import Bench
 
 BENCHMARKS = {
@@ -13,7 +13,9 @@ BENCHMARKS = {
     "unlimited": unlimited,
     "growth": growth,
     "idle-month": idle_month,
-    "scrape": scrape,
+    "webhooks": webhooks,
+    "steps": steps,
+    "idle": idle,
 }
 
 

@@ -77,7 +77,7 @@ class Daemon:
         return self.await_health()
 
     def await_health(self):
-        eventually(lambda: self.process.returncode is not None or self._healthy(), "/health")
+        eventually(lambda: self.process.returncode is not None or self.healthy(), "/health")
         assert self.process.returncode is None, self.process
         return self
 
@@ -129,7 +129,7 @@ class Daemon:
         return self._programs.start(self._programs.syncctl, *arguments, stdin=stdin,
                                     env={"SYNCD_SOCKET": str(self.socket)})
 
-    def _healthy(self):
+    def healthy(self):
         try:
             return self.api("GET", "/health").status == 200
         except OSError:
