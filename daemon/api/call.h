@@ -5,6 +5,7 @@
 #include "api/clients.h"
 
 #include <event2/http.h>
+#include <sys/queue.h>
 
 #define MEDIA_JSON "application/json"
 #define MEDIA_NDJSON "application/x-ndjson"
@@ -29,6 +30,7 @@ struct api {
     json_t *schemas;       /* schemas.json, from its first use */
     json_t *answers;       /* how many there have been, by HTTP status */
     double next_complaint; /* when a refused webhook may next be logged */
+    LIST_HEAD(, intake) intakes; /* of the pipelines whose webhooks are being stored */
     size_t open_calls, stateless_runs;
     bool draining;
 };

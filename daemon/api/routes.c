@@ -144,7 +144,7 @@ const struct route routes[] = {
     {"POST", "/pipelines/{id}/resync", "Load its streams again, in place", handle_relist,
      pipeline_resync, resync_range, ROLE_ADMIN, STREAM_OF_MESSAGES},
     {"POST", "/webhooks/{id}", "Take in a signed event for a pipeline", handle_webhook,
-     webhook_receive, .role = ROLE_ADMIN, .signed_by_sender = true, .answer = "Receipt"},
+     .role = ROLE_ADMIN, .signed_by_sender = true, .answer = "Receipt"},
 
     {"POST", "/pipeline_check", "Try a pipeline's connections", STATELESS, .body = "StepRequest",
      STREAM_OF_MESSAGES, .operation = "check"},

@@ -96,6 +96,6 @@ const char *pipeline_waiting_on(const json_t *job, const json_t *progress, int64
 store_work pipeline_list, pipeline_get, pipeline_status, pipeline_history, pipeline_logs;
 store_work pipeline_create, pipeline_put, pipeline_patch, pipeline_delete, pipeline_prepare_run;
 store_work credential_list, credential_get, credential_create, credential_patch, credential_delete;
-store_work credential_put, pipeline_verify, pipeline_resync, webhook_receive;
+store_work credential_put, pipeline_verify, pipeline_resync;
 store_work job_list, job_get, job_retry, job_cancel, stateless_prepare;
 store_work status_probe, status_survey, metrics_survey;

@@ -12,8 +12,21 @@
 
 #include <event2/buffer.h>
 #include <string.h>
+#include <sys/param.h>
 
-enum { SECONDS_BETWEEN_COMPLAINTS = 5 };
+enum { SECONDS_BETWEEN_COMPLAINTS = 5, MOST_IN_A_TRANSACTION = 64 };
+
+/*
+ * One pipeline's unanswered webhooks. Those that arrive during a transaction share the next, and so
+ * its commit and its reading of the secrets, of which no copy is kept that could go stale.
+ */
+struct intake {
+    LIST_ENTRY(intake) link;
+    struct api *api;
+    char *id;
+    struct call **calls; /* oldest first */
+    size_t count, storing;
+};
 
 /* The event's id, which the caller frees, or NULL. */
 static char *authenticate(const json_t *filled, const json_t *arguments, struct error *error)
@@ -36,30 +49,48 @@ static json_t *refusal(const char *reason)
     return json_pack("{so}", "refused", json_lossy_string(reason));
 }
 
-json_t *webhook_receive(struct transaction *transaction, json_t *arguments)
+/* An event for the inbox, or else why it is "refused", or nothing if it is no event. */
+static json_t *examine(const json_t *filled, const json_t *arguments)
 {
-    const char *id = json_text(arguments, "id"), *body = json_text(arguments, "body");
-    const json_t *pipeline = pipelines_find(transaction, id);
-    const json_t *filled = pipeline ? configs_of(transaction, pipeline) : NULL;
+    json_t *body = json_object_get(arguments, "body");
     struct error error;
 
     if (!filled)
         return refusal("there is no such pipeline");
 
     AUTO_FREE char *event_id = authenticate(filled, arguments, &error);
-    AUTO_JSON json_t *text = event_id ? json_string(body) : NULL;
+    AUTO_JSON json_t *text = event_id ? json_string(json_string_value(body)) : NULL;
 
     if (!event_id && error.kind != ERROR_INVALID) {
-        error_prefix(&error, "pipeline \"%s\"", id);
+        error_prefix(&error, "pipeline \"%s\"", json_text(arguments, "id"));
         return refusal(error.message);
     }
-    if (!json_equal(text, json_object_get(arguments, "body"))) {
-        error_set(&transaction->error, ERROR_INVALID, "invalid_event",
-                  "the body is not an event: a JSON object, in UTF-8, with an id");
-        return NULL;
+    return json_equal(text, body) ? json_pack("{so sO}", "id", json_lossy_string(event_id), "text", text)
+                                  : json_object();
+}
+
+/* `calls` has the arguments of each, and the result a verdict on each. */
+static json_t *receive(struct transaction *transaction, json_t *calls)
+{
+    const char *id = json_text(json_array_get(calls, 0), "id");
+    const json_t *pipeline = pipelines_find(transaction, id);
+    const json_t *filled = pipeline ? configs_of(transaction, pipeline) : NULL;
+    AUTO_JSON json_t *events = json_array();
+    json_t *verdicts = json_array();
+
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        json_t *verdict = examine(filled, json_array_get(calls, i));
+
+        json_array_append_new(verdicts, verdict);
+        if (json_object_get(verdict, "text"))
+            json_array_append(events, verdict);
     }
-    inbox_add(transaction, pipeline, event_id, text);
-    return json_pack("{sb}", "woken", jobs_wake(transaction, id));
+    inbox_add(transaction, pipeline, events);
+
+    bool any = json_array_size(events);
+
+    return json_pack("{so sb sb}", "verdicts", verdicts, "any", any, "woken",
+                     any && jobs_wake(transaction, id));
 }
 
 static void refuse(struct call *call, const char *reason)
@@ -74,28 +105,89 @@ static void refuse(struct call *call, const char *reason)
     call_fail(call, &error);
 }
 
-static void on_received(void *context, json_t *result, const struct error *error)
+/* `verdict` is NULL if the store failed. */
+static void answer(struct call *call, const json_t *verdict)
 {
-    AUTO_JSON json_t *answer = json_pack("{sb}", "received", true);
-    struct call *call = context;
-    struct error vague;
+    struct error error;
 
-    if (json_text(result, "refused")) {
-        refuse(call, json_text(result, "refused"));
-    } else if (!error) {
-        if (json_flag_or(result, "woken", false))
-            queue_wake(call->api->queue);
-        queue_deliver(call->api->queue, json_text(call->arguments, "id"));
+    if (json_text(verdict, "refused")) {
+        refuse(call, json_text(verdict, "refused"));
+        return;
+    }
+    if (json_flag_or(verdict, "kept", false)) {
+        AUTO_JSON json_t *receipt = json_pack("{sb}", "received", true);
+
         /* Whoever can sign is no stranger, and may keep the connection. */
         evhttp_remove_header(evhttp_request_get_output_headers(call->request), "Connection");
-        call_answer(call, HTTP_OK, answer);
-    } else if (error->kind == ERROR_INVALID || text_equal(error->code, "inbox_full")) {
-        call_fail(call, error);
-    } else {
-        log_write(LOG_ERROR, NULL, "cannot store a webhook: %s", error->message);
-        error_set(&vague, ERROR_PASSING, "unavailable", "the event cannot be stored just now");
-        call_fail(call, &vague);
+        call_answer(call, HTTP_OK, receipt);
+        return;
     }
+    if (!verdict) {
+        error_set(&error, ERROR_PASSING, "unavailable", "the event cannot be stored just now");
+    } else if (json_object_get(verdict, "text")) {
+        error_set(&error, ERROR_PASSING, "inbox_full", "the inbox of the pipeline \"%s\" is full",
+                  json_text(call->arguments, "id"));
+        error_hint(&error, "start the pipeline, or mend what makes it fail");
+    } else {
+        error_set(&error, ERROR_INVALID, "invalid_event",
+                  "the body is not an event: a JSON object, in UTF-8, with an id");
+    }
+    call_fail(call, &error);
+}
+
+static store_done on_received;
+
+static void submit(struct intake *intake)
+{
+    json_t *calls = json_array();
+
+    intake->storing = MIN(intake->count, MOST_IN_A_TRANSACTION);
+    for (size_t i = 0; i < intake->storing; i++)
+        json_array_append(calls, intake->calls[i]->arguments);
+    store_submit(intake->api->store, receive, calls, on_received, intake);
+}
+
+static void on_received(void *context, json_t *result, const struct error *error)
+{
+    struct intake *intake = context;
+
+    if (error)
+        log_write(LOG_ERROR, NULL, "cannot store a webhook: %s", error->message);
+    if (json_flag_or(result, "woken", false))
+        queue_wake(intake->api->queue);
+    if (json_flag_or(result, "any", false))
+        queue_deliver(intake->api->queue, intake->id);
+    for (size_t i = 0; i < intake->storing; i++)
+        answer(intake->calls[i], json_array_get(json_object_get(result, "verdicts"), i));
+    intake->count -= intake->storing;
+    memmove(intake->calls, intake->calls + intake->storing, intake->count * sizeof(struct call *));
+    if (intake->count) {
+        submit(intake);
+        return;
+    }
+    LIST_REMOVE(intake, link);
+    free(intake->calls);
+    free(intake->id);
+    free(intake);
+}
+
+static void take_in(struct call *call)
+{
+    const char *id = json_text(call->arguments, "id");
+    struct intake *intake;
+
+    LIST_FOREACH (intake, &call->api->intakes, link)
+        if (text_equal(intake->id, id))
+            break;
+    if (!intake) {
+        intake = xmalloc(sizeof *intake);
+        *intake = (struct intake){.api = call->api, .id = xstrdup(id)};
+        LIST_INSERT_HEAD(&call->api->intakes, intake, link);
+    }
+    intake->calls = xreallocarray(intake->calls, intake->count + 1, sizeof(struct call *));
+    intake->calls[intake->count++] = call;
+    if (!intake->storing)
+        submit(intake);
 }
 
 void handle_webhook(struct call *call)
@@ -116,5 +208,5 @@ void handle_webhook(struct call *call)
             json_object_set_new(json_child(call->arguments, "signatures"), name,
                                 json_lossy_string(value));
     }
-    call_submit(call, call->route->work, on_received);
+    take_in(call);
 }

@@ -5,14 +5,14 @@
 #include "store/inbox.h"
 #include "store/jobs.h"
 
+/* It writes and locks nothing, so it waits for no disk. Reports delete what is acknowledged. */
 static json_t *fetch_work(struct transaction *transaction, json_t *arguments)
 {
-    const char *id = json_text(jobs_held(transaction, arguments), "pipeline_id");
+    const char *id = json_text(jobs_peek(transaction, arguments), "pipeline_id");
 
-    if (!id)
-        return NULL;
-    inbox_remove(transaction, id, json_int_or(arguments, "acknowledged", 0));
-    return json_incref(inbox_next(transaction, id, json_int_or(arguments, "pushed", 0)));
+    return id ? json_incref(inbox_next(transaction, id, json_int_or(arguments, "acknowledged", 0),
+                                       json_int_or(arguments, "pushed", 0)))
+              : NULL;
 }
 
 /* The runner is still there: its last report comes after this in the store's order. */

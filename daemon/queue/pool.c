@@ -448,10 +448,17 @@ struct task *task_start(struct pool *pool, json_t *request, double longest,
 
 void task_push(struct task *task, json_t *event)
 {
-    if (task->worker)
-        worker_send(task->worker, "push", event);
-    else
+    if (!task->worker) {
         json_array_append(task->events, event);
+        return;
+    }
+    const json_t *text = json_object_get(event, "event");
+    AUTO_JSON json_t *header = json_pack("{sO sI}", "sequence", json_object_get(event, "sequence"),
+                                         "size", (json_int_t)json_string_length(text));
+
+    /* The bytes follow the line as they are: to quote and unquote them would cost the most. */
+    worker_send(task->worker, "push", header);
+    bufferevent_write(task->worker->channel, json_string_value(text), json_string_length(text));
 }
 
 static void stop_within(struct task *task, double seconds)

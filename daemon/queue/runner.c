@@ -248,7 +248,6 @@ static void on_message(void *context, const char *type, json_t *payload)
     if (text_equal(type, "ack")) {
         runner->acknowledged = json_int_or(payload, "sequence", 0);
         delivery_continue(runner);
-        return;
     }
     if (text_equal(type, "commits")) {
         note_commits(runner, json_object_get(payload, "count"));
@@ -265,7 +264,7 @@ static void on_message(void *context, const char *type, json_t *payload)
     if (!runner->has_news && !runner->submitted)
         timer_start(runner->report_timer, REPORT_DELAY);
     runner->has_news = true;
-    if (runner->client.message)
+    if (runner->client.message && !text_equal(type, "ack"))
         runner->client.message(runner->client.context, type, shown ? shown : payload);
 }
 

@@ -11,7 +11,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -123,8 +122,11 @@ static bool obey(struct worker_process *worker, const char *line)
     AUTO_JSON json_t *message = json_loads(line, 0, NULL);
     const char *type = json_text_or(message, "type", "");
     json_t *payload = json_object_get(message, type);
-    const char *event = json_text(payload, "event");
+    size_t size = text_equal(type, "push") ? (size_t)json_int_or(payload, "size", 0) : 0;
+    AUTO_FREE char *event = size ? xmalloc(size) : NULL;
 
+    if (event && fread(event, 1, size, stdin) != size)
+        return false;
     if (text_equal(type, "run"))
         return start_run(worker, payload);
     if (text_equal(type, "lookup"))
@@ -139,8 +141,8 @@ static bool obey(struct worker_process *worker, const char *line)
     pthread_mutex_lock(&worker->mutex);
     if (worker->run && text_equal(type, "stop"))
         run_stop(worker->run);
-    if (worker->run && text_equal(type, "push") && event)
-        run_push(worker->run, event, strlen(event), json_int_or(payload, "sequence", 0));
+    if (worker->run && event)
+        run_push(worker->run, event, size, json_int_or(payload, "sequence", 0));
     pthread_mutex_unlock(&worker->mutex);
     return message;
 }

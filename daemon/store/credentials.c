@@ -13,6 +13,12 @@ void credentials_lock(struct transaction *transaction)
 
 json_t *credentials_find(struct transaction *transaction, const char *id)
 {
+    return transaction_row(transaction, "SELECT * FROM credentials WHERE id = $id",
+                           json_pack("{ss}", "id", id));
+}
+
+json_t *credentials_find_counted(struct transaction *transaction, const char *id)
+{
     return transaction_row(transaction, SELECT_CREDENTIALS " WHERE id = $id",
                            json_pack("{ss}", "id", id));
 }

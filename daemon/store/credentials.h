@@ -1,4 +1,4 @@
-/* Stored credentials. A row is {id, document, created_at, updated_at, used_by}. */
+/* Stored credentials. A row is {id, document, created_at, updated_at}. */
 #pragma once
 
 #include "store/transaction.h"
@@ -7,7 +7,9 @@
 void credentials_lock(struct transaction *transaction);
 /* NULL if there is none. */
 json_t *credentials_find(struct transaction *transaction, const char *id);
-/* Up to `limit` + 1 rows, by id, after the filter's optional `starting_after`. */
+/* The same with `used_by`, whose count takes as long as there are users. */
+json_t *credentials_find_counted(struct transaction *transaction, const char *id);
+/* Up to `limit` + 1 such rows, by id, after the filter's optional `starting_after`. */
 json_t *credentials_list(struct transaction *transaction, json_t *filter);
 /* The row's credential, with its secrets. NULL on failure. */
 json_t *credentials_document(struct transaction *transaction, const json_t *credential);

@@ -5,81 +5,121 @@
 /* What a writer may hold unacknowledged. It is read in parts, so that no transaction is long. */
 enum { WINDOW_EVENTS = 2000, WINDOW_BYTES = 8 << 20, PART_EVENTS = 200 };
 
-static void recount(struct transaction *transaction, const char *pipeline_id, const json_t *rows,
-                    json_int_t sign)
+static void recount(struct transaction *transaction, const char *pipeline_id, int64_t events,
+                    int64_t bytes)
 {
-    json_int_t events = (json_int_t)json_array_size(rows), bytes = 0;
-
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        bytes += json_int_or(json_array_get(rows, i), "size", 0);
     if (events)
         transaction_rows(transaction,
                          "UPDATE pipelines SET inbox_depth = inbox_depth + $events,"
                          " inbox_bytes = inbox_bytes + $bytes WHERE id = $id",
-                         json_pack("{ss sI sI}", "id", pipeline_id, "events", sign * events,
-                                   "bytes", sign * bytes));
+                         json_pack("{ss sI sI}", "id", pipeline_id, "events", (json_int_t)events,
+                                   "bytes", (json_int_t)bytes));
 }
 
-void inbox_add(struct transaction *transaction, const json_t *pipeline, const char *event_id,
-               json_t *text)
+static bool holds(struct transaction *transaction, const char *pipeline_id, const json_t *event)
 {
-    const char *id = json_text(pipeline, "id");
-    AUTO_JSON json_t *document = json_pack("{sO}", "event", text);
-    const json_t *added = transaction_rows(
+    return transaction_row(
+        transaction, "SELECT 1 FROM inbox WHERE pipeline_id = $id AND event_id = $event_id",
+        json_pack("{ss sO}", "id", pipeline_id, "event_id", json_object_get(event, "id")));
+}
+
+/* Returns its size, or 0 if it was there. */
+static int64_t insert(struct transaction *transaction, const char *pipeline_id, const json_t *event)
+{
+    const json_t *text = json_object_get(event, "text");
+    const json_t *added = transaction_row(
         transaction,
         "INSERT INTO inbox (pipeline_id, event_id, size, document)"
         " VALUES ($id, $event_id, $size, $document) ON CONFLICT DO NOTHING RETURNING size",
-        json_pack("{ss so sI sO}", "id", id, "event_id", json_lossy_string(event_id), "size",
-                  (json_int_t)json_string_length(text), "document",
-                  transaction_seal(transaction, "inbox", id, document)));
+        json_pack("{ss sO sI sO}", "id", pipeline_id, "event_id", json_object_get(event, "id"),
+                  "size", (json_int_t)json_string_length(text), "document",
+                  transaction_seal_text(transaction, "inbox", pipeline_id, json_string_value(text))));
 
-    if (json_array_size(added) && (json_int_or(pipeline, "inbox_depth", 0) >= INBOX_MOST_EVENTS ||
-                                   json_int_or(pipeline, "inbox_bytes", 0) >= INBOX_MOST_BYTES)) {
-        error_set(&transaction->error, ERROR_PASSING, "inbox_full",
-                  "the inbox of the pipeline \"%s\" is full", id);
-        error_hint(&transaction->error, "start the pipeline, or mend what makes it fail");
+    return json_int_or(added, "size", 0);
+}
+
+void inbox_add(struct transaction *transaction, const json_t *pipeline, json_t *events)
+{
+    const char *id = json_text(pipeline, "id");
+    int64_t added = 0, bytes = 0;
+    json_t *event;
+    size_t i;
+
+    json_array_foreach (events, i, event) {
+        bool full = json_int_or(pipeline, "inbox_depth", 0) + added >= INBOX_MOST_EVENTS ||
+                    json_int_or(pipeline, "inbox_bytes", 0) + bytes >= INBOX_MOST_BYTES;
+        int64_t size = full ? 0 : insert(transaction, id, event);
+
+        json_object_set_new(event, "kept", json_boolean(!full || holds(transaction, id, event)));
+        added += size > 0;
+        bytes += size;
     }
-    recount(transaction, id, added, 1);
+    recount(transaction, id, added, bytes);
+}
+
+/* {"events", "bytes"} of those after one sequence, up to and including another. */
+static json_t *measure(struct transaction *transaction, const char *pipeline_id, int64_t after,
+                       int64_t through)
+{
+    return transaction_row(transaction,
+                           "SELECT count(*) AS events, sum(size) AS bytes FROM inbox"
+                           " WHERE pipeline_id = $id AND id > $after AND id <= $through",
+                           json_pack("{ss sI sI}", "id", pipeline_id, "after", (json_int_t)after,
+                                     "through", (json_int_t)through));
 }
 
 void inbox_remove(struct transaction *transaction, const char *pipeline_id, int64_t sequence)
 {
-    recount(transaction, pipeline_id,
-            transaction_rows(
-                transaction,
-                "DELETE FROM inbox WHERE pipeline_id = $id AND id <= $sequence RETURNING size",
-                json_pack("{ss sI}", "id", pipeline_id, "sequence", (json_int_t)sequence)),
-            -1);
+    const json_t *applied = sequence ? measure(transaction, pipeline_id, 0, sequence) : NULL;
+
+    if (!json_int_or(applied, "events", 0))
+        return;
+    transaction_rows(transaction, "DELETE FROM inbox WHERE pipeline_id = $id AND id <= $sequence",
+                     json_pack("{ss sI}", "id", pipeline_id, "sequence", (json_int_t)sequence));
+    recount(transaction, pipeline_id, -json_int_or(applied, "events", 0),
+            -json_int_or(applied, "bytes", 0));
 }
 
-json_t *inbox_next(struct transaction *transaction, const char *pipeline_id, int64_t sequence)
+/* The sequence up to which the next part may go. */
+static int64_t end_of_part(struct transaction *transaction, const char *pipeline_id,
+                           int64_t acknowledged, int64_t pushed)
 {
-    AUTO_JSON json_t *parameters = json_pack("{ss sI si}", "id", pipeline_id, "sequence",
-                                             (json_int_t)sequence, "part", PART_EVENTS);
-    const json_t *held = transaction_row(transaction,
-                                         "SELECT count(*) AS events, sum(size) AS bytes FROM inbox"
-                                         " WHERE pipeline_id = $id AND id <= $sequence",
-                                         json_incref(parameters));
+    const json_t *rows = transaction_rows(
+        transaction,
+        "SELECT id, size FROM inbox WHERE pipeline_id = $id AND id > $pushed ORDER BY id LIMIT $part",
+        json_pack("{ss sI si}", "id", pipeline_id, "pushed", (json_int_t)pushed, "part", PART_EVENTS));
+    const json_t *held =
+        json_array_size(rows) ? measure(transaction, pipeline_id, acknowledged, pushed) : NULL;
     int64_t events = json_int_or(held, "events", 0), bytes = json_int_or(held, "bytes", 0);
-    json_t *next = transaction_own(transaction, json_array()), *rows, *row;
+    int64_t end = pushed;
+    json_t *row;
     size_t i;
 
-    rows = transaction_rows(transaction,
-                            "SELECT id, size FROM inbox WHERE pipeline_id = $id AND id > $sequence"
-                            " ORDER BY id LIMIT $part",
-                            json_incref(parameters));
     json_array_foreach (rows, i, row) {
         if (events++ >= WINDOW_EVENTS || bytes >= WINDOW_BYTES)
             break;
-
-        const json_t *stored = transaction_row(
-            transaction, "SELECT document FROM inbox WHERE id = $id", json_incref(row));
-        json_t *event =
-            transaction_unseal(transaction, "inbox", pipeline_id, json_text(stored, "document"));
-
-        json_object_set(event, "sequence", json_object_get(row, "id"));
-        json_array_append(next, event);
         bytes += json_int_or(row, "size", 0);
+        end = json_int_or(row, "id", 0);
     }
-    return next;
+    return end;
+}
+
+json_t *inbox_next(struct transaction *transaction, const char *pipeline_id, int64_t acknowledged,
+                   int64_t pushed)
+{
+    int64_t end = end_of_part(transaction, pipeline_id, acknowledged, pushed);
+    json_t *rows, *row;
+    size_t i;
+
+    if (end == pushed)
+        return NULL;
+    rows = transaction_rows(transaction,
+                            "SELECT id AS sequence, document AS event FROM inbox"
+                            " WHERE pipeline_id = $id AND id > $pushed AND id <= $end ORDER BY id",
+                            json_pack("{ss sI sI}", "id", pipeline_id, "pushed", (json_int_t)pushed,
+                                      "end", (json_int_t)end));
+    json_array_foreach (rows, i, row)
+        json_object_set(row, "event",
+                        transaction_unseal_text(transaction, "inbox", pipeline_id, json_text(row, "event")));
+    return rows;
 }

@@ -8,13 +8,16 @@
 
 enum { INBOX_MOST_EVENTS = 100000, INBOX_MOST_BYTES = 512 << 20 };
 
-/* Does nothing if that event waits already. Fails, as a passing fault, if the inbox is full. */
-void inbox_add(struct transaction *transaction, const json_t *pipeline, const char *event_id,
-               json_t *text);
+/*
+ * Adds each {"id", "text"} that does not wait already. Sets its "kept", which is false if the inbox
+ * had no room for it.
+ */
+void inbox_add(struct transaction *transaction, const json_t *pipeline, json_t *events);
 /* Deletes the events up to and including `sequence`. */
 void inbox_remove(struct transaction *transaction, const char *pipeline_id, int64_t sequence);
 /*
- * The events after `sequence`, oldest first, as {"event", "sequence"}: as many as a writer may be
- * given while it still has those up to `sequence`.
+ * The events after `pushed`, oldest first, as {"event", "sequence"}: as many as a writer may be given
+ * while it still has those after `acknowledged`. NULL for none.
  */
-json_t *inbox_next(struct transaction *transaction, const char *pipeline_id, int64_t sequence);
+json_t *inbox_next(struct transaction *transaction, const char *pipeline_id, int64_t acknowledged,
+                   int64_t pushed);

@@ -96,15 +96,21 @@ json_t *jobs_owned(struct transaction *transaction, json_t *lease)
                             json_incref(lease));
 }
 
+json_t *jobs_peek(struct transaction *transaction, json_t *ticket)
+{
+    return transaction_row(transaction, "SELECT * FROM jobs WHERE " IS_HELD, json_incref(ticket));
+}
+
 json_t *jobs_held(struct transaction *transaction, json_t *ticket)
 {
-    AUTO_FREE char *lock = xasprintf(
-        "SELECT 1 FROM pipelines WHERE id = (SELECT pipeline_id FROM jobs WHERE id = $id)%s",
-        transaction->driver->lock_row);
+    if (transaction->driver->shared) {
+        AUTO_FREE char *lock = xasprintf(
+            "SELECT 1 FROM pipelines WHERE id = (SELECT pipeline_id FROM jobs WHERE id = $id)%s",
+            transaction->driver->lock_row);
 
-    if (transaction->driver->shared)
         transaction_rows(transaction, lock, json_incref(ticket));
-    return transaction_row(transaction, "SELECT * FROM jobs WHERE " IS_HELD, json_incref(ticket));
+    }
+    return jobs_peek(transaction, ticket);
 }
 
 void jobs_renew(struct transaction *transaction, json_t *job, json_t *lease)

@@ -32,6 +32,8 @@ json_t *jobs_claim(struct transaction *transaction, json_t *lease,
                    const struct claim_limits *limits);
 /* The job, if the ticket is still good; else NULL, and its holder must write nothing. */
 json_t *jobs_held(struct transaction *transaction, json_t *ticket);
+/* The same with no lock, for one who will write nothing anyway. */
+json_t *jobs_peek(struct transaction *transaction, json_t *ticket);
 /* The owner's jobs, unlocked: "id", "epoch", "interrupted", "lease_until" and "last_event". */
 json_t *jobs_owned(struct transaction *transaction, json_t *lease);
 /* Extends the lease of a held job, if a part of it has passed. */

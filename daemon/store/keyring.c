@@ -41,6 +41,30 @@ static bool hex_decode(const char *text, unsigned char *bytes, size_t size)
     return strlen(text) == 2 * size && OPENSSL_hexstr2buf_ex(bytes, size, NULL, text, '\0');
 }
 
+static char *base64_encode(const unsigned char *bytes, size_t size)
+{
+    char *text = xmalloc((size + 2) / 3 * 4 + 1);
+
+    EVP_EncodeBlock((unsigned char *)text, bytes, (int)size);
+    return text;
+}
+
+/* Returns the size, or 0. `bytes` has room for the text's length. */
+static size_t base64_decode(const char *text, unsigned char *bytes)
+{
+    size_t length = strlen(text);
+    int padded = EVP_DecodeBlock(bytes, (const unsigned char *)text, (int)length);
+
+    if (padded <= 0)
+        return 0;
+
+    size_t size = (size_t)padded - (text[length - 1] == '=') - (text[length - 2] == '=');
+    /* OpenSSL reads several spellings of the same bytes. */
+    AUTO_FREE char *proper = base64_encode(bytes, size);
+
+    return text_equal(proper, text) ? size : 0;
+}
+
 /* Root may be changing the file of the daemon's user. */
 static bool take_owner_and_mode(int file, const char *path)
 {
@@ -237,7 +261,7 @@ char *keyring_seal(const struct keyring *keyring, const char *row, const char *p
     must_allocate(
         run_cipher(true, keyring->keys[0], row, box, (unsigned char *)plain, size) ? box : NULL);
 
-    AUTO_FREE char *digits = hex_encode(box, box_size);
+    AUTO_FREE char *digits = base64_encode(box, box_size);
 
     return xasprintf(VERSION_PREFIX "%s", digits);
 }
@@ -248,10 +272,10 @@ char *keyring_open(const struct keyring *keyring, const char *row, const char *s
         return NULL;
 
     const char *digits = sealed + strlen(VERSION_PREFIX);
-    size_t box_size = strlen(digits) / 2;
-    AUTO_FREE unsigned char *box = xmalloc(box_size + 1);
+    AUTO_FREE unsigned char *box = xmalloc(strlen(digits) + 1);
+    size_t box_size = base64_decode(digits, box);
 
-    if (box_size < NONCE_SIZE + TAG_SIZE || !hex_decode(digits, box, box_size))
+    if (box_size < NONCE_SIZE + TAG_SIZE)
         return NULL;
 
     size_t size = box_size - NONCE_SIZE - TAG_SIZE;

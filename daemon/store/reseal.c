@@ -22,14 +22,14 @@ static void reseal_row(struct transaction *transaction, const struct sealed_colu
                        json_t *row)
 {
     const char *owner = json_text(row, "owner");
-    json_t *document = transaction_unseal(transaction, sealed->kind, owner, json_text(row, "old"));
+    const char *plain = json_string_value(transaction_unseal_text(transaction, sealed->kind, owner, json_text(row, "old")));
     /* If a daemon has written it meanwhile, that stands. */
     AUTO_FREE char *sql = xasprintf("UPDATE %s SET %s = $new WHERE %s = $place AND %s = $old",
                                     sealed->table, sealed->column, sealed->key, sealed->column);
 
-    if (!document)
+    if (!plain)
         return;
-    json_object_set(row, "new", transaction_seal(transaction, sealed->kind, owner, document));
+    json_object_set(row, "new", transaction_seal_text(transaction, sealed->kind, owner, plain));
     transaction_rows(transaction, sql, json_incref(row));
 }
 

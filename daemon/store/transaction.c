@@ -79,32 +79,46 @@ static const struct keyring *current_keys(struct transaction *transaction)
     return transaction->keyring;
 }
 
-json_t *transaction_seal(struct transaction *transaction, const char *table, const char *id,
-                         const json_t *document)
+json_t *transaction_seal_text(struct transaction *transaction, const char *table, const char *id,
+                              const char *plain)
 {
     AUTO_FREE char *row = xasprintf("%s/%s", table, id);
-    AUTO_FREE char *plain = json_compact(document);
     AUTO_FREE char *sealed = keyring_seal(current_keys(transaction), row, plain);
 
-    return transaction_own(transaction, json_string(sealed));
+    return transaction_own(transaction, json_string_nocheck(sealed));
 }
 
-json_t *transaction_unseal(struct transaction *transaction, const char *table, const char *id,
-                           const char *sealed)
+json_t *transaction_unseal_text(struct transaction *transaction, const char *table, const char *id,
+                                const char *sealed)
 {
     if (transaction_failed(transaction))
         return NULL;
 
     AUTO_FREE char *row = xasprintf("%s/%s", table, id);
     AUTO_FREE char *plain = keyring_open(current_keys(transaction), row, sealed);
-    json_t *document = plain ? json_loads(plain, 0, NULL) : NULL;
 
-    if (!document) {
+    if (!plain) {
         error_set(&transaction->error, ERROR_BLOCKED, "undecryptable",
                   "no key in the key file opens the stored %s", row);
         error_hint(&transaction->error, "put its key back, or restore the store from a backup");
     }
-    return transaction_own(transaction, document);
+    return transaction_own(transaction, json_string_nocheck(plain));
+}
+
+json_t *transaction_seal(struct transaction *transaction, const char *table, const char *id,
+                         const json_t *document)
+{
+    AUTO_FREE char *plain = json_compact(document);
+
+    return transaction_seal_text(transaction, table, id, plain);
+}
+
+json_t *transaction_unseal(struct transaction *transaction, const char *table, const char *id,
+                           const char *sealed)
+{
+    const char *plain = json_string_value(transaction_unseal_text(transaction, table, id, sealed));
+
+    return plain ? transaction_own(transaction, json_loads(plain, 0, NULL)) : NULL;
 }
 
 void transaction_notice(struct transaction *transaction, enum log_level level,

@@ -47,6 +47,11 @@ json_t *transaction_seal(struct transaction *transaction, const char *table, con
                          const json_t *document);
 json_t *transaction_unseal(struct transaction *transaction, const char *table, const char *id,
                            const char *sealed);
+/* The same for text, which needs no parsing. Opening gives a JSON string. */
+json_t *transaction_seal_text(struct transaction *transaction, const char *table, const char *id,
+                              const char *plain);
+json_t *transaction_unseal_text(struct transaction *transaction, const char *table, const char *id,
+                                const char *sealed);
 
 void transaction_notice(struct transaction *transaction, enum log_level level,
                         const char *pipeline_id, const char *format, ...) PRINTF_LIKE(4, 5);
