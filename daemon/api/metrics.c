@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "store/pipelines.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 static const struct metric {
@@ -72,8 +73,7 @@ static void copy_if_nonzero(json_t *survey, const json_t *pipeline, const char *
                      json_int_or(pipeline, column, 0));
 }
 
-/* A healthy pipeline has three series and a paused one none, so that a large fleet stays cheap. */
-static void measure_pipeline(json_t *survey, const json_t *pipeline, int64_t now)
+static void measure_trouble(json_t *survey, const json_t *pipeline, int64_t now)
 {
     const char *id = json_text(pipeline, "id");
     int64_t through =
@@ -82,24 +82,29 @@ static void measure_pipeline(json_t *survey, const json_t *pipeline, int64_t now
 
     if (failing_since)
         set_seconds(survey, "failing_seconds", id, now - failing_since);
-    copy_if_nonzero(survey, pipeline, "inbox_depth");
-    if (!text_equal(json_text(pipeline, "desired_status"), "active"))
-        return;
-    copy_if_nonzero(survey, pipeline, "reads_used");
-    copy_if_nonzero(survey, pipeline, "reads_projected");
-    set_seconds(survey, "lag_seconds", id, now - through);
     if (status_is_stale(pipeline, now))
         set_seconds(survey, "stale_seconds", id, now - through);
 }
 
+/* A healthy pipeline has three series and a paused one none, so that a large fleet stays cheap. */
 json_t *metrics_survey(struct transaction *transaction, json_t *arguments)
 {
-    const json_t *pipelines = pipelines_overview(transaction);
-    json_t *survey = status_counts(transaction, pipelines);
+    const json_t *troubled = status_troubled(transaction), *active = pipelines_gauges(transaction);
+    const json_t *with_events = pipelines_with_events(transaction);
+    json_t *survey = status_counts(transaction, troubled), *pipeline;
+    size_t i;
 
     (void)arguments;
-    for (size_t i = 0; i < json_array_size(pipelines); i++)
-        measure_pipeline(survey, json_array_get(pipelines, i), transaction->now);
+    json_array_foreach (troubled, i, pipeline)
+        measure_trouble(survey, pipeline, transaction->now);
+    json_array_foreach (with_events, i, pipeline)
+        copy_if_nonzero(survey, pipeline, "inbox_depth");
+    json_array_foreach (active, i, pipeline) {
+        copy_if_nonzero(survey, pipeline, "reads_used");
+        copy_if_nonzero(survey, pipeline, "reads_projected");
+        set_seconds(survey, "lag_seconds", json_text(pipeline, "id"),
+                    transaction->now - json_int_or(pipeline, "through", 0));
+    }
     json_set_nonzero(survey, "longest_wait", pipelines_longest_wait(transaction) / 1000);
     return survey;
 }
@@ -125,20 +130,29 @@ static void measure_process(json_t *survey, const struct api *api)
     }
 }
 
-static void print_series(struct buffer *text, const struct metric *metric, const char *key,
-                         double value)
+/* `opening` is what comes before the label's value. */
+static void print_series(struct buffer *text, const char *opening, const char *key, const json_t *value)
 {
-    buffer_printf(text, "syncd_%s{%s=\"", metric->name, metric->label);
-    for (; *key; key++) {
-        if (*key == '"' || *key == '\\' || *key == '\n')
-            buffer_add_char(text, '\\');
+    buffer_add_text(text, opening);
+    while (*key) {
+        size_t plain = strcspn(key, "\"\\\n");
+
+        buffer_add(text, key, plain);
+        if (!*(key += plain))
+            break;
+        buffer_add_char(text, '\\');
         buffer_add(text, *key == '\n' ? "n" : key, 1);
+        key++;
     }
-    buffer_printf(text, "\"} %.15g\n", value);
+    if (json_is_integer(value))
+        buffer_printf(text, "\"} %lld\n", json_integer_value(value));
+    else
+        buffer_printf(text, "\"} %.15g\n", json_number_value(value));
 }
 
 static void print_metric(struct buffer *text, const struct metric *metric, json_t *value)
 {
+    AUTO_FREE char *opening = metric->label ? xasprintf("syncd_%s{%s=\"", metric->name, metric->label) : NULL;
     const char *key;
     json_t *each;
 
@@ -147,7 +161,7 @@ static void print_metric(struct buffer *text, const struct metric *metric, json_
     if (!metric->label)
         buffer_printf(text, "syncd_%s %.15g\n", metric->name, json_number_value(value));
     json_object_foreach (value, key, each)
-        print_series(text, metric, key, json_number_value(each));
+        print_series(text, opening, key, each);
 }
 
 static void on_surveyed(void *context, json_t *survey, const struct error *error)

@@ -61,7 +61,7 @@ json_t *pipeline_status(struct transaction *transaction, json_t *arguments)
         return NULL;
 
     json_t *progress =
-        json_object_get(checkpoints_find(transaction, json_text(status, "id")), "progress");
+        checkpoints_progress(transaction, json_text(status, "id"));
 
     add_job(transaction, status, progress);
     json_object_set_new(status, "warning", restore_warning(status, transaction->now));

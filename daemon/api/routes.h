@@ -86,8 +86,9 @@ json_t *check_request(json_t *pipeline, const char *side);
 json_t *change_describe(json_t *result, const json_t *before, const json_t *after);
 /* Whether a row of pipelines_overview is further behind than its polling accounts for. */
 bool status_is_stale(const json_t *pipeline, int64_t now);
-/* What /status and /metrics both count, from those rows: {"pipelines", "jobs", "problems"}. */
-json_t *status_counts(struct transaction *transaction, const json_t *pipelines);
+/* The pipelines that fail or may be stale, and the counts that /status and /metrics share. */
+json_t *status_troubled(struct transaction *transaction);
+json_t *status_counts(struct transaction *transaction, const json_t *troubled);
 /* {"busy", "idle", "limit"} */
 json_t *status_workers(const struct api *api);
 /* What holds up a pipeline's running or next job, or NULL. Any argument but `now` may be NULL. */

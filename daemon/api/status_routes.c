@@ -92,16 +92,22 @@ static void count(json_t *counts, const char *key)
     json_object_set_new(counts, key, json_integer(json_int_or(counts, key, 0) + 1));
 }
 
-json_t *status_counts(struct transaction *transaction, const json_t *pipelines)
+json_t *status_troubled(struct transaction *transaction)
 {
-    json_t *statuses = json_object(), *pipeline;
+    return pipelines_troubled(transaction, STALE_SECONDS * 1000L);
+}
+
+json_t *status_counts(struct transaction *transaction, const json_t *troubled)
+{
+    json_t *statuses = json_object(), *counts = pipelines_counts(transaction), *row, *pipeline;
     json_t *problems = json_pack("{si si s{}}", "failing", 0, "stale", 0, "causes");
     size_t i;
 
     for (enum status status = STATUS_NEW + 1; status < STATUS_GONE; status++)
         json_object_set_new(statuses, status_names[status], json_integer(0));
-    json_array_foreach (pipelines, i, pipeline) {
-        count(statuses, json_text(pipeline, "status"));
+    json_array_foreach (counts, i, row)
+        json_object_set(statuses, json_text(row, "status"), json_object_get(row, "count"));
+    json_array_foreach (troubled, i, pipeline) {
         if (status_is_stale(pipeline, transaction->now))
             count(problems, "stale");
         if (json_int_or(pipeline, "failing_since", 0)) {
@@ -119,7 +125,7 @@ static json_t *explain_lag(struct transaction *transaction, const json_t *pipeli
     const char *id = json_text(pipeline, "id");
     const json_t *job = jobs_current(transaction, id);
     const char *waiting_on = pipeline_waiting_on(
-        job, json_object_get(checkpoints_find(transaction, id), "progress"), transaction->now);
+        job, checkpoints_progress(transaction, id), transaction->now);
     const json_t *error = json_object_get(pipeline, "last_error");
 
     if (json_int_or(pipeline, "failing_since", 0))
@@ -136,15 +142,26 @@ static json_t *explain_lag(struct transaction *transaction, const json_t *pipeli
                      json_sprintf("to see which, run: syncctl pipeline describe %s", id));
 }
 
+static void add_total(json_t *counts)
+{
+    json_int_t total = 0;
+    const char *key;
+    json_t *each;
+
+    json_object_foreach (counts, key, each)
+        total += json_integer_value(each);
+    json_object_set_new(counts, "total", json_integer(total));
+}
+
 json_t *status_survey(struct transaction *transaction, json_t *arguments)
 {
-    json_t *pipelines = pipelines_overview(transaction), *pipeline;
-    json_t *survey = status_counts(transaction, pipelines);
+    json_t *troubled = status_troubled(transaction), *pipeline;
+    json_t *survey = status_counts(transaction, troubled);
     json_t *failing = json_array(), *stale = json_array();
     size_t i;
 
     (void)arguments;
-    json_array_foreach (pipelines, i, pipeline) {
+    json_array_foreach (troubled, i, pipeline) {
         if (json_array_size(failing) < MOST_LISTED && json_int_or(pipeline, "failing_since", 0))
             json_array_append_new(failing,
                                   view_columns(pipeline, "id status failing_since last_error"));
@@ -155,8 +172,7 @@ json_t *status_survey(struct transaction *transaction, json_t *arguments)
             json_array_append_new(stale, view);
         }
     }
-    json_object_set_new(json_child(survey, "pipelines"), "total",
-                        json_integer((json_int_t)json_array_size(pipelines)));
+    add_total(json_child(survey, "pipelines"));
     json_object_update_new(survey, json_pack("{ss so so}", "store", transaction->driver->name,
                                              "failing", failing, "stale", stale));
     return survey;

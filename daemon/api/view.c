@@ -59,7 +59,7 @@ json_t *view_pipeline(struct transaction *transaction, const json_t *pipeline)
     json_t *view = view_pipeline_briefly(transaction, pipeline);
 
     json_object_update_new(
-        view, view_columns(checkpoints_find(transaction, json_text(pipeline, "id")), "sync_state"));
+        view, json_pack("{sO?}", "sync_state", checkpoints_state(transaction, json_text(pipeline, "id"))));
     return view;
 }
 

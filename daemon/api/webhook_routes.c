@@ -73,7 +73,7 @@ static json_t *examine(const json_t *filled, const json_t *arguments)
 static json_t *receive(struct transaction *transaction, json_t *calls)
 {
     const char *id = json_text(json_array_get(calls, 0), "id");
-    const json_t *pipeline = pipelines_find(transaction, id);
+    json_t *pipeline = pipelines_find(transaction, id);
     const json_t *filled = pipeline ? configs_of(transaction, pipeline) : NULL;
     AUTO_JSON json_t *events = json_array();
     json_t *verdicts = json_array();

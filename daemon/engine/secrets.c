@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "engine/resolve.h"
 
+#include <pthread.h>
 #include <string.h>
 
 /* Keeps what tells one database from another. Whatever is not plainly a URL is hidden whole. */
@@ -57,8 +58,25 @@ static json_t *config_of(const json_t *holder)
     return json_object_get(holder, json_text_or(holder, "type", ""));
 }
 
+/* Parsed once, since a list needs it for every pipeline. It is shared, and must not be changed. */
+static const json_t *kept_schema(const struct connector *connector)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static json_t *by_spec;
+
+    pthread_mutex_lock(&mutex);
+    by_spec = by_spec ? by_spec : json_object();
+
+    json_t *schema = json_object_get(by_spec, connector->spec);
+
+    if (!schema)
+        json_object_set_new(by_spec, connector->spec, schema = connector_config_schema(connector));
+    pthread_mutex_unlock(&mutex);
+    return schema;
+}
+
 /* A program on one side may have the name of a built-in connector of the other. */
-static json_t *schema_of(const json_t *holder, size_t n)
+static const json_t *schema_of(const json_t *holder, size_t n)
 {
     const char *type = json_text(holder, "type");
     struct error unknown;
@@ -69,7 +87,7 @@ static json_t *schema_of(const json_t *holder, size_t n)
     const struct connector *connector =
         n == 2 ? resolve_either(type, &unknown) : resolve_connector((enum side)n, type, &unknown);
 
-    return connector ? connector_config_schema(connector) : NULL;
+    return connector ? kept_schema(connector) : NULL;
 }
 
 json_t *secrets_redact(const json_t *document)
@@ -78,7 +96,7 @@ json_t *secrets_redact(const json_t *document)
     const char *key;
 
     for (size_t i = 0; i < 3; i++) {
-        AUTO_JSON json_t *schema = schema_of(nth_holder(copy, i), i);
+        const json_t *schema = schema_of(nth_holder(copy, i), i);
         json_t *config = config_of(nth_holder(copy, i));
 
         json_object_foreach (config, key, value)
@@ -95,7 +113,7 @@ bool secrets_restore(json_t *edited, const json_t *stored, struct error *error)
     for (size_t i = 0; i < 3; i++) {
         const json_t *holder = nth_holder(edited, i);
         const char *type = json_text_or(holder, "type", "");
-        AUTO_JSON json_t *schema = schema_of(holder, i);
+        const json_t *schema = schema_of(holder, i);
 
         json_object_foreach (config_of(holder), key, value) {
             json_t *before = json_object_get(json_object_get(nth_holder(stored, i), type), key);

@@ -74,10 +74,12 @@ static void renew_leases(struct transaction *transaction, json_t *tick, json_t *
 /* All of the scheduler's business with the store, as one transaction. */
 static json_t *tick_work(struct transaction *transaction, json_t *tick)
 {
-    json_t *result = json_pack("{s[] s[] s[] s[]}", "lost", "interrupted", "mailed", "claimed");
+    json_t *result = json_pack("{s[] s[] s[]}", "lost", "interrupted", "mailed");
     json_t *lease = json_object_get(tick, "lease"), *abandoned, *job;
     int connections = (int)json_int_or(tick, "connections", 1);
-    int64_t heavy_room = json_int_or(tick, "heavy_room", 0);
+    struct claim_limits limits = {(int)json_int_or(tick, "room", 0),
+                                  (int)json_int_or(tick, "heavy_room", 0), connections,
+                                  heavy_share(connections)};
     size_t i;
 
     if (transaction->driver->end_frozen && json_flag_or(tick, "sweeps", false))
@@ -88,15 +90,9 @@ static json_t *tick_work(struct transaction *transaction, json_t *tick)
     abandoned = jobs_abandoned(transaction, lease);
     json_array_foreach (abandoned, i, job)
         steps_take_back(transaction, job);
-    for (int64_t room = json_int_or(tick, "room", 0); room > 0; room--) {
-        struct claim_limits limits = {heavy_room > 0, connections, heavy_share(connections)};
-
-        if (!(job = jobs_claim(transaction, lease, &limits)))
-            break;
-        heavy_room -= json_int_or(job, "heavy", 0);
-        json_array_append(json_object_get(result, "claimed"), job);
-    }
-    json_object_update(result, jobs_outlook(transaction));
+    json_object_set(result, "claimed", jobs_claim(transaction, lease, limits));
+    /* No more runs can be made to give way than there are. */
+    json_object_update(result, jobs_outlook(transaction, json_array_size(json_object_get(tick, "held")) + 1));
     json_object_set_new(result, "now", json_integer(transaction->now));
     return result;
 }

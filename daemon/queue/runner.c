@@ -327,7 +327,6 @@ static void start_task(struct runner *runner, json_t *request)
     runner->task =
         task_start(runner->crew->pool, request, runner->options ? LONGEST_ATTENDED : longest,
                    &(struct task_observer){on_message, on_run_ended, runner});
-    delivery_continue(runner);
 }
 
 static void on_begun(void *context, json_t *result, const struct error *error)
@@ -341,6 +340,8 @@ static void on_begun(void *context, json_t *result, const struct error *error)
         on_run_ended(runner, json_object_get(result, "eof"));
     else
         start_task(runner, json_object_get(result, "request"));
+    if (json_flag_or(result, "has_events", false))
+        delivery_continue(runner);
 }
 
 struct runner *runner_new(struct crew *crew, json_t *options, const struct task_observer *client)

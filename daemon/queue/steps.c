@@ -86,14 +86,11 @@ json_t *steps_begin(struct transaction *transaction, json_t *ticket)
                                 json_int_or(holding.pipeline, "drop_data", 0) != 0);
 
     if (holding.step == STEP_SYNC) {
-        json_t *state = json_object_get(checkpoints_find(transaction, holding.id), "sync_state");
-
-        if (json_is_object(state))
-            json_object_set(request, "state", state);
+        json_object_set(request, "state", checkpoints_state(transaction, holding.id));
         if (!json_int_or(holding.job, "attended", 0))
             add_schedule(&holding, request);
     }
-    return json_pack("{so}", "request", request);
+    return json_pack("{so sb}", "request", request, "has_events", json_int_or(holding.pipeline, "inbox_depth", 0) > 0);
 }
 
 static json_t *record_counts(const json_t *progress)
@@ -111,7 +108,7 @@ static json_t *record_counts(const json_t *progress)
 static json_t *with_earlier_records(const struct holding *holding, const json_t *progress)
 {
     const json_t *stored =
-        json_object_get(checkpoints_find(holding->transaction, holding->id), "progress");
+        checkpoints_progress(holding->transaction, holding->id);
     bool same_run =
         json_equal(json_object_get(stored, "started_at"), json_object_get(progress, "started_at"));
     json_t *earlier =
@@ -261,7 +258,7 @@ static void steer(const struct holding *holding, const struct outcome *outcome, 
                      transaction->now + (int64_t)(outcome->delay * 1000));
         /* What arrived as the run was ending found no sleeping job to wake. */
         if (!outcome->failures &&
-            (relists || json_int_or(pipelines_find(transaction, holding->id), "inbox_depth", 0)))
+            (relists || json_int_or(holding->pipeline, "inbox_depth", 0)))
             jobs_wake(transaction, holding->id);
         return;
     }
@@ -336,7 +333,7 @@ json_t *steps_report(struct transaction *transaction, json_t *report)
         return NULL;
     restore_note(transaction, holding.pipeline, report);
     save_findings(&holding, report);
-    inbox_remove(transaction, holding.id, json_int_or(report, "acknowledged", 0));
+    inbox_remove(transaction, holding.pipeline, json_int_or(report, "acknowledged", 0));
     if (json_flag_or(report, "listening", false))
         jobs_lighten(transaction, holding.job);
     if (json_object_get(report, "eof") && json_object_get(report, "leaving"))

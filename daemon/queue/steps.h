@@ -19,7 +19,10 @@
 
 #include "store/transaction.h"
 
-/* Takes a ticket. Returns {"request"} for the engine, or {"eof"} if there is nothing to run. */
+/*
+ * Takes a ticket. Returns {"eof"} if there is nothing to run, or else {"request"} for the engine, and
+ * "has_events" if any wait in the inbox.
+ */
 json_t *steps_begin(struct transaction *transaction, json_t *ticket);
 json_t *steps_report(struct transaction *transaction, json_t *report);
 /* Takes back a job whose runner is gone. That counts as no failure. */

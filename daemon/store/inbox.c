@@ -5,15 +5,15 @@
 /* What a writer may hold unacknowledged. It is read in parts, so that no transaction is long. */
 enum { WINDOW_EVENTS = 2000, WINDOW_BYTES = 8 << 20, PART_EVENTS = 200 };
 
-static void recount(struct transaction *transaction, const char *pipeline_id, int64_t events,
-                    int64_t bytes)
+static void recount(struct transaction *transaction, json_t *pipeline, int64_t events, int64_t bytes)
 {
-    if (events)
-        transaction_rows(transaction,
-                         "UPDATE pipelines SET inbox_depth = inbox_depth + $events,"
-                         " inbox_bytes = inbox_bytes + $bytes WHERE id = $id",
-                         json_pack("{ss sI sI}", "id", pipeline_id, "events", (json_int_t)events,
-                                   "bytes", (json_int_t)bytes));
+    if (!events)
+        return;
+    json_object_set_new(pipeline, "inbox_depth", json_integer(json_int_or(pipeline, "inbox_depth", 0) + events));
+    json_object_set_new(pipeline, "inbox_bytes", json_integer(json_int_or(pipeline, "inbox_bytes", 0) + bytes));
+    transaction_rows(transaction,
+                     "UPDATE pipelines SET inbox_depth = $inbox_depth, inbox_bytes = $inbox_bytes WHERE id = $id",
+                     json_incref(pipeline));
 }
 
 static bool holds(struct transaction *transaction, const char *pipeline_id, const json_t *event)
@@ -38,7 +38,7 @@ static int64_t insert(struct transaction *transaction, const char *pipeline_id, 
     return json_int_or(added, "size", 0);
 }
 
-void inbox_add(struct transaction *transaction, const json_t *pipeline, json_t *events)
+void inbox_add(struct transaction *transaction, json_t *pipeline, json_t *events)
 {
     const char *id = json_text(pipeline, "id");
     int64_t added = 0, bytes = 0;
@@ -54,7 +54,7 @@ void inbox_add(struct transaction *transaction, const json_t *pipeline, json_t *
         added += size > 0;
         bytes += size;
     }
-    recount(transaction, id, added, bytes);
+    recount(transaction, pipeline, added, bytes);
 }
 
 /* {"events", "bytes"} of those after one sequence, up to and including another. */
@@ -68,15 +68,16 @@ static json_t *measure(struct transaction *transaction, const char *pipeline_id,
                                      "through", (json_int_t)through));
 }
 
-void inbox_remove(struct transaction *transaction, const char *pipeline_id, int64_t sequence)
+void inbox_remove(struct transaction *transaction, json_t *pipeline, int64_t sequence)
 {
+    const char *pipeline_id = json_text(pipeline, "id");
     const json_t *applied = sequence ? measure(transaction, pipeline_id, 0, sequence) : NULL;
 
     if (!json_int_or(applied, "events", 0))
         return;
     transaction_rows(transaction, "DELETE FROM inbox WHERE pipeline_id = $id AND id <= $sequence",
                      json_pack("{ss sI}", "id", pipeline_id, "sequence", (json_int_t)sequence));
-    recount(transaction, pipeline_id, -json_int_or(applied, "events", 0),
+    recount(transaction, pipeline, -json_int_or(applied, "events", 0),
             -json_int_or(applied, "bytes", 0));
 }
 

@@ -1,6 +1,7 @@
 /*
  * Events that were pushed to a pipeline and are not yet in its destination, sealed. An event's
- * sequence is its row's id, which only rises. The pipeline's row counts them in `inbox_depth`.
+ * sequence is its row's id, which only rises. The pipeline's row counts them in `inbox_depth`,
+ * so what adds or removes any takes that row, locked, and keeps it up to date.
  */
 #pragma once
 
@@ -12,9 +13,9 @@ enum { INBOX_MOST_EVENTS = 100000, INBOX_MOST_BYTES = 512 << 20 };
  * Adds each {"id", "text"} that does not wait already. Sets its "kept", which is false if the inbox
  * had no room for it.
  */
-void inbox_add(struct transaction *transaction, const json_t *pipeline, json_t *events);
+void inbox_add(struct transaction *transaction, json_t *pipeline, json_t *events);
 /* Deletes the events up to and including `sequence`. */
-void inbox_remove(struct transaction *transaction, const char *pipeline_id, int64_t sequence);
+void inbox_remove(struct transaction *transaction, json_t *pipeline, int64_t sequence);
 /*
  * The events after `pushed`, oldest first, as {"event", "sequence"}: as many as a writer may be given
  * while it still has those after `acknowledged`. NULL for none.

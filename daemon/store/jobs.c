@@ -11,9 +11,8 @@
 
 #define IS_HELD "id = $id AND epoch = $epoch AND lease_until IS NOT NULL"
 
-#define BUSY_DESTINATIONS                                                                          \
-    "SELECT destination_key FROM jobs JOIN pipelines ON pipelines.id = pipeline_id"                \
-    " WHERE state = 'running' GROUP BY destination_key HAVING"
+#define RUNNING "FROM jobs JOIN pipelines ON pipelines.id = pipeline_id WHERE state = 'running'"
+#define DUE_AND_OWN "FROM jobs AS due JOIN pipelines AS own ON own.id = due.pipeline_id"
 
 static json_t *with(json_t *object, json_t *more)
 {
@@ -34,57 +33,75 @@ json_t *jobs_add(struct transaction *transaction, const char *pipeline_id, const
                               lease != NULL, "heavy", heavy)));
 }
 
-/* The job that has been due for longest, or only the one `expected`. */
+static json_t *limit_parameters(json_t *lease, const struct claim_limits *limits)
+{
+    return with(lease, json_pack("{si sb si si}", "room", limits->room, "heavy",
+                                 limits->heavy_room > 0, "most", limits->per_destination,
+                                 "most_heavy", limits->heavy_per_destination));
+}
+
+/* The jobs that have been due for longest, of those that would each fit alone. */
 static json_t *choose(struct transaction *transaction, json_t *lease,
-                      const struct claim_limits *limits, const json_t *expected)
+                      const struct claim_limits *limits)
 {
     AUTO_FREE char *sql = xasprintf(
-        "SELECT due.id, due.pipeline_id FROM jobs AS due"
-        " JOIN pipelines AS own ON own.id = due.pipeline_id WHERE" IS_RUNNABLE
+        "SELECT due.id " DUE_AND_OWN " WHERE" IS_RUNNABLE
         " AND (due.attended = 0 OR due.owner = $owner) AND due.heavy <= $heavy"
-        " AND own.destination_key NOT IN (" BUSY_DESTINATIONS " count(*) >= $most)"
-        " AND (due.heavy = 0"
-        " OR own.destination_key NOT IN (" BUSY_DESTINATIONS " sum(heavy) >= $most_heavy))"
-        " %s ORDER BY due.run_at LIMIT 1%s",
-        expected ? "AND due.id = $id" : "", transaction->driver->skip_locked);
+        " AND own.destination_key NOT IN"
+        " (SELECT destination_key " RUNNING " GROUP BY destination_key HAVING count(*) >= $most)"
+        " AND (due.heavy = 0 OR own.destination_key NOT IN (SELECT destination_key " RUNNING
+        " GROUP BY destination_key HAVING sum(heavy) >= $most_heavy))"
+        " ORDER BY due.run_at LIMIT $room%s",
+        transaction->driver->skip_locked);
 
-    return transaction_row(
-        transaction, sql,
-        with(lease, json_pack("{sb si si sO*}", "heavy", limits->heavy, "most",
-                              limits->per_destination, "most_heavy", limits->heavy_per_destination,
-                              "id", json_object_get(expected, "id"))));
+    return transaction_rows(transaction, sql, limit_parameters(lease, limits));
 }
 
-/* A choice cannot see the claims that other daemons have yet to commit, so it waits for those. */
-static bool still_fits(struct transaction *transaction, json_t *lease,
-                       const struct claim_limits *limits, const json_t *chosen)
+/* NULL if the claims made since the choice have left no room for it. */
+static json_t *take(struct transaction *transaction, json_t *lease,
+                    const struct claim_limits *limits, json_t *chosen)
 {
-    transaction_lock(transaction, "claims");
-    return !transaction->driver->shared || choose(transaction, lease, limits, chosen);
-}
+    json_t *job = transaction_row(
+        transaction,
+        "SELECT due.id, due.pipeline_id, due.kind, due.attended, due.heavy, due.attempts,"
+        " own.generation, CASE WHEN own.epoch < $now THEN $now ELSE own.epoch + 1 END AS epoch "
+        DUE_AND_OWN " WHERE due.id = $id AND due.heavy <= $heavy AND" IS_RUNNABLE
+        " AND (SELECT count(*) < $most AND (due.heavy = 0 OR coalesce(sum(heavy), 0) < $most_heavy) "
+        RUNNING " AND destination_key = own.destination_key)",
+        with(chosen, limit_parameters(lease, limits)));
 
-json_t *jobs_claim(struct transaction *transaction, json_t *lease,
-                   const struct claim_limits *limits)
-{
-    json_t *chosen;
-
-    do
-        chosen = choose(transaction, lease, limits, NULL);
-    while (chosen && !still_fits(transaction, lease, limits, chosen));
-    if (!chosen)
+    if (!job)
         return NULL;
-    json_object_update(
-        chosen,
-        transaction_row(
-            transaction,
-            "UPDATE pipelines SET epoch = CASE WHEN epoch < $now THEN $now ELSE epoch + 1 END"
-            " WHERE id = $pipeline_id RETURNING epoch, generation",
-            json_incref(chosen)));
-    return transaction_row(transaction,
-                           "UPDATE jobs SET state = 'running', interrupted = 0, owner = $owner,"
-                           " lease_until = $now + $lease_ms, epoch = $epoch,"
-                           " generation = $generation WHERE id = $id RETURNING *",
-                           with(lease, json_incref(chosen)));
+    transaction_rows(transaction, "UPDATE pipelines SET epoch = $epoch WHERE id = $pipeline_id",
+                     json_incref(job));
+    transaction_rows(transaction,
+                     "UPDATE jobs SET state = 'running', interrupted = 0, owner = $owner,"
+                     " lease_until = $now + $lease_ms, epoch = $epoch, generation = $generation"
+                     " WHERE id = $id",
+                     with(job, json_copy(lease)));
+    return job;
+}
+
+json_t *jobs_claim(struct transaction *transaction, json_t *lease, struct claim_limits limits)
+{
+    json_t *claimed = transaction_own(transaction, json_array()), *chosen;
+
+    while (limits.room > 0 && json_array_size(chosen = choose(transaction, lease, &limits))) {
+        bool may_be_more = json_array_size(chosen) == (size_t)limits.room;
+
+        /* A choice cannot see the claims that other daemons have yet to commit. */
+        transaction_lock(transaction, "claims");
+        for (size_t i = 0; i < json_array_size(chosen); i++) {
+            json_t *job = take(transaction, lease, &limits, json_array_get(chosen, i));
+
+            json_array_append(claimed, job);
+            limits.room -= job != NULL;
+            limits.heavy_room -= (int)json_int_or(job, "heavy", 0);
+        }
+        if (!may_be_more)
+            break;
+    }
+    return claimed;
 }
 
 json_t *jobs_owned(struct transaction *transaction, json_t *lease)
@@ -127,7 +144,7 @@ json_t *jobs_abandoned(struct transaction *transaction, json_t *lease)
 {
     /* Where the folder's lock admits one daemon, any other owner has ended. */
     AUTO_FREE char *sql =
-        xasprintf("SELECT due.* FROM jobs AS due JOIN pipelines AS own ON own.id = due.pipeline_id"
+        xasprintf("SELECT due.* " DUE_AND_OWN
                   " WHERE lease_until IS NOT NULL"
                   " AND (lease_until < $now OR ($shared = 0 AND owner <> $owner))%s",
                   transaction->driver->skip_locked);
@@ -293,15 +310,15 @@ json_t *jobs_counts(struct transaction *transaction)
                            NULL);
 }
 
-json_t *jobs_outlook(struct transaction *transaction)
+json_t *jobs_outlook(struct transaction *transaction, size_t most)
 {
     return transaction_row(
         transaction,
         "SELECT (SELECT min(run_at) FROM jobs WHERE state = 'queued' AND run_at > $now) AS next_at,"
         " (SELECT min(lease_until) FROM jobs WHERE lease_until >= $now) AS next_expiry,"
         " (SELECT count(*) FROM (SELECT 1 FROM jobs AS due WHERE due.heavy = 0 AND" IS_RUNNABLE
-        " LIMIT 100) AS short) AS short_waiting,"
+        " LIMIT $most) AS short) AS short_waiting,"
         " count(*) AS waiting FROM (SELECT 1 FROM jobs AS due WHERE" IS_RUNNABLE
-        " LIMIT 100) AS runnable",
-        NULL);
+        " LIMIT $most) AS runnable",
+        json_pack("{sI}", "most", (json_int_t)most));
 }

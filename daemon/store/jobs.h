@@ -19,17 +19,17 @@ json_t *jobs_add(struct transaction *transaction, const char *pipeline_id, const
                  bool heavy, json_t *lease);
 
 struct claim_limits {
-    bool heavy;                /* a heavy job may be taken */
+    int room, heavy_room;      /* how many may be taken, and how many of those may be heavy */
     int per_destination;       /* of running jobs */
     int heavy_per_destination; /* of running heavy jobs */
 };
 
 /*
- * Takes the job that has been due for longest, or returns NULL. Its epoch is above all that the
+ * Takes the jobs that have been due for longest, and gives the "id", "pipeline_id", "kind",
+ * "attended", "heavy", "attempts", "generation" and "epoch" of each. The epoch is above all that the
  * pipeline has had, and at least the store's clock, so it also rises across a restored store.
  */
-json_t *jobs_claim(struct transaction *transaction, json_t *lease,
-                   const struct claim_limits *limits);
+json_t *jobs_claim(struct transaction *transaction, json_t *lease, struct claim_limits limits);
 /* The job, if the ticket is still good; else NULL, and its holder must write nothing. */
 json_t *jobs_held(struct transaction *transaction, json_t *ticket);
 /* The same with no lock, for one who will write nothing anyway. */
@@ -78,7 +78,7 @@ json_t *jobs_list(struct transaction *transaction, json_t *filter);
 json_t *jobs_counts(struct transaction *transaction);
 /*
  * {"next_at": when the next job falls due, "next_expiry": when the next lease runs out,
- *  "waiting": how many, up to 100, lack only a worker,
+ *  "waiting": how many, up to `most`, lack only a worker,
  *  "short_waiting": likewise, of those that are not heavy}.
  */
-json_t *jobs_outlook(struct transaction *transaction);
+json_t *jobs_outlook(struct transaction *transaction, size_t most);

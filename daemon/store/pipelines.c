@@ -126,15 +126,37 @@ json_t *pipelines_using(struct transaction *transaction, const char *credential_
     return transaction_rows(transaction, sql, json_pack("{ss}", "id", credential_id));
 }
 
-json_t *pipelines_overview(struct transaction *transaction)
+json_t *pipelines_counts(struct transaction *transaction)
+{
+    return transaction_rows(transaction,
+                            "SELECT status, count(*) AS count FROM pipelines GROUP BY status", NULL);
+}
+
+json_t *pipelines_troubled(struct transaction *transaction, int64_t lag)
 {
     return transaction_rows(transaction,
                             "SELECT id, status, desired_status, synced_through, failing_since,"
-                            " last_error, created_at, poll_interval, inbox_depth, reads_used,"
-                            " reads_projected FROM pipelines"
+                            " last_error, created_at, poll_interval FROM pipelines"
+                            " WHERE failing_since IS NOT NULL"
+                            " OR (desired_status = 'active' AND synced_through < $now - $lag)"
+                            " ORDER BY coalesce(failing_since, synced_through), id",
+                            json_pack("{sI}", "lag", (json_int_t)lag));
+}
+
+json_t *pipelines_gauges(struct transaction *transaction)
+{
+    return transaction_rows(transaction,
+                            "SELECT id, coalesce(synced_through, created_at) AS through,"
+                            " reads_used, reads_projected FROM pipelines"
                             " LEFT JOIN checkpoints ON pipeline_id = id"
-                            " ORDER BY coalesce(failing_since, synced_through, created_at), id",
+                            " WHERE desired_status = 'active' ORDER BY id",
                             NULL);
+}
+
+json_t *pipelines_with_events(struct transaction *transaction)
+{
+    return transaction_rows(
+        transaction, "SELECT id, inbox_depth FROM pipelines WHERE inbox_depth > 0", NULL);
 }
 
 int64_t pipelines_longest_wait(struct transaction *transaction)
@@ -149,12 +171,28 @@ int64_t pipelines_longest_wait(struct transaction *transaction)
     return transaction->now - json_int_or(row, "since", transaction->now);
 }
 
-json_t *checkpoints_find(struct transaction *transaction, const char *pipeline_id)
+/* One at a time, since each is long to parse. */
+static json_t *checkpoint_column(struct transaction *transaction, const char *pipeline_id,
+                                 const char *column)
 {
-    return transaction_row(transaction,
-                           "SELECT sync_state, progress FROM checkpoints"
-                           " WHERE pipeline_id = $id AND version = $version",
-                           json_pack("{ss si}", "id", pipeline_id, "version", CHECKPOINT_VERSION));
+    AUTO_FREE char *sql = xasprintf(
+        "SELECT %s FROM checkpoints WHERE pipeline_id = $id AND version = $version", column);
+    json_t *value = json_object_get(
+        transaction_row(transaction, sql,
+                        json_pack("{ss si}", "id", pipeline_id, "version", CHECKPOINT_VERSION)),
+        column);
+
+    return json_is_object(value) ? value : NULL;
+}
+
+json_t *checkpoints_state(struct transaction *transaction, const char *pipeline_id)
+{
+    return checkpoint_column(transaction, pipeline_id, "sync_state");
+}
+
+json_t *checkpoints_progress(struct transaction *transaction, const char *pipeline_id)
+{
+    return checkpoint_column(transaction, pipeline_id, "progress");
 }
 
 void checkpoints_save(struct transaction *transaction, const char *pipeline_id, json_t *sync_state,

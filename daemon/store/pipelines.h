@@ -29,13 +29,20 @@ void pipelines_save_document(struct transaction *transaction, json_t *pipeline,
 json_t *pipelines_list(struct transaction *transaction, json_t *filter);
 /* All rows that name the credential. */
 json_t *pipelines_using(struct transaction *transaction, const char *credential_id);
-/* Of all pipelines, the columns that say how well each is doing. */
-json_t *pipelines_overview(struct transaction *transaction);
-/* The most milliseconds for which any of them has had a job due and none running. */
+/* {"status", "count"} for each status that any has. */
+json_t *pipelines_counts(struct transaction *transaction);
+/* Those that fail, or are active and over `lag` milliseconds behind; the longest so come first. */
+json_t *pipelines_troubled(struct transaction *transaction, int64_t lag);
+/* {"id", "through", "reads_used", "reads_projected"} of all that are active. */
+json_t *pipelines_gauges(struct transaction *transaction);
+/* {"id", "inbox_depth"} of those whose inbox is not empty. */
+json_t *pipelines_with_events(struct transaction *transaction);
+/* The most milliseconds for which any pipeline has had a job due and none running. */
 int64_t pipelines_longest_wait(struct transaction *transaction);
 
-/* {"sync_state", "progress"}, or NULL. */
-json_t *checkpoints_find(struct transaction *transaction, const char *pipeline_id);
+/* Each is NULL if none is stored. */
+json_t *checkpoints_state(struct transaction *transaction, const char *pipeline_id);
+json_t *checkpoints_progress(struct transaction *transaction, const char *pipeline_id);
 /* Either may be NULL, which keeps what is stored. */
 void checkpoints_save(struct transaction *transaction, const char *pipeline_id, json_t *sync_state,
                       json_t *progress);

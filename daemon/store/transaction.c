@@ -30,12 +30,20 @@ static void parse_json_columns(json_t *row)
     }
 }
 
-json_t *transaction_rows(struct transaction *transaction, const char *sql, json_t *parameters)
+/* Consumes `parameters`, which others may hold too. */
+static json_t *with_now(const struct transaction *transaction, json_t *parameters)
 {
-    AUTO_JSON json_t *all = json_pack("{sI}", "now", (json_int_t)transaction->now);
-    json_t *rows = NULL;
+    json_t *all = json_pack("{sI}", "now", (json_int_t)transaction->now);
 
     json_object_update_missing_new(all, parameters);
+    return all;
+}
+
+json_t *transaction_rows(struct transaction *transaction, const char *sql, json_t *parameters)
+{
+    AUTO_JSON json_t *all = strstr(sql, "$now") ? with_now(transaction, parameters) : parameters;
+    json_t *rows = NULL;
+
     if (!transaction_failed(transaction))
         rows = transaction->driver->query(transaction->connection, sql, all, &transaction->error);
     for (size_t i = 0; i < json_array_size(rows); i++)

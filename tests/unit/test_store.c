@@ -24,7 +24,10 @@ struct fixture {
     json_t *lease;
 };
 
-static const struct claim_limits roomy = {true, 10, 10};
+static json_t *claim(struct transaction *transaction, json_t *lease)
+{
+    return json_array_get(jobs_claim(transaction, lease, (struct claim_limits){1, 1, 10, 10}), 0);
+}
 
 static struct keyring *new_keyring(const char *path)
 {
@@ -149,10 +152,10 @@ static void a_lease_that_ran_out_fences_its_holder(void **state)
 
     add_job(transaction, "one", "db", false);
 
-    json_t *first = jobs_claim(transaction, fixture->lease, &roomy);
+    json_t *first = claim(transaction, fixture->lease);
 
     assert_int_equal(json_int_or(first, "epoch", 0), transaction->now);
-    assert_null(jobs_claim(transaction, fixture->lease, &roomy));
+    assert_null(claim(transaction, fixture->lease));
     transaction->now += 20000;
     jobs_renew(transaction, jobs_held(transaction, first), fixture->lease);
     transaction->now += 20000;
@@ -164,7 +167,7 @@ static void a_lease_that_ran_out_fences_its_holder(void **state)
     /* The epoch rises even though the clock has been set back. */
     transaction->now -= 1000LL * DAY;
 
-    json_t *second = jobs_claim(transaction, fixture->lease, &roomy);
+    json_t *second = claim(transaction, fixture->lease);
 
     assert_int_equal(json_int_or(second, "epoch", 0), json_int_or(first, "epoch", 0) + 1);
     jobs_close(transaction, first);
@@ -176,21 +179,23 @@ static void a_lease_that_ran_out_fences_its_holder(void **state)
 static void claims_leave_room_at_each_destination(void **state)
 {
     static const char *const order[] = {"load_a", "poll_a", "elsewhere", NULL};
-    const struct claim_limits limits = {true, 2, 1}, no_heavy = {false, 2, 1};
+    const struct claim_limits limits = {4, 4, 2, 1}, no_heavy = {4, 0, 2, 1};
     struct fixture *fixture = *state;
     struct transaction *transaction = &fixture->transaction;
 
     add_job(transaction, "load_a", "db", true);
     add_job(transaction, "load_b", "db", true);
-    assert_null(jobs_claim(transaction, fixture->lease, &no_heavy));
+    assert_int_equal(json_array_size(jobs_claim(transaction, fixture->lease, no_heavy)), 0);
     add_job(transaction, "poll_a", "db", false);
     add_job(transaction, "poll_b", "db", false);
     add_job(transaction, "elsewhere", "other db", true);
+
+    const json_t *claimed = jobs_claim(transaction, fixture->lease, limits);
+
     for (size_t i = 0; i < COUNT_OF(order); i++)
-        assert_string_equal(
-            json_text_or(jobs_claim(transaction, fixture->lease, &limits), "pipeline_id", "none"),
+        assert_string_equal(json_text_or(json_array_get(claimed, i), "pipeline_id", "none"),
             order[i] ? order[i] : "none");
-    assert_int_equal(json_int_or(jobs_outlook(transaction), "waiting", 0), 2);
+    assert_int_equal(json_int_or(jobs_outlook(transaction, 10), "waiting", 0), 2);
 }
 
 static void an_attended_job_goes_first_and_alone(void **state)
@@ -201,14 +206,14 @@ static void an_attended_job_goes_first_and_alone(void **state)
 
     add_job(transaction, "one", "db", false);
     jobs_add(transaction, "one", "setup", false, fixture->lease);
-    assert_null(jobs_claim(transaction, stranger, &roomy));
+    assert_null(claim(transaction, stranger));
 
-    json_t *job = jobs_claim(transaction, fixture->lease, &roomy);
+    json_t *job = claim(transaction, fixture->lease);
 
     assert_string_equal(json_text(job, "kind"), "setup");
-    assert_null(jobs_claim(transaction, fixture->lease, &roomy));
+    assert_null(claim(transaction, fixture->lease));
     jobs_close(transaction, job);
-    assert_string_equal(json_text(jobs_claim(transaction, stranger, &roomy), "kind"), "sync");
+    assert_string_equal(json_text(claim(transaction, stranger), "kind"), "sync");
 }
 
 static int64_t count_rows(struct transaction *transaction, const char *table)
