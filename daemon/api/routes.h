@@ -84,7 +84,7 @@ json_t *openapi_schemas(void);
 json_t *check_request(json_t *pipeline, const char *side);
 /* Adds to the result of a PUT's work what it changes. `before` is NULL if it creates. */
 json_t *change_describe(json_t *result, const json_t *before, const json_t *after);
-/* Whether a row of pipelines_overview is further behind than its polling accounts for. */
+/* Whether a row of status_troubled is further behind than its polling accounts for. */
 bool status_is_stale(const json_t *pipeline, int64_t now);
 /* The pipelines that fail or may be stale, and the counts that /status and /metrics share. */
 json_t *status_troubled(struct transaction *transaction);

@@ -39,7 +39,7 @@ class Site:
         return {name: set(self.store.query(f"SELECT * FROM @{name}")) for name in TABLES}
 
     def ciphertexts(self):
-        return set(re.findall(r"\b1:[0-9A-F]{56,}", str(self.rows())))
+        return set(re.findall(r"\b1:[0-9A-Za-z+/]{38,}", str(self.rows())))
 
     @contextmanager
     def stalling_updates_of(self, table):

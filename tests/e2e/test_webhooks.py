@@ -101,6 +101,31 @@ def test_a_full_inbox_refuses_and_goes_with_its_pipeline(account, daemon, go_liv
         assert store.execute("SELECT * FROM inbox").fetchall() == []
 
 
+def test_webhooks_that_share_a_commit_are_judged_alone(account, new_daemon, go_live, sqlite):
+    events = [json.dumps(account.update("customer", each, {"name": "new"})).encode()
+              for each in account.seed("customer", 4)]
+    port = free_port()
+    daemon = new_daemon("syncd", "--webhook-listen", f"127.0.0.1:{port}").start()
+    go_live(daemon, sqlite)
+    pause(daemon)
+    sent = [(events[0], SECRET, 200), (events[1], "whsec_theirs", 401), (events[2], SECRET, 200),
+            (b"[]", SECRET, 400), (events[3], SECRET, 503), (events[2], SECRET, 200)]
+    senders = [http.client.HTTPConnection("127.0.0.1", port) for _ in sent]
+    with closing(sqlite3.connect(daemon.data_dir / "store.db", isolation_level=None)) as store:
+        store.execute("UPDATE pipelines SET inbox_depth = 99998")
+        store.execute("BEGIN IMMEDIATE")  # so that they queue up behind the first
+        for sender, (body, secret, _) in zip(senders, sent):
+            sender.request("POST", "/webhooks/live", body, signed(body, secret))
+            daemon.get("/health")
+            daemon.get("/health")
+        store.execute("COMMIT")
+    for sender, (_, _, status) in zip(senders, sent):
+        with closing(sender):
+            answer = sender.getresponse()
+            assert (answer.status, answer.will_close) == (status, status != 200)
+    assert depth(daemon) == 100_000
+
+
 def test_a_backlog_beyond_the_window_is_drained(account, daemon, go_live, sqlite):
     customers = account.seed("customer", 2300)
     go_live(daemon, sqlite)
