@@ -44,6 +44,20 @@ size_t utf8_length(const char *bytes, size_t available)
     return length;
 }
 
+bool utf8_is_valid(const char *bytes, size_t size)
+{
+    for (size_t done = 0, step; done < size; done += step) {
+        uint64_t word = UINT64_MAX;
+
+        if (size - done >= sizeof word)
+            memcpy(&word, bytes + done, sizeof word);
+        step = word & 0x8080808080808080 ? utf8_length(bytes + done, size - done) : sizeof word;
+        if (!step)
+            return false;
+    }
+    return true;
+}
+
 void text_copy(char *to, size_t capacity, const char *from)
 {
     size_t size = strlen(from), done = 0;

@@ -16,6 +16,7 @@ void text_copy(char *to, size_t capacity, const char *from);
 char *text_printable(const char *text);
 /* The length of the well-formed UTF-8 character at `bytes`, or 0. */
 size_t utf8_length(const char *bytes, size_t available);
+bool utf8_is_valid(const char *bytes, size_t size);
 
 /* Returned by value, so that `count_format(n).text` can be an argument. */
 struct count_text {

@@ -3,6 +3,7 @@
 
 #include <curl/curl.h>
 #include <signal.h>
+#include <sqlite3.h>
 
 static const struct command *const commands[] = {
     &cmd_serve,     &cmd_worker, &cmd_sync,  &cmd_check,   &cmd_discover, &cmd_schema,
@@ -22,6 +23,8 @@ int main(int argc, char **argv)
     /* A peer that hangs up, or a file at its limit, is an error of the write that finds it out. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    /* Its statistics take a lock at each allocation. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     curl_global_init(CURL_GLOBAL_DEFAULT);
 
     int status = program_run(&syncd, argc, argv);

@@ -59,14 +59,15 @@ static json_t *examine(const json_t *filled, const json_t *arguments)
         return refusal("there is no such pipeline");
 
     AUTO_FREE char *event_id = authenticate(filled, arguments, &error);
-    AUTO_JSON json_t *text = event_id ? json_string(json_string_value(body)) : NULL;
 
     if (!event_id && error.kind != ERROR_INVALID) {
         error_prefix(&error, "pipeline \"%s\"", json_text(arguments, "id"));
         return refusal(error.message);
     }
-    return json_equal(text, body) ? json_pack("{so sO}", "id", json_lossy_string(event_id), "text", text)
-                                  : json_object();
+    if (!event_id || strlen(json_string_value(body)) != json_string_length(body) ||
+        !utf8_is_valid(json_string_value(body), json_string_length(body)))
+        return json_object();
+    return json_pack("{so sO}", "id", json_lossy_string(event_id), "text", body);
 }
 
 /* `calls` has the arguments of each, and the result a verdict on each. */
@@ -150,6 +151,8 @@ static void submit(struct intake *intake)
 static void on_received(void *context, json_t *result, const struct error *error)
 {
     struct intake *intake = context;
+    struct call *stored[MOST_IN_A_TRANSACTION];
+    size_t count = intake->storing;
 
     if (error)
         log_write(LOG_ERROR, NULL, "cannot store a webhook: %s", error->message);
@@ -157,14 +160,16 @@ static void on_received(void *context, json_t *result, const struct error *error
         queue_wake(intake->api->queue);
     if (json_flag_or(result, "any", false))
         queue_deliver(intake->api->queue, intake->id);
-    for (size_t i = 0; i < intake->storing; i++)
-        answer(intake->calls[i], json_array_get(json_object_get(result, "verdicts"), i));
-    intake->count -= intake->storing;
-    memmove(intake->calls, intake->calls + intake->storing, intake->count * sizeof(struct call *));
-    if (intake->count) {
+    memcpy(stored, intake->calls, count * sizeof(struct call *));
+    intake->count -= count;
+    memmove(intake->calls, intake->calls + count, intake->count * sizeof(struct call *));
+    /* The store goes on while the answers are sent. */
+    if (intake->count)
         submit(intake);
+    for (size_t i = 0; i < count; i++)
+        answer(stored[i], json_array_get(json_object_get(result, "verdicts"), i));
+    if (intake->count)
         return;
-    }
     LIST_REMOVE(intake, link);
     free(intake->calls);
     free(intake->id);

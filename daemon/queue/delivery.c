@@ -1,9 +1,14 @@
 #include "queue/delivery.h"
 
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "queue/timer.h"
 #include "store/inbox.h"
 #include "store/jobs.h"
+
+/* Between deliveries, so that a stream of events is not a commit in the destination for each. */
+static const double REST = 0.02;
 
 /* It writes and locks nothing, so it waits for no disk. Reports delete what is acknowledged. */
 static json_t *fetch_work(struct transaction *transaction, json_t *arguments)
@@ -32,7 +37,12 @@ static void on_fetched(void *context, json_t *events, const struct error *error)
         task_push(runner->task, event);
         runner->pushed = json_int_or(event, "sequence", 0);
     }
-    if (runner->fetch_again || json_array_size(events))
+
+    bool has_more = json_array_size(events) == INBOX_PART_EVENTS;
+
+    if (json_array_size(events) && !has_more)
+        runner->rests_until = clock_monotonic() + REST;
+    if (runner->fetch_again || has_more)
         delivery_continue(runner);
 }
 
@@ -43,6 +53,10 @@ void delivery_continue(struct runner *runner)
         return;
     if ((runner->fetch_again = runner->fetching))
         return;
+    if (clock_monotonic() < runner->rests_until) {
+        timer_start(runner->delivery_timer, runner->rests_until - clock_monotonic());
+        return;
+    }
     runner->fetching = true;
 
     json_t *arguments = runner_ticket(runner);

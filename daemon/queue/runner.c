@@ -36,6 +36,7 @@ static void runner_free(struct runner *runner)
     TAILQ_REMOVE(&runner->crew->runners, runner, link);
     event_active(runner->crew->wake, 0, 0);
     event_free(runner->report_timer);
+    event_free(runner->delivery_timer);
     json_decref(runner->job);
     json_decref(runner->options);
     json_decref(runner->request);
@@ -171,6 +172,11 @@ EVENT_CALLBACK(on_report_due)
         submit_report(runner);
     else
         send_report(runner);
+}
+
+EVENT_CALLBACK(on_delivery_due)
+{
+    delivery_continue(context);
 }
 
 static void note_state(struct runner *runner, json_t *state)
@@ -354,6 +360,7 @@ struct runner *runner_new(struct crew *crew, json_t *options, const struct task_
         .client = client ? *client : (struct task_observer){0},
         .report = json_pack("{s[]}", "logs"),
         .report_timer = must_allocate(evtimer_new(crew->loop, on_report_due, runner)),
+        .delivery_timer = must_allocate(evtimer_new(crew->loop, on_delivery_due, runner)),
     };
     TAILQ_INSERT_TAIL(&crew->runners, runner, link);
     return runner;

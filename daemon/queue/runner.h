@@ -49,6 +49,8 @@ struct runner {
     /* For delivery.h. */
     int64_t pushed, acknowledged; /* sequences */
     bool fetching, fetch_again;
+    double rests_until;
+    struct event *delivery_timer; /* calls delivery_continue */
 };
 
 /* An attended job has `options` and a `client`, and is made before it is stored or claimed. */

@@ -2,8 +2,8 @@
 
 #include "common/json.h"
 
-/* What a writer may hold unacknowledged. It is read in parts, so that no transaction is long. */
-enum { WINDOW_EVENTS = 2000, WINDOW_BYTES = 8 << 20, PART_EVENTS = 200 };
+/* What a writer may hold unacknowledged. */
+enum { WINDOW_EVENTS = 2000, WINDOW_BYTES = 8 << 20 };
 
 static void recount(struct transaction *transaction, json_t *pipeline, int64_t events, int64_t bytes)
 {
@@ -23,19 +23,18 @@ static bool holds(struct transaction *transaction, const char *pipeline_id, cons
         json_pack("{ss sO}", "id", pipeline_id, "event_id", json_object_get(event, "id")));
 }
 
-/* Returns its size, or 0 if it was there. */
+/* Returns its size. */
 static int64_t insert(struct transaction *transaction, const char *pipeline_id, const json_t *event)
 {
     const json_t *text = json_object_get(event, "text");
-    const json_t *added = transaction_row(
-        transaction,
-        "INSERT INTO inbox (pipeline_id, event_id, size, document)"
-        " VALUES ($id, $event_id, $size, $document) ON CONFLICT DO NOTHING RETURNING size",
-        json_pack("{ss sO sI sO}", "id", pipeline_id, "event_id", json_object_get(event, "id"),
-                  "size", (json_int_t)json_string_length(text), "document",
-                  transaction_seal_text(transaction, "inbox", pipeline_id, json_string_value(text))));
+    json_int_t size = (json_int_t)json_string_length(text);
 
-    return json_int_or(added, "size", 0);
+    transaction_rows(transaction,
+        "INSERT INTO inbox (pipeline_id, event_id, size, document) VALUES ($id, $event_id, $size, $document)",
+        json_pack("{ss sO sI sO}", "id", pipeline_id, "event_id", json_object_get(event, "id"),
+                  "size", size, "document",
+                  transaction_seal_text(transaction, "inbox", pipeline_id, json_string_value(text))));
+    return size;
 }
 
 void inbox_add(struct transaction *transaction, json_t *pipeline, json_t *events)
@@ -48,11 +47,13 @@ void inbox_add(struct transaction *transaction, json_t *pipeline, json_t *events
     json_array_foreach (events, i, event) {
         bool full = json_int_or(pipeline, "inbox_depth", 0) + added >= INBOX_MOST_EVENTS ||
                     json_int_or(pipeline, "inbox_bytes", 0) + bytes >= INBOX_MOST_BYTES;
-        int64_t size = full ? 0 : insert(transaction, id, event);
+        bool waits = holds(transaction, id, event);
 
-        json_object_set_new(event, "kept", json_boolean(!full || holds(transaction, id, event)));
-        added += size > 0;
-        bytes += size;
+        json_object_set_new(event, "kept", json_boolean(waits || !full));
+        if (!waits && !full) {
+            bytes += insert(transaction, id, event);
+            added++;
+        }
     }
     recount(transaction, pipeline, added, bytes);
 }
@@ -88,7 +89,7 @@ static int64_t end_of_part(struct transaction *transaction, const char *pipeline
     const json_t *rows = transaction_rows(
         transaction,
         "SELECT id, size FROM inbox WHERE pipeline_id = $id AND id > $pushed ORDER BY id LIMIT $part",
-        json_pack("{ss sI si}", "id", pipeline_id, "pushed", (json_int_t)pushed, "part", PART_EVENTS));
+        json_pack("{ss sI si}", "id", pipeline_id, "pushed", (json_int_t)pushed, "part", INBOX_PART_EVENTS));
     const json_t *held =
         json_array_size(rows) ? measure(transaction, pipeline_id, acknowledged, pushed) : NULL;
     int64_t events = json_int_or(held, "events", 0), bytes = json_int_or(held, "bytes", 0);

@@ -8,6 +8,8 @@
 #include "store/transaction.h"
 
 enum { INBOX_MOST_EVENTS = 100000, INBOX_MOST_BYTES = 512 << 20 };
+/* It is read in parts, so that no transaction is long. */
+enum { INBOX_PART_EVENTS = 200 };
 
 /*
  * Adds each {"id", "text"} that does not wait already. Sets its "kept", which is false if the inbox

@@ -41,26 +41,31 @@ static bool hex_decode(const char *text, unsigned char *bytes, size_t size)
     return strlen(text) == 2 * size && OPENSSL_hexstr2buf_ex(bytes, size, NULL, text, '\0');
 }
 
-static char *base64_encode(const unsigned char *bytes, size_t size)
+static char *sealed_text(const unsigned char *box, size_t size)
 {
-    char *text = xmalloc((size + 2) / 3 * 4 + 1);
+    char *text = xmalloc(sizeof VERSION_PREFIX + (size + 2) / 3 * 4);
 
-    EVP_EncodeBlock((unsigned char *)text, bytes, (int)size);
+    memcpy(text, VERSION_PREFIX, sizeof VERSION_PREFIX);
+    EVP_EncodeBlock((unsigned char *)text + strlen(VERSION_PREFIX), box, (int)size);
     return text;
 }
 
-/* Returns the size, or 0. `bytes` has room for the text's length. */
-static size_t base64_decode(const char *text, unsigned char *bytes)
+/* The reverse, into as much room as the text has. Returns the size, or 0. */
+static size_t read_box(const char *text, unsigned char *box)
 {
-    size_t length = strlen(text);
-    int padded = EVP_DecodeBlock(bytes, (const unsigned char *)text, (int)length);
+    if (!text_starts_with(text, VERSION_PREFIX))
+        return 0;
+
+    const char *digits = text + strlen(VERSION_PREFIX);
+    size_t length = strlen(digits);
+    int padded = EVP_DecodeBlock(box, (const unsigned char *)digits, (int)length);
 
     if (padded <= 0)
         return 0;
 
-    size_t size = (size_t)padded - (text[length - 1] == '=') - (text[length - 2] == '=');
+    size_t size = (size_t)padded - (digits[length - 1] == '=') - (digits[length - 2] == '=');
     /* OpenSSL reads several spellings of the same bytes. */
-    AUTO_FREE char *proper = base64_encode(bytes, size);
+    AUTO_FREE char *proper = sealed_text(box, size);
 
     return text_equal(proper, text) ? size : 0;
 }
@@ -260,20 +265,13 @@ char *keyring_seal(const struct keyring *keyring, const char *row, const char *p
     /* With a fixed cipher and key size, only a lack of memory can fail it. */
     must_allocate(
         run_cipher(true, keyring->keys[0], row, box, (unsigned char *)plain, size) ? box : NULL);
-
-    AUTO_FREE char *digits = base64_encode(box, box_size);
-
-    return xasprintf(VERSION_PREFIX "%s", digits);
+    return sealed_text(box, box_size);
 }
 
 char *keyring_open(const struct keyring *keyring, const char *row, const char *sealed)
 {
-    if (!text_starts_with(sealed, VERSION_PREFIX))
-        return NULL;
-
-    const char *digits = sealed + strlen(VERSION_PREFIX);
-    AUTO_FREE unsigned char *box = xmalloc(strlen(digits) + 1);
-    size_t box_size = base64_decode(digits, box);
+    AUTO_FREE unsigned char *box = xmalloc(strlen(sealed) + 1);
+    size_t box_size = read_box(sealed, box);
 
     if (box_size < NONCE_SIZE + TAG_SIZE)
         return NULL;

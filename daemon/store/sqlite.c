@@ -153,6 +153,14 @@ static int bind_value(sqlite3_stmt *statement, int position, const json_t *value
     return sqlite3_bind_text(statement, position, json_compact(value), -1, free);
 }
 
+/* NULL for what is not UTF-8. jansson's own check is several times slower. */
+static json_t *read_text(sqlite3_stmt *statement, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(statement, column);
+
+    return text && utf8_is_valid(text, strlen(text)) ? json_string_nocheck(text) : NULL;
+}
+
 static json_t *read_row(sqlite3_stmt *statement)
 {
     json_t *row = json_object();
@@ -164,7 +172,7 @@ static json_t *read_row(sqlite3_stmt *statement)
         if (type == SQLITE_INTEGER)
             value = json_integer(sqlite3_column_int64(statement, i));
         else if (type != SQLITE_NULL)
-            value = json_string((const char *)sqlite3_column_text(statement, i));
+            value = read_text(statement, i);
         json_object_set_new_nocheck(row, sqlite3_column_name(statement, i), value);
     }
     return row;

@@ -29,11 +29,13 @@ static void any_bytes_become_printable_utf8(void **state)
             bytes[i] = edges[next_random(&seed) % (sizeof edges - 1)];
 
         AUTO_FREE char *printable = text_printable(bytes);
+        AUTO_FREE char *padded = xasprintf("%*s%s%*s", round % 11, "", bytes, round % 13, "");
         AUTO_JSON json_t *original = json_string(bytes);
         AUTO_JSON json_t *cleaned = json_string(printable);
 
         text_copy(copy, sizeof copy, bytes);
         assert_int_equal(text_equal(copy, bytes), original != NULL);
+        assert_int_equal(utf8_is_valid(padded, strlen(padded)), original != NULL);
         assert_non_null(cleaned);
         assert_null(strpbrk(printable, "\033\n\x7f"));
         assert_null(strstr(printable, "\xc2\x9b"));

@@ -1,9 +1,8 @@
 #include "connectors/stripe/known.h"
 
-#include "common/buffer.h"
+#include "common/alloc.h"
 #include "common/json.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -54,20 +53,29 @@ void known_release(struct known_events *known)
     *known = (struct known_events){0};
 }
 
+/* Returns the end. Every commit writes all the events, and printf would be most of its cost. */
+static char *put_number(char *at, uint64_t number)
+{
+    for (int shift = (63 - __builtin_clzll(number | 1)) / 4 * 4; shift >= 0; shift -= 4)
+        *at++ = "0123456789abcdef"[number >> shift & 15];
+    *at++ = ' ';
+    return at;
+}
+
 /* Three hexadecimal numbers for each event: the seconds since the one before, and the hashes. */
 json_t *known_to_json(const struct known_events *known)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_FREE char *text = xmalloc(known->count * 3 * sizeof "ffffffffffffffff" + 1);
+    char *end = text;
 
     for (size_t i = 0; i < known->count; i++) {
         const struct known_event *event = &known->events[i];
 
-        buffer_printf(&text, "%s%" PRIx64 " %" PRIx64 " %" PRIx32, i ? " " : "",
-                      (uint64_t)(event->created - (i ? event[-1].created : 0)), event->event,
-                      event->object);
+        end = put_number(end, (uint64_t)(event->created - (i ? event[-1].created : 0)));
+        end = put_number(put_number(end, event->event), event->object);
     }
-    return json_pack("{sI ss}", "forgotten", (json_int_t)known->forgotten, "events",
-                     buffer_text(&text));
+    return json_pack("{sI so}", "forgotten", (json_int_t)known->forgotten, "events",
+                     json_stringn_nocheck(text, (size_t)(end - text) - (end > text)));
 }
 
 void known_from_json(struct known_events *known, const json_t *json)

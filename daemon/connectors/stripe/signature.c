@@ -113,8 +113,13 @@ char *signature_authenticate(const json_t *config, const char *header, const cha
     buffer_add(&text, body, size);
 
     struct slice event = {text.data, scan_minify(text.data, &text.size) ? text.size : 0};
-    AUTO_FREE char *id = slice_text(slice_get(event, "id"));
-    AUTO_FREE char *type = slice_text(slice_get(event, "type"));
+    static const char *const keys[] = {"id", "type"};
+    struct slice values[COUNT_OF(keys)];
+
+    slice_pick(event, keys, values, COUNT_OF(keys));
+
+    AUTO_FREE char *id = slice_text(values[0]);
+    AUTO_FREE char *type = slice_text(values[1]);
 
     if (id && *id && strlen(id) <= EVENT_ID_LIMIT && type)
         return xstrdup(id);
