@@ -22,7 +22,8 @@ static json_t *named_credential(struct transaction *transaction, const json_t *a
 {
     const char *id = json_text(arguments, "id");
 
-    return transaction_require(transaction, credentials_find_counted(transaction, id), "credential", id);
+    return transaction_require(transaction, credentials_find_counted(transaction, id), "credential",
+                               id);
 }
 
 /* The credential of the path, if it is at the version that If-Match asks for. */

@@ -131,7 +131,8 @@ static void measure_process(json_t *survey, const struct api *api)
 }
 
 /* `opening` is what comes before the label's value. */
-static void print_series(struct buffer *text, const char *opening, const char *key, const json_t *value)
+static void print_series(struct buffer *text, const char *opening, const char *key,
+                         const json_t *value)
 {
     buffer_add_text(text, opening);
     while (*key) {
@@ -152,7 +153,8 @@ static void print_series(struct buffer *text, const char *opening, const char *k
 
 static void print_metric(struct buffer *text, const struct metric *metric, json_t *value)
 {
-    AUTO_FREE char *opening = metric->label ? xasprintf("syncd_%s{%s=\"", metric->name, metric->label) : NULL;
+    AUTO_FREE char *opening =
+        metric->label ? xasprintf("syncd_%s{%s=\"", metric->name, metric->label) : NULL;
     const char *key;
     json_t *each;
 

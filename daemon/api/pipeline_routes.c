@@ -60,8 +60,7 @@ json_t *pipeline_status(struct transaction *transaction, json_t *arguments)
     if (!status)
         return NULL;
 
-    json_t *progress =
-        checkpoints_progress(transaction, json_text(status, "id"));
+    json_t *progress = checkpoints_progress(transaction, json_text(status, "id"));
 
     add_job(transaction, status, progress);
     json_object_set_new(status, "warning", restore_warning(status, transaction->now));

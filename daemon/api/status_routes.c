@@ -124,8 +124,8 @@ static json_t *explain_lag(struct transaction *transaction, const json_t *pipeli
 {
     const char *id = json_text(pipeline, "id");
     const json_t *job = jobs_current(transaction, id);
-    const char *waiting_on = pipeline_waiting_on(
-        job, checkpoints_progress(transaction, id), transaction->now);
+    const char *waiting_on =
+        pipeline_waiting_on(job, checkpoints_progress(transaction, id), transaction->now);
     const json_t *error = json_object_get(pipeline, "last_error");
 
     if (json_int_or(pipeline, "failing_since", 0))

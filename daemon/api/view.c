@@ -58,8 +58,9 @@ json_t *view_pipeline(struct transaction *transaction, const json_t *pipeline)
 {
     json_t *view = view_pipeline_briefly(transaction, pipeline);
 
-    json_object_update_new(
-        view, json_pack("{sO?}", "sync_state", checkpoints_state(transaction, json_text(pipeline, "id"))));
+    json_object_update_new(view,
+                           json_pack("{sO?}", "sync_state",
+                                     checkpoints_state(transaction, json_text(pipeline, "id"))));
     return view;
 }
 

@@ -92,7 +92,8 @@ static json_t *tick_work(struct transaction *transaction, json_t *tick)
         steps_take_back(transaction, job);
     json_object_set(result, "claimed", jobs_claim(transaction, lease, limits));
     /* No more runs can be made to give way than there are. */
-    json_object_update(result, jobs_outlook(transaction, json_array_size(json_object_get(tick, "held")) + 1));
+    json_object_update(
+        result, jobs_outlook(transaction, json_array_size(json_object_get(tick, "held")) + 1));
     json_object_set_new(result, "now", json_integer(transaction->now));
     return result;
 }

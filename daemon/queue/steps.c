@@ -90,7 +90,8 @@ json_t *steps_begin(struct transaction *transaction, json_t *ticket)
         if (!json_int_or(holding.job, "attended", 0))
             add_schedule(&holding, request);
     }
-    return json_pack("{so sb}", "request", request, "has_events", json_int_or(holding.pipeline, "inbox_depth", 0) > 0);
+    return json_pack("{so sb}", "request", request, "has_events",
+                     json_int_or(holding.pipeline, "inbox_depth", 0) > 0);
 }
 
 static json_t *record_counts(const json_t *progress)
@@ -107,8 +108,7 @@ static json_t *record_counts(const json_t *progress)
 /* Each run counts its rows from zero. A stream's status has those of the earlier runs too. */
 static json_t *with_earlier_records(const struct holding *holding, const json_t *progress)
 {
-    const json_t *stored =
-        checkpoints_progress(holding->transaction, holding->id);
+    const json_t *stored = checkpoints_progress(holding->transaction, holding->id);
     bool same_run =
         json_equal(json_object_get(stored, "started_at"), json_object_get(progress, "started_at"));
     json_t *earlier =
@@ -257,8 +257,7 @@ static void steer(const struct holding *holding, const struct outcome *outcome, 
         jobs_requeue(transaction, holding->job,
                      transaction->now + (int64_t)(outcome->delay * 1000));
         /* What arrived as the run was ending found no sleeping job to wake. */
-        if (!outcome->failures &&
-            (relists || json_int_or(holding->pipeline, "inbox_depth", 0)))
+        if (!outcome->failures && (relists || json_int_or(holding->pipeline, "inbox_depth", 0)))
             jobs_wake(transaction, holding->id);
         return;
     }

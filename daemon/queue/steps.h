@@ -20,8 +20,8 @@
 #include "store/transaction.h"
 
 /*
- * Takes a ticket. Returns {"eof"} if there is nothing to run, or else {"request"} for the engine, and
- * "has_events" if any wait in the inbox.
+ * Takes a ticket. Returns {"eof"} if there is nothing to run, or else {"request"} for the engine,
+ * and "has_events" if any wait in the inbox.
  */
 json_t *steps_begin(struct transaction *transaction, json_t *ticket);
 json_t *steps_report(struct transaction *transaction, json_t *report);

@@ -5,14 +5,18 @@
 /* What a writer may hold unacknowledged. */
 enum { WINDOW_EVENTS = 2000, WINDOW_BYTES = 8 << 20 };
 
-static void recount(struct transaction *transaction, json_t *pipeline, int64_t events, int64_t bytes)
+static void recount(struct transaction *transaction, json_t *pipeline, int64_t events,
+                    int64_t bytes)
 {
     if (!events)
         return;
-    json_object_set_new(pipeline, "inbox_depth", json_integer(json_int_or(pipeline, "inbox_depth", 0) + events));
-    json_object_set_new(pipeline, "inbox_bytes", json_integer(json_int_or(pipeline, "inbox_bytes", 0) + bytes));
+    json_object_set_new(pipeline, "inbox_depth",
+                        json_integer(json_int_or(pipeline, "inbox_depth", 0) + events));
+    json_object_set_new(pipeline, "inbox_bytes",
+                        json_integer(json_int_or(pipeline, "inbox_bytes", 0) + bytes));
     transaction_rows(transaction,
-                     "UPDATE pipelines SET inbox_depth = $inbox_depth, inbox_bytes = $inbox_bytes WHERE id = $id",
+                     "UPDATE pipelines SET inbox_depth = $inbox_depth, inbox_bytes = $inbox_bytes "
+                     "WHERE id = $id",
                      json_incref(pipeline));
 }
 
@@ -30,10 +34,12 @@ static int64_t insert(struct transaction *transaction, const char *pipeline_id, 
     json_int_t size = (json_int_t)json_string_length(text);
 
     transaction_rows(transaction,
-        "INSERT INTO inbox (pipeline_id, event_id, size, document) VALUES ($id, $event_id, $size, $document)",
-        json_pack("{ss sO sI sO}", "id", pipeline_id, "event_id", json_object_get(event, "id"),
-                  "size", size, "document",
-                  transaction_seal_text(transaction, "inbox", pipeline_id, json_string_value(text))));
+                     "INSERT INTO inbox (pipeline_id, event_id, size, document) VALUES ($id, "
+                     "$event_id, $size, $document)",
+                     json_pack("{ss sO sI sO}", "id", pipeline_id, "event_id",
+                               json_object_get(event, "id"), "size", size, "document",
+                               transaction_seal_text(transaction, "inbox", pipeline_id,
+                                                     json_string_value(text))));
     return size;
 }
 
@@ -86,10 +92,11 @@ void inbox_remove(struct transaction *transaction, json_t *pipeline, int64_t seq
 static int64_t end_of_part(struct transaction *transaction, const char *pipeline_id,
                            int64_t acknowledged, int64_t pushed)
 {
-    const json_t *rows = transaction_rows(
-        transaction,
-        "SELECT id, size FROM inbox WHERE pipeline_id = $id AND id > $pushed ORDER BY id LIMIT $part",
-        json_pack("{ss sI si}", "id", pipeline_id, "pushed", (json_int_t)pushed, "part", INBOX_PART_EVENTS));
+    const json_t *rows = transaction_rows(transaction,
+                                          "SELECT id, size FROM inbox WHERE pipeline_id = $id AND "
+                                          "id > $pushed ORDER BY id LIMIT $part",
+                                          json_pack("{ss sI si}", "id", pipeline_id, "pushed",
+                                                    (json_int_t)pushed, "part", INBOX_PART_EVENTS));
     const json_t *held =
         json_array_size(rows) ? measure(transaction, pipeline_id, acknowledged, pushed) : NULL;
     int64_t events = json_int_or(held, "events", 0), bytes = json_int_or(held, "bytes", 0);
@@ -121,7 +128,8 @@ json_t *inbox_next(struct transaction *transaction, const char *pipeline_id, int
                             json_pack("{ss sI sI}", "id", pipeline_id, "pushed", (json_int_t)pushed,
                                       "end", (json_int_t)end));
     json_array_foreach (rows, i, row)
-        json_object_set(row, "event",
-                        transaction_unseal_text(transaction, "inbox", pipeline_id, json_text(row, "event")));
+        json_object_set(
+            row, "event",
+            transaction_unseal_text(transaction, "inbox", pipeline_id, json_text(row, "event")));
     return rows;
 }

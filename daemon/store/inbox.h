@@ -19,8 +19,8 @@ void inbox_add(struct transaction *transaction, json_t *pipeline, json_t *events
 /* Deletes the events up to and including `sequence`. */
 void inbox_remove(struct transaction *transaction, json_t *pipeline, int64_t sequence);
 /*
- * The events after `pushed`, oldest first, as {"event", "sequence"}: as many as a writer may be given
- * while it still has those after `acknowledged`. NULL for none.
+ * The events after `pushed`, oldest first, as {"event", "sequence"}: as many as a writer may be
+ * given while it still has those after `acknowledged`. NULL for none.
  */
 json_t *inbox_next(struct transaction *transaction, const char *pipeline_id, int64_t acknowledged,
                    int64_t pushed);

@@ -64,10 +64,10 @@ static json_t *take(struct transaction *transaction, json_t *lease,
     json_t *job = transaction_row(
         transaction,
         "SELECT due.id, due.pipeline_id, due.kind, due.attended, due.heavy, due.attempts,"
-        " own.generation, CASE WHEN own.epoch < $now THEN $now ELSE own.epoch + 1 END AS epoch "
-        DUE_AND_OWN " WHERE due.id = $id AND due.heavy <= $heavy AND" IS_RUNNABLE
-        " AND (SELECT count(*) < $most AND (due.heavy = 0 OR coalesce(sum(heavy), 0) < $most_heavy) "
-        RUNNING " AND destination_key = own.destination_key)",
+        " own.generation, CASE WHEN own.epoch < $now THEN $now ELSE own.epoch + 1 END AS "
+        "epoch " DUE_AND_OWN " WHERE due.id = $id AND due.heavy <= $heavy AND" IS_RUNNABLE
+        " AND (SELECT count(*) < $most AND (due.heavy = 0 OR coalesce(sum(heavy), 0) < "
+        "$most_heavy) " RUNNING " AND destination_key = own.destination_key)",
         with(chosen, limit_parameters(lease, limits)));
 
     if (!job)
@@ -144,8 +144,7 @@ json_t *jobs_abandoned(struct transaction *transaction, json_t *lease)
 {
     /* Where the folder's lock admits one daemon, any other owner has ended. */
     AUTO_FREE char *sql =
-        xasprintf("SELECT due.* " DUE_AND_OWN
-                  " WHERE lease_until IS NOT NULL"
+        xasprintf("SELECT due.* " DUE_AND_OWN " WHERE lease_until IS NOT NULL"
                   " AND (lease_until < $now OR ($shared = 0 AND owner <> $owner))%s",
                   transaction->driver->skip_locked);
 

@@ -26,8 +26,8 @@ struct claim_limits {
 
 /*
  * Takes the jobs that have been due for longest, and gives the "id", "pipeline_id", "kind",
- * "attended", "heavy", "attempts", "generation" and "epoch" of each. The epoch is above all that the
- * pipeline has had, and at least the store's clock, so it also rises across a restored store.
+ * "attended", "heavy", "attempts", "generation" and "epoch" of each. The epoch is above all that
+ * the pipeline has had, and at least the store's clock, so it also rises across a restored store.
  */
 json_t *jobs_claim(struct transaction *transaction, json_t *lease, struct claim_limits limits);
 /* The job, if the ticket is still good; else NULL, and its holder must write nothing. */

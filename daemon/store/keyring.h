@@ -2,8 +2,8 @@
  * The keys that protect stored documents. A key file has one key of 64 hex digits a line. The first
  * seals, and any may open.
  *
- * Sealed text is "1:" and, in base64, a random nonce, the AES-256-GCM ciphertext and its tag. The name
- * of the row that it belongs in is authenticated with it, so it opens in no other row.
+ * Sealed text is "1:" and, in base64, a random nonce, the AES-256-GCM ciphertext and its tag. The
+ * name of the row that it belongs in is authenticated with it, so it opens in no other row.
  */
 #pragma once
 

@@ -128,8 +128,8 @@ json_t *pipelines_using(struct transaction *transaction, const char *credential_
 
 json_t *pipelines_counts(struct transaction *transaction)
 {
-    return transaction_rows(transaction,
-                            "SELECT status, count(*) AS count FROM pipelines GROUP BY status", NULL);
+    return transaction_rows(
+        transaction, "SELECT status, count(*) AS count FROM pipelines GROUP BY status", NULL);
 }
 
 json_t *pipelines_troubled(struct transaction *transaction, int64_t lag)
@@ -155,8 +155,8 @@ json_t *pipelines_gauges(struct transaction *transaction)
 
 json_t *pipelines_with_events(struct transaction *transaction)
 {
-    return transaction_rows(
-        transaction, "SELECT id, inbox_depth FROM pipelines WHERE inbox_depth > 0", NULL);
+    return transaction_rows(transaction,
+                            "SELECT id, inbox_depth FROM pipelines WHERE inbox_depth > 0", NULL);
 }
 
 int64_t pipelines_longest_wait(struct transaction *transaction)

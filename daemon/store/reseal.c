@@ -22,7 +22,8 @@ static void reseal_row(struct transaction *transaction, const struct sealed_colu
                        json_t *row)
 {
     const char *owner = json_text(row, "owner");
-    const char *plain = json_string_value(transaction_unseal_text(transaction, sealed->kind, owner, json_text(row, "old")));
+    const char *plain = json_string_value(
+        transaction_unseal_text(transaction, sealed->kind, owner, json_text(row, "old")));
     /* If a daemon has written it meanwhile, that stands. */
     AUTO_FREE char *sql = xasprintf("UPDATE %s SET %s = $new WHERE %s = $place AND %s = $old",
                                     sealed->table, sealed->column, sealed->key, sealed->column);

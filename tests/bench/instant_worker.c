@@ -1,7 +1,8 @@
 /*
  * Takes the place of the worker in a copy of syncd, so that the `steps` benchmark measures the
  * daemon alone. Each run ends at once, and each sync reverses what the last one said of its load.
- * So a pipeline goes back and forth between `backfill` and `ready`, with a transition in every step.
+ * So a pipeline goes back and forth between `backfill` and `ready`, with a transition in every
+ * step.
  */
 #include "common/json.h"
 #include "common/text.h"

@@ -1,4 +1,4 @@
-"""Durable workflow steps: a claim, a worker's answer, a transition, its history and the next job."""
+"""Durable workflow steps: a claim, an answer, a transition, its history and the next job."""
 
 import sqlite3
 import time

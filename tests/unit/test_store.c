@@ -194,7 +194,7 @@ static void claims_leave_room_at_each_destination(void **state)
 
     for (size_t i = 0; i < COUNT_OF(order); i++)
         assert_string_equal(json_text_or(json_array_get(claimed, i), "pipeline_id", "none"),
-            order[i] ? order[i] : "none");
+                            order[i] ? order[i] : "none");
     assert_int_equal(json_int_or(jobs_outlook(transaction, 10), "waiting", 0), 2);
 }
 
@@ -212,7 +212,7 @@ static void an_attended_job_goes_first_and_alone(void **state)
 
     assert_string_equal(json_text(job, "kind"), "setup");
     assert_null(claim(transaction, fixture->lease));
-    jobs_close(transaction, job);
+    jobs_close(transaction, jobs_held(transaction, job));
     assert_string_equal(json_text(claim(transaction, stranger), "kind"), "sync");
 }
 
