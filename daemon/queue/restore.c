@@ -33,7 +33,7 @@ void restore_note(struct transaction *transaction, json_t *pipeline, const json_
 
     /* With no checkpoint, the count is of an earlier destination, or from before a teardown. */
     if (found >= 0 && found < json_int_or(pipeline, "commits", 0) &&
-        checkpoints_find(transaction, json_text(pipeline, "id")))
+        checkpoints_state(transaction, json_text(pipeline, "id")))
         catch_up(transaction, pipeline,
                  pipeline_config(json_object_get(report, "sent"), SIDE_SOURCE));
     if (count)
