@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 
+#include <ctype.h>
 #include <curl/curl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -104,5 +105,8 @@ bool path_of_object(struct buffer *path, const struct resource *resource, const 
 
 bool path_is_v2(const char *path)
 {
+    for (const char *at = path; at && *at; at++)
+        if (!isgraph((unsigned char)*at))
+            return false;
     return path && text_starts_with(path, "/v2/");
 }
