@@ -11,6 +11,8 @@ from fakes.stripe.catalog import DEFAULT_STREAMS
 
 from .support import Result
 
+# Its rows are narrow, so that three loads at once do not keep Postgres busy.
+STREAM = "balance_transaction"
 ROWS = 100_000
 PAGE = 100
 RATE = 25  # requests a second
@@ -34,21 +36,21 @@ MIXED = {"charge": 25_000, "balance_transaction": 30_000, "payment_intent": 25_0
          "refund": 1000, "payout": 500, "dispute": 50, "product": 20}
 
 
-def load_charges(bench, spread, least, most):
+def load_account(bench, spread, least, most):
     with bench.setting("postgres") as setting:
         stripe, random = setting.stripe, Random(1)
-        stripe.account.synthesize("charge", ROWS, spread=spread)
+        stripe.account.synthesize(STREAM, ROWS, spread=spread)
         stripe.endpoint_rate_limit = RATE
         stripe.after = lambda request, response: time.sleep(random.uniform(least, most))
-        usage = setting.sync(["charge"], {"charge": ROWS}, rate_limit=100, endpoint_rate_limit=RATE)
-    return stripe.requests_to("/v1/charges"), usage
+        usage = setting.sync([STREAM], {STREAM: ROWS}, rate_limit=100, endpoint_rate_limit=RATE)
+    return stripe.requests_to(STREAMS[STREAM].path), usage
 
 
 def measure_shapes(bench, latency):
     least, most, requests_goal, time_goal = LATENCIES[latency]
     fewest = ROWS / PAGE
     with ThreadPoolExecutor() as pool:
-        loads = list(pool.map(lambda spread: load_charges(bench, spread, least, most),
+        loads = list(pool.map(lambda spread: load_account(bench, spread, least, most),
                               SHAPES.values()))
     requests = [len(sent) / fewest for sent, _ in loads]
     times = [usage.seconds / (fewest / RATE) for _, usage in loads]
