@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from harness import Daemon, Sqlite, pipeline_config
@@ -31,10 +32,12 @@ def step_rate(setting, flags, count_steps):
     programs.syncd = programs.syncd.parents[1] / "tests/bench/syncd-instant"
     with closing(Daemon(programs, flags=flags)) as daemon:
         daemon.start()
-        for number in range(PIPELINES):
-            copy = Sqlite(programs.folder / f"{number}.db")
-            daemon.api("POST", "/pipelines?skip_check=true",
-                       pipeline_config(setting.stripe, copy, ["customer"]), expect=201)
+        configs = [pipeline_config(setting.stripe, Sqlite(programs.folder / f"{number}.db"))
+                   for number in range(PIPELINES)]
+        # Side by side, since each waits for its turn behind the steps of those that exist.
+        with ThreadPoolExecutor(50) as clients:
+            list(clients.map(lambda config: daemon.api("POST", "/pipelines?skip_check=true", config,
+                                                       expect=201), configs))
 
         def reading():
             return count_steps(), cpu_seconds(daemon.process.pid), time.monotonic()
