@@ -27,6 +27,11 @@ bool json_check_size(const char *text, size_t size, size_t most, const char *wha
                      struct error *error) MUST_CHECK;
 /* How many values the text holds, about, and how deep they nest. */
 size_t json_measure(const char *text, size_t size, size_t *deepest);
+/*
+ * Whether a saved state's numbers are all within 10^15 of zero, so that they can be added up or
+ * made milliseconds. Those under the key `but`, which may be NULL, can be any.
+ */
+bool json_numbers_are_modest(json_t *value, const char *but);
 /* Compact text with no newline; the caller frees it. */
 char *json_compact(const json_t *value);
 /* The same in ASCII, since JSON allows control characters that a terminal obeys. */

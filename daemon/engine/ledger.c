@@ -43,6 +43,7 @@ struct ledger *ledger_new(const json_t *request, const struct sink *sink)
     const char *run_id = json_text(request, "run_id");
     bool continues = run_id && text_equal(run_id, json_text(earlier, "run_id")) &&
                      json_is_object(json_object_get(earlier, "progress")) &&
+                     json_numbers_are_modest(json_object_get(earlier, "progress"), NULL) &&
                      !json_flag_or(request, "reset_state", false);
 
     *ledger = (struct ledger){

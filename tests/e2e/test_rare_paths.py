@@ -116,8 +116,9 @@ def test_full_refresh_finds_changes_that_have_no_event(account, sync, destinatio
     destination.assert_exact(account, "customer")
 
 
-@pytest.mark.parametrize("state, code",
-                         [('{"format": 99}', "state_too_new"), ("{", "bad_checkpoint")])
+@pytest.mark.parametrize("state, code", [
+    ('{"format": 99}', "state_too_new"), ("{", "bad_checkpoint"),
+    ('{"look": 9223372036854775807}', "bad_checkpoint")])
 def test_a_checkpoint_that_cannot_be_used_stops_the_run(account, sync, destination, state, code):
     account.seed("customer", 2)
     sync(["customer"])

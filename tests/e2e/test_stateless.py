@@ -138,6 +138,16 @@ def test_a_run_that_dies_gives_the_state_back(daemon, stripe, account, sqlite, p
         assert eof[key]["derived"]["status"] == "failed"
 
 
+def test_counts_too_large_to_add_to_start_again(daemon, account, sqlite, pipeline):
+    account.seed("customer", 2)
+    progress = {"streams": {"customer": {"record_count": 2**63 - 1}}}
+    state = {"source": {"streams": {}, "global": {}},
+             "sync_run": {"run_id": "load", "progress": progress}}
+    eof = run(daemon, "/pipeline_sync", pipeline=pipeline(sqlite, ["customer"]), run_id="load",
+              state=state)[-1]["eof"]
+    assert eof["run_progress"]["streams"]["customer"]["record_count"] == 2
+
+
 def test_a_wrong_state_and_the_daemons_own_store_are_refused(new_daemon, stripe, sqlite, pipeline):
     daemon, config = new_daemon().start(), pipeline(sqlite, ["customer"])
     eof = run(daemon, "/pipeline_sync", pipeline=config, state={})[-1]["eof"]

@@ -86,6 +86,8 @@ void listings_retry(struct account *account);
 /* The account's own listing of the resource, or NULL. */
 const struct listing *listings_find(const struct account *account, const struct resource *resource);
 json_t *listing_member_state(const struct listing *listing, const struct member *member);
+/* Whether the numbers of a stored state, which a caller may have written, are safe to use. */
+bool state_is_in_range(json_t *state);
 /* Whether a blocked member fails the run, rather than being skipped. */
 bool member_has_failed(const struct reader *reader, const struct member *member);
 void listing_free(struct listing *listing);

@@ -66,6 +66,11 @@ static void numbers_from_json(void *to, const json_t *json, const struct number_
         *(int64_t *)(void *)((char *)to + field->offset) = json_int_or(json, field->name, 0);
 }
 
+bool state_is_in_range(json_t *state)
+{
+    return json_numbers_are_modest(state, "digest");
+}
+
 static json_t *round_to_json(const struct listing *listing)
 {
     const struct pass *pass = &listing->pass;
@@ -107,6 +112,7 @@ static void restore(struct listing *listing, const json_t *state)
 
     numbers_from_json(&listing->history, state, history_fields);
     numbers_from_json(&listing->pass, round, pass_fields);
+    listing->pass.rows = MAX(listing->pass.rows, 0); /* it is taken from NO_BOUND */
     listing->pass.lt = json_int_or(round, "lt", NO_BOUND);
     listing->checking = xstrdup(json_text(round, "checking"));
     listing->checked_id = xstrdup(json_text(round, "checked_id"));

@@ -269,13 +269,30 @@ static bool has_all(const struct resources *resources, const struct catalog *cat
     return true;
 }
 
-bool stripe_read(const struct source_request *request, json_t *checkpoint, bool *has_more,
-                 struct error *error)
+static bool can_use(json_t *checkpoint, struct error *error)
 {
+    const char *key;
+    json_t *state;
+
     if (json_int_or(json_object_get(checkpoint, GLOBAL_STATE_KEY), "format", 0) > STATE_FORMAT) {
         error_set(error, ERROR_BLOCKED, "state_too_new", "the checkpoint is from a newer syncd");
         return error_hint(error, "upgrade syncd");
     }
+    json_object_foreach (checkpoint, key, state)
+        if (!state_is_in_range(state)) {
+            error_set(error, ERROR_BLOCKED, "bad_checkpoint",
+                      "checkpoint \"%.80s\" has a number that is out of range", key);
+            return error_hint(error, "take it out of the state, or out of _checkpoints");
+        }
+    return true;
+}
+
+bool stripe_read(const struct source_request *request, json_t *checkpoint, bool *has_more,
+                 struct error *error)
+{
+    if (!can_use(checkpoint, error))
+        return false;
+
     AUTO_RESOURCES const struct resources *resources = described_open(request->config, error);
 
     if (!resources || !has_all(resources, request->catalog, error))

@@ -112,7 +112,7 @@ static double projected_reads(const struct account *account, const struct usage 
 
     TAILQ_FOREACH (listing, &account->listings, link)
         idle += listing_idle_reads(listing);
-    return fmax(idle * (double)accounts, 30.0 * (double)MIN(today[-1], today[-2]));
+    return fmax(fmin(idle * (double)accounts, 1e15), 30.0 * (double)MIN(today[-1], today[-2]));
 }
 
 json_t *report_make(const struct account *account, const struct roster_summary *roster,

@@ -49,11 +49,12 @@ static struct reader *reader_of(const struct roster *roster)
     return roster->own->reader;
 }
 
+/* An account whose state is of no use is loaded again. */
 static json_t *stored_state(const struct roster *roster, const struct entry *entry)
 {
-    json_t *state = json_loads(json_text_or(roster->checkpoint, entry->key, ""), 0, NULL);
+    AUTO_JSON json_t *state = json_loads(json_text_or(roster->checkpoint, entry->key, ""), 0, NULL);
 
-    return state ? state : json_object();
+    return state && state_is_in_range(state) ? json_incref(state) : json_object();
 }
 
 static void read_entry(const struct roster *roster, struct entry *entry, const json_t *state)
