@@ -25,6 +25,8 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     /* Its statistics take a lock at each allocation. */
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    /* Else each temporary table of a statement starts by allocating twenty pages. */
+    sqlite3_config(SQLITE_CONFIG_PAGECACHE, NULL, 0, 0);
     curl_global_init(CURL_GLOBAL_DEFAULT);
 
     int status = program_run(&syncd, argc, argv);

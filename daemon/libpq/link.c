@@ -38,6 +38,7 @@ static const struct diagnosis statement_faults[] = {
     {"22", ERROR_BLOCKED, "bad_value", "drop the column or trigger that cannot take this value"},
     {"42", ERROR_BLOCKED, "postgres_refused",
      "check that the tables have the shape that `syncd schema` prints"},
+    {"0A000", ERROR_PASSING, "not_supported", "if this lasts, see the server's log"},
     {"54", ERROR_BLOCKED, "postgres_refused", "leave some of the stream's fields out"},
     {"", ERROR_PASSING, "postgres_failed", "if this lasts, see the server's log"},
 };
@@ -271,18 +272,55 @@ static PGresult *collect(struct link *link, struct error *error)
     return NULL;
 }
 
+static bool is_open(struct link *link, struct error *error)
+{
+    return link->connection || lose(link, "it failed earlier", error);
+}
+
+static PGresult *collect_if_sent(struct link *link, bool sent, struct error *error)
+{
+    return sent || lose(link, PQerrorMessage(link->connection), error) ? collect(link, error)
+                                                                       : NULL;
+}
+
 PGresult *link_run(struct link *link, const char *sql, const struct link_values *values,
                    struct error *error)
 {
-    if (!link->connection) {
-        lose(link, "it failed earlier", error);
+    if (!is_open(link, error))
         return NULL;
-    }
+
     int sent = values ? PQsendQueryParams(link->connection, sql, values->count, values->types,
                                           values->values, values->sizes, values->formats, 0)
                       : PQsendQuery(link->connection, sql);
-    return sent || lose(link, PQerrorMessage(link->connection), error) ? collect(link, error)
-                                                                       : NULL;
+
+    return collect_if_sent(link, sent, error);
+}
+
+bool link_prepare(struct link *link, const char *name, const char *sql,
+                  const struct link_values *values, struct error *error)
+{
+    if (!is_open(link, error))
+        return false;
+
+    int sent = PQsendPrepare(link->connection, name, sql, values->count, values->types);
+    AUTO_RESULT PGresult *result = collect_if_sent(link, sent, error);
+
+    return result;
+}
+
+PGresult *link_run_prepared(struct link *link, const char *name, const struct link_values *values,
+                            struct error *error)
+{
+    if (!is_open(link, error))
+        return NULL;
+
+    int sent = PQsendQueryPrepared(link->connection, name, values->count, values->values,
+                                   values->sizes, values->formats, 0);
+    PGresult *result = collect_if_sent(link, sent, error);
+
+    if (!result && text_equal(error->code, "not_supported"))
+        lose(link, "a table has changed under a prepared statement", error);
+    return result;
 }
 
 bool link_copy(struct link *link, struct buffer *data, struct error *error)

@@ -35,6 +35,14 @@ void link_close(struct link *link);
 /* Without `values`, `sql` may be several statements. Returns the last result, or NULL. */
 PGresult *link_run(struct link *link, const char *sql, const struct link_values *values,
                    struct error *error) MUST_CHECK;
+/*
+ * A statement that the server keeps under `name` until the connection ends, so not for use through
+ * a pooler. If a table has since gained a column that it would return, the connection is given up.
+ */
+bool link_prepare(struct link *link, const char *name, const char *sql,
+                  const struct link_values *values, struct error *error) MUST_CHECK;
+PGresult *link_run_prepared(struct link *link, const char *name, const struct link_values *values,
+                            struct error *error) MUST_CHECK;
 /* Sends and empties `data`, once link_run has started a COPY FROM STDIN. */
 bool link_copy(struct link *link, struct buffer *data, struct error *error) MUST_CHECK;
 bool link_copy_end(struct link *link, struct error *error) MUST_CHECK;

@@ -180,7 +180,7 @@ void configs_replace(struct transaction *transaction, json_t *pipeline, const js
                       json_text(pipeline, "id"), account);
         error_hint(&transaction->error, "make a new pipeline for another account");
     }
-    json_object_set_new(pipeline, "destination_key", destination_key(shown_after));
+    pipelines_set_destination(transaction, pipeline, destination_key(shown_after));
     json_object_set_new(
         pipeline, "poll_interval",
         json_integer((json_int_t)(1000 * json_number_or(pipeline_config(after, SIDE_SOURCE),

@@ -5,13 +5,14 @@
 
 /* Holds for a job, named `due`, that only a lack of room keeps from running. */
 #define IS_RUNNABLE                                                                                \
-    " due.state = 'queued' AND due.run_at <= $now AND NOT EXISTS (SELECT 1 FROM jobs AS other"     \
-    " WHERE other.pipeline_id = due.pipeline_id AND other.state IN ('queued', 'running')"          \
-    " AND (other.state = 'running' OR other.attended > due.attended))"
+    " due.state = 'queued' AND due.run_at <= $now AND NOT EXISTS (SELECT 1 FROM jobs"              \
+    " WHERE pipeline_id = due.pipeline_id AND state = 'running') AND NOT EXISTS (SELECT 1 FROM "   \
+    "jobs"                                                                                         \
+    " WHERE pipeline_id = due.pipeline_id AND state = 'queued' AND attended > due.attended)"
 
 #define IS_HELD "id = $id AND epoch = $epoch AND lease_until IS NOT NULL"
 
-#define RUNNING "FROM jobs JOIN pipelines ON pipelines.id = pipeline_id WHERE state = 'running'"
+#define RUNNING "FROM jobs WHERE state = 'running'"
 #define DUE_AND_OWN "FROM jobs AS due JOIN pipelines AS own ON own.id = due.pipeline_id"
 
 static json_t *with(json_t *object, json_t *more)
@@ -27,48 +28,64 @@ json_t *jobs_add(struct transaction *transaction, const char *pipeline_id, const
     return transaction_row(
         transaction,
         "INSERT INTO jobs (pipeline_id, kind, state, attended, heavy, owner, lease_until, run_at,"
-        " created_at) VALUES ($pipeline_id, $kind, 'queued', $attended, $heavy, $owner,"
-        " $now + $lease_ms, $now, $now) RETURNING *",
+        " created_at, destination_key) VALUES ($pipeline_id, $kind, 'queued', $attended, $heavy,"
+        " $owner, $now + $lease_ms, $now, $now,"
+        " (SELECT destination_key FROM pipelines WHERE id = $pipeline_id)) RETURNING *",
         with(lease, json_pack("{ss ss sb sb}", "pipeline_id", pipeline_id, "kind", kind, "attended",
                               lease != NULL, "heavy", heavy)));
 }
 
-static json_t *limit_parameters(json_t *lease, const struct claim_limits *limits)
-{
-    return with(lease, json_pack("{si sb si si}", "room", limits->room, "heavy",
-                                 limits->heavy_room > 0, "most", limits->per_destination,
-                                 "most_heavy", limits->heavy_per_destination));
-}
-
-/* The jobs that have been due for longest, of those that would each fit alone. */
+/*
+ * The jobs that have been due for longest, of those that would each fit alone. Thousands may wait
+ * for a full destination, so the tests that need only the index come first.
+ */
 static json_t *choose(struct transaction *transaction, json_t *lease,
                       const struct claim_limits *limits)
 {
     AUTO_FREE char *sql = xasprintf(
-        "SELECT due.id " DUE_AND_OWN " WHERE" IS_RUNNABLE
-        " AND (due.attended = 0 OR due.owner = $owner) AND due.heavy <= $heavy"
-        " AND own.destination_key NOT IN"
+        "SELECT due.id, due.heavy, due.destination_key " DUE_AND_OWN
+        " WHERE due.heavy <= $heavy AND due.destination_key NOT IN"
         " (SELECT destination_key " RUNNING " GROUP BY destination_key HAVING count(*) >= $most)"
-        " AND (due.heavy = 0 OR own.destination_key NOT IN (SELECT destination_key " RUNNING
+        " AND (due.heavy = 0 OR due.destination_key NOT IN (SELECT destination_key " RUNNING
         " GROUP BY destination_key HAVING sum(heavy) >= $most_heavy))"
+        " AND (due.attended = 0 OR due.owner = $owner) AND" IS_RUNNABLE
         " ORDER BY due.run_at LIMIT $room%s",
         transaction->driver->skip_locked);
 
-    return transaction_rows(transaction, sql, limit_parameters(lease, limits));
+    return transaction_rows(
+        transaction, sql,
+        with(lease, json_pack("{si sb si si}", "room", limits->room, "heavy",
+                              limits->heavy_room > 0, "most", limits->per_destination, "most_heavy",
+                              limits->heavy_per_destination)));
 }
 
-/* NULL if the claims made since the choice have left no room for it. */
-static json_t *take(struct transaction *transaction, json_t *lease,
-                    const struct claim_limits *limits, json_t *chosen)
+/* Whether the claims made since the choice have left room for it. */
+static bool fits(const json_t *chosen, const json_t *running, const struct claim_limits *limits)
+{
+    const json_t *destination = json_object_get(chosen, "destination_key");
+    int64_t all = 0, heavy = 0;
+    json_t *other;
+    size_t i;
+
+    json_array_foreach (running, i, other)
+        if (json_equal(json_object_get(other, "destination_key"), destination)) {
+            all++;
+            heavy += json_int_or(other, "heavy", 0);
+        }
+    return all < limits->per_destination &&
+           (!json_int_or(chosen, "heavy", 0) ||
+            (limits->heavy_room > 0 && heavy < limits->heavy_per_destination));
+}
+
+/* NULL if another job of its pipeline has been claimed since the choice. */
+static json_t *take(struct transaction *transaction, json_t *lease, json_t *chosen)
 {
     json_t *job = transaction_row(
         transaction,
         "SELECT due.id, due.pipeline_id, due.kind, due.attended, due.heavy, due.attempts,"
         " own.generation, CASE WHEN own.epoch < $now THEN $now ELSE own.epoch + 1 END AS "
-        "epoch " DUE_AND_OWN " WHERE due.id = $id AND due.heavy <= $heavy AND" IS_RUNNABLE
-        " AND (SELECT count(*) < $most AND (due.heavy = 0 OR coalesce(sum(heavy), 0) < "
-        "$most_heavy) " RUNNING " AND destination_key = own.destination_key)",
-        with(chosen, limit_parameters(lease, limits)));
+        "epoch " DUE_AND_OWN " WHERE due.id = $id AND" IS_RUNNABLE,
+        json_incref(chosen));
 
     if (!job)
         return NULL;
@@ -84,18 +101,26 @@ static json_t *take(struct transaction *transaction, json_t *lease,
 
 json_t *jobs_claim(struct transaction *transaction, json_t *lease, struct claim_limits limits)
 {
-    json_t *claimed = transaction_own(transaction, json_array()), *chosen;
+    json_t *claimed = transaction_own(transaction, json_array()), *chosen, *each;
+    size_t i;
 
     while (limits.room > 0 && json_array_size(chosen = choose(transaction, lease, &limits))) {
         bool may_be_more = json_array_size(chosen) == (size_t)limits.room;
 
         /* A choice cannot see the claims that other daemons have yet to commit. */
         transaction_lock(transaction, "claims");
-        for (size_t i = 0; i < json_array_size(chosen); i++) {
-            json_t *job = take(transaction, lease, &limits, json_array_get(chosen, i));
 
+        json_t *running =
+            transaction_rows(transaction, "SELECT destination_key, heavy " RUNNING, NULL);
+
+        json_array_foreach (chosen, i, each) {
+            json_t *job = fits(each, running, &limits) ? take(transaction, lease, each) : NULL;
+
+            if (!job)
+                continue;
             json_array_append(claimed, job);
-            limits.room -= job != NULL;
+            json_array_append(running, each);
+            limits.room--;
             limits.heavy_room -= (int)json_int_or(job, "heavy", 0);
         }
         if (!may_be_more)

@@ -26,6 +26,7 @@ struct keyring {
     char *path;
     struct stat loaded, refused; /* the file when it was read, and when it last would not do */
     int lock;
+    EVP_CIPHER *cipher; /* to look it up costs more than to seal a document */
 };
 
 static char *hex_encode(const unsigned char *bytes, size_t size)
@@ -120,6 +121,7 @@ struct keyring *keyring_load(const char *path, struct error *error)
     struct keyring *keyring = xmalloc(sizeof *keyring);
 
     *keyring = (struct keyring){.path = xstrdup(path), .lock = -1};
+    keyring->cipher = must_allocate(EVP_CIPHER_fetch(NULL, "AES-256-GCM", NULL));
     stat(path, &keyring->loaded); /* before the read, so that no change goes unnoticed */
 
     AUTO_FREE char *text = file_read_text(path, error);
@@ -153,6 +155,7 @@ void keyring_free(struct keyring *keyring)
     if (keyring->lock >= 0)
         close(keyring->lock);
     free(keyring->path);
+    EVP_CIPHER_free(keyring->cipher);
     explicit_bzero(keyring, sizeof *keyring);
     free(keyring);
 }
@@ -237,14 +240,14 @@ void keyring_refresh(struct keyring *keyring, const char *row, const char *seale
 }
 
 /* Moves `size` bytes between `plain` and `box`, which is the nonce, the ciphertext and the tag. */
-static bool run_cipher(bool sealing, const unsigned char *key, const char *row, unsigned char *box,
-                       unsigned char *plain, size_t size)
+static bool run_cipher(bool sealing, const struct keyring *keyring, size_t key, const char *row,
+                       unsigned char *box, unsigned char *plain, size_t size)
 {
     EVP_CIPHER_CTX *cipher = must_allocate(EVP_CIPHER_CTX_new());
     unsigned char *secret = box + NONCE_SIZE, *tag = secret + size;
     int length;
     bool done =
-        EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, key, box, sealing) &&
+        EVP_CipherInit_ex(cipher, keyring->cipher, NULL, keyring->keys[key], box, sealing) &&
         EVP_CipherUpdate(cipher, NULL, &length, (const unsigned char *)row, (int)strlen(row)) &&
         EVP_CipherUpdate(cipher, sealing ? secret : plain, &length, sealing ? plain : secret,
                          (int)size) &&
@@ -263,8 +266,8 @@ char *keyring_seal(const struct keyring *keyring, const char *row, const char *p
 
     arc4random_buf(box, NONCE_SIZE);
     /* With a fixed cipher and key size, only a lack of memory can fail it. */
-    must_allocate(
-        run_cipher(true, keyring->keys[0], row, box, (unsigned char *)plain, size) ? box : NULL);
+    must_allocate(run_cipher(true, keyring, 0, row, box, (unsigned char *)plain, size) ? box
+                                                                                       : NULL);
     return sealed_text(box, box_size);
 }
 
@@ -280,7 +283,7 @@ char *keyring_open(const struct keyring *keyring, const char *row, const char *s
     unsigned char *plain = xcalloc(size + 1, 1);
 
     for (size_t i = 0; i < keyring->count; i++)
-        if (run_cipher(false, keyring->keys[i], row, box, plain, size))
+        if (run_cipher(false, keyring, i, row, box, plain, size))
             return (char *)plain;
     free(plain);
     return NULL;

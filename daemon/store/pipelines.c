@@ -36,13 +36,25 @@ void pipelines_save(struct transaction *transaction, json_t *pipeline)
         transaction,
         "UPDATE pipelines SET desired_status = $desired_status, status = $status,"
         " generation = $generation, observed_generation = $observed_generation,"
-        " reset_generation = $reset_generation, destination_key = $destination_key, actor = $actor,"
+        " reset_generation = $reset_generation, actor = $actor,"
         " set_up = $set_up, drop_data = $drop_data, retry_streams = $retry_streams,"
         " run_id = $run_id, synced_through = $synced_through, failing_since = $failing_since,"
         " former_document = $former_document, poll_interval = $poll_interval,"
         " commits = $commits, restored_at = $restored_at,"
         " last_error = $last_error, updated_at = $updated_at WHERE id = $id",
         json_incref(pipeline));
+}
+
+void pipelines_set_destination(struct transaction *transaction, json_t *pipeline, json_t *key)
+{
+    json_object_set_new(pipeline, "destination_key", key);
+    transaction_rows(transaction,
+                     "UPDATE pipelines SET destination_key = $destination_key WHERE id = $id",
+                     json_incref(pipeline));
+    transaction_rows(transaction,
+                     "UPDATE jobs SET destination_key = $destination_key"
+                     " WHERE pipeline_id = $id AND state IN ('queued', 'running')",
+                     json_incref(pipeline));
 }
 
 void pipelines_remove(struct transaction *transaction, const char *id)

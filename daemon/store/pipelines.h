@@ -13,6 +13,8 @@ json_t *pipelines_find(struct transaction *transaction, const char *id);
 json_t *pipelines_require(struct transaction *transaction, const char *id);
 /* Writes back the workflow's columns. */
 void pipelines_save(struct transaction *transaction, json_t *pipeline);
+/* Consumes `key`, which is equal for pipelines that share a database. Its open jobs follow. */
+void pipelines_set_destination(struct transaction *transaction, json_t *pipeline, json_t *key);
 /* Deletes it with its checkpoint, jobs, inbox, history and logs. */
 void pipelines_remove(struct transaction *transaction, const char *id);
 

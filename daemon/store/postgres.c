@@ -1,6 +1,6 @@
 /*
  * The store's driver for Postgres. Every setting and lock ends with its transaction, so a pooler
- * may stand in between.
+ * may stand in between. Statements stay prepared only where none does.
  */
 #include "store/driver.h"
 
@@ -23,12 +23,15 @@ static const struct migration migrations[] = {
 };
 
 enum { STATEMENT_SECONDS = 8, SCRIPT_SECONDS = HOUR };
+/* Each mix of NULLs and each count of label filters is another text. */
+enum { MOST_PREPARED = 256 };
 enum { BOOL_OID = 16, INT8_OID = 20, INT2_OID = 21, INT4_OID = 23, NUMERIC_OID = 1700 };
 
 struct connection {
     struct link link;
     json_t *config;
-    bool pooled; /* then it cannot listen */
+    bool pooled;      /* then it can neither listen nor prepare */
+    json_t *prepared; /* the names of statements, by their types and text */
 };
 
 /* By the link's code. Its advice is meant for a destination, but holds where there is none here. */
@@ -76,6 +79,7 @@ static bool connect_and_listen(struct connection *connection, struct error *erro
     struct link *link = &connection->link;
 
     link->patience = STATEMENT_SECONDS;
+    json_object_clear(connection->prepared);
     if (!link_open(link, connection->config, error))
         return false;
 
@@ -106,6 +110,7 @@ static void close_connection(void *handle)
 
     link_close(&connection->link);
     json_decref(connection->config);
+    json_decref(connection->prepared);
     free(connection);
 }
 
@@ -114,6 +119,7 @@ static void *open_connection(const char *url, struct error *error)
     struct connection *connection = xcalloc(1, sizeof *connection);
 
     connection->config = json_pack("{so}", "url", json_lossy_string(url));
+    connection->prepared = json_object();
     if (link_validate(connection->config, error))
         return connection;
     error_prefix(error, "--store");
@@ -162,7 +168,30 @@ static json_t *number_parameters(const char *sql, const json_t *parameters, stru
     return values;
 }
 
-static PGresult *run_bound(struct link *link, const char *sql, const json_t *values,
+/* To parse and plan a statement takes the server several times as long as to run it. */
+static PGresult *run_prepared(struct connection *connection, const char *sql,
+                              const struct link_values *values, struct error *error)
+{
+    struct link *link = &connection->link;
+    size_t count = json_object_size(connection->prepared);
+    AUTO_BUFFER struct buffer key = {0};
+
+    for (int i = 0; i < values->count; i++)
+        buffer_add_char(&key, values->types[i] == TEXT_OID ? 't' : 'i');
+    buffer_add_text(&key, sql);
+    if (!json_object_get(connection->prepared, key.data)) {
+        AUTO_JSON json_t *name = json_sprintf("syncd_%zu", count);
+
+        if (connection->pooled || count == MOST_PREPARED)
+            return link_run(link, sql, values, error);
+        if (!link_prepare(link, json_string_value(name), sql, values, error))
+            return NULL;
+        json_object_set(connection->prepared, key.data, name);
+    }
+    return link_run_prepared(link, json_text(connection->prepared, key.data), values, error);
+}
+
+static PGresult *run_bound(struct connection *connection, const char *sql, const json_t *values,
                            struct error *error)
 {
     size_t count = json_array_size(values), i;
@@ -175,7 +204,8 @@ static PGresult *run_bound(struct link *link, const char *sql, const json_t *val
         types[i] = json_is_integer(value) ? INT8_OID : TEXT_OID;
         texts[i] = json_is_string(value) ? xstrdup(json_string_value(value)) : json_compact(value);
     }
-    PGresult *result = link_run(link, sql, count ? &bound : NULL, error);
+    PGresult *result = count ? run_prepared(connection, sql, &bound, error)
+                             : link_run(&connection->link, sql, NULL, error);
 
     for (i = 0; i < count; i++)
         free(texts[i]);
@@ -204,7 +234,7 @@ static json_t *run_query(void *handle, const char *sql, const json_t *parameters
     AUTO_BUFFER struct buffer numbered = {0};
     AUTO_JSON json_t *values = number_parameters(sql, parameters, &numbered);
     bool connected = connection->link.connection;
-    AUTO_RESULT PGresult *result = run_bound(&connection->link, numbered.data, values, error);
+    AUTO_RESULT PGresult *result = run_bound(connection, numbered.data, values, error);
 
     if (!result) {
         fail(connection, error);

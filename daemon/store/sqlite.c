@@ -134,7 +134,7 @@ static sqlite3_stmt *prepare(sqlite3 *database, const char *sql)
     sqlite3_stmt *statement = NULL;
 
     while ((statement = sqlite3_next_stmt(database, statement)))
-        if (text_equal(sqlite3_sql(statement), sql))
+        if (strcmp(sqlite3_sql(statement), sql) == 0)
             return statement;
     sqlite3_prepare_v3(database, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL);
     return statement;

@@ -64,6 +64,7 @@ CREATE TABLE checkpoints (
 CREATE TABLE jobs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     pipeline_id TEXT NOT NULL REFERENCES pipelines ON DELETE CASCADE,
+    destination_key TEXT NOT NULL DEFAULT '', -- the pipeline's, for the index of claims
     kind TEXT NOT NULL,
     state TEXT NOT NULL,
     attended INTEGER NOT NULL,              -- a client of `owner` waits for its output
@@ -83,7 +84,7 @@ CREATE TABLE jobs (
     finished_at INTEGER
 ) STRICT;
 CREATE INDEX jobs_by_pipeline ON jobs (pipeline_id, state);
-CREATE INDEX jobs_by_time ON jobs (state, run_at);
+CREATE INDEX jobs_by_time ON jobs (state, run_at, id, heavy, destination_key);
 CREATE INDEX jobs_leased ON jobs (lease_until) WHERE lease_until IS NOT NULL;
 CREATE UNIQUE INDEX jobs_one_writer ON jobs (pipeline_id) WHERE state = 'running';
 CREATE UNIQUE INDEX jobs_one_relist ON jobs (pipeline_id)

@@ -114,8 +114,7 @@ static void add_job(struct transaction *transaction, const char *id, const char 
 {
     json_t *pipeline = pipelines_insert(transaction, id);
 
-    json_object_set_new(pipeline, "destination_key", json_string(destination));
-    pipelines_save(transaction, pipeline);
+    pipelines_set_destination(transaction, pipeline, json_string(destination));
     assert_non_null(jobs_add(transaction, id, "sync", heavy, NULL));
     transaction->now++;
 }

@@ -6,8 +6,9 @@
 #include "engine/scan.h"
 
 #include <openssl/crypto.h>
-#include <openssl/hmac.h>
+#include <openssl/evp.h>
 #include <openssl/sha.h>
+#include <pthread.h>
 #include <string.h>
 
 enum { TOLERANCE_SECONDS = 300, SIGNATURE_LIMIT = 16, TIME_DIGITS = 12, EVENT_ID_LIMIT = 255 };
@@ -50,22 +51,49 @@ static void claim_read(struct claim *claim, const char *header)
     }
 }
 
+static EVP_MAC_CTX *blank_hmac;
+
+/* To look the algorithms up for each webhook would cost as much as to run them. */
+static void make_blank_hmac(void)
+{
+    EVP_MAC *hmac = must_allocate(EVP_MAC_fetch(NULL, "HMAC", NULL));
+    OSSL_PARAM digest[] = {OSSL_PARAM_construct_utf8_string("digest", "SHA256", 0), OSSL_PARAM_END};
+
+    blank_hmac = must_allocate(EVP_MAC_CTX_new(hmac));
+    EVP_MAC_CTX_set_params(blank_hmac, digest);
+    EVP_MAC_free(hmac);
+}
+
+static bool sign(const json_t *secret, int64_t time, const char *body, size_t size,
+                 unsigned char digest[SHA256_DIGEST_LENGTH])
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, make_blank_hmac);
+
+    EVP_MAC_CTX *hmac = must_allocate(EVP_MAC_CTX_dup(blank_hmac));
+    AUTO_FREE char *prefix = xasprintf("%lld.", (long long)time);
+    bool done = EVP_MAC_init(hmac, (const unsigned char *)json_string_value(secret),
+                             json_string_length(secret), NULL) &&
+                EVP_MAC_update(hmac, (const unsigned char *)prefix, strlen(prefix)) &&
+                EVP_MAC_update(hmac, (const unsigned char *)body, size) &&
+                EVP_MAC_final(hmac, digest, &size, SHA256_DIGEST_LENGTH);
+
+    EVP_MAC_CTX_free(hmac);
+    return done;
+}
+
 static bool is_signed(const struct claim *claim, const json_t *secrets, const char *body,
                       size_t size)
 {
-    AUTO_BUFFER struct buffer message = {0};
     bool matched = false;
     json_t *secret;
     size_t i;
 
-    buffer_printf(&message, "%lld.", (long long)claim->time);
-    buffer_add(&message, body, size);
     json_array_foreach (secrets, i, secret) {
         unsigned char digest[SHA256_DIGEST_LENGTH];
 
-        if (!json_string_length(secret) ||
-            !HMAC(EVP_sha256(), json_string_value(secret), (int)json_string_length(secret),
-                  (unsigned char *)message.data, message.size, digest, NULL))
+        if (!json_string_length(secret) || !sign(secret, claim->time, body, size, digest))
             continue;
         for (size_t each = 0; each < claim->count; each++)
             matched |= CRYPTO_memcmp(digest, claim->digests[each], sizeof digest) == 0;
