@@ -195,6 +195,9 @@ static void claims_leave_room_at_each_destination(void **state)
         assert_string_equal(json_text_or(json_array_get(claimed, i), "pipeline_id", "none"),
                             order[i] ? order[i] : "none");
     assert_int_equal(json_int_or(jobs_outlook(transaction, 10), "waiting", 0), 2);
+    pipelines_set_destination(transaction, pipelines_find(transaction, "poll_b"),
+                              json_string("new db"));
+    assert_int_equal(json_array_size(jobs_claim(transaction, fixture->lease, limits)), 1);
 }
 
 static void an_attended_job_goes_first_and_alone(void **state)

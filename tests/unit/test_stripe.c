@@ -225,6 +225,7 @@ static void an_event_is_new_or_repeated_only_if_it_truly_is(void **state)
             events[i] = events[random_below(seed, i)];
         if (i == 500)
             known_forget_before(&known, now - 10);
+        known.saves_few = i > 3000;
         if (!random_below(seed, 200))
             reload(&known);
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { KNOWN_LIMIT = 2048 };
+enum { KNOWN_LIMIT = 2048, FEW = 256 };
 
 static void forget_oldest(struct known_events *known, size_t count)
 {
@@ -53,7 +53,7 @@ void known_release(struct known_events *known)
     *known = (struct known_events){0};
 }
 
-/* Returns the end. Every commit writes all the events, and printf would be most of its cost. */
+/* Returns the end. Every commit writes the events, and printf would be most of its cost. */
 static char *put_number(char *at, uint64_t number)
 {
     for (int shift = (63 - __builtin_clzll(number | 1)) / 4 * 4; shift >= 0; shift -= 4)
@@ -65,16 +65,18 @@ static char *put_number(char *at, uint64_t number)
 /* Three hexadecimal numbers for each event: the seconds since the one before, and the hashes. */
 json_t *known_to_json(const struct known_events *known)
 {
-    AUTO_FREE char *text = xmalloc(known->count * 3 * sizeof "ffffffffffffffff" + 1);
+    size_t first = known->saves_few && known->count > FEW ? known->count - FEW : 0;
+    int64_t forgotten = MAX(known->forgotten, first ? known->events[first - 1].created : 0);
+    AUTO_FREE char *text = xmalloc((known->count - first) * 3 * sizeof "ffffffffffffffff" + 1);
     char *end = text;
 
-    for (size_t i = 0; i < known->count; i++) {
+    for (size_t i = first; i < known->count; i++) {
         const struct known_event *event = &known->events[i];
 
-        end = put_number(end, (uint64_t)(event->created - (i ? event[-1].created : 0)));
+        end = put_number(end, (uint64_t)(event->created - (i > first ? event[-1].created : 0)));
         end = put_number(put_number(end, event->event), event->object);
     }
-    return json_pack("{sI so}", "forgotten", (json_int_t)known->forgotten, "events",
+    return json_pack("{sI so}", "forgotten", (json_int_t)forgotten, "events",
                      json_stringn_nocheck(text, (size_t)(end - text) - (end > text)));
 }
 

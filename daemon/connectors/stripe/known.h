@@ -20,6 +20,7 @@ struct known_events {
     struct known_event *events; /* oldest first */
     size_t count;
     int64_t forgotten; /* events up to this second may be missing */
+    bool saves_few;    /* known_to_json leaves the older events out, as if they were forgotten */
 };
 
 enum acquaintance {

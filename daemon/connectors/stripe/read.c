@@ -302,11 +302,14 @@ bool stripe_read(const struct source_request *request, json_t *checkpoint, bool 
     struct reader *reader = &session->reader;
 
     session_init(session, request, resources, checkpoint);
+    /* All would be most of each commit. After a crash, the others are only applied again. */
+    session->account.events.known.saves_few = true;
     while (advance(session)) {
         report_if_due(session);
         client_wait(reader->client, reader->feed);
         save_changes(session);
     }
+    session->account.events.known.saves_few = false;
     websocket_stop(session->websocket);
     save_changes(session);
     fail_if_all_skipped(session);
