@@ -1,7 +1,9 @@
 """An idle daemon: with no pipelines, with 1,000 and with 10,000."""
 
+import sqlite3
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 from fakes.stripe import API_KEY
@@ -12,6 +14,15 @@ from .support import TIME_LIMIT, Result
 
 POLL_INTERVAL = 360  # what a quiet pipeline backs off to
 WATCH_SECONDS = 10
+LOADED, MODEL = 100, 0  # the other pipelines are copies of the model
+
+
+def name_of(number):
+    return f"idle_{number}"
+
+
+def file_of(setting, number):
+    return setting.programs.folder / f"{number}.db"
 
 
 def milliseconds_to_health(daemon):
@@ -41,18 +52,69 @@ def measure_empty(daemon):
     yield Result("resident memory", mebibytes(daemon.process.pid), "MiB", 15)
 
 
-def add_pipelines(setting, daemon, numbers):
+def load_pipelines(setting, daemon):
     """Each is set up and loaded, into a file of its own. Gives the milliseconds for one."""
     start = time.monotonic()
-    for number in numbers:
-        config = pipeline_config(setting.stripe, Sqlite(setting.programs.folder / f"{number}.db"),
-                                 ["customer"], api_key=None, credential_id="shared",
-                                 poll_interval=POLL_INTERVAL)
-        daemon.api("POST", "/pipelines?skip_check=true", config, expect=201)
-    while daemon.get("/status")["pipelines"]["ready"] < numbers.stop:
+    for number in range(LOADED):
+        config = pipeline_config(setting.stripe, Sqlite(file_of(setting, number)), ["customer"],
+                                 api_key=None, credential_id="shared", poll_interval=POLL_INTERVAL)
+        daemon.api("POST", "/pipelines?skip_check=true", {**config, "id": name_of(number)},
+                   expect=201)
+    while daemon.get("/status")["pipelines"]["ready"] < LOADED:
         assert time.monotonic() < start + TIME_LIMIT
-        time.sleep(0.5)
-    return (time.monotonic() - start) * 1000 / len(numbers)
+        time.sleep(0.1)
+    return (time.monotonic() - start) * 1000 / LOADED
+
+
+def create_paused(setting, daemon, numbers):
+    """With the model's config, which holds what its setup pinned. Only the daemon can seal one."""
+    model = daemon.get(f"/pipelines/{name_of(MODEL)}")
+
+    def create(number):
+        daemon.api("POST", "/pipelines?skip_check=true", {
+            "id": name_of(number), "desired_status": "paused",
+            "source": model["source"], "streams": model["streams"],
+            "destination": {"type": "sqlite", "sqlite": {"path": str(file_of(setting, number))}},
+        }, expect=201)
+
+    with ThreadPoolExecutor(8) as clients:
+        list(clients.map(create, numbers))
+
+
+def copy_destinations(setting, numbers):
+    with (closing(sqlite3.connect(file_of(setting, MODEL))) as model,
+          closing(sqlite3.connect(":memory:", isolation_level=None)) as copy):
+        model.backup(copy)
+        for number in numbers:
+            for table in ("_runners", "_pipelines", "_checkpoints"):
+                copy.execute(f"UPDATE {table} SET pipeline_id = ?", [name_of(number)])
+            file_of(setting, number).write_bytes(copy.serialize())
+
+
+def copy_rows(daemon):
+    """Puts each paused pipeline where the model is, with its checkpoint and its next poll."""
+    progress = ("desired_status, status, pinned, epoch, set_up, retry_streams, commits,"
+                " synced_through")
+    with closing(sqlite3.connect(daemon.data_dir / "store.db")) as store, store:
+        for table, columns in {
+            "checkpoints": "version, reads_used, reads_projected, progress, sync_state",
+            "jobs": "kind, state, attended, heavy, run_at, due_at, created_at",
+        }.items():
+            own = ", destination_key" if table == "jobs" else ""
+            store.execute(
+                f"INSERT INTO {table} (pipeline_id, {columns}{own}) SELECT id, model.*{own}"
+                f" FROM pipelines, (SELECT {columns} FROM {table} WHERE pipeline_id = ?"
+                f" ORDER BY rowid DESC LIMIT 1) AS model WHERE status = 'paused'", [name_of(MODEL)])
+        store.execute(f"UPDATE pipelines SET ({progress}) = (SELECT {progress} FROM pipelines"
+                      f" WHERE id = ?) WHERE status = 'paused'", [name_of(MODEL)])
+
+
+def copy_model(setting, daemon, numbers):
+    """Much quicker than to load each. It leaves the daemon stopped."""
+    create_paused(setting, daemon, numbers)
+    daemon.stop()
+    copy_destinations(setting, numbers)
+    copy_rows(daemon)
 
 
 def milliseconds_to_get(daemon, path):
@@ -75,26 +137,29 @@ def mebibytes_with_workers(pid):
 
 def spread_timers(daemon):
     """Evenly over the interval, as they come to lie after some hours."""
-    daemon.stop()
     Sqlite(daemon.data_dir / "store.db").query(
         "UPDATE jobs SET run_at = ? + abs(random()) % ? WHERE state = 'queued'",
         int(time.time() * 1000), POLL_INTERVAL * 1000)
-    daemon.start()
 
 
 def measure_fleet(setting, daemon, count):
+    lists = len(setting.stripe.requests_to("/v1/customers"))
     spread_timers(daemon)
+    daemon.start()
     pid, peak = daemon.process.pid, 0
     polls, cpu = len(setting.stripe.requests_to("/v1/events")), cpu_seconds(pid)
     for _ in range(WATCH_SECONDS * 4):
         time.sleep(0.25)
         peak = max(peak, mebibytes_with_workers(pid))
     polls, cpu = len(setting.stripe.requests_to("/v1/events")) - polls, cpu_seconds(pid) - cpu
-    yield Result("their polls", polls / WATCH_SECONDS, "a second")
+    yield Result(f"{count:,}: their polls", polls / WATCH_SECONDS, "a second")
     yield Result("the daemon's CPU for each", cpu / polls * 1000, "ms")
     for path in ("/pipelines", "/status", "/metrics"):
         yield Result(f"GET {path}", milliseconds_to_get(daemon, path), "ms", 250)
     assert daemon.api("GET", "/metrics").text.count("\nsyncd_pipeline_lag_seconds{") == count
+    status = daemon.get("/status")
+    assert (status["pipelines"]["ready"], status["problems"]["failing"]) == (count, 0), status
+    assert len(setting.stripe.requests_to("/v1/customers")) == lists, "a copy was loaded again"
     yield Result("peak memory, with its workers", max(peak, mebibytes_with_workers(pid)) +
                  mebibytes(pid, "VmHWM") - mebibytes(pid), "MiB", 150)
     yield Result("healthy after a restart", milliseconds_to_restart(daemon), "ms", 100)
@@ -106,7 +171,7 @@ def measure(bench):
         setting.stripe.account.add("customer")
         daemon.api("POST", "/credentials",
                    {"id": "shared", "type": "stripe", "stripe": {"api_key": API_KEY}}, expect=201)
-        for numbers in (range(1000), range(1000, 10_000)):
-            yield Result(f"{numbers.stop:,}: creating, setting up and loading one",
-                         add_pipelines(setting, daemon, numbers), "ms")
+        yield Result("creating, setting up and loading one", load_pipelines(setting, daemon), "ms")
+        for numbers in (range(LOADED, 1000), range(1000, 10_000)):
+            copy_model(setting, daemon, numbers)
             yield from measure_fleet(setting, daemon, numbers.stop)

@@ -11,7 +11,7 @@ from harness.servers import SharedStore
 from .daemons import cpu_seconds, durable_postgres
 from .support import Result
 
-PIPELINES, SECONDS = 200, 5
+PIPELINES, WORKERS, SECONDS = 200, 64, 5
 STEPS = "SELECT max(id) FROM {}history"
 
 
@@ -30,7 +30,7 @@ def step_rate(setting, flags, count_steps):
     """Steps a second, and the daemon's microseconds of CPU for each."""
     programs = setting.programs
     programs.syncd = programs.syncd.parents[1] / "tests/bench/syncd-instant"
-    with closing(Daemon(programs, flags=flags)) as daemon:
+    with closing(Daemon(programs, flags=[*flags, "--workers", str(WORKERS)])) as daemon:
         daemon.start()
         configs = [pipeline_config(setting.stripe, Sqlite(programs.folder / f"{number}.db"))
                    for number in range(PIPELINES)]

@@ -17,7 +17,7 @@ from .support import Result
 
 SECRET = "whsec_bench"
 RATE, PACED_EVENTS = 200, 4000
-FLOOD_EVENTS, CONNECTIONS = 30_000, 64
+FLOOD_EVENTS, CONNECTIONS = 30_000, 200
 
 # Postgres sends a notification once its transaction has committed.
 ANNOUNCE_ROWS = """
