@@ -12,12 +12,22 @@
 #define BLANKS " \t\r\n"
 #define DIGITS "0123456789"
 
-double clock_monotonic(void)
+static double seconds_on(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+double clock_monotonic(void)
+{
+    return seconds_on(CLOCK_MONOTONIC);
+}
+
+double clock_since_boot(void)
+{
+    return seconds_on(CLOCK_BOOTTIME);
 }
 
 int64_t clock_wall_ms(void)

@@ -31,6 +31,7 @@ struct queue {
     json_t *lease;
     struct event *pruner;
     double tick_began, rests_until, next_sweep, prunes_from; /* on the monotonic clock */
+    double asked_at;              /* when the tick began, in seconds since boot */
     double least_lead, most_lead; /* of the store's clock over that one, at the last tick */
     bool rewinds;                 /* the next tick mends what a clock that went back has left */
     bool ticking, tick_again;
@@ -195,7 +196,7 @@ static double seconds_to_sleep(const struct queue *queue, const json_t *result)
 /* The store read its clock at some moment of the tick, which bounds its lead. */
 static void watch_clock(struct queue *queue, double store_now)
 {
-    double least = store_now - clock_monotonic(), most = store_now - queue->tick_began;
+    double least = store_now - clock_since_boot(), most = store_now - queue->asked_at;
     double forward = least - queue->most_lead, back = queue->least_lead - most;
     struct error jump;
 
@@ -269,6 +270,7 @@ EVENT_CALLBACK(tick)
     }
     queue->ticking = true;
     queue->tick_began = clock_monotonic();
+    queue->asked_at = clock_since_boot();
 
     bool sweeps = queue->tick_began >= queue->next_sweep;
 

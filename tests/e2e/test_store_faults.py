@@ -133,6 +133,10 @@ def test_clock_jumps(account, machine, new_daemon, pipeline, sqlite):
     daemon.create("live", pipeline(sqlite, ["customer"], webhook_secret=SECRET, poll_interval=1))
     daemon.reaches("live", "ready")
     history = daemon.get("/pipelines/live/history")["data"]
+    machine.suspend(3600)
+    follows_a_change()
+    assert daemon.get("/status")["troubles"] == []
+
     machine.jump(400 * DAY)
     event = follows_a_change()
     assert "forward by 400d" in trouble(daemon, "clock_jumped")["message"]
@@ -141,7 +145,7 @@ def test_clock_jumps(account, machine, new_daemon, pipeline, sqlite):
     follows_a_change()
     daemon.get("/ready")
 
-    machine.jump(-400 * DAY - 3600)
+    machine.jump(-400 * DAY - 2 * 3600)
     event = follows_a_change()
     eventually(lambda: "back by 400d" in trouble(daemon, "clock_jumped")["message"])
     assert post(daemon, event).status == 200

@@ -26,7 +26,7 @@
 enum { SLICE_MS = 20, MOST_VARIABLES = 64 };
 
 static const struct dials {
-    int64_t wall, monotonic;  /* seconds that are added */
+    int64_t wall, monotonic, since_boot; /* seconds that are added */
     char full_path[PATH_MAX]; /* writes fail if the file's path starts with this, unless empty */
 } at_rest, *dials = &at_rest;
 
@@ -77,6 +77,8 @@ int clock_gettime(clockid_t clock, struct timespec *now)
         now->tv_sec += dials->wall;
     if (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE || clock == CLOCK_MONOTONIC_RAW)
         now->tv_sec += dials->monotonic;
+    if (clock == CLOCK_BOOTTIME)
+        now->tv_sec += dials->since_boot;
     return result;
 }
 

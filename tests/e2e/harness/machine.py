@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .waiting import eventually
 
-DIALS = struct.Struct("qq4096s")  # as in machine.c
+DIALS = struct.Struct("qqq4096s")  # as in machine.c
 
 
 def compile_machine(folder):
@@ -22,6 +22,7 @@ class Machine:
 
     def __init__(self, library, programs, stripe):
         self.elapsed, self._jumped, self._full, self._stripe = 0, 0, "", stripe
+        self._suspended = 0
         self._dials = programs.file("dials", bytes(DIALS.size))
         self.env = {"LD_PRELOAD": str(library), "MACHINE_DIALS": str(self._dials),
                     "ASAN_OPTIONS": f"{programs.env['ASAN_OPTIONS']}:verify_asan_link_order=0"}
@@ -46,6 +47,12 @@ class Machine:
         self._stripe.clock.skip(seconds)
         self._set()
 
+    def suspend(self, seconds):
+        """Lets time pass with the machine asleep, which its timers do not count."""
+        self._suspended += seconds
+        self._stripe.clock.skip(seconds)
+        self._set()
+
     def hurry_until(self, check, what, step=5):
         """Like `eventually`, and `step` seconds pass after each look that fails."""
         def look():
@@ -60,5 +67,7 @@ class Machine:
         return eventually(look, what)
 
     def _set(self):
+        passed = self.elapsed + self._suspended
         with self._dials.open("r+b") as dials:
-            dials.write(DIALS.pack(self._jumped + self.elapsed, self.elapsed, self._full.encode()))
+            dials.write(
+                DIALS.pack(self._jumped + passed, self.elapsed, passed, self._full.encode()))
