@@ -171,7 +171,7 @@ def test_odd_values_land(sync, account, postgres):
         == [("nul\ufffd lone\ufffd", "\ufffd \ufffd \\u0000 🎉", 2**40, 12.5, None)]
 
 
-@pytest.mark.parametrize("obstacle", ["none", "row security", "another writer"])
+@pytest.mark.parametrize("obstacle", ["none", "row security", "another writer", "another type"])
 def test_a_page_of_new_rows_goes_by_copy_where_it_can(sync, account, postgres, role, obstacle):
     postgres.query(f"CREATE SCHEMA {postgres.schema} AUTHORIZATION {role}")
     url = with_login(postgres.url, role, role)
@@ -180,6 +180,9 @@ def test_a_page_of_new_rows_goes_by_copy_where_it_can(sync, account, postgres, r
     if obstacle == "row security":
         postgres.query("ALTER TABLE @customer ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;"
                        "CREATE POLICY everything ON @customer USING (true)")
+    if obstacle == "another type":
+        postgres.query("ALTER TABLE @customer ALTER _synced_at TYPE timestamp")
+        url += "?options=-cTimeZone%3DAsia/Tokyo"
     if obstacle == "another writer":
         postgres.query("""
             CREATE FUNCTION @get_there_first() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -192,6 +195,7 @@ def test_a_page_of_new_rows_goes_by_copy_where_it_can(sync, account, postgres, r
         account.create("customer", {"description": "long " * 10_000})
     sync_with(sync, url=url).wait(0)
     postgres.assert_exact(account, "customer")
+    postgres.query("SET TimeZone = 'Asia/Tokyo'")
     assert postgres.query("""SELECT DISTINCT how LIKE '%COPY%', _synced_at BETWEEN now() - interval
                              '10 min' AND now() FROM @customer""") == [(obstacle == "none", True)]
 

@@ -32,6 +32,10 @@ struct rows {
 #define SET_STAMP                                                                                  \
     "(SELECT s.stamp FROM {schema}_child_sets AS s WHERE s.stream = $1 "                           \
     "AND s.account_id = k.account_id AND s.parent_id = k.parent_id)"
+#define HAS_OWN_TYPES                                                                              \
+    "(pg_typeof((NULL::{table})._raw_data), pg_typeof((NULL::{table})._updated_at), "              \
+    "pg_typeof((NULL::{table})._synced_at)) = "                                                    \
+    "('jsonb'::regtype, 'timestamptz'::regtype, 'timestamptz'::regtype)"
 
 static void add_int32(struct buffer *out, int64_t value)
 {
@@ -172,14 +176,15 @@ static bool upsert_rows(struct tables *tables, const struct rows *rows, struct e
 
 /*
  * One row: the transaction's time as Postgres counts it, and a letter for each record, `n` if it is
- * new. Under row security none counts as new, since COPY is refused there.
+ * new. None counts as new under row security, where COPY is refused, or if a column has been given
+ * another type, since COPY casts nothing.
  */
 static PGresult *find_new(struct tables *tables, const struct rows *rows, struct error *error)
 {
     AUTO_FREE char *pattern =
         xasprintf("SELECT (date_part('epoch', now() - '2000-01-01Z') * 1e6)::bigint, "
                   "CASE WHEN NOT row_security_active((SELECT typrelid FROM pg_type "
-                  "WHERE oid = pg_typeof(NULL::{table}))) THEN "
+                  "WHERE oid = pg_typeof(NULL::{table}))) AND " HAS_OWN_TYPES " THEN "
                   "string_agg(CASE WHEN coalesce((SELECT 0 FROM {table} AS t WHERE t.id = k.id "
                   "AND t._account_id = k.account_id), " TOMBSTONE ") IS NULL %s"
                   "THEN 'n' ELSE '-' END, '' ORDER BY k.place) END "
