@@ -11,17 +11,13 @@
 
 #define MESSAGE "the destination has lost commits, as if it was restored from an older backup"
 
-static void catch_up(struct transaction *transaction, json_t *pipeline, const json_t *source)
+static void notice(struct transaction *transaction, json_t *pipeline, const json_t *source)
 {
-    const char *id = json_text(pipeline, "id");
-
     json_object_set_new(pipeline, "restored_at", json_integer(transaction->now));
-    journal_add_log(transaction, id, LOG_WARN, MESSAGE);
+    journal_add_log(transaction, json_text(pipeline, "id"), LOG_WARN, MESSAGE);
     /* Its own checkpoint leads a poll to all that it lost, but pushed events do not come again. */
-    if (!json_flag_or(source, "poll_events", true) && !jobs_open_relist(transaction, id) &&
-        text_equal(json_text(pipeline, "desired_status"), "active"))
-        relist_request(transaction, pipeline, "resync", transaction_own(transaction, json_object()),
-                       NULL);
+    if (!json_flag_or(source, "poll_events", true))
+        json_object_set_new(pipeline, "owes_resync", json_integer(1));
 }
 
 void restore_note(struct transaction *transaction, json_t *pipeline, const json_t *report)
@@ -31,13 +27,27 @@ void restore_note(struct transaction *transaction, json_t *pipeline, const json_
     bool first = found >= 0 && !json_object_get(report, "eof");
     json_t *count = json_object_get(report, first ? "commits_found" : "commits");
 
-    /* With no checkpoint, the count is of an earlier destination, or from before a teardown. */
+    /*
+     * With no checkpoint, the count is of an earlier destination, or from before a teardown. But a
+     * new one that has commits already is a backup that was restored in another place.
+     */
     if (found >= 0 && found < json_int_or(pipeline, "commits", 0) &&
-        checkpoints_state(transaction, json_text(pipeline, "id")))
-        catch_up(transaction, pipeline,
-                 pipeline_config(json_object_get(report, "sent"), SIDE_SOURCE));
+        (found > 0 || checkpoints_state(transaction, json_text(pipeline, "id"))))
+        notice(transaction, pipeline,
+               pipeline_config(json_object_get(report, "sent"), SIDE_SOURCE));
     if (count)
         json_object_set(pipeline, "commits", count);
+}
+
+void restore_catch_up(struct transaction *transaction, json_t *pipeline)
+{
+    if (!json_int_or(pipeline, "owes_resync", 0) ||
+        !text_equal(json_text(pipeline, "desired_status"), "active") ||
+        jobs_open_relist(transaction, json_text(pipeline, "id")))
+        return;
+    json_object_set_new(pipeline, "owes_resync", json_integer(0));
+    relist_request(transaction, pipeline, "resync", transaction_own(transaction, json_object()),
+                   NULL);
 }
 
 json_t *restore_warning(const json_t *pipeline, int64_t now)

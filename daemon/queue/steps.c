@@ -332,6 +332,7 @@ json_t *steps_report(struct transaction *transaction, json_t *report)
         return NULL;
     restore_note(transaction, holding.pipeline, report);
     save_findings(&holding, report);
+    restore_catch_up(transaction, holding.pipeline);
     inbox_remove(transaction, holding.pipeline, json_int_or(report, "acknowledged", 0));
     if (json_flag_or(report, "listening", false))
         jobs_lighten(transaction, holding.job);

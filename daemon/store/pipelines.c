@@ -40,7 +40,7 @@ void pipelines_save(struct transaction *transaction, json_t *pipeline)
         " set_up = $set_up, drop_data = $drop_data, retry_streams = $retry_streams,"
         " run_id = $run_id, synced_through = $synced_through, failing_since = $failing_since,"
         " former_document = $former_document, poll_interval = $poll_interval,"
-        " commits = $commits, restored_at = $restored_at,"
+        " commits = $commits, restored_at = $restored_at, owes_resync = $owes_resync,"
         " last_error = $last_error, updated_at = $updated_at WHERE id = $id",
         json_incref(pipeline));
 }

@@ -36,6 +36,7 @@ CREATE TABLE pipelines (
     inbox_bytes bigint NOT NULL DEFAULT 0,
     commits bigint NOT NULL DEFAULT 0,
     restored_at bigint,
+    owes_resync bigint NOT NULL DEFAULT 0,
     synced_through bigint,
     failing_since bigint,
     last_error text,

@@ -37,6 +37,7 @@ CREATE TABLE pipelines (
     inbox_bytes INTEGER NOT NULL DEFAULT 0,
     commits INTEGER NOT NULL DEFAULT 0,          -- as its destination last counted them
     restored_at INTEGER,                         -- when that count was found to have fallen
+    owes_resync INTEGER NOT NULL DEFAULT 0,      -- for the pushed events that were lost then
     synced_through INTEGER,
     failing_since INTEGER,
     last_error TEXT,

@@ -132,6 +132,37 @@ def test_a_destination_that_is_restored(stripe, account, machine, daemon, follow
     heals(machine, daemon, account, destination)
 
 
+@pytest.mark.parametrize("then", ["verify", "move"])
+def test_webhooks_that_a_restore_lost_come_back_whatever_is_done_next(
+        account, daemon, follow, sqlite, then):
+    follow(sqlite, webhook_secret=SECRET, poll_events=False, poll_interval=3600)
+    restore = back_up(sqlite)
+    event = account.update("customer", account.add("customer"), {"name": "Ada"})
+    assert post(daemon, event).status == 200
+    eventually(lambda: status(daemon)["streams"]["customer"]["record_count"] == 4)
+    if then == "move":
+        sqlite.path = sqlite.path.with_name("restored.db")
+    restore()
+    if then == "move":
+        daemon.api("PATCH", "/pipelines/live", {"destination": sqlite.config()}, expect=200)
+    else:
+        daemon.ctl("pipeline", "verify", "live", expect=1)
+    sqlite.becomes_exact(account, "customer")
+    assert status(daemon)["warning"]["code"] == "destination_restored"
+
+
+def test_a_copy_that_hangs_does_not_block_a_delete(account, cleanup, machine, daemon, follow,
+                                                   postgres):
+    cable = cleanup.enter_context(closing(Cable(postgres.url)))
+    follow(postgres, f"{cable.url}?sslmode=disable")
+    cable.hang_at(b"PGCOPY")
+    account.create("customer", {"description": "long " * 10_000})
+    assert cable.hung.wait(TIMEOUT)
+    daemon.api("DELETE", "/pipelines/live", expect=200)
+    machine.hurry_until(lambda: "does not answer" in daemon.log, "the run to give up")
+    eventually(lambda: not postgres.query("SELECT 1 FROM @_pipelines"), "the teardown")
+
+
 @pytest.mark.parametrize("sign", [b"client_encoding", b"checkpoint_number + 1", b"PGCOPY"],
                          ids=["connect", "query", "copy"])
 def test_a_connection_to_postgres_hangs(account, cleanup, machine, daemon, follow, postgres, sign):

@@ -213,33 +213,6 @@ static void postgres_free(void *handle)
     free(postgres);
 }
 
-/* Connects and does `step`, if any. Returns the handle, or NULL. */
-static void *connect_and(bool (*step)(struct tables *, struct error *),
-                         const struct destination_request *request, struct error *error)
-{
-    struct postgres *postgres = postgres_new(request);
-    bool ok = spare_open(&postgres->link, request->config, error);
-
-    if (ok && PQserverVersion(postgres->link.connection) < OLDEST_SERVER) {
-        error_set(error, ERROR_BLOCKED, "server_too_old", "this Postgres has no generated columns");
-        ok = error_hint(error, "use Postgres 12 or later");
-    }
-    if (ok && (!step || step(&postgres->tables, error)))
-        return postgres;
-    postgres_free(postgres);
-    return NULL;
-}
-
-static bool do_once(bool (*step)(struct tables *, struct error *),
-                    const struct destination_request *request, struct error *error)
-{
-    void *handle = connect_and(step, request, error);
-    bool ok = handle;
-
-    postgres_free(handle);
-    return ok;
-}
-
 /*
  * Ends the session of an earlier runner that has stopped in mid-transaction. The server's idle
  * time-out would do so later, but not if it stopped halfway through sending a statement.
@@ -260,11 +233,38 @@ static bool evict_frozen_runner(struct tables *tables)
     return json_array_size(rows);
 }
 
-static bool take_over(struct tables *tables, struct error *error)
+static bool take_over(bool (*step)(struct tables *, struct error *), struct tables *tables,
+                      struct error *error)
 {
-    return tables_open(tables, error) ||
-           (text_equal(error->code, "lock_timeout") && evict_frozen_runner(tables) &&
-            tables_open(tables, error));
+    return step(tables, error) || (text_equal(error->code, "lock_timeout") &&
+                                   evict_frozen_runner(tables) && step(tables, error));
+}
+
+/* Connects and does `step`, if any. Returns the handle, or NULL. */
+static void *connect_and(bool (*step)(struct tables *, struct error *),
+                         const struct destination_request *request, struct error *error)
+{
+    struct postgres *postgres = postgres_new(request);
+    bool ok = spare_open(&postgres->link, request->config, error);
+
+    if (ok && PQserverVersion(postgres->link.connection) < OLDEST_SERVER) {
+        error_set(error, ERROR_BLOCKED, "server_too_old", "this Postgres has no generated columns");
+        ok = error_hint(error, "use Postgres 12 or later");
+    }
+    if (ok && (!step || take_over(step, &postgres->tables, error)))
+        return postgres;
+    postgres_free(postgres);
+    return NULL;
+}
+
+static bool do_once(bool (*step)(struct tables *, struct error *),
+                    const struct destination_request *request, struct error *error)
+{
+    void *handle = connect_and(step, request, error);
+    bool ok = handle;
+
+    postgres_free(handle);
+    return ok;
 }
 
 static bool check_grants(struct tables *tables, struct error *error)
@@ -334,7 +334,7 @@ static bool postgres_teardown(const struct destination_request *request, struct 
 
 static void *postgres_open(const struct destination_request *request, struct error *error)
 {
-    return connect_and(take_over, request, error);
+    return connect_and(tables_open, request, error);
 }
 
 static void *postgres_open_lender(const struct destination_request *request, struct error *error)
