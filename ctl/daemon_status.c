@@ -39,7 +39,11 @@ static char *format_problems(const json_t *problems)
     if (failing)
         return xasprintf("%s failing (%s), %s stale", count_format(failing).text, causes,
                          count_format(stale).text);
-    return stale ? xasprintf("%s stale", count_format(stale).text) : xstrdup("none");
+    if (stale)
+        return xasprintf("%s stale", count_format(stale).text);
+    return xstrdup(json_array_size(json_at(problems, "troubles"))
+                       ? "no pipeline has failed; for the daemon, see below"
+                       : "none");
 }
 
 static const struct column fields[] = {
@@ -92,6 +96,7 @@ static bool handle(struct session *session, struct error *error)
         output_json(status);
         return true;
     }
+    json_object_set(json_at(status, "problems"), "troubles", json_at(status, "troubles"));
     output_fields(fields, status);
     for (size_t i = 0; i < json_array_size(json_at(status, "troubles")); i++)
         output_trouble(json_array_get(json_at(status, "troubles"), i));

@@ -34,7 +34,8 @@ struct daemon {
     struct queue *queue;
     struct api *api;
     struct event *signals[COUNT_OF(stop_signals)], *reload_signal, *shutdown_timer;
-    bool owns_socket;
+    bool owns_socket, failed;
+    struct error failure;
     double stopping_since; /* 0 while it serves */
 };
 
@@ -106,9 +107,8 @@ EVENT_CALLBACK(watch_shutdown)
     timer_start(daemon->shutdown_timer, SHUTDOWN_STEP);
 }
 
-EVENT_CALLBACK(on_stop_signal)
+static void stop(struct daemon *daemon)
 {
-    struct daemon *daemon = context;
     bool again = daemon->stopping_since > 0;
 
     log_write(LOG_INFO, NULL, again ? "killing the workers" : "shutting down");
@@ -119,6 +119,20 @@ EVENT_CALLBACK(on_stop_signal)
         daemon->stopping_since = clock_monotonic();
         timer_start(daemon->shutdown_timer, 0);
     }
+}
+
+EVENT_CALLBACK(on_stop_signal)
+{
+    stop(context);
+}
+
+static void on_store_unusable(void *context, const struct error *error)
+{
+    struct daemon *daemon = context;
+
+    daemon->failed = true;
+    daemon->failure = *error;
+    stop(daemon);
 }
 
 EVENT_CALLBACK(on_reload_signal)
@@ -166,6 +180,7 @@ static bool start(struct daemon *daemon, struct error *error)
     if (!(daemon->store = store_open(daemon->loop, &daemon->location, error)) ||
         !(daemon->queue = queue_new(daemon->loop, daemon->store, &daemon->settings, error)))
         return false;
+    store_on_unusable(daemon->store, on_store_unusable, daemon);
     daemon->api = api_new(daemon->loop, daemon->store, daemon->queue, &daemon->listeners.access,
                           (size_t)daemon->listeners.most_clients);
     return open_listeners(daemon, error);
@@ -203,7 +218,8 @@ static bool serve(struct daemon *daemon, struct error *error)
     notify_systemd("READY=1");
     event_base_dispatch(daemon->loop);
     log_write(LOG_INFO, NULL, "stopped");
-    return true;
+    *error = daemon->failure;
+    return !daemon->failed;
 }
 
 /* It touches neither the store nor a socket, so it can be run beside the daemon. */

@@ -1,8 +1,8 @@
 #include "api/clients.h"
 
+#include "api/framing.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/text.h"
 #include "common/trouble.h"
 #include "queue/timer.h"
 
@@ -19,10 +19,8 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-enum {
-    ALWAYS_ROOM_FOR = 128 << 10, /* a request that holds less is never refused for others' sake */
-    HEADER_OVERHEAD = 64,        /* libevent's, for each of the two reads that take a line */
-};
+/* A request that holds less is never refused for others' sake. */
+enum { ALWAYS_ROOM_FOR = 128 << 10 };
 
 /*
  * Seconds for which a connection is safe from eviction: time enough to send a request. It halves
@@ -36,6 +34,7 @@ struct client {
     struct clients *clients;
     struct evhttp_connection *connection; /* NULL once it is closed */
     struct event *lingering;              /* after a refusal, in the connection's place */
+    struct framing framing;
     size_t largest_body;
     size_t received, held; /* for its current request: bytes read, and memory taken */
     int refusal;           /* the status, once one is decided */
@@ -191,33 +190,30 @@ static void refuse_largest(struct clients *clients)
         cut_short(largest, HTTP_SERVUNAVAIL);
 }
 
-/*
- * libevent 2.1 hands over no request before it has read the body, so the token is looked for in
- * what arrives. It takes only whole lines from there. This decides a size, and grants no route.
- */
-static void look_for_admin(struct client *client, struct evbuffer *input)
+/* This decides a size, and grants no route. */
+static void look_for_admin(void *context, const char *authorization)
 {
-    static const char name[] = "Authorization:";
-    size_t size = MIN(evbuffer_get_length(input), LARGEST_HEADERS);
-    AUTO_FREE char *text = xcalloc(size + 1, 1);
-
-    evbuffer_copyout(input, text, size);
-
-    char *line = text;
-
-    while (line && strncasecmp(line, name, strlen(name)) != 0)
-        line = (line = strchr(line, '\n')) ? line + 1 : NULL;
-    if (!line || !strchr(line, '\n'))
-        return;
-    *strchr(line, '\n') = 0;
-
-    const struct token *token =
-        tokens_find(&client->clients->access->tokens, text_trim(line + strlen(name)));
+    struct client *client = context;
+    const struct access *access = client->clients->access;
+    const struct token *token = access ? tokens_find(&access->tokens, authorization) : NULL;
 
     if (token && token->role == ROLE_ADMIN) {
         client->largest_body = LARGEST_RUN_BODY;
         evhttp_connection_set_max_body_size(client->connection, LARGEST_RUN_BODY);
     }
+}
+
+static bool check_framing(struct client *client)
+{
+    struct evbuffer *input = input_of(client->connection);
+    int status = framing_follow(&client->framing, input, look_for_admin, client);
+
+    if (status) {
+        cut_short(client, status);
+        /* Or libevent would go on to serve the request, if all of it is there. */
+        evbuffer_drain(input, evbuffer_get_length(input));
+    }
+    return !status;
 }
 
 static void watch_input(struct evbuffer *input, const struct evbuffer_cb_info *change,
@@ -228,17 +224,12 @@ static void watch_input(struct evbuffer *input, const struct evbuffer_cb_info *c
 
     if (client->refusal || client->calls)
         return;
+    framing_taken(&client->framing, change->n_deleted);
     client->received += change->n_added;
-
-    /* The limit on headers does not count the ends of their lines. */
-    bool in_headers = client->received < 2 * (size_t)LARGEST_HEADERS;
-
-    set_held(client, client->held + change->n_added + (in_headers ? HEADER_OVERHEAD : 0));
-    if (!change->n_added)
+    set_held(client, client->held + change->n_added);
+    if (!change->n_added || !check_framing(client))
         return;
-    if (clients->access && change->orig_size < LARGEST_HEADERS)
-        look_for_admin(client, input);
-    /* libevent limits neither the line that gives a chunk's size, nor requests that wait. */
+    /* libevent does not limit the requests that wait behind an unread answer. */
     if (evbuffer_get_length(input) > LARGEST_HEADERS + client->largest_body)
         cut_short(client, HTTP_ENTITYTOOLARGE);
     else if (clients->held > MOST_HELD)
@@ -429,6 +420,9 @@ void client_end(struct client *client)
     client->on_hang_up = NULL;
     client->received = 0;
     set_held(client, client->connection ? evbuffer_get_length(input_of(client->connection)) : 0);
+    client->framing = (struct framing){0};
+    if (client->connection)
+        check_framing(client);
     client->idle_since = clock_monotonic();
     TAILQ_REMOVE(&client->clients->all, client, link);
     TAILQ_INSERT_TAIL(&client->clients->all, client, link);

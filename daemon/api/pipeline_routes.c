@@ -4,6 +4,7 @@
 #include "api/view.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "common/trouble.h"
 #include "queue/restore.h"
 #include "store/jobs.h"
 #include "store/journal.h"
@@ -29,11 +30,14 @@ json_t *pipeline_get(struct transaction *transaction, json_t *arguments)
 
 const char *pipeline_waiting_on(const json_t *job, const json_t *progress, int64_t now)
 {
+    struct error trouble;
+
     if (!job)
         return NULL;
     if (!text_equal(json_text(job, "state"), "running") &&
         json_int_or(job, "run_at", 0) < now - 1000)
-        return "a free worker, or a free connection to the destination";
+        return trouble_check(&trouble) ? "a free worker, or a free connection to the destination"
+                                       : "the daemon, which is not ready (see syncctl status)";
     return json_string_value(json_at(progress, "source.waiting_on"));
 }
 

@@ -63,9 +63,12 @@ static json_t *read_value(const struct parameter *parameter, const char *text, s
     case PARAMETER_FLAG:
         return json_boolean(strcasecmp(text, "true") == 0);
     case PARAMETER_SECONDS:
-        if (duration_parse(text, &seconds) && seconds <= MOST_SECONDS)
+        if (!duration_parse(text, &seconds))
+            error_invalid(error, parameter->name, "\"%.80s\" %s", text, duration_problem(text));
+        else if (seconds > MOST_SECONDS)
+            error_invalid(error, parameter->name, "must be at most 10 years");
+        else
             return json_real(seconds);
-        error_invalid(error, parameter->name, "\"%.80s\" %s", text, duration_problem(text));
         return NULL;
     case PARAMETER_TIME:
         if (time_parse(text, &time))

@@ -27,8 +27,8 @@ static bool explain(int status, size_t largest_body, struct error *error)
                          "the body is larger than the limit of %zu MiB", largest_body >> 20);
     case HTTP_HEADERS_TOO_LARGE:
         return error_set(error, ERROR_INVALID, "headers_too_large",
-                         "the URL and headers are larger than the limit of %d KiB",
-                         LARGEST_HEADERS >> 10);
+                         "the URL and headers are past the limit of %d KiB or %d lines",
+                         LARGEST_HEADERS >> 10, MOST_HEADER_LINES);
     case HTTP_SERVUNAVAIL:
         error_set(error, ERROR_PASSING, "too_many_bodies",
                   "the requests under way hold more than the limit of %d MiB", MOST_HELD >> 20);
@@ -37,7 +37,7 @@ static bool explain(int status, size_t largest_body, struct error *error)
         return error_set(error, ERROR_INVALID, "method_not_allowed", "no route takes this method");
     default:
         return error_set(error, ERROR_INVALID, "invalid_request",
-                         "the request's first line or one of its headers is not understood");
+                         "the request's first line, a header or a chunk is not understood");
     }
 }
 

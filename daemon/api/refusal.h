@@ -8,6 +8,7 @@
 
 enum {
     LARGEST_HEADERS = 32 << 10,
+    MOST_HEADER_LINES = 100,
     LARGEST_BODY = 1 << 20,
     LARGEST_RUN_BODY = 16 << 20, /* it holds records, events or a state */
     MOST_HELD = 64 << 20,        /* by all the requests on one listener */

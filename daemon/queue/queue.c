@@ -371,7 +371,8 @@ struct queue *queue_new(struct event_base *loop, struct store *store,
     }
     store_listen(store, on_called, queue);
     queue_wake(queue);
-    timer_start(queue->pruner, 0);
+    /* Not at once: after a boot, the clock may still be wrong. */
+    timer_start(queue->pruner, HOUR);
     return queue;
 }
 

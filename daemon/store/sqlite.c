@@ -204,14 +204,38 @@ static json_t *run_query(void *database, const char *sql, const json_t *paramete
     return code == SQLITE_DONE ? json_incref(rows) : NULL;
 }
 
+static bool passes_check(sqlite3 *database, const char *path, const char *sql, struct error *error)
+{
+    AUTO_JSON json_t *rows = run_query(database, sql, NULL, error);
+    const char *verdict = json_text_or(json_array_get(rows, 0), "quick_check", "");
+    const char *last_line = strrchr(verdict, '\n');
+
+    return rows && (text_equal(verdict, "ok") ||
+                    report_damage(path, last_line ? last_line + 1 : verdict, error));
+}
+
+/* Logs, checkpoints and inboxes can hold gigabytes, which would take minutes to read through. */
+static bool check_configuration(sqlite3 *database, const char *path, struct error *error)
+{
+    AUTO_JSON json_t *checks =
+        run_query(database,
+                  "SELECT 'PRAGMA quick_check(' || name || ')' AS sql FROM sqlite_schema WHERE name"
+                  " IN ('migrations', 'settings', 'credentials', 'pipelines', 'labels')",
+                  NULL, error);
+    bool sound = checks;
+
+    for (size_t i = 0; sound && i < json_array_size(checks); i++)
+        sound = passes_check(database, path, json_text(json_array_get(checks, i), "sql"), error);
+    return sound;
+}
+
 bool store_sqlite_inspect(const char *path, struct error *error)
 {
-    enum { SMALLEST_PAGE = 512 };
+    enum { SMALLEST_PAGE = 512, LARGEST_READ_THROUGH = 8 << 20 };
     AUTO_FREE char *journal = xasprintf("%s-wal", path);
-    bool has_journal = access(journal, F_OK) == 0;
-    AUTO_JSON json_t *rows = NULL;
+    bool has_journal = access(journal, F_OK) == 0, sound = false;
     sqlite3 *database;
-    struct stat file;
+    struct stat file = {0};
 
     /* SQLite would take it for a new database, and delete the journal. */
     if (stat(path, &file) == 0 && file.st_size < SMALLEST_PAGE)
@@ -219,17 +243,14 @@ bool store_sqlite_inspect(const char *path, struct error *error)
     if (sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK) {
         sqlite3_db_config(database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_journal, NULL);
         sqlite3_busy_timeout(database, 5000);
-        rows = run_query(database, "PRAGMA quick_check(1)", NULL, error);
+        sound = file.st_size > LARGEST_READ_THROUGH
+                    ? check_configuration(database, path, error)
+                    : passes_check(database, path, "PRAGMA quick_check(1)", error);
     } else {
         error_set(error, ERROR_BLOCKED, "store_failed", "cannot open the store %s: %m", path);
     }
     close_database(database);
-
-    const char *verdict = json_text_or(json_array_get(rows, 0), "quick_check", "");
-    const char *last_line = strrchr(verdict, '\n');
-
-    return rows && (text_equal(verdict, "ok") ||
-                    report_damage(path, last_line ? last_line + 1 : verdict, error));
+    return sound;
 }
 
 const struct driver store_sqlite_driver = {

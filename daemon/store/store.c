@@ -21,6 +21,7 @@ struct submission {
     json_t *arguments, *result;
     struct transaction transaction;
     bool bare; /* one statement, outside any transaction */
+    bool found_unusable;
 };
 
 STAILQ_HEAD(submissions, submission);
@@ -35,6 +36,8 @@ struct store {
 
     store_called *on_called;
     void *listener;
+    store_unusable *on_unusable;
+    void *owner;
 
     pthread_t thread;
     bool has_thread;
@@ -229,8 +232,12 @@ static bool migrate(struct store *store, struct error *error);
 /* The store may have been down at the start. */
 static void run_once_migrated(struct store *store, struct submissions *group)
 {
-    if (store->migrated || migrate(store, &STAILQ_FIRST(group)->transaction.error))
+    struct submission *first = STAILQ_FIRST(group);
+
+    if (store->migrated || migrate(store, &first->transaction.error))
         run_all(store, group);
+    else
+        first->found_unusable = first->transaction.error.kind != ERROR_PASSING;
 }
 
 static void run_waiting(struct store *store)
@@ -284,6 +291,10 @@ static void report_finished(evutil_socket_t unused, short what, void *context)
 
         each->done(each->context, failed ? NULL : each->result,
                    failed ? &each->transaction.error : NULL);
+        if (each->found_unusable && store->on_unusable) {
+            store->on_unusable(store->owner, &each->transaction.error);
+            store->on_unusable = NULL;
+        }
     }
     submissions_free(&finished);
     if (json_object_size(called) && store->on_called)
@@ -326,6 +337,12 @@ void store_listen(struct store *store, store_called *called, void *context)
 {
     store->on_called = called;
     store->listener = context;
+}
+
+void store_on_unusable(struct store *store, store_unusable *callback, void *context)
+{
+    store->on_unusable = callback;
+    store->owner = context;
 }
 
 bool store_is_listening(const struct store *store)

@@ -38,6 +38,13 @@ typedef void store_done(void *context, json_t *result, const struct error *error
  */
 struct store *store_open(struct event_base *loop, const struct store_location *location,
                          struct error *error) MUST_CHECK;
+/*
+ * Runs on the loop, once, if a Postgres that was down at the start comes up with a fault that would
+ * have stopped the start, such as another key.
+ */
+typedef void store_unusable(void *context, const struct error *error);
+
+void store_on_unusable(struct store *store, store_unusable *callback, void *context);
 bool store_exists(const char *folder);
 /* Finishes what was submitted, but calls no more `done` functions. */
 void store_close(struct store *store);

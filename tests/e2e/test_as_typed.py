@@ -46,4 +46,5 @@ def test_times_in_a_pipeline_file(programs, daemon, paused):
     for time, cause in [("1.2.2026", "which is the day"), ("2026-01-31T09:00+01:00", "%2B")]:
         assert cause in daemon.api("POST", f"/pipelines/one/resync?created_after={time}",
                                    expect=400).text
+    assert "10 years" in daemon.api("GET", "/pipelines?stale=4000d", expect=400).text
     assert "months" in daemon.ctl("pipeline", "wait", "one", "--timeout", "2M", expect=2).stderr

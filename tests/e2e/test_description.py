@@ -136,6 +136,10 @@ def test_a_file_that_cannot_be_used_is_refused_with_the_cause(discover, programs
         return {"properties": {"id": TEXT, "object": {"enum": ["a"]},
                                **{f"f{i}": schema for i in range(count)}}}
 
+    def with_lists(count, fields):
+        return {**with_crate(with_fields(fields, TEXT)),
+                "paths": {f"/v1/l{i}": listing(reference("depot.crate")) for i in range(count)}}
+
     os.mkfifo(programs.folder / "pipe")
     for name, cause in ("absent", "No such file"), ("pipe", "not a regular file"):
         assert cause in discover(programs.folder / name, 2).stderr
@@ -149,6 +153,10 @@ def test_a_file_that_cannot_be_used_is_refused_with_the_cause(discover, programs
         "in a circle": with_crate(reference("other"), other=reference("depot.crate")),
         "not among its components": with_crate({"$ref": "sk_private.json#/a"}),
         "1,000 fields": with_crate(with_fields(1001, TEXT)),
+        "10,000 paths": {**describe([CRATE]), "paths": {f"/{i}": {} for i in range(10_001)}},
+        "50,000 components": with_crate(TEXT, **{f"c{i}": {} for i in range(50_001)}),
+        "2,000 lists": with_lists(2001, 0),
+        "50,000 fields in all": with_lists(60, 900),
         "128 MiB": with_crate(with_fields(999, reference("big")), big={"title": "a" * 200000}),
     }.items():
         message = discover(programs.file("spec3.json", content), 2).stderr

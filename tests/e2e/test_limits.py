@@ -101,14 +101,21 @@ def assert_oversized_requests_are_refused(door):
          named),
         (head(0, "Cookie: " + "a" * 40_000), 431, "32 KiB"),
         (b"POST /" + b"a" * MIB, 431, "32 KiB"),
+        (head(0, *["a: b"] * 98), 431, "100 lines"),
+        (head(None) + b"0\r\n" + b"a: b\r\n" * 101, 431, "100 lines"),
+        (head(None) + b"2\r\n{}\r\nzz\r\n", 400, "chunk"),
+        (head(None) + b"0" * 40_000, 400, "chunk"),
+        (head(None) + b"\r\n" * 3, 400, "chunk"),
         (head(-1), 400, "not understood"),
         (b"hello\r\n\r\n", 400, "not understood"),
         (b"TRACE / HTTP/1.1\r\n\r\n", 501, "method"),
     ]:
         answer = door.ask(data)
         assert answer[0] == status and phrase in answer[1], data[:200]
-    if door.body_mib == 1:
-        assert door.ask(head(None) + b"0" * 2 * limit)[0] == 413
+    lines = b"zz\n" * 200
+    assert door.ask(head(len(lines), *["a: b"] * 97) + lines)[0] == 401
+    chunk = b"%X\r\n%s\r\n" % (len(lines), lines)
+    assert door.ask(head(None) + chunk * 200 + b"0\r\n\r\n")[0] == 401
 
 
 def assert_large_bodies_share_a_budget(door, cleanup):
@@ -150,6 +157,16 @@ def test_a_client_that_never_reads_is_cut_off(daemon):
             peer.sendall(b"GET /openapi.json HTTP/1.1\r\n\r\n" * 40_000)
     door.assert_serves()
     assert peak_mib(daemon.process) - before < 100
+
+
+def test_requests_on_one_connection_are_measured_apart(daemon):
+    body = b"zz\n" * 200
+    plain = head(len(body), *["a: b"] * 90) + body
+    chunked = head(None) + b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
+    with Door(daemon.process, str(daemon.socket), 16).connect() as peer:
+        peer.sendall((plain + chunked) * 10 + head(0, "Connection: close"))
+        with peer.makefile("rb") as answers:
+            assert re.findall(rb"HTTP/1.1 (\d+)", answers.read()) == [b"401"] * 21
 
 
 def test_what_follows_a_request_waits_in_the_kernel(daemon, stripe, paused):

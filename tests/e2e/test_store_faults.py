@@ -38,11 +38,18 @@ def test_a_full_disk_under_the_store(account, machine, new_daemon, pipeline, sql
     daemon = new_daemon().start(machine.env)
     daemon.create("live", pipeline(sqlite, ["customer"], webhook_secret=SECRET, poll_events=False))
     daemon.reaches("live", "ready")
+    eventually(lambda: not daemon.get("/pipelines/live/status")["running"])
     machine.fill_disk(daemon.data_dir)
     event = account.update("customer", account.add("customer"), {"name": "Ada"})
     refusal = eventually(refuse)
     assert refusal["code"] == "disk_full" and str(daemon.data_dir) in refusal["hint"]
     trouble(daemon, "disk_full")
+    assert "see below" in daemon.ctl("status").stdout
+    store = Sqlite(daemon.data_dir / "store.db")
+    store.query("UPDATE jobs SET run_at = -run_at")  # overdue
+    eventually(lambda: refuse()
+               and "not ready" in daemon.ctl("pipeline", "describe", "live").stdout)
+    store.query("UPDATE jobs SET run_at = abs(run_at)")
 
     machine.free_disk()
     machine.skip(5)
@@ -89,6 +96,17 @@ def test_a_postgres_store_that_is_down_at_the_start_or_hangs_later(
     account.create("customer")
     machine.hurry_until(lambda: sqlite.count("customer"), "another connection", step=1)
     assert "does not answer" in trouble(daemon, "store_unreachable")["message"]
+
+
+def test_a_wrong_key_stops_a_daemon_whose_store_comes_up_late(cleanup, programs, new_daemon, store):
+    new_daemon("a", *store.flags()).start().stop()
+    cable = cleanup.enter_context(closing(Cable(store.url)))
+    cable.refusing = True
+    key = programs.file("other-key", "ab" * 32)
+    key.chmod(0o600)
+    daemon = new_daemon("b", "--store", f"{cable.url}?sslmode=disable", "--key-file", key).start()
+    cable.refusing = False
+    assert "hint: name the store's own key file" in daemon.process.wait(expect=1).stderr
 
 
 def test_no_descriptor_left(account, programs, new_daemon, pipeline, sqlite):
@@ -156,6 +174,12 @@ def test_clock_jumps(account, machine, new_daemon, pipeline, sqlite):
     daemon.start(machine.env)
     follows_a_change()
 
+    daemon.stop()
+    machine.jump(400 * DAY)
+    daemon.start(machine.env)
+    follows_a_change()
+    assert daemon.get("/pipelines/live/history")["data"] == history
+
 
 def test_a_lease_from_before_the_clock_went_back_runs_out(
         account, new_daemon, store, pipeline, sqlite):
@@ -176,8 +200,8 @@ def overwrite(path, offset, data):
         file.write(data)
 
 
-def spoil_a_page(path):
-    page = Sqlite(path).value("SELECT rootpage FROM sqlite_master WHERE name = 'credentials'")
+def spoil_a_page(path, table="credentials"):
+    page = Sqlite(path).value(f"SELECT rootpage FROM sqlite_master WHERE name = '{table}'")
     overwrite(path, (page - 1) * 4096, b"\xff" * 64)
 
 
@@ -218,3 +242,20 @@ def test_damage_stops_the_start_and_is_left_as_it_is(new_daemon):
         refused = daemon.spawn().wait()
         assert refused.returncode and "backup" in refused.stderr.partition("hint:")[2], refused
         assert files(daemon.data_dir) == before, name
+
+
+def test_of_a_large_store_the_start_reads_only_the_configuration(new_daemon, paused):
+    daemon = new_daemon().start()
+    daemon.create("one", paused)
+    daemon.stop()
+    path = daemon.data_dir / "store.db"
+    Sqlite(path).query("INSERT INTO inbox VALUES (1, 'one', 'evt_1', 0, hex(zeroblob(5 << 20)))")
+    spoil_a_page(path, "logs")
+    daemon.start()
+    daemon.api("GET", "/pipelines/one/logs", expect=503)
+    assert "backup" in trouble(daemon, "store_damaged")["hint"]
+    daemon.stop()
+    spoil_a_page(path)
+    assert "is damaged" in daemon.spawn().wait(expect=1).stderr
+    os.truncate(path, path.stat().st_size - 4096)
+    assert "malformed" in daemon.spawn().wait(expect=1).stderr

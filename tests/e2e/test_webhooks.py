@@ -96,6 +96,8 @@ def test_a_full_inbox_refuses_and_goes_with_its_pipeline(account, daemon, go_liv
     with closing(sqlite3.connect(daemon.data_dir / "store.db", isolation_level=None)) as store:
         store.execute("UPDATE pipelines SET inbox_depth = 99999")
         assert [post(daemon, each).status for each in (first, second, first)] == [200, 503, 200]
+        store.execute("UPDATE pipelines SET inbox_depth = 1, inbox_bytes = 512 << 20")
+        assert post(daemon, second).json["error"]["code"] == "inbox_full"
         assert store.execute("SELECT event_id FROM inbox").fetchall() == [(first["id"],)]
         daemon.api("DELETE", "/pipelines/live?force=true", expect=200)
         assert store.execute("SELECT * FROM inbox").fetchall() == []
