@@ -134,7 +134,7 @@ def test_a_destination_that_is_restored(stripe, account, machine, daemon, follow
 
 @pytest.mark.parametrize("then", ["verify", "move"])
 def test_webhooks_that_a_restore_lost_come_back_whatever_is_done_next(
-        account, daemon, follow, sqlite, then):
+        account, machine, daemon, follow, sqlite, then):
     follow(sqlite, webhook_secret=SECRET, poll_events=False, poll_interval=3600)
     restore = back_up(sqlite)
     event = account.update("customer", account.add("customer"), {"name": "Ada"})
@@ -146,7 +146,9 @@ def test_webhooks_that_a_restore_lost_come_back_whatever_is_done_next(
     if then == "move":
         daemon.api("PATCH", "/pipelines/live", {"destination": sqlite.config()}, expect=200)
     else:
-        daemon.ctl("pipeline", "verify", "live", expect=1)
+        daemon.start_ctl("pipeline", "verify", "live")
+        eventually(lambda: "verify_begun" in daemon.log)
+        machine.hurry_until(lambda: "verify_finished" in daemon.log, "the verify", step=1)
     sqlite.becomes_exact(account, "customer")
     assert status(daemon)["warning"]["code"] == "destination_restored"
 
