@@ -18,9 +18,9 @@ def daemon(machine, new_daemon):
 
 @pytest.fixture
 def follow(account, daemon, pipeline):
-    def start(destination, url=None, **source):
+    def start(destination, url=None, streams=("customer",), **source):
         account.seed("customer", 3)
-        config = pipeline(destination, ["customer"], **{"poll_interval": 1, **source})
+        config = pipeline(destination, streams, **{"poll_interval": 1, **source})
         if url:
             config["destination"] = destination.config(url=url)
         daemon.create("live", config)
@@ -218,3 +218,28 @@ def test_an_hour_without_stripe(stripe, account, machine, daemon, follow, sqlite
     machine.skip(5 * 60)
     sqlite.becomes_exact(account, "customer")
     eventually(lambda: not failure(daemon))
+
+
+def test_streams_do_not_each_retry_alone(stripe, machine, daemon, follow, sqlite):
+    """An hour's outage is about 20 such runs."""
+    follow(sqlite, streams=None, poll_interval=3600)
+    eventually(lambda: not status(daemon)["running"])
+    stripe.before = lambda request: Refusal(503, "Down.", type="api_error").response
+    stripe.requests.clear()
+    machine.skip(3600)
+    eventually(lambda: stripe.requests or False)
+    assert "Stripe" in machine.hurry_until(lambda: failure(daemon), "the error")["message"]
+    assert len(stripe.requests) < 20
+
+
+def test_endpoints_that_always_fail_hold_up_no_other(stripe, account, daemon, pipeline, sqlite):
+    def serve_few(request):
+        if not request.path.startswith(("/v1/account", "/v1/events", "/v1/customers")):
+            raise Refusal(500, "Broken.", type="api_error")
+
+    account.seed("customer", 350)
+    stripe.before = serve_few
+    daemon.create("live", pipeline(sqlite, None, poll_interval=0.5))
+    eventually(lambda: status(daemon)["waiting_on"] or False)
+    account.create("customer")
+    sqlite.becomes_exact(account, "customer")

@@ -255,5 +255,6 @@ int main(void)
         cmocka_unit_test(an_event_is_new_or_repeated_only_if_it_truly_is),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL) + test_signatures() + test_windows();
+    return cmocka_run_group_tests(tests, NULL, NULL) + test_signatures() + test_breaker() +
+           test_windows();
 }

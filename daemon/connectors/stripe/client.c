@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "config.h"
+#include "connectors/stripe/breaker.h"
 #include "connectors/stripe/resource.h"
 
 #include <curl/curl.h>
@@ -20,7 +21,6 @@ enum {
     /* If nothing has ever answered, the address is more likely wrong than Stripe is down. */
     FIRST_CONTACT_SECONDS = 5,
 };
-static const double FIRST_BACKOFF = 0.25, LONGEST_BACKOFF = 8;
 
 struct transfer {
     LIST_ENTRY(transfer) link;
@@ -45,7 +45,8 @@ struct client {
     size_t in_flight, concurrency, buffered;
     /* Stripe's time is at least clock_monotonic() plus this; 0 while it is unknown. */
     double clock_offset;
-    bool reached;
+    bool reached, given_up;
+    struct breaker breaker;
     int64_t requests, throttled;
     struct error trouble;
 };
@@ -67,6 +68,7 @@ struct client *client_new(const json_t *config, struct budget *budget, double pa
         .endpoint_rate = json_number_or(config, "endpoint_rate_limit", 25),
         .concurrency = (size_t)json_int_or(config, "backfill_concurrency", 100),
         .wake_at = INFINITY,
+        .breaker.draw = arc4random(),
         .multi = must_allocate(curl_multi_init()),
     };
     curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)client->concurrency);
@@ -107,17 +109,44 @@ static bool is_due(struct client *client, double now, double wait)
     return wait <= 0;
 }
 
+static double patience_of(const struct client *client)
+{
+    return client->reached ? client->patience : fmin(client->patience, FIRST_CONTACT_SECONDS);
+}
+
+/* A last try is not held, so that an endpoint that stays broken is given up in time. */
+static bool is_held(const struct client *client, const struct request *request, double now)
+{
+    return breaker_holds(&client->breaker, request->failures, now, patience_of(client)) &&
+           (!request->failures || now < request->failing_since + patience_of(client));
+}
+
+static bool may_probe(struct client *client, const struct request *request, double now)
+{
+    double turn = breaker_turn(&client->breaker, request->failures, (uintptr_t)request);
+
+    /* Probes that hang must not overlap for ever. */
+    return !(client->given_up && client->in_flight) && is_due(client, now, turn - now);
+}
+
 bool client_admit(struct client *client, struct request *request, const struct endpoint *endpoint)
 {
     if (request->transfer || client->in_flight >= client->concurrency)
         return false;
 
     double now = clock_monotonic();
+    bool held = is_held(client, request, now);
     struct quota quotas[2];
 
+    if (!is_due(client, now, request->not_before - now) ||
+        (held && !may_probe(client, request, now)))
+        return false;
     quotas_of(client, endpoint, quotas);
-    return is_due(client, now, request->not_before - now) &&
-           (!client->budget || is_due(client, now, budget_take(client->budget, quotas, 2, now)));
+    if (client->budget && !is_due(client, now, budget_take(client->budget, quotas, 2, now)))
+        return false;
+    if (held)
+        breaker_note_probe(&client->breaker, now, arc4random());
+    return true;
 }
 
 bool client_has_slack(struct client *client, const struct endpoint *endpoint)
@@ -317,14 +346,12 @@ static bool will_retry(struct client *client, const struct transfer *transfer,
     if (!request->failures++)
         request->failing_since = now;
     /* One failure is no trouble yet, unless it took long. */
-    if (request->failures > 1 || now - transfer->sent_at >= CONNECT_SECONDS)
+    if (request->failures > 1 || client->breaker.probes || client->given_up ||
+        now - transfer->sent_at >= CONNECT_SECONDS)
         client->trouble = reply->error;
-
-    double backoff = fmin(ldexp(FIRST_BACKOFF, request->failures - 1), LONGEST_BACKOFF);
-
-    request->not_before = now + backoff * (0.5 + arc4random_uniform(1000) / 2000.0);
-    return request->not_before - request->failing_since <
-           (client->reached ? client->patience : fmin(client->patience, FIRST_CONTACT_SECONDS));
+    request->not_before =
+        now + breaker_backoff(request->failures) * (0.5 + arc4random_uniform(1000) / 2000.0);
+    return request->not_before - request->failing_since < patience_of(client);
 }
 
 static void finish(struct client *client, struct transfer *transfer, CURLcode result)
@@ -334,6 +361,11 @@ static void finish(struct client *client, struct transfer *transfer, CURLcode re
 
     read_reply(client, transfer, result, &reply);
     detach(client, transfer);
+    if (reply.outcome == OUTCOME_PASSING)
+        breaker_note_failure(&client->breaker, clock_monotonic());
+    else
+        breaker_note_answer(&client->breaker);
+    client->given_up = breaker_gives_up(&client->breaker, patience_of(client));
 
     bool passing = reply.outcome == OUTCOME_PASSING || reply.outcome == OUTCOME_THROTTLED;
 
@@ -397,6 +429,11 @@ bool client_reaches(struct client *client, int64_t stamp)
     double now = clock_monotonic();
 
     return is_due(client, now, (double)stamp + 1 - stripe_now(client, now));
+}
+
+const struct error *client_outage(const struct client *client)
+{
+    return client->given_up && !client->in_flight ? &client->trouble : NULL;
 }
 
 struct client_counts client_counts(const struct client *client)

@@ -58,6 +58,9 @@ int64_t client_stamp(const struct client *client);
 /* Whether that is at least `stamp`. If not, client_wait returns when it is. */
 bool client_reaches(struct client *client, int64_t stamp);
 
+/* The last failure, once nothing has got through for too long and none is in flight; or NULL. */
+const struct error *client_outage(const struct client *client);
+
 struct client_counts {
     int64_t requests, throttled;
     const char *trouble; /* the last failure, while nothing has succeeded since; or NULL */

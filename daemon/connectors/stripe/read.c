@@ -190,8 +190,11 @@ static bool waits(const struct session *session)
 static bool advance(struct session *session)
 {
     struct reader *reader = &session->reader;
+    const struct error *outage = client_outage(reader->client);
 
-    if (reader->fatal || feed_is_cut(reader->feed))
+    if (outage)
+        reader_fail(reader, outage, false);
+    if (outage || reader->fatal || feed_is_cut(reader->feed))
         return false;
     if (feed_is_stopping(reader->feed))
         return feed_states_left(reader->feed) && client_in_flight(reader->client);
