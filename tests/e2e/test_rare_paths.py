@@ -7,6 +7,7 @@ from harness.marks import on_sqlite
 
 pytestmark = on_sqlite
 FAMILY = ["invoice", "line_item"]
+BAD_ANSWER = "stripe_bad_answer"
 
 
 def refusal(status, **details):
@@ -37,6 +38,30 @@ def test_a_bad_answer_fails_the_run_and_the_next_makes_up_for_it(stripe, account
     sync(FAMILY, connected_accounts="all")
     for each in (account, shop):
         destination.assert_exact(each, *FAMILY)
+
+
+@pytest.mark.parametrize("suffix", ["/lines", "/v1/invoices", "/v1/events", "/v1/accounts"])
+def test_a_page_with_no_id_to_go_on_from_fails_the_run(stripe, account, sync, destination, suffix):
+    if suffix == "/v1/events":  # the first poll only asks for the time
+        sync(["coupon"])
+    account.seed("line_item", 15, parent=account.add("invoice"))
+    unused = answer_once(stripe, Response(200, b'{"data": [{}], "has_more": true}'), suffix)
+    assert sync(FAMILY, connected_accounts="all", expect=1).eof["error"]["code"] == BAD_ANSWER
+    assert not unused
+    sync(FAMILY, connected_accounts="all")
+    destination.assert_exact(account, *FAMILY)
+
+
+def test_an_object_that_comes_with_no_id_is_fetched_again(stripe, account, sync, destination):
+    customer = account.add("customer")
+    sync(["customer"], revalidate_objects=True)
+    account.clock.skip(5)
+    account.update("customer", customer, {"name": "New"})
+    account.clock.skip(5)
+    answer_once(stripe, Response(200, b"{}"), customer)
+    assert sync(["customer"], revalidate_objects=True, expect=1).eof["error"]["code"] == BAD_ANSWER
+    sync(["customer"], revalidate_objects=True)
+    destination.assert_exact(account, "customer")
 
 
 def test_children_are_listed_again_if_their_cursor_vanishes(stripe, account, sync, destination):

@@ -35,7 +35,7 @@ void account_fail_on_shape(struct account *account, const char *path)
 {
     struct error error;
 
-    error_set(&error, ERROR_PASSING, "stripe_bad_answer", "Stripe's answer to %s is not a list",
+    error_set(&error, ERROR_PASSING, "stripe_bad_answer", "Stripe's answer to %s is malformed",
               path);
     reader_fail(account->reader, &error, false);
 }

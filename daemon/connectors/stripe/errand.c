@@ -89,10 +89,21 @@ static struct origin origin_of(const struct errand *errand, int64_t stamp)
     return (struct origin){errand->parent_id, MAX(stamp, errand->event_at), errand->event_at};
 }
 
+static void fail_on_shape(struct errand *errand)
+{
+    errand->given_up = true;
+    account_fail_on_shape(errand->scope->account, errand->resource->path);
+}
+
 static void take_object(struct errand *errand, const struct reply *reply)
 {
     struct origin origin = origin_of(errand, reply->stamp);
+    AUTO_FREE char *id = slice_text(slice_get(reply->body, "id"));
 
+    if (reply->outcome == OUTCOME_OK && !id) {
+        fail_on_shape(errand);
+        return;
+    }
     if (reply->outcome != OUTCOME_OK || slice_is_true(slice_get(reply->body, "deleted")))
         object_remove(errand->scope, errand->resource, errand->id, &origin);
     else
@@ -106,8 +117,7 @@ static void take_children(struct errand *errand, const struct reply *reply)
     struct slice last = {0};
 
     if (reply->outcome == OUTCOME_OK && !page_read(reply->body, &page)) {
-        errand->given_up = true;
-        account_fail_on_shape(errand->scope->account, errand->resource->path);
+        fail_on_shape(errand);
         return;
     }
     /* A parent that is gone has no children, whatever its earlier pages showed. */
@@ -121,6 +131,8 @@ static void take_children(struct errand *errand, const struct reply *reply)
     if (page.has_more) {
         free(errand->cursor);
         errand->cursor = page_cursor(&page, last);
+        if (!errand->cursor)
+            fail_on_shape(errand);
     } else {
         object_close_set(errand->scope, errand->resource, &origin);
         errand_free(errand);

@@ -81,12 +81,19 @@ static int64_t end_of_comparison(const struct listing *listing)
     return own && own->history.swept_at ? own->history.swept_at + 1 : NO_BOUND;
 }
 
+static void fail_on_shape(struct listing *listing)
+{
+    listing->given_up = true;
+    account_fail_on_shape(listing->scope.account, listing->root->path);
+}
+
 static void take_page(struct listing *listing, struct window *window, const struct reply *reply,
                       struct page *page)
 {
     const struct resource *root = listing->root;
     int64_t bottom = MAX(window->gte, window->cut), newest = 0, created = 0;
-    int64_t top = MIN(window->lt, end_of_comparison(listing));
+    int64_t top = MIN(window->lt, end_of_comparison(listing)), rows_before = listing->pass.rows;
+    char *cursor;
     struct origin origin = {.stamp = reply->stamp};
     struct slice object = {0};
 
@@ -110,8 +117,11 @@ static void take_page(struct listing *listing, struct window *window, const stru
         listing_drop_windows(listing);
     } else if (!page->has_more || (created && created < bottom && !root->v2)) {
         end_window(listing, window);
+    } else if ((cursor = page_cursor(page, object))) {
+        window_advance(window, cursor, newest, root->v2 ? 0 : created);
     } else {
-        window_advance(window, page_cursor(page, object), newest, root->v2 ? 0 : created);
+        listing->pass.rows = rows_before;
+        fail_on_shape(listing);
     }
 }
 
@@ -126,8 +136,7 @@ static void page_done(void *owner, const struct reply *reply)
     if (reply->outcome == OUTCOME_OK && page_read(reply->body, &page)) {
         take_page(listing, window, reply, &page);
     } else if (reply->outcome == OUTCOME_OK) {
-        listing->given_up = true;
-        account_fail_on_shape(account, listing->root->path);
+        fail_on_shape(listing);
     } else if (window->cursor && reply_may_blame_cursor(reply) &&
                listing->restarts++ < RESTART_LIMIT) {
         window_drop_cursor(window, can_be_split(listing->root));

@@ -54,6 +54,13 @@ static void end_poll(struct poller *poller)
     events->saw_news = false;
 }
 
+static void fail_on_shape(struct poller *poller)
+{
+    forget_position(poller);
+    poller->given_up = true;
+    account_fail_on_shape(poller->events->scope.account, list_paths[poller->v2]);
+}
+
 static void take_page(struct poller *poller, const struct reply *reply, const struct page *page)
 {
     struct events *events = poller->events;
@@ -75,6 +82,8 @@ static void take_page(struct poller *poller, const struct reply *reply, const st
     if (!first && page->has_more) {
         free(poller->after);
         poller->after = page_cursor(page, last);
+        if (!poller->after)
+            fail_on_shape(poller);
         return;
     }
     poller->cursor = poller->began;
@@ -92,8 +101,7 @@ static void poll_done(void *owner, const struct reply *reply)
     if (reply->outcome == OUTCOME_OK && page_read(reply->body, &page)) {
         take_page(poller, reply, &page);
     } else if (reply->outcome == OUTCOME_OK) {
-        poller->given_up = true;
-        account_fail_on_shape(account, list_paths[poller->v2]);
+        fail_on_shape(poller);
     } else if (poller->after && reply_may_blame_cursor(reply)) {
         struct error error = reply->error;
 

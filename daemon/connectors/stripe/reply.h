@@ -42,7 +42,7 @@ struct page {
 
 /* False if `list` is no list, or claims more with no way to get at it. */
 bool page_read(struct slice list, struct page *page) MUST_CHECK;
-/* The cursor for path_continue, given the page's last object. The caller frees it. */
+/* The cursor for path_continue, given the page's last object; or NULL. The caller frees it. */
 char *page_cursor(const struct page *page, struct slice last);
 
 /* A time as v1 (Unix seconds) or v2 (RFC 3339) writes it. */

@@ -141,6 +141,10 @@ static void accounts_listed(void *owner, const struct reply *reply)
     if (page.has_more && (roster->finds_all || roster->count > known)) {
         free(roster->cursor);
         roster->cursor = page_cursor(&page, object);
+        if (!roster->cursor) {
+            account_fail_on_shape(roster->own, "/v1/accounts");
+            end_finding(roster);
+        }
         return;
     }
     roster->found_ms = clock_wall_ms();
