@@ -446,3 +446,11 @@ def test_no_program_can_be_set_up_over_tcp(programs, new_daemon, scripts):
             "/source_discover", {"source": source}):
         assert "source.sqlite: cannot be set up over TCP" in remote.api("POST", path, body).text
     assert not scripts.calls()
+
+
+def test_pushed_events_reach_a_source_program(scripts, host, sqlite):
+    read = "for line in sys.stdin: row(json.loads(line)['number'])"
+    events = [{"number": number, "text": "two\nlines " * 10_000} for number in range(3)]
+    host.api("POST", "/pipeline_handle_events",
+             {"pipeline": scripts.pipeline(read=read), "events": events}, expect=200)
+    assert sqlite.query("SELECT id FROM @thing ORDER BY id") == [(f"thing_{n}",) for n in range(3)]

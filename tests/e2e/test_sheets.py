@@ -348,3 +348,14 @@ def test_verify_reads_the_cells_and_repairs_them(account, daemon, pipeline, shee
 
     daemon.ctl("pipeline", "delete", "books", "--yes", "--drop-data")
     eventually(lambda: not any(sheets.count(stream) for stream in FAMILY), "empty tabs")
+
+
+def test_only_old_tombstones_are_pruned(account, sync, sheets):
+    customers = account.seed("customer", 3)
+    sync(["customer"])
+    for customer, seconds in zip(customers, (5, 60 * 24 * 3600, 5)):
+        account.clock.skip(seconds)
+        account.delete("customer", customer)
+        sync(["customer"])
+    notes = str(sheets.book.find("_syncd_notes").rows)
+    assert [each in notes for each in customers] == [False, True, True]
