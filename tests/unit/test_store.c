@@ -287,28 +287,57 @@ static void note_result(void *results, json_t *result, const struct error *error
     json_array_append(results, error ? json_null() : result);
 }
 
-static void transactions_that_share_a_commit_fail_one_by_one(void **state)
+/* Submits the work with each number below `count`. A failure's result is null. */
+static json_t *submit_all(struct fixture *fixture, json_t *(*work)(struct transaction *, json_t *),
+                          size_t count)
 {
-    enum { COUNT = 300 };
-    struct fixture *fixture = *state;
     struct event_base *loop = event_base_new();
-    AUTO_JSON json_t *results = json_array();
+    json_t *results = json_array();
     struct error error;
     struct store *store = store_open(
         loop, &(struct store_location){fixture->folder, fixture->url, fixture->key_file}, &error);
 
     assert_non_null(store);
-    for (int i = 0; i < COUNT; i++)
-        store_submit(store, insert_work, json_integer(i), note_result, results);
-    while (json_array_size(results) < COUNT)
+    for (size_t i = 0; i < count; i++)
+        store_submit(store, work, json_integer((json_int_t)i), note_result, results);
+    while (json_array_size(results) < count)
         event_base_loop(loop, EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY);
     store_close(store);
     event_base_free(loop);
-    for (size_t i = 0; i < COUNT; i += 3) {
+    return results;
+}
+
+static void transactions_that_share_a_commit_fail_one_by_one(void **state)
+{
+    AUTO_JSON json_t *results = submit_all(*state, insert_work, 300);
+
+    for (size_t i = 0; i < json_array_size(results); i += 3) {
         assert_int_equal(json_integer_value(json_array_get(results, i)), i / 3 + 1);
         assert_true(json_is_null(json_array_get(results, i + 1)));
         assert_int_equal(json_integer_value(json_array_get(results, i + 2)), i / 3 + 2);
     }
+}
+
+/* One of them ends the whole transaction as it fails, as SQLite does when the disk is full. */
+static json_t *losing_work(struct transaction *transaction, json_t *number)
+{
+    if (json_integer_value(number) != 31)
+        return insert_work(transaction, number);
+    transaction_rows(transaction, "ROLLBACK", NULL);
+    transaction_rows(transaction, "SELECT * FROM absent", NULL);
+    return NULL;
+}
+
+static void nothing_in_a_lost_transaction_is_told_that_it_is_stored(void **state)
+{
+    struct fixture *fixture = *state;
+    AUTO_JSON json_t *results = submit_all(fixture, losing_work, 60);
+    int64_t stored = 0;
+
+    for (size_t i = 0; i < json_array_size(results); i += 3)
+        stored += !json_is_null(json_array_get(results, i));
+    assert_true(json_is_null(json_array_get(results, 31)));
+    assert_int_equal(count_rows(&fixture->transaction, "pipelines"), stored);
 }
 
 #define STORE_TEST(test) cmocka_unit_test_prestate_setup_teardown(test, set_up, tear_down, &driver)
@@ -323,6 +352,7 @@ static int run_tests_on(struct driver driver)
         STORE_TEST(the_journal_is_bounded_in_rows_and_in_age),
         STORE_TEST(finished_jobs_are_bounded_but_for_the_last_verify),
         STORE_TEST(transactions_that_share_a_commit_fail_one_by_one),
+        STORE_TEST(nothing_in_a_lost_transaction_is_told_that_it_is_stored),
     };
 
     return cmocka_run_group_tests_name(driver.name, tests, NULL, NULL);
