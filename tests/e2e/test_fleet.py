@@ -198,6 +198,13 @@ def test_both_kinds_of_store_have_the_same_columns(new_daemon, store):
             " WHERE table_schema = 'syncd' AND table_name <> 'budgets'"))
 
 
+def test_a_column_that_a_newer_daemon_adds_fails_no_prepared_statement(new_daemon, store):
+    daemon = new_daemon("a", *store.flags()).start()
+    daemon.api("GET", "/pipelines", expect=200)
+    store.query("ALTER TABLE syncd.pipelines ADD COLUMN novelty text")
+    daemon.api("GET", "/pipelines", expect=200)
+
+
 def test_the_apis_queries_run_on_postgres(stripe, account, new_daemon, store, pipeline, sqlite):
     account.seed("customer", 3)
     daemon = new_daemon("a", *store.flags()).start()
