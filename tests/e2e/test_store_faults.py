@@ -91,7 +91,8 @@ def test_a_postgres_store_that_is_down_at_the_start_or_hangs_later(
 
     daemon.create("one", pipeline(sqlite, ["customer"], poll_interval=1))
     daemon.reaches("one", "ready")
-    cable.hang_at(b"UPDATE jobs")
+    # The update that puts a job back holds locks. It is prepared, so only its values are sent.
+    cable.hang_at(b"\0\0\0\6queued")
     assert cable.hung.wait(TIMEOUT)
     account.create("customer")
     machine.hurry_until(lambda: sqlite.count("customer"), "another connection", step=1)
