@@ -1,9 +1,10 @@
 /*
- * What people type: times, durations, text, queries, selectors and command lines.
- * Input: a line that names one of them, and then the text.
+ * What callers send: times, durations, text, queries, selectors, command lines and a request's
+ * lines. Input: a line that names one of them, and then the text.
  */
 #include "tests/fuzz/fuzz.h"
 
+#include "api/framing.h"
 #include "api/routes.h"
 #include "common/clock.h"
 #include "common/pipeline_flags.h"
@@ -11,6 +12,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 static void try_time(char *text)
 {
@@ -132,13 +134,46 @@ static void try_command(char *input)
     assert(status == 0 || status == 2);
 }
 
+static void note_authorization(void *verdict, const char *value)
+{
+    buffer_add_text(verdict, value);
+}
+
+/* All that is learnt from a request which arrives `step` bytes at a time. */
+static void follow_request(struct buffer *verdict, const char *request, size_t step)
+{
+    struct evbuffer *input = evbuffer_new();
+    struct framing framing = {0};
+    int refusal = 0;
+
+    for (size_t at = 0, size = strlen(request); at < size && !refusal; at += step) {
+        evbuffer_add(input, request + at, MIN(step, size - at));
+        refusal = framing_follow(&framing, input, note_authorization, verdict);
+
+        size_t taken = MIN(framing.next_line, evbuffer_get_length(input));
+
+        evbuffer_drain(input, taken);
+        framing_taken(&framing, taken);
+    }
+    buffer_printf(verdict, " %d %d", refusal, framing.part);
+    evbuffer_free(input);
+}
+
+static void try_request(char *request)
+{
+    AUTO_BUFFER struct buffer whole = {0};
+    AUTO_BUFFER struct buffer trickled = {0};
+
+    follow_request(&whole, request, strlen(request));
+    follow_request(&trickled, request, 3);
+    assert(text_equal(whole.data, trickled.data));
+}
+
 void fuzz(char *input, size_t size)
 {
-    static const struct part parts[] = {{"time", try_time},
-                                        {"text", try_text},
-                                        {"query", try_query},
-                                        {"command", try_command},
-                                        {0}};
+    static const struct part parts[] = {{"time", try_time},       {"text", try_text},
+                                        {"query", try_query},     {"command", try_command},
+                                        {"request", try_request}, {0}};
 
     (void)size;
     try_part(parts, input);
