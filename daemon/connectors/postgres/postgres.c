@@ -355,7 +355,7 @@ static char *postgres_schema(const json_t *config, const struct catalog *catalog
 }
 
 const struct destination postgres_destination = {
-    .connector = {"postgres", postgres_spec, postgres_validate, postgres_check},
+    .connector = {"postgres", postgres_spec, postgres_validate, .check = postgres_check},
     .setup = postgres_setup,
     .check_claims = postgres_check_claims,
     .teardown = postgres_teardown,
