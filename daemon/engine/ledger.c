@@ -277,11 +277,8 @@ static json_t *sync_state(const struct ledger *ledger)
 {
     if (!ledger->source_state)
         return json_deep_copy(json_object_get(ledger->request, "state"));
-    /* There can be thousands of states. Each is replaced, never changed, so they are shared. */
-    return json_pack("{s{so sO} s{} so}", "source", "streams",
-                     json_copy(json_object_get(ledger->source_state, "streams")), "global",
-                     json_object_get(ledger->source_state, "global"), "destination", "sync_run",
-                     json_deep_copy(ledger->sync_run));
+    return json_pack("{so s{} so}", "source", json_deep_copy(ledger->source_state), "destination",
+                     "sync_run", json_deep_copy(ledger->sync_run));
 }
 
 double ledger_publish(struct ledger *ledger)
