@@ -63,6 +63,7 @@ class Storm:
     def play(self, programs, barred=()):
         with ExitStack() as cleanup:
             stripe = cleanup.enter_context(FakeStripe(self._seed))
+            stripe.dates_on_arrival = True
             world = World(stripe, Random(self._seed), self._remember)
             fleet = Fleet(cleanup, programs, stripe)
             fleet.start()

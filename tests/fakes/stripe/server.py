@@ -69,6 +69,8 @@ class FakeStripe:
         self.latency = 0.0  # seconds between reading the data and answering
         self.fault_rate = 0.0  # the share of requests that meet one of FAULTS
         self.lister = api.Lister()
+        # For a clock that is moved at any moment: no real page is a minute older than its Date.
+        self.dates_on_arrival = False
         # Hooks run on the request's thread with no lock held, so they may block or make changes.
         # `before` may answer in the fake's place; `after` runs once the data has been read.
         self.before: Callable[[Request], Response | None] = lambda request: None
@@ -142,6 +144,7 @@ class FakeStripe:
     def _answer(self, request: Request) -> Response:
         self.requests.append(request)
         request.fault = self._choose_fault(request)
+        arrival = self.clock.now()
         try:
             if request.fault in FAULT_ANSWERS:
                 response = FAULT_ANSWERS[request.fault or ""]()
@@ -155,7 +158,8 @@ class FakeStripe:
             response = FAULT_ANSWERS["500"]()
         if self.latency and response.status != 429:
             time.sleep(self.latency)
-        headers = {"Date": formatdate(self.clock.now(), usegmt=True), **response.headers}
+        date = arrival if self.dates_on_arrival else self.clock.now()
+        headers = {"Date": formatdate(date, usegmt=True), **response.headers}
         if request.fault != "lock_timeout":
             headers["Request-Id"] = f"req_{next(self._request_ids):014d}"
         return Response(response.status, response.body, headers)
