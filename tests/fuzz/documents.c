@@ -28,8 +28,11 @@ static void check_yaml_reads_back(const json_t *value)
     struct error error;
     struct outline outline = {NAME, values, lines, .error = &error};
     bool read = yaml_text_read(&outline, text);
+    /* As text, since a fraction is always written with 15 digits. */
+    AUTO_FREE char *before = json_compact(value);
+    AUTO_FREE char *after = json_compact(json_array_get(values, 0));
 
-    assert(read && json_array_size(values) == 1 && json_equal(json_array_get(values, 0), value));
+    assert(read && json_array_size(values) == 1 && text_equal(before, after));
     buffer_free(&outline.field);
 }
 
