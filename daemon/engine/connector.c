@@ -15,3 +15,10 @@ void sink_log(const struct sink *sink, enum log_level level, const char *format,
                json_pack("{ss so}", "level", log_level_name(level), "message",
                          json_lossy_string(message.data)));
 }
+
+void sink_warn(const struct sink *sink, const struct error *warning)
+{
+    sink->send(sink->context, "log",
+               json_pack("{ss so so}", "level", log_level_name(LOG_WARN), "message",
+                         json_lossy_string(warning->message), "data", error_show(warning)));
+}

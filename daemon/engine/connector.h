@@ -22,6 +22,9 @@ struct sink {
 void sink_log(const struct sink *sink, enum log_level level, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
+/* Sends a warning that a caller may act on: a `log` message whose `data` is the error as shown. */
+void sink_warn(const struct sink *sink, const struct error *warning);
+
 struct connector {
     const char *type; /* as a pipeline names it */
     /*

@@ -18,6 +18,11 @@ struct owner {
     const char *pipeline_id;
     const char *account_id; /* the source's own; "" if it has none */
     int64_t epoch;          /* refused if a higher one has written; 0 takes the next one */
+    const char *mode;       /* "live" or "test"; NULL if the source has no modes */
+    bool is_unnamed;        /* the pipeline has no id, and `pipeline_id` is the default */
+    const char *store_id;   /* of the daemon that runs it; NULL with no daemon */
+    /* With a store_id: fail with "another_writer" if the last writer was not of that store. */
+    bool yields;
 };
 
 struct destination_request {
@@ -29,9 +34,10 @@ struct destination_request {
     struct feed *feed;  /* only to ask whether a wait should end: feed_is_cut and feed_time_left */
     double lease;       /* seconds for which a frozen run may keep its locks; 0 for the default */
     bool impatient;     /* a wait may be cut short, since a patient run follows a failure */
-    bool tells_commits; /* send `commits`, their "count" ever, on opening and after each write */
+    bool tells_commits; /* send `commits` (see run.h) after setup, on opening and after a write */
     bool alter_tables;  /* setup: also add missing columns to tables that have rows */
     bool drop_data;     /* teardown: also delete the pipeline's rows */
+    const char *spared_id; /* teardown: do nothing if the destination holds this id; or NULL */
 };
 
 /*
@@ -58,8 +64,13 @@ struct batch_stream {
 struct batch {
     struct batch_stream *streams; /* only those with something to do */
     size_t stream_count;
-    /* Changes to the checkpoint: an object of states by key, where null removes the key. */
+    /*
+     * Changes to the checkpoint: an object of states by key, where null removes the key. Removing
+     * the key "@" and an account's id gives up the pipeline's claims on that account.
+     */
     const json_t *checkpoint;
+    /* Unless 0: a stored stamp above this is not the source's, and counts as lower than any. */
+    int64_t ceiling;
 };
 
 typedef void row_visitor(void *context, const struct record *row);
@@ -80,6 +91,12 @@ struct destination {
     bool (*check_claims)(const struct destination_request *request, struct error *error);
     /* Gives up the streams and the checkpoint, for all accounts that the pipeline has written. */
     bool (*teardown)(const struct destination_request *request, struct error *error);
+    /*
+     * Optional, and changes nothing: {"checkpoint": the owner's, "rows": [{"stream", "id",
+     * "created"}]}, with up to three live rows of the owner's account from each of the catalog's
+     * streams that has no parent. `created` is that field of the row, or null.
+     */
+    json_t *(*sample)(const struct destination_request *request, struct error *error);
     /* Optional: the DDL of the catalog's tables, with no I/O. The caller frees it. */
     char *(*schema)(const struct destination_request *request);
 
@@ -100,6 +117,12 @@ struct destination {
      * claimed, for that stream, by the first batch that holds it.
      */
     bool (*write)(void *handle, const struct batch *batch, struct error *error);
+    /*
+     * Optional. With it, `write` sets aside, in its commit, what only one row, table or account
+     * refuses. This writes some of that again, if it is due or `at_once`, and returns what is still
+     * owed, as an array of owed_to_json on this machine's clock. With nothing owed it does no I/O.
+     */
+    json_t *(*retry_owed)(void *handle, bool at_once, struct error *error);
 
     /*
      * Optional: lets runs that share nothing else share a request budget. `open_lender` gives a

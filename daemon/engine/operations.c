@@ -25,13 +25,19 @@ struct source_request operation_source_request(const struct operation_context *c
 struct destination_request operation_destination_request(const struct operation_context *context)
 {
     const json_t *source_config = pipeline_config(context->pipeline, SIDE_SOURCE);
+    const struct source *source = context->source;
 
     return (struct destination_request){
         .self = &context->destination->connector,
         .config = pipeline_config(context->pipeline, SIDE_DESTINATION),
         .catalog = context->catalog,
-        .owner = {pipeline_id(context), json_text_or(source_config, "account_id", ""),
-                  json_int_or(context->request, "epoch", 0)},
+        .owner = {.pipeline_id = pipeline_id(context),
+                  .account_id = json_text_or(source_config, "account_id", ""),
+                  .epoch = json_int_or(context->request, "epoch", 0),
+                  .mode = source && source->mode ? source->mode(source_config) : NULL,
+                  .is_unnamed = !json_text(context->pipeline, "id"),
+                  .store_id = json_text(context->request, "store_id"),
+                  .yields = json_flag_or(context->request, "yields", false)},
         .sink = context->sink,
         .feed = context->feed,
         .lease = json_number_or(context->request, "lease", 0),
@@ -39,6 +45,7 @@ struct destination_request operation_destination_request(const struct operation_
         .tells_commits = json_flag_or(context->request, "tells_commits", false),
         .alter_tables = json_flag_or(context->request, "alter_tables", false),
         .drop_data = json_flag_or(context->request, "drop_data", false),
+        .spared_id = json_text(context->request, "spared_id"),
     };
 }
 

@@ -18,7 +18,8 @@ struct record {
      */
     const char *data;
     size_t size;
-    bool compared; /* with the stored row, for `verify`; a destination ignores this */
+    bool compared;   /* with the stored row, for `verify`; a destination ignores this */
+    int64_t through; /* the stream is complete up to this time without it; 0 if unknown */
 };
 
 /* Says that all of a parent's children as of `stamp` have been sent, with that stamp. */
@@ -27,6 +28,7 @@ struct child_set {
     const char *account_id, *parent_id;
     int64_t stamp;
     bool compared;
+    int64_t through; /* as in a record */
 };
 
 /* A note by `verify` that it has looked at a row. Marks are bookkeeping, and change no row. */
@@ -44,5 +46,6 @@ struct stale_query {
     int64_t before;       /* only rows with a lower stamp */
     const char *after_id; /* for paging, in the destination's own order of ids; "" at first */
     size_t limit;
-    bool unmarked; /* and only rows that this pipeline has no mark for */
+    bool unmarked;   /* and only rows that this pipeline has no mark for */
+    int64_t ceiling; /* unless 0, also rows with a higher stamp than this; see `struct batch` */
 };

@@ -18,6 +18,9 @@
  *   only          "source" or "destination": check, setup or teardown that side alone
  *   alter_tables  setup: add missing columns to tables that have rows
  *   drop_data     teardown: delete the pipeline's rows
+ *   spared_id     teardown: leave the destination alone if it holds this id
+ *   store_id      of the daemon that runs it
+ *   yields        fail with "another_writer" if a writer from outside that store has taken over
  *   epoch         fences off runners with a lower one; if absent, the next one is taken
  *   lease         seconds after which a frozen run loses its locks in the destination
  *   impatient     the destination may cut a wait short, since a patient run follows a failure
@@ -43,19 +46,24 @@
  *
  * Messages beyond the protocol's:
  *   checkpoint    the whole sync state as committed, at most once a second
- *   commits       {"count"} of the pipeline's commits that the destination holds
+ *   commits       {"count"} of the pipeline's commits that the destination holds, and the
+ *                 "destination_id" that it holds. A setup sends only the id
  *   lines         a string of whole protocol lines, to pass on as it is: the records of `read`,
  *                 and what `write` echoes once it is committed
  *   ack           {"sequence"}: all inputs up to that one are committed
  *
- * `setup` sends a `control` message if the source has pinned or created something.
+ * `setup` sends a `control` message if the source has pinned or created something. What `check`,
+ * `setup` or `teardown` could not do, though it succeeds, is told by sink_warn.
  *
  * A failed `eof` has `error` (see error_to_json). If the run itself went well but named streams
  * failed, its code is "stream_failed" and `next_run_in` still holds. In `progress`, `run_progress`
  * and `request_progress`, a stream also has `fraction` (of its first load, an estimate) and
- * `synced_through`, and there is `source`: {"loaded": all first loads are over, "next_run_in":
+ * `synced_through` and `listed_at` (when it was last listed in full). `owed` is an array of
+ * owed_to_json, and there is `source`: {"loaded": all first loads are over, "next_run_in":
  * seconds, "synced_through": of the pipeline, for which a stream without events is current until
- * its next look is due (absent while unknown), "waiting_on": text or null, "requests" and
+ * its next look is due (null while no claim can be made), "interval": the seconds by which that
+ * may trail when all is well, "warning": an error as shown, while changes come more slowly than the
+ * config promises, "waiting_on": text or null, "requests" and
  * "throttled": counts for this run, "reads": {"last_30_days", "projected"}, "accounts":
  * {"connected", "loaded", "revoked"} if any are followed, "job": {"id", "done", "fraction", and
  * once done "streams"}}. Those `streams` are, by name, {"status": "completed", "skipped" or

@@ -28,6 +28,8 @@ struct source {
      * meanwhile, it fails with the code "interrupted".
      */
     json_t *(*identify)(const struct source_request *request, struct error *error);
+    /* Optional: "live" or "test". No I/O. */
+    const char *(*mode)(const json_t *config);
     /* Optional: makes what the source needs at its own end, and returns the config to keep. */
     json_t *(*setup)(const struct source_request *request, struct error *error);
     bool (*teardown)(const struct source_request *request, struct error *error);

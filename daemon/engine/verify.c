@@ -148,7 +148,7 @@ static bool judge(const struct verifier *verifier, struct record *record, const 
 {
     const json_t *row = stored_row(rows, record->account_id, record->id);
     const char *verdict = verdict_on(verifier, record, row);
-    struct child_set set = {record->stream, record->account_id, record->parent_id, 0, false};
+    struct child_set set = {record->stream, record->account_id, record->parent_id, 0, false, 0};
 
     /* A child that a newer set has removed leaves no tombstone. */
     if (text_equal(verdict, "missing") && record->parent_id &&

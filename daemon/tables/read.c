@@ -93,7 +93,7 @@ bool tables_read_rows(void *handle, const struct stream *stream, const char *acc
             minify(&data, sql_cell(row, 3));
         visit(context,
               &(struct record){stream, account_id, sql_cell(row, 0), sql_cell(row, 2),
-                               sql_number(row, 1), !data.data, data.data, data.size, false});
+                               sql_number(row, 1), !data.data, data.data, data.size, false, 0});
     }
     return rows;
 }

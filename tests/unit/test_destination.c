@@ -281,7 +281,8 @@ static void test_a_table_made_again_starts_afresh(void **state)
     put(loading, KEY("in", 9), NULL);
     save(loading, "{\"invoice\": 1, \"invoice.acct\": 2, \"invoices\": 3, \"line\": 4}");
     fixture_sql(fixture, "DROP TABLE invoice");
-    fixture->second.request.owner = (struct owner){"other", "acct_other", 0};
+    fixture->second.request.owner =
+        (struct owner){.pipeline_id = "other", .account_id = "acct_other"};
     runner_open(&fixture->second);
     assert_refused(try_put(loading, KEY("in", 1), ""), loading->error, ERROR_PASSING,
                    "table_dropped");
@@ -344,7 +345,7 @@ static void test_teardown_touches_only_the_pipelines_own(void **state)
     struct runner *leaving = &fixture->first, *staying = &fixture->second;
 
     assert_true(leaving->destination->teardown(&leaving->request, &leaving->error));
-    staying->request.owner = (struct owner){"other", "acct_other", 0};
+    staying->request.owner = (struct owner){.pipeline_id = "other", .account_id = "acct_other"};
     runner_open(staying);
     put(staying, (struct record){.account_id = "acct_other", .id = "theirs"}, "");
     for (int drop = 0; drop <= 1; drop++) {
@@ -405,10 +406,10 @@ static void test_stale_rows_and_marks_are_paged(void **state)
     draft_write(&draft);
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"a\",\"parent_id\":null}]");
-    query = (struct stale_query){invoices, "acct", 5, "a", 9, false};
+    query = (struct stale_query){invoices, "acct", 5, "a", 9, false, 0};
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"d\",\"parent_id\":null}]");
-    query = (struct stale_query){invoices, "acct", 5, "", 9, true};
+    query = (struct stale_query){invoices, "acct", 5, "", 9, true, 0};
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"d\",\"parent_id\":null}]");
     assert_json(destination->read_marks(runner->handle, invoices, NULL, 1, &runner->error),
@@ -436,7 +437,7 @@ static void test_pipelines_set_up_at_once(void **state)
 
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         runners[i] = fixture->first;
-        runners[i].request.owner = (struct owner){names[i], names[i], 0};
+        runners[i].request.owner = (struct owner){.pipeline_id = names[i], .account_id = names[i]};
         assert_int_equal(pthread_create(&threads[i], NULL, set_up_and_write, &runners[i]), 0);
     }
     for (size_t i = 0; i < COUNT_OF(names); i++) {

@@ -33,7 +33,7 @@ static void runner_init(struct fixture *fixture, struct runner *runner)
         .request = {.self = &fixture->destination->connector,
                     .config = fixture->config,
                     .catalog = &runner->catalog,
-                    .owner = {"billing", "acct", 0},
+                    .owner = {.pipeline_id = "billing", .account_id = "acct"},
                     .sink = &fixture->sink},
     };
 }
@@ -200,7 +200,8 @@ void draft_set(struct draft *draft, const char *account_id, const char *parent_i
 {
     struct child_set *set = xmalloc(sizeof *set);
 
-    *set = (struct child_set){&draft->runner->streams[LINES], account_id, parent_id, stamp, false};
+    *set =
+        (struct child_set){&draft->runner->streams[LINES], account_id, parent_id, stamp, false, 0};
     APPEND(draft->parts[LINES].sets, draft->parts[LINES].set_count, set);
 }
 

@@ -94,7 +94,7 @@ static struct item *random_item(unsigned short *seed, size_t version)
 
     if (kind == 0) {
         item->type = ITEM_CHILD_SET;
-        item->set = (struct child_set){stream, account, names[id % PARENTS], stamp, false};
+        item->set = (struct child_set){stream, account, names[id % PARENTS], stamp, false, 0};
     } else if (kind == 1) {
         item->type = ITEM_MARK;
         item->mark = (struct mark){stream, account, names[id], "same", stamp};

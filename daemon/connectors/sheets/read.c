@@ -102,7 +102,7 @@ static bool visit_row(const struct reading *reading, const struct row *row, stru
         reading->visit(reading->context,
                        &(struct record){reading->stream, row->account_id, row->id,
                                         *row->parent_id ? row->parent_id : NULL, stamp, false,
-                                        object.data, object.size, false});
+                                        object.data, object.size, false, 0});
     return column;
 }
 
@@ -167,7 +167,7 @@ bool copy_read_rows(void *handle, const struct stream *stream, const char *accou
                 wanted[row->at] = row;
             } else if (notes_find(&copy->notes, key, &tombstone)) {
                 visit(context, &(struct record){stream, account_id, id, NULL, tombstone.stamp, true,
-                                                NULL, 0, false});
+                                                NULL, 0, false, 0});
             }
         }
         if (!read_wanted(&copy->book, &reading, error) && !text_equal(error->code, GOOGLE_REFUSED))

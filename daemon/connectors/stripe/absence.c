@@ -19,7 +19,7 @@ static json_t *stale_rows(const struct listing *listing, const struct member *me
     return feed_stale_rows(reader->feed,
                            &(struct stale_query){reader_choice(reader, member->resource)->stream,
                                                  listing->scope.account->id, listing->round.stamp,
-                                                 after_id, limit, listing->scope.compares});
+                                                 after_id, limit, listing->scope.compares, 0});
 }
 
 bool listing_has_stale_rows(struct listing *listing)

@@ -52,7 +52,7 @@ void object_close_set(struct scope *scope, const struct resource *resource,
         feed_child_set(reader->feed,
                        &(struct child_set){reader_choice(reader, resource)->stream,
                                            owner_of(scope, resource, origin), origin->parent_id,
-                                           origin->stamp, scope->compares});
+                                           origin->stamp, scope->compares, 0});
 }
 
 static bool is_in_range(const struct choice *choice, int64_t created)

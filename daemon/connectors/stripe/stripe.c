@@ -122,10 +122,16 @@ static json_t *discover(const struct connector *self, const json_t *config, stru
     return resources ? json_incref(resources->discovered) : NULL;
 }
 
+static const char *mode(const json_t *config)
+{
+    return stripe_key_is_live(config) ? "live" : "test";
+}
+
 const struct source stripe_source = {
     .connector = {.type = "stripe", .spec = stripe_spec_text, .validate = validate, .check = check},
     .discover = discover,
     .identify = identify,
+    .mode = mode,
     .setup = webhook_endpoint_setup,
     .teardown = webhook_endpoint_teardown,
     .authenticate = signature_authenticate,
