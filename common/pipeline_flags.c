@@ -74,6 +74,20 @@ static json_t *find_stream(const json_t *streams, const char *name)
     return NULL;
 }
 
+/* What the file leaves out of a stream must stay out of the copies that other streams hold. */
+static void keep_exclusions(json_t *streams, const json_t *earlier)
+{
+    json_t *entry;
+    size_t i;
+
+    json_array_foreach (earlier, i, entry)
+        if (!find_stream(streams, json_text(entry, "name")) &&
+            (json_object_get(entry, "fields") || json_object_get(entry, "exclude_fields"))) {
+            json_object_set_new(entry, "enabled", json_false());
+            json_array_append(streams, entry);
+        }
+}
+
 static bool apply_streams(json_t *pipeline, const json_t *lists, struct error *error)
 {
     AUTO_JSON json_t *streams = json_array();
@@ -87,13 +101,16 @@ static bool apply_streams(json_t *pipeline, const json_t *lists, struct error *e
             if (*name && !find_stream(streams, name))
                 json_array_append_new(streams,
                                       known ? json_incref(known) : json_pack("{ss}", "name", name));
+            json_object_del(known, "enabled");
         }
     }
     if (!json_array_size(streams)) {
         error_usage(error, "--streams names no stream");
         return error_hint(error, "write it as --streams customer,invoice, or leave it out");
     }
+    keep_exclusions(streams, json_object_get(pipeline, "streams"));
     json_object_set(pipeline, "streams", streams);
+    json_object_del(pipeline, "default_streams");
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/field_paths.h"
 #include "engine/filter.h"
 
 #include <string.h>
@@ -36,16 +37,23 @@ static enum column_type column_type_of(const json_t *schema)
     return COLUMN_JSON;
 }
 
+static json_t *find_named(const json_t *list, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (text_equal(json_text(json_array_get(list, i), "name"), name))
+            return json_array_get(list, i);
+    return NULL;
+}
+
 static json_t *find_discovered(const json_t *discovered, const char *name, const char *field,
                                struct error *error)
 {
     struct nearest nearest = {.typed = name};
-    json_t *streams = json_object_get(discovered, "streams"), *stream;
+    json_t *streams = json_object_get(discovered, "streams"), *stream = find_named(streams, name);
     size_t i;
 
-    json_array_foreach (streams, i, stream)
-        if (text_equal(json_text(stream, "name"), name))
-            return stream;
+    if (stream)
+        return stream;
     json_array_foreach (streams, i, stream)
         nearest_offer(&nearest, json_text_or(stream, "name", ""));
     error_invalid(error, field, "unknown stream \"%.80s\"; the nearest is \"%s\"", name,
@@ -54,45 +62,13 @@ static json_t *find_discovered(const json_t *discovered, const char *name, const
     return NULL;
 }
 
-/*
- * A misspelt exclusion would store what was meant to be left out. A name that is like no known
- * field passes, since a source may send fields that its catalog lacks.
- */
-static bool check_spelling(const json_t *stream, const json_t *options, const char *key,
-                           const char *field, struct error *error)
+static bool is_default(const json_t *stream)
 {
-    json_t *known = json_at(stream, "json_schema.properties"), *path, *schema;
-    size_t i;
-
-    json_array_foreach (json_object_get(options, key), i, path) {
-        const char *text = json_string_value(path), *name;
-        AUTO_FREE char *top = xstrndup(text, strcspn(text, "."));
-        struct nearest nearest = {.typed = top};
-
-        if (json_object_get(known, top))
-            continue;
-        json_object_foreach (known, name, schema)
-            nearest_offer(&nearest, name);
-        if (nearest.best && nearest.distance <= (strlen(top) > 4 ? 2U : 1U))
-            return error_invalid(error, field,
-                                 "%s has no field \"%s\" (in %s); did you mean \"%s\"?",
-                                 json_text(stream, "name"), top, key, nearest.best);
-    }
-    return true;
+    return json_flag_or(json_object_get(stream, "metadata"), "default", true);
 }
 
-static void add_entry(json_t *entries, json_t *stream, const json_t *options)
-{
-    json_t *entry = json_pack("{sO ss ss}", "stream", stream, "sync_mode", "incremental",
-                              "destination_sync_mode", "append_dedup");
-
-    json_object_update(entry, (json_t *)options);
-    json_object_del(entry, "name");
-    json_array_append_new(entries, entry);
-}
-
-static bool add_selected(json_t *entries, const json_t *discovered, const json_t *selection,
-                         struct error *error)
+bool catalog_check(const json_t *discovered, const json_t *selection, const json_t *accepted,
+                   const struct known_fields *known, struct error *error)
 {
     json_t *options;
     size_t i;
@@ -102,15 +78,27 @@ static bool add_selected(json_t *entries, const json_t *discovered, const json_t
         const char *name = json_text_or(options, "name", "");
         json_t *stream = find_discovered(discovered, name, field, error);
 
-        if (!stream || !check_spelling(stream, options, "fields", field, error) ||
-            !check_spelling(stream, options, "exclude_fields", field, error))
+        if (!stream ||
+            !field_paths_check(stream, options, find_named(accepted, name), known, field, error))
             return false;
-        for (size_t earlier = 0; earlier < i; earlier++)
-            if (json_object_get(json_array_get(entries, earlier), "stream") == stream)
-                return error_invalid(error, field, "the stream \"%s\" is listed twice", name);
-        add_entry(entries, stream, options);
+        if (find_named(selection, name) != options)
+            return error_invalid(error, field, "the stream \"%s\" is listed twice", name);
     }
     return true;
+}
+
+static void add_entry(json_t *entries, json_t *stream, const json_t *options)
+{
+    if (!json_flag_or(options, "enabled", true))
+        return;
+
+    json_t *entry = json_pack("{sO ss ss}", "stream", stream, "sync_mode", "incremental",
+                              "destination_sync_mode", "append_dedup");
+
+    json_object_update(entry, (json_t *)options);
+    json_object_del(entry, "name");
+    json_object_del(entry, "enabled");
+    json_array_append_new(entries, entry);
 }
 
 static void stream_init(struct stream *stream, json_t *entry)
@@ -125,48 +113,110 @@ static void stream_init(struct stream *stream, json_t *entry)
     stream->filter =
         filter_new(json_object_get(entry, "fields"), json_object_get(entry, "exclude_fields"),
                    json_text(metadata, "secret_field"));
+    filter_add_secret_paths(stream->filter, json_object_get(metadata, "secret_paths"));
+    filter_redact_text(stream->filter, json_object_get(metadata, "secret_prefixes"));
+    filter_set_changes_key(stream->filter, json_text(metadata, "changes_key"));
     stream->columns = xcalloc(json_object_size(properties), sizeof *stream->columns);
     json_object_foreach (properties, name, schema)
         if (name[0] != '_' && !text_equal(name, "id") && filter_keeps(stream->filter, name))
             stream->columns[stream->column_count++] = (struct column){name, column_type_of(schema)};
 }
 
-/* What is left out of a child stream must not be stored inside its parent either. */
-static void narrow_parent(const struct catalog *catalog, const struct stream *child)
+/*
+ * What is left out of `other`, a discovered stream, must not be stored inside `stream` either.
+ * `fields` is followed only where the copy stands for a row of `other`: in its parent, and as an
+ * event's payload. Elsewhere it would take away what a pipeline expands in order to have it.
+ */
+static void narrow_copies(struct stream *stream, const json_t *other, const json_t *options)
 {
-    const json_t *metadata = json_at(child->entry, "stream.metadata");
-    const struct stream *parent = catalog_find(catalog, json_text(metadata, "parent"));
+    const json_t *own = json_at(stream->entry, "stream.metadata");
+    const json_t *theirs = json_object_get(other, "metadata");
+    const json_t *fields = json_object_get(options, "fields");
+    const json_t *excluded = json_object_get(options, "exclude_fields");
+    const char *kind = json_text(theirs, "object"), *place = json_text(theirs, "embedded_at");
+    bool is_child = place && text_equal(json_text(theirs, "parent"), stream->name);
+    bool has_payloads = json_text(own, "changes_key");
+    bool may_hold =
+        kind && (has_payloads || json_array_size(json_object_get(stream->entry, "expand")) ||
+                 json_contains_text(json_object_get(own, "holds"), kind));
 
-    if (parent && json_text(metadata, "embedded_at"))
-        filter_narrow(parent->filter, json_text(metadata, "embedded_at"),
-                      json_object_get(child->entry, "fields"),
-                      json_object_get(child->entry, "exclude_fields"));
+    if (is_child)
+        filter_narrow(stream->filter, place, fields, excluded);
+    else if (!has_payloads)
+        fields = NULL;
+    if (may_hold)
+        filter_narrow_copies(stream->filter, kind, is_child ? NULL : fields, excluded,
+                             json_object_get(theirs, "secret_paths"));
+    if ((is_child ? !json_flag_or(options, "enabled", true) : may_hold) &&
+        (fields || json_array_size(excluded))) {
+        AUTO_JSON json_t *lists =
+            json_pack("[O O? O?]", json_object_get(other, "name"), fields, excluded);
+        AUTO_FREE char *text = json_compact(lists);
+
+        stream->copies_digest = text_hash(stream->copies_digest, text);
+    }
+}
+
+static struct catalog *select_streams(const json_t *discovered, const json_t *selection,
+                                      bool takes_defaults, struct error *error)
+{
+    if (!catalog_check(discovered, selection, NULL, &(struct known_fields){.top_only = true},
+                       error))
+        return NULL;
+
+    json_t *all = json_object_get(discovered, "streams"), *entries = json_array(), *each;
+    struct catalog *catalog = xcalloc(1, sizeof *catalog);
+    size_t i;
+
+    json_array_foreach (selection, i, each) {
+        json_t *stream = find_named(all, json_text(each, "name"));
+
+        if (!takes_defaults || !is_default(stream))
+            add_entry(entries, stream, each);
+    }
+    size_t named = json_array_size(entries);
+
+    json_array_foreach (all, i, each)
+        if (takes_defaults && is_default(each))
+            add_entry(entries, each, find_named(selection, json_text(each, "name")));
+    catalog->configured = json_pack("{so}", "streams", entries);
+    catalog->count = json_array_size(entries);
+    catalog->streams = xcalloc(catalog->count, sizeof *catalog->streams);
+    json_array_foreach (entries, i, each) {
+        catalog->streams[i] = (struct stream){.index = i, .named = i < named};
+        stream_init(&catalog->streams[i], each);
+    }
+    json_array_foreach (all, i, each) {
+        const json_t *options = find_named(selection, json_text(each, "name"));
+        bool narrows = json_object_get(options, "fields") ||
+                       json_object_get(options, "exclude_fields") ||
+                       json_at(each, "metadata.secret_paths");
+
+        for (size_t holder = 0; narrows && holder < catalog->count; holder++)
+            narrow_copies(&catalog->streams[holder], each, options);
+    }
+    return catalog;
 }
 
 struct catalog *catalog_new(const json_t *discovered, const json_t *selection, struct error *error)
 {
-    AUTO_JSON json_t *entries = json_array();
-    json_t *each;
-    size_t i;
+    return select_streams(discovered, selection, !selection, error);
+}
 
-    if (!add_selected(entries, discovered, selection, error))
-        return NULL;
-    json_array_foreach (json_object_get(discovered, "streams"), i, each)
-        if (!selection && json_flag_or(json_object_get(each, "metadata"), "default", true))
-            add_entry(entries, each, NULL);
+struct catalog *catalog_of_pipeline(const json_t *discovered, const json_t *pipeline,
+                                    struct error *error)
+{
+    const json_t *selection = json_object_get(pipeline, "streams");
+    bool takes_defaults = json_flag_or(pipeline, "default_streams", !selection);
+    struct catalog *catalog = select_streams(discovered, selection, takes_defaults, error);
 
-    struct catalog *catalog = xcalloc(1, sizeof *catalog);
-
-    catalog->configured = json_pack("{sO}", "streams", entries);
-    catalog->count = json_array_size(entries);
-    catalog->streams = xcalloc(catalog->count, sizeof *catalog->streams);
-    json_array_foreach (entries, i, each) {
-        catalog->streams[i] = (struct stream){.index = i, .named = selection != NULL};
-        stream_init(&catalog->streams[i], each);
-    }
-    for (i = 0; i < catalog->count; i++)
-        narrow_parent(catalog, &catalog->streams[i]);
-    return catalog;
+    if (!catalog || catalog->count || (takes_defaults && !selection))
+        return catalog;
+    catalog_free(catalog);
+    error_invalid(error, "streams", "no stream is left to copy");
+    error_hint(error, "name a stream, or set \"default_streams\": true to start from the default "
+                      "selection");
+    return NULL;
 }
 
 void catalog_free(struct catalog *catalog)

@@ -1,13 +1,19 @@
 #include "engine/filter.h"
 
+#include "common/json.h"
 #include "common/text.h"
+#include "engine/redact.h"
 
 #include <string.h>
+
+/* Raise it with any change to this file or redact.c that leaves less: stored rows are scrubbed. */
+enum { FILTER_VERSION = 1 };
 
 /* What is to happen at one path. */
 struct rule {
     char *name;
     bool dropped;
+    bool secret;      /* dropped unless it is null or listed */
     bool listed;      /* `fields` names it, or something inside it */
     bool whole;       /* `fields` names it, or something around it */
     bool only_listed; /* `fields` names something inside it */
@@ -16,8 +22,11 @@ struct rule {
 
 struct field_filter {
     struct rule root;
-    const char *secret;
-    struct field_filter *next; /* applied to what this one leaves */
+    struct rule embedded; /* its children are roots, each applied to what the one before leaves */
+    struct rule copies;   /* its children are roots, named by the kind that they apply to */
+    const char *secret, *changes_key;
+    const json_t *secret_prefixes; /* NULL unless text is redacted */
+    uint64_t digest;
 };
 
 static struct rule *find_rule(const struct rule *parent, const char *name, size_t size)
@@ -62,15 +71,13 @@ static void spread_whole(const struct rule *parent)
     }
 }
 
-static struct field_filter *filter_at(const char *path, const json_t *fields,
-                                      const json_t *excluded)
+static void add_lists(struct rule *root, const char *path, const json_t *fields,
+                      const json_t *excluded)
 {
-    struct field_filter *filter = xcalloc(1, sizeof *filter);
-
     if (!fields && !json_array_size(excluded))
-        return filter;
+        return;
 
-    struct rule *top = rule_at(&filter->root, path, false);
+    struct rule *top = rule_at(root, path, false);
 
     for (size_t i = 0; i < json_array_size(fields); i++)
         rule_at(top, json_string_value(json_array_get(fields, i)), true)->whole = true;
@@ -78,24 +85,106 @@ static struct field_filter *filter_at(const char *path, const json_t *fields,
         rule_at(top, json_string_value(json_array_get(excluded, i)), false)->dropped = true;
     rule_at(top, "id", fields != NULL)->dropped = false;
     spread_whole(top);
+}
+
+static void add_secret_paths(struct rule *root, const json_t *paths)
+{
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        if (json_is_string(json_array_get(paths, i)))
+            rule_at(root, json_string_value(json_array_get(paths, i)), false)->secret = true;
+    spread_whole(root);
+}
+
+/* Roots may share a name. */
+static struct rule *add_root(struct rule *holder, const char *name)
+{
+    struct rule *root = xmalloc(sizeof *root);
+
+    *root = (struct rule){.name = xstrdup(name), .next = holder->children};
+    holder->children = root;
+    return root;
+}
+
+/* Consumes `setting`. The sum does not depend on the order in which a pipeline lists streams. */
+static void add_to_digest(struct field_filter *filter, json_t *setting)
+{
+    AUTO_FREE char *text = json_compact(setting);
+
+    filter->digest += text_hash(0, text);
+    json_decref(setting);
+}
+
+struct field_filter *filter_new(const json_t *fields, const json_t *excluded, const char *secret)
+{
+    struct field_filter *filter = xcalloc(1, sizeof *filter);
+
+    add_lists(&filter->root, "", fields, excluded);
+    filter->secret = secret && *secret ? secret : NULL;
+    add_to_digest(filter, json_pack("[i O? O? s?]", FILTER_VERSION, fields,
+                                    json_array_size(excluded) ? excluded : NULL, secret));
     return filter;
+}
+
+void filter_add_secret_paths(struct field_filter *filter, const json_t *paths)
+{
+    if (!json_array_size(paths))
+        return;
+    add_secret_paths(&filter->root, paths);
+    add_to_digest(filter, json_pack("[s O]", "secret paths", paths));
+}
+
+static bool lists_name(const struct rule *parent, const char *name)
+{
+    for (const struct rule *rule = parent->children; rule; rule = rule->next)
+        if ((rule->listed && text_equal(rule->name, name)) || lists_name(rule, name))
+            return true;
+    return false;
+}
+
+void filter_redact_text(struct field_filter *filter, const json_t *prefixes)
+{
+    /* A pipeline that names the secret is to get it whole. */
+    if (!prefixes || !filter->secret || !strstr(filter->secret, REDACT_MARK) ||
+        lists_name(&filter->root, filter->secret))
+        return;
+    filter->secret_prefixes = prefixes;
+    add_to_digest(filter, json_pack("[s O]", "text", prefixes));
 }
 
 void filter_narrow(struct field_filter *filter, const char *path, const json_t *fields,
                    const json_t *excluded)
 {
-    while (filter->next)
-        filter = filter->next;
-    if (fields || json_array_size(excluded))
-        filter->next = filter_at(path, fields, excluded);
+    if (!fields && !json_array_size(excluded))
+        return;
+    add_lists(add_root(&filter->embedded, path), path, fields, excluded);
+    add_to_digest(filter, json_pack("[s s O? O?]", "embedded", path, fields, excluded));
 }
 
-struct field_filter *filter_new(const json_t *fields, const json_t *excluded, const char *secret)
+void filter_narrow_copies(struct field_filter *filter, const char *kind, const json_t *fields,
+                          const json_t *excluded, const json_t *secret_paths)
 {
-    struct field_filter *filter = filter_at("", fields, excluded);
+    if (!fields && !json_array_size(excluded) && !json_array_size(secret_paths))
+        return;
 
-    filter->secret = secret;
-    return filter;
+    struct rule *root = add_root(&filter->copies, kind);
+
+    add_lists(root, "", fields, excluded);
+    add_secret_paths(root, secret_paths);
+    /* A later filter knows a stored copy by this field. */
+    rule_at(root, "object", fields != NULL)->dropped = false;
+    add_to_digest(filter,
+                  json_pack("[s s O? O? O?]", "copies", kind, fields, excluded, secret_paths));
+}
+
+void filter_set_changes_key(struct field_filter *filter, const char *key)
+{
+    filter->changes_key = key;
+    add_to_digest(filter, json_pack("[s s?]", "changes", key));
+}
+
+uint64_t filter_digest(const struct field_filter *filter)
+{
+    return filter->digest;
 }
 
 static void free_rules(struct rule *rule)
@@ -113,7 +202,8 @@ void filter_free(struct field_filter *filter)
     if (!filter)
         return;
     free_rules(filter->root.children);
-    filter_free(filter->next);
+    free_rules(filter->embedded.children);
+    free_rules(filter->copies.children);
     free(filter);
 }
 
@@ -150,13 +240,18 @@ static const struct rule *rule_of_key(const struct rule *parent, struct slice ke
     return parent;
 }
 
+static bool contains(struct slice text, const char *part)
+{
+    return memmem(text.data, text.size, part, strlen(part));
+}
+
 static void copy_kept(const struct rule *parent, const char *secret, struct slice container,
                       struct buffer *out)
 {
     struct slice rest = slice_inside(container), key, value;
     bool is_object = slice_is_object(container);
 
-    if (secret && !memmem(container.data, container.size, secret, strlen(secret)))
+    if (secret && !contains(container, secret))
         secret = NULL;
     if (!rest.size || (!secret && !(parent && parent->children))) {
         buffer_add(out, container.data, container.size);
@@ -169,7 +264,8 @@ static void copy_kept(const struct rule *parent, const char *secret, struct slic
 
         if (is_object) {
             rule = rule_of_key(parent, key);
-            if (!is_kept(parent, rule, secret && slice_equals(key, secret)))
+            if (!is_kept(parent, rule, secret && slice_equals(key, secret)) ||
+                (rule && rule->secret && !rule->listed && *value.data != 'n'))
                 continue;
         }
         if (out->size > start)
@@ -181,11 +277,80 @@ static void copy_kept(const struct rule *parent, const char *secret, struct slic
     buffer_add_char(out, is_object ? '}' : ']');
 }
 
+/* Takes what has been appended since `start` out of `out`, so that it can be written again. */
+static struct slice take_back(struct buffer *out, size_t start, struct buffer *holder)
+{
+    buffer_truncate(holder, 0);
+    buffer_add(holder, out->data + start, out->size - start);
+    buffer_truncate(out, start);
+    return (struct slice){holder->data, holder->size};
+}
+
+static bool may_drop_from(const struct rule *parent, struct slice text)
+{
+    for (const struct rule *rule = parent->children; rule; rule = rule->next)
+        if (((rule->dropped || rule->secret) && contains(text, rule->name)) ||
+            may_drop_from(rule, text))
+            return true;
+    return parent->only_listed;
+}
+
+/* A quick look for a copy that would lose something. Most rows have none, and are not walked. */
+static bool may_hold_copies(const struct field_filter *filter, struct slice text)
+{
+    for (const struct rule *root = filter->copies.children; root; root = root->next)
+        if (may_drop_from(root, text) && contains(text, root->name))
+            return true;
+    return false;
+}
+
+/* Appends a value with each copy in it narrowed. `kind` is its own, or empty if it is no copy. */
+static void narrow_copies(const struct field_filter *filter, struct slice container,
+                          struct slice kind, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer holder = {0};
+    struct slice rest = slice_inside(container), key = {0}, value;
+    bool is_object = slice_is_object(container);
+    size_t start = out->size;
+
+    if (!rest.size || !may_hold_copies(filter, container)) {
+        buffer_add(out, container.data, container.size);
+    } else {
+        buffer_add(out, container.data, 1);
+        while (is_object ? slice_next_member(&rest, &key, &value) : slice_next(&rest, &value)) {
+            bool is_changes = filter->changes_key && slice_equals(key, filter->changes_key);
+
+            if (out->size > start + 1)
+                buffer_add_char(out, ',');
+            if (is_object)
+                buffer_add(out, key.data, key.size + 1);
+            narrow_copies(filter, value,
+                          slice_get(is_changes ? slice_get(container, "object") : value, "object"),
+                          out);
+        }
+        buffer_add_char(out, is_object ? '}' : ']');
+    }
+    for (const struct rule *root = filter->copies.children; root; root = root->next)
+        if (slice_equals(kind, root->name))
+            copy_kept(root, NULL, take_back(out, start, &holder), out);
+}
+
 void filter_apply(const struct field_filter *filter, struct slice object, struct buffer *out)
 {
-    AUTO_BUFFER struct buffer left = {0};
+    AUTO_BUFFER struct buffer holder = {0};
+    size_t start = out->size;
+    /* One search stands for two, since the secret's name has the mark in it. */
+    bool is_marked = !filter->secret_prefixes || contains(object, REDACT_MARK);
 
-    copy_kept(&filter->root, filter->secret, object, filter->next ? &left : out);
-    if (filter->next)
-        filter_apply(filter->next, (struct slice){left.data, left.size}, out);
+    /* Copies are first, since the other rules may drop the field that tells their kind. */
+    if (may_hold_copies(filter, object)) {
+        narrow_copies(filter, object, (struct slice){0}, out);
+        object = take_back(out, start, &holder);
+    }
+    copy_kept(&filter->root, is_marked ? filter->secret : NULL, object, out);
+    for (const struct rule *root = filter->embedded.children; root; root = root->next)
+        copy_kept(root, NULL, take_back(out, start, &holder), out);
+    if (filter->secret_prefixes && is_marked)
+        redact_secrets(take_back(out, start, &holder), filter->secret, filter->secret_prefixes,
+                       out);
 }

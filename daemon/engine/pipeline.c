@@ -3,6 +3,7 @@
 #include "common/embed.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/field_paths.h"
 #include "engine/resolve.h"
 #include "engine/schema.h"
 
@@ -144,25 +145,48 @@ bool pipeline_validate_shape(const json_t *pipeline, struct error *error)
            validate_time_ranges(json_object_get(pipeline, "streams"), error);
 }
 
-bool pipeline_validate(json_t *pipeline, struct error *error)
+static bool validate_streams(const json_t *pipeline, const json_t *before, struct error *error)
+{
+    const struct source *source = resolve_source(pipeline, error);
+
+    if (!source || connector_is_stand_in(&source->connector))
+        return source;
+
+    const json_t *config = pipeline_config(pipeline, SIDE_SOURCE);
+    const json_t *selection = json_object_get(pipeline, "streams");
+    AUTO_JSON json_t *discovered = source->discover(&source->connector, config, error);
+    struct known_fields known = {0};
+
+    if (!discovered ||
+        !catalog_check(discovered, selection, json_object_get(before, "streams"), &known, error))
+        return false;
+
+    struct catalog *catalog = catalog_of_pipeline(discovered, pipeline, error);
+    bool is_valid = catalog != NULL;
+
+    catalog_free(catalog);
+    return is_valid;
+}
+
+bool pipeline_validate_streams(const json_t *pipeline, struct error *error)
+{
+    return validate_streams(pipeline, NULL, error);
+}
+
+bool pipeline_validate_edit(json_t *pipeline, const json_t *before, struct error *error)
 {
     if (!pipeline_validate_shape(pipeline, error) ||
         !pipeline_validate_side(pipeline, SIDE_SOURCE, error) ||
         !pipeline_validate_side(pipeline, SIDE_DESTINATION, error))
         return false;
-    return !json_object_get(pipeline, "streams") || pipeline_validate_streams(pipeline, error);
+    return (!json_object_get(pipeline, "streams") &&
+            json_flag_or(pipeline, "default_streams", true)) ||
+           validate_streams(pipeline, before, error);
 }
 
-bool pipeline_validate_streams(const json_t *pipeline, struct error *error)
+bool pipeline_validate(json_t *pipeline, struct error *error)
 {
-    if (connector_is_stand_in((const struct connector *)resolve_source(pipeline, error)))
-        return true;
-
-    struct catalog *catalog = resolve_catalog(pipeline, error);
-    bool known = catalog != NULL;
-
-    catalog_free(catalog);
-    return known;
+    return pipeline_validate_edit(pipeline, NULL, error);
 }
 
 bool credential_validate(json_t *credential, struct error *error)

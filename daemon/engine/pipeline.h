@@ -9,15 +9,20 @@ json_t *pipeline_config(const json_t *pipeline, enum side side);
 /* The JSON Schema of a pipeline, without its connectors' configs. The caller owns it. */
 json_t *pipeline_schema(void);
 /*
- * Checks the keys id, labels, desired_status, source, destination and streams, and refuses others.
+ * Checks the keys that pipeline.json describes, and refuses others.
  * Credentials must have been filled in. Trims the white space around secrets, in place. Fails with
  * ERROR_INVALID, naming the key and the nearest valid one.
  */
 bool pipeline_validate(json_t *pipeline, struct error *error) MUST_CHECK;
+/*
+ * The same, but a path in `fields` or `exclude_fields` passes if the stored pipeline `before` has
+ * it too: what an earlier release accepted must not block a start, a new key or another edit.
+ */
+bool pipeline_validate_edit(json_t *pipeline, const json_t *before, struct error *error) MUST_CHECK;
 /* Its parts: all but the connectors' configs and the stream names; and one connector's config. */
 bool pipeline_validate_shape(const json_t *pipeline, struct error *error) MUST_CHECK;
 bool pipeline_validate_side(json_t *pipeline, enum side side, struct error *error) MUST_CHECK;
-/* The stream names. Those of a program, like its config, are checked by each run. */
+/* The streams and their fields. Those of a program, like its config, are checked by each run. */
 bool pipeline_validate_streams(const json_t *pipeline, struct error *error) MUST_CHECK;
 /* The same for {"id", "type", <type>: {...}}, which may hold any of that connector's keys. */
 bool credential_validate(json_t *credential, struct error *error) MUST_CHECK;

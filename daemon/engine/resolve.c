@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/field_paths.h"
 #include "engine/lookup.h"
 #include "engine/schema.h"
 
@@ -159,7 +160,12 @@ struct catalog *source_catalog(const struct source *source, const json_t *pipeli
         source ? source->discover(&source->connector, pipeline_config(pipeline, SIDE_SOURCE), error)
                : NULL;
 
-    return discovered ? catalog_new(discovered, json_object_get(pipeline, "streams"), error) : NULL;
+    /* Nothing has checked a program's pipeline before its run. */
+    if (!discovered || (source->connector.is_engaged &&
+                        !catalog_check(discovered, json_object_get(pipeline, "streams"), NULL,
+                                       &(struct known_fields){0}, error)))
+        return NULL;
+    return catalog_of_pipeline(discovered, pipeline, error);
 }
 
 bool connector_is_stand_in(const struct connector *connector)

@@ -3,5 +3,6 @@
 
 int main(void)
 {
-    return test_scanner() + test_batches() + test_catalogs() + test_pipelines() + test_budgets();
+    return test_scanner() + test_batches() + test_catalogs() + test_fields() + test_pipelines() +
+           test_budgets();
 }

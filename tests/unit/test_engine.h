@@ -44,5 +44,6 @@ static inline size_t random_below(unsigned short *seed, size_t limit)
 int test_batches(void);
 int test_budgets(void);
 int test_catalogs(void);
+int test_fields(void);
 int test_pipelines(void);
 int test_scanner(void);

@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 EMBED(stripe_catalog_text, "daemon/connectors/stripe/catalog.json");
+EMBED(stripe_fields_text, "daemon/connectors/stripe/fields.json");
 EMBED(stripe_quirks_text, "daemon/connectors/stripe/quirks.json");
 
 static struct resources builtin;
@@ -56,8 +57,10 @@ static json_t *type_schemas(void)
                      "ref", column_type_schema(COLUMN_REFERENCE));
 }
 
-static json_t *describe(const struct resource *resource, json_t *entry, const json_t *schemas)
+static json_t *describe(const struct resource *resource, json_t *entry, const json_t *schemas,
+                        json_t *secret_prefixes)
 {
+    static const char *const passed_on[] = {"volatile", "secret_paths", "holds", "changes_key"};
     json_t *properties = json_object_get(entry, "columns"), *type;
     bool is_cheap = !resource->v2 && (!resource->parent || resource_is_embedded(resource));
     const char *field;
@@ -66,13 +69,18 @@ static json_t *describe(const struct resource *resource, json_t *entry, const js
         json_object_set(properties, field, json_object_get(schemas, json_string_value(type)));
     json_object_set(properties, "_account_id", json_object_get(schemas, "string"));
     json_object_set(properties, "_updated_at", json_object_get(schemas, "integer"));
-    return json_pack("{ss s[[s][s]] ss s{ss sO} s{sb sO* ss ss* so*}}", "name", resource->name,
-                     "primary_key", "id", "_account_id", "newer_than_field", "_updated_at",
-                     "json_schema", "type", "object", "properties", properties, "metadata",
-                     "default", json_flag_or(entry, "default", is_cheap), "volatile",
-                     json_object_get(entry, "volatile"), "secret_field", "client_secret", "parent",
-                     resource->parent ? resource->parent->name : NULL, "embedded_at",
-                     resource->embedded ? json_sprintf("%s.data", resource->embedded) : NULL);
+
+    json_t *metadata = json_pack(
+        "{sb ss ss sO* ss* so*}", "default", json_flag_or(entry, "default", is_cheap), "object",
+        resource->object, "secret_field", "client_secret", "secret_prefixes", secret_prefixes,
+        "parent", resource->parent ? resource->parent->name : NULL, "embedded_at",
+        resource->embedded ? json_sprintf("%s.data", resource->embedded) : NULL);
+
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        json_object_set(metadata, passed_on[i], json_object_get(entry, passed_on[i]));
+    return json_pack("{ss s[[s][s]] ss s{ss sO} so}", "name", resource->name, "primary_key", "id",
+                     "_account_id", "newer_than_field", "_updated_at", "json_schema", "type",
+                     "object", "properties", properties, "metadata", metadata);
 }
 
 /* A stream is in the group that lists a beginning of its top-level list's path, or in none. */
@@ -113,6 +121,9 @@ void resources_init(struct resources *resources, json_t *table)
 {
     AUTO_JSON json_t *schemas = type_schemas();
     AUTO_JSON json_t *quirks = json_loads(stripe_quirks_text, 0, NULL);
+    /* How the client secrets of intents, sessions and sources start. */
+    AUTO_JSON json_t *secret_prefixes =
+        json_pack("[sssssss]", "pi_", "seti_", "cs_", "vs_", "src_", "fcsess_", "payatt_");
     const json_t *entries = json_object_get(table, "streams");
     json_t *described = json_array(), *entry;
     size_t i;
@@ -141,7 +152,7 @@ void resources_init(struct resources *resources, json_t *table)
         }
         resource->holds_price =
             resource->holds_price && resource->parent && resources_find(resources, "price");
-        json_array_append_new(described, describe(resource, entry, schemas));
+        json_array_append_new(described, describe(resource, entry, schemas, secret_prefixes));
         json_object_set(json_object_get(json_array_get(described, i), "metadata"), "references",
                         json_object_get(references, resource->name));
     }
@@ -173,6 +184,15 @@ const struct resources *resources_builtin(void)
 
     pthread_once(&once, read_builtin);
     return &builtin;
+}
+
+json_t *resources_field_shapes(const json_t *config, bool *is_complete)
+{
+    const char *version = resources_builtin()->api_version;
+
+    *is_complete = !json_text(config, "openapi_spec") &&
+                   text_equal(json_text_or(config, "api_version", version), version);
+    return json_loads(stripe_fields_text, 0, NULL);
 }
 
 const struct resource *resources_find(const struct resources *resources, const char *name)

@@ -1,4 +1,11 @@
-/* What Stripe can list: one resource for each stream, from a table like catalog.json. */
+/*
+ * What Stripe can list: one resource for each stream, from a table like catalog.json. These keys of
+ * a row of quirks.json go into the stream's metadata, for the engine's filter:
+ *
+ *   secret_paths  bearer secrets, which are left out of its objects and of all copies of them
+ *   holds         the kinds of object of which its own may hold whole copies, with no `expand`
+ *   changes_key   its objects hold any kind as a payload, and earlier values under this key
+ */
 #pragma once
 
 #include "common/error.h"
@@ -60,6 +67,8 @@ const struct resources *resources_open(const json_t *config, struct error *error
 void resources_close(const struct resources *const *resources);
 #define AUTO_RESOURCES __attribute__((cleanup(resources_close)))
 
+/* fields.json, as a source's `field_shapes`. It is complete for the built-in API version. */
+json_t *resources_field_shapes(const json_t *config, bool *is_complete);
 /* The object's fields that Stripe makes anew for each request; or NULL. */
 const json_t *resources_volatile_fields(struct slice object);
 const struct resource *resources_find(const struct resources *resources, const char *name);
