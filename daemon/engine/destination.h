@@ -85,8 +85,8 @@ struct destination {
     /* Makes tables and claims the streams. It may be repeated, and run by many at once. */
     bool (*setup)(const struct destination_request *request, struct error *error);
     /*
-     * Optional: fails with the code "stream_owned" if `setup` would, and changes nothing. An
-     * owner's account of "" stands for any.
+     * Optional: fails with the code "stream_owned" or "mode_mismatch" if `setup` would, and changes
+     * nothing. An owner's account of "" stands for any, and then the code is always the first.
      */
     bool (*check_claims)(const struct destination_request *request, struct error *error);
     /* Gives up the streams and the checkpoint, for all accounts that the pipeline has written. */

@@ -3,24 +3,35 @@
 
 #include "common/text.h"
 
+void tables_use_schema(struct tables *tables, const char *name)
+{
+    struct buffer schema = {0};
+
+    if (name) {
+        sql_add_quoted(&schema, '"', name);
+        buffer_add_char(&schema, '.');
+    }
+    free(tables->schema);
+    tables->schema = buffer_take(&schema);
+    tables->schema_name = name;
+}
+
 struct tables *tables_new(const struct destination_request *request)
 {
     const struct dialect *dialect = ((const struct destination *)request->self)->dialect;
     struct tables *tables = xcalloc(1, dialect->handle_size);
-    struct buffer schema = {0};
 
-    if (dialect->schema_name) {
-        sql_add_quoted(&schema, '"', dialect->schema_name(request->config));
-        buffer_add_char(&schema, '.');
-    }
-    *tables =
-        (struct tables){.dialect = dialect, .request = request, .schema = buffer_take(&schema)};
+    *tables = (struct tables){
+        .dialect = dialect, .request = request, .pipeline_id = xstrdup(request->owner.pipeline_id)};
+    tables_use_schema(tables, dialect->schema_name ? dialect->schema_name(request->config) : NULL);
     return tables;
 }
 
 void tables_release(struct tables *tables)
 {
     free(tables->schema);
+    free(tables->pipeline_id);
+    free(tables->destination_id);
     json_decref(tables->shape);
     free(tables);
 }
@@ -60,11 +71,22 @@ struct tables *tables_connect(const struct destination_request *request,
     return NULL;
 }
 
-bool tables_visit(const struct destination_request *request, tables_step *step, struct error *error)
+bool tables_is_absent(const struct destination_request *request)
 {
     struct tables *tables = tables_new(request);
-    bool done = (tables->dialect->is_absent && tables->dialect->is_absent(tables)) ||
-                connect_and(tables, CONNECT_TO_VISIT, step, error);
+    bool absent = tables->dialect->is_absent && tables->dialect->is_absent(tables);
+
+    tables_release(tables);
+    return absent;
+}
+
+bool tables_visit(const struct destination_request *request, tables_step *step, struct error *error)
+{
+    if (tables_is_absent(request))
+        return true;
+
+    struct tables *tables = tables_connect(request, CONNECT_TO_VISIT, step, error);
+    bool done = tables;
 
     tables_close(tables);
     return done;

@@ -11,6 +11,10 @@ enum { SQL_NAME_LIMIT = 63 };
 #define LISTED_KEY                                                                                 \
     "EXISTS (SELECT 1 FROM {list} WHERE substr(key || '.', 1, length(id) + 1) = id || '.')"
 
+/* A value that is NULL unless {table} has a row of the account. The order makes it use an index. */
+#define HAS_ROWS_OF(account)                                                                       \
+    "(SELECT 1 FROM {table} AS t WHERE t._account_id = " account " ORDER BY t.id LIMIT 1)"
+
 struct sql_digits {
     char text[24];
 };
@@ -22,21 +26,22 @@ struct sql_name {
 struct sql_digits sql_digits(int64_t number);
 /* The name that the database knows a stream or field by. */
 struct sql_name sql_name(const char *name);
-const char *sql_cell(const json_t *row, size_t column);
 /* 0 for NULL, and if there is no row. */
 int64_t sql_number(const json_t *row, size_t column);
-/* Appends to a value for $1, which {list} reads as the table k (account_id, id, stamp, note). */
-void sql_list_add(struct buffer *list, const char *account_id, const char *id, int64_t stamp,
-                  const char *note);
 
 /* A handle with no connection. tables_release frees it. */
 struct tables *tables_new(const struct destination_request *request);
 void tables_release(struct tables *tables);
+/* Whether there is no database yet, and so nothing to visit. */
+bool tables_is_absent(const struct destination_request *request);
 /* Connects, and does `step` unless it is NULL. Returns a handle for tables_close, or NULL. */
 struct tables *tables_connect(const struct destination_request *request,
                               enum connection_purpose purpose, tables_step *step,
                               struct error *error);
 
+/* Runs a statement whose placeholders are filled in already. `value` is $1, or NULL. */
+json_t *tables_query_expanded(struct tables *tables, const char *sql, const char *value,
+                              struct error *error);
 /* Runs a statement for its effect. `value` is $1, or NULL. */
 bool tables_run(struct tables *tables, const char *stream, struct error *error, const char *pattern,
                 const char *value);
@@ -52,13 +57,68 @@ json_t *tables_shape(const struct tables *tables, const char *stream);
 bool shape_has_column(const json_t *shape, const char *name);
 /* Adds to the shape what the database has of the tables in `list`. */
 bool tables_describe(struct tables *tables, const struct buffer *list, struct error *error);
+/* Makes what is missing. `report` logs what has to wait, for `alter_tables` or for an owner. */
+bool tables_make(struct tables *tables, bool report, struct error *error);
+
+/* bookkeeping.c */
+
 /* Reads the shape afresh, and refuses bookkeeping that is too new. `catalog` may be NULL. */
 bool tables_survey(struct tables *tables, const struct catalog *catalog, struct error *error);
-/* Makes what is missing. `report` logs the fields that have to wait for `alter_tables`. */
-bool tables_make(struct tables *tables, bool report, struct error *error);
+/* Appends the statements that make the bookkeeping tables, or bring them up to this format. */
+void bookkeeping_plan(const struct tables *tables, struct buffer *sql);
+
+/* probe.c: work on a user's table that is skipped, and not waited for, if the table refuses it */
+
+/* Whether the error is one that a single table, or a row of it, can cause while all else works. */
+bool is_fault_of_table(const struct error *error);
+/*
+ * These enclose such work, in a transaction. If the work was not `done` for a fault of its table,
+ * the second undoes it and returns true, and `error` still says why.
+ */
+bool tables_try_begin(struct tables *tables, struct error *error);
+bool tables_try_end(struct tables *tables, bool done, struct error *error);
+/*
+ * `asked` has an account id or null for each table to look at. `columns` is a select list, in which
+ * these are `k.id` and `k.account_id`. Returns, by table, a row of the table's name and then those
+ * columns. A table that is locked or may not be read is left out, and `error` then says why.
+ */
+json_t *tables_probe(struct tables *tables, const json_t *asked, const char *columns,
+                     struct error *error);
+/* Every table of synced rows that the destination has, each with `account_id`, to be probed. */
+json_t *tables_list_all(struct tables *tables, const char *account_id, struct error *error);
+
+/* claim.c */
 
 /* Takes or keeps the `count` (account, stream) pairs in `list`; a stamp is a checkpoint number. */
 bool tables_claim(struct tables *tables, const struct buffer *list, size_t count,
                   struct error *error);
-/* Fails with ERROR_FENCED. */
-bool tables_fenced(const struct tables *tables, struct error *error);
+/* Notes that the pipeline is the writer of the rows of the (account, stream) pairs in `list`. */
+bool tables_record_copies(struct tables *tables, const struct buffer *list, struct error *error);
+/* Claims the catalog's streams for the owner's own account, and checks and records its mode. */
+bool tables_claim_catalog(struct tables *tables, bool give_up_others, struct error *error);
+/* Gives up the streams in `list`, for all accounts, with their checkpoints. */
+bool tables_release_streams(struct tables *tables, const struct buffer *list, struct error *error);
+
+/* mode.c */
+
+/* Fails with "mode_mismatch" if the owner's account has a copy here in the other mode. */
+bool tables_check_mode(struct tables *tables, struct error *error);
+/* The same for the connected accounts that are new among the pairs in `list`, which it records. */
+bool tables_admit_accounts(struct tables *tables, const struct buffer *list, struct error *error);
+
+/* owner.c */
+
+/* Fails with "another_writer" if the owner yields, and the last writer was not of its store. */
+bool tables_check_writer(struct tables *tables, struct error *error);
+/* Fails for a runner that has lost its epoch: as above, or else with ERROR_FENCED. */
+bool tables_fenced(struct tables *tables, struct error *error);
+
+/* unnamed.c */
+
+/* Whether the owner is unnamed, and this is one of the ids that unnamed pipelines are given. */
+bool tables_is_unnamed_peer(const struct tables *tables, const char *pipeline_id);
+/*
+ * Sets the id that an unnamed owner is known by. If it is `claiming`, other unnamed pipelines give
+ * up the streams that it selects.
+ */
+bool tables_identify_unnamed(struct tables *tables, bool claiming, struct error *error);

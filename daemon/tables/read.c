@@ -40,9 +40,12 @@ json_t *tables_read_checkpoint(void *handle, struct error *error)
 
 json_t *tables_stale_rows(void *handle, const struct stale_query *query, struct error *error)
 {
+    ((struct tables *)handle)->ceiling = query->ceiling;
+
     AUTO_FREE char *pattern = xasprintf(
         "SELECT t.id, {parent} FROM {table} AS t WHERE t._account_id = $1 "
-        "AND t.id > $2 AND {stamp} < CAST($3 AS bigint) AND {live} %s ORDER BY t.id LIMIT %zu",
+        "AND t.id > $2 AND {trusted_stamp} < CAST($3 AS bigint) AND {live} %s ORDER BY t.id LIMIT "
+        "%zu",
         query->unmarked ? "AND (SELECT 1 FROM {schema}_marks AS m WHERE " MINE
                           " AND m.stream = {stream} AND m.account_id = $1 AND m.id = t.id) IS NULL"
                         : "",
@@ -70,6 +73,7 @@ static void minify(struct buffer *to, const char *json)
     buffer_add_text(to, "{}");
 }
 
+/* A table that was put back from a dump can have a row beside its tombstone. The row counts. */
 bool tables_read_rows(void *handle, const struct stream *stream, const char *account_id,
                       const json_t *ids, row_visitor *visit, void *context, struct error *error)
 {
@@ -85,7 +89,9 @@ bool tables_read_rows(void *handle, const struct stream *stream, const char *acc
               "FROM {list} CROSS JOIN {table} AS t "
               "WHERE t.id = k.id AND t._account_id = k.account_id AND {live} UNION ALL "
               "SELECT s.id, s.stamp, NULL, NULL FROM {list} CROSS JOIN {schema}_tombstones AS s "
-              "WHERE s.stream = k.note AND s.account_id = k.account_id AND s.id = k.id",
+              "WHERE s.stream = k.note AND s.account_id = k.account_id AND s.id = k.id "
+              "AND (SELECT 1 FROM {table} AS t "
+              "WHERE t.id = k.id AND t._account_id = k.account_id AND {live}) IS NULL",
               (const char *[SQL_OWN_VALUES]){list.size ? list.data : "[]"});
     json_array_foreach (rows, i, row) {
         AUTO_BUFFER struct buffer data = {0};

@@ -2,34 +2,15 @@
 #include "tables/private.h"
 
 #include "common/json.h"
+#include "common/text.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-enum { FORMAT_VERSION = 1 };
-
-#define OWNER_COLUMNS "pipeline_id text NOT NULL, source_account_id text NOT NULL, "
-
-static const struct {
-    const char *name, *columns;
-} bookkeeping[] = {
-    {"_format", "version bigint PRIMARY KEY"},
-    {"_runners",
-     OWNER_COLUMNS "epoch bigint NOT NULL, checkpoint_number bigint NOT NULL DEFAULT 0, "
-                   "pruned_at bigint NOT NULL DEFAULT 0, lost_table text, "
-                   "PRIMARY KEY (pipeline_id, source_account_id)"},
-    {"_pipelines", "account_id text, stream text, " OWNER_COLUMNS "epoch bigint NOT NULL, "
-                   "checkpoint_number bigint NOT NULL, PRIMARY KEY (account_id, stream)"},
-    {"_checkpoints", OWNER_COLUMNS "key text, state text NOT NULL, "
-                                   "PRIMARY KEY (pipeline_id, source_account_id, key)"},
-    {"_tombstones", "stream text, account_id text, id text, stamp bigint NOT NULL, "
-                    "PRIMARY KEY (stream, account_id, id)"},
-    {"_child_sets", "stream text, account_id text, parent_id text, stamp bigint NOT NULL, "
-                    "PRIMARY KEY (stream, account_id, parent_id)"},
-    {"_budgets", "bucket bigint PRIMARY KEY, free_at bigint NOT NULL"},
-    {"_marks", OWNER_COLUMNS
-     "stream text, account_id text, id text, verdict text NOT NULL, "
-     "stamp bigint NOT NULL, PRIMARY KEY (pipeline_id, source_account_id, stream, account_id, id)"},
+/* What a set-up has to do. */
+struct plan {
+    struct buffer sql;  /* what the run needs */
+    struct buffer made; /* a list of the streams whose tables that makes */
+    json_t *wishes;     /* scripts that can wait for a later run if their table is locked */
 };
 
 bool tables_describe(struct tables *tables, const struct buffer *list, struct error *error)
@@ -42,37 +23,12 @@ bool tables_describe(struct tables *tables, const struct buffer *list, struct er
     json_array_foreach (rows, i, row) {
         json_t *shape = json_child(tables->shape, sql_cell(row, 0));
         if (sql_cell(row, 1))
-            json_object_set_new(json_child(shape, "columns"), sql_cell(row, 1), json_true());
+            json_object_set_new(json_child(shape, "columns"), sql_cell(row, 1),
+                                sql_cell(row, 2) ? json_string(sql_cell(row, 2)) : json_true());
         else
             json_object_set(shape, "check", json_array_get(row, 2));
     }
     return rows;
-}
-
-bool tables_survey(struct tables *tables, const struct catalog *catalog, struct error *error)
-{
-    AUTO_BUFFER struct buffer list = {0};
-
-    for (size_t i = 0; i < COUNT_OF(bookkeeping); i++)
-        sql_list_add(&list, NULL, bookkeeping[i].name, 0, NULL);
-    for (size_t i = 0; catalog && i < catalog->count; i++)
-        sql_list_add(&list, NULL, sql_name(catalog->streams[i].name).text, 0, NULL);
-    json_decref(tables->shape);
-    tables->shape = json_object();
-    if (!tables_describe(tables, &list, error))
-        return false;
-    if (!tables_shape(tables, "_format"))
-        return true;
-    AUTO_JSON json_t *rows =
-        tables_query(tables, NULL, error, "SELECT max(version) FROM {schema}_format", NULL);
-    int64_t version = sql_number(json_array_get(rows, 0), 0);
-    if (version <= FORMAT_VERSION)
-        return rows;
-    error_set(error, ERROR_BLOCKED, "format_too_new",
-              "the destination's bookkeeping has format %" PRId64
-              ", and this syncd knows only format %d",
-              version, FORMAT_VERSION);
-    return error_hint(error, "upgrade syncd");
 }
 
 /* Appends each plain column that the stream needs and `shape` lacks, after `separator`. */
@@ -152,7 +108,7 @@ static void add_create(const struct tables *tables, const struct stream *stream,
 void tables_add_create_schema(const struct tables *tables, struct buffer *sql)
 {
     buffer_add_text(sql, "CREATE SCHEMA IF NOT EXISTS ");
-    sql_add_quoted(sql, '"', tables->dialect->schema_name(tables->request->config));
+    sql_add_quoted(sql, '"', tables->schema_name);
     buffer_add_text(sql, ";\n");
 }
 
@@ -161,7 +117,7 @@ char *tables_schema(const struct destination_request *request)
     struct tables *tables = tables_new(request);
     struct buffer sql = {0};
 
-    if (tables->dialect->schema_name)
+    if (tables->schema_name)
         tables_add_create_schema(tables, &sql);
     for (size_t i = 0; i < request->catalog->count; i++)
         add_create(tables, &request->catalog->streams[i], &sql);
@@ -169,9 +125,70 @@ char *tables_schema(const struct destination_request *request)
     return buffer_take(&sql);
 }
 
-/* Appends what an existing table needs. `report` logs the fields that have to wait. */
-static bool add_alter(struct tables *tables, const struct stream *stream, bool report,
-                      struct buffer *sql, struct error *error)
+/* Logical replication leaves generated columns out, so it cannot follow rows with such a key. */
+static void plan_plain_key(const struct tables *tables, const struct stream *stream, bool report,
+                           struct plan *plan)
+{
+    const char *remark =
+        json_text(json_object_get(tables_shape(tables, stream->name), "columns"), "id");
+
+    if (!remark)
+        return;
+
+    AUTO_FREE char *table = tables_expand(tables, stream->name, "{table}");
+
+    if (text_equal(remark, "convertible"))
+        json_array_append_new(plan->wishes,
+                              json_sprintf("ALTER TABLE %s ALTER id DROP EXPRESSION IF EXISTS, "
+                                           "ALTER _account_id DROP EXPRESSION IF EXISTS",
+                                           table));
+    else if (report)
+        sink_log(tables->request->sink, LOG_WARN,
+                 "table %s has a generated key, so logical replication misses its updates and "
+                 "deletes; syncd converts it on Postgres 13 or later, if its role owns the table",
+                 table);
+}
+
+/* Appends the statement that adds `columns`, each of which follows `separator`. */
+static void add_alter(const char *table, const struct buffer *columns, const char *separator,
+                      struct buffer *sql)
+{
+    if (columns->size)
+        buffer_printf(sql, "ALTER TABLE %s ADD COLUMN %s;\n", table,
+                      columns->data + strlen(separator));
+}
+
+/* Adding a generated column rewrites the table, so one with rows waits for `alter_tables`. */
+static bool plan_fields(struct tables *tables, const struct stream *stream, bool report,
+                        struct plan *plan, struct error *error)
+{
+    AUTO_FREE char *table = tables_expand(tables, stream->name, "{table}");
+    AUTO_FREE char *separator = xasprintf(tables->dialect->add_column, table);
+    AUTO_BUFFER struct buffer columns = {0};
+    AUTO_BUFFER struct buffer sql = {0};
+
+    add_fields(tables, stream, tables_shape(tables, stream->name), separator, &columns);
+    add_alter(table, &columns, separator, tables->request->alter_tables ? &plan->sql : &sql);
+    if (!sql.size)
+        return true;
+
+    AUTO_JSON json_t *asked = json_pack("{sn}", stream->name);
+    AUTO_JSON json_t *found = tables_probe(tables, asked, "(SELECT 1 FROM {table} LIMIT 1)", error);
+    const json_t *row = json_object_get(found, stream->name);
+
+    if (row && !sql_cell(row, 1))
+        json_array_append_new(plan->wishes, json_string(sql.data));
+    else if (row && report)
+        sink_log(tables->request->sink, LOG_WARN,
+                 "table %s lacks columns for some fields, which are in _raw_data only; "
+                 "an explicit setup adds them",
+                 table);
+    return found;
+}
+
+/* Plans what an existing table needs. */
+static bool plan_changes(struct tables *tables, const struct stream *stream, bool report,
+                         struct plan *plan, struct error *error)
 {
     static const char *const required[] = {"_raw_data", "id", "_account_id", "_updated_at"};
     const json_t *shape = tables_shape(tables, stream->name);
@@ -186,32 +203,17 @@ static bool add_alter(struct tables *tables, const struct stream *stream, bool r
                   "table %s is not one of syncd's: it has no column %s", table, required[i]);
         return error_hint(error, "rename that table, or sync into another schema or file");
     }
-    add_fields(tables, stream, shape, separator, &columns);
-    if (columns.size && !tables->request->alter_tables) {
-        AUTO_JSON json_t *rows =
-            tables_query(tables, stream->name, error, "SELECT 1 FROM {table} LIMIT 1", NULL);
-        if (!rows)
-            return false;
-        if (json_array_size(rows))
-            buffer_truncate(&columns, 0);
-        if (!columns.size && report)
-            sink_log(tables->request->sink, LOG_WARN,
-                     "table %s lacks columns for some fields, which are in _raw_data only; "
-                     "an explicit setup adds them",
-                     table);
-    }
     add_plain_columns(tables, stream, shape, separator, &columns);
-    if (columns.size)
-        buffer_printf(sql, "ALTER TABLE %s ADD COLUMN %s;\n", table,
-                      columns.data + strlen(separator));
+    add_alter(table, &columns, separator, &plan->sql);
     if (stream->has_parent && !shape_has_column(shape, "_parent_id"))
-        add_parent_index(tables, stream, sql);
+        add_parent_index(tables, stream, &plan->sql);
     if (json_text(shape, "check")) {
-        buffer_printf(sql, "ALTER TABLE %s DROP CONSTRAINT ", table);
-        sql_add_quoted(sql, '"', json_text(shape, "check"));
-        buffer_add_text(sql, ";\n");
+        buffer_printf(&plan->sql, "ALTER TABLE %s DROP CONSTRAINT ", table);
+        sql_add_quoted(&plan->sql, '"', json_text(shape, "check"));
+        buffer_add_text(&plan->sql, ";\n");
     }
-    return true;
+    plan_plain_key(tables, stream, report, plan);
+    return plan_fields(tables, stream, report, plan, error);
 }
 
 static bool can_name_table(const struct tables *tables, size_t n, struct error *error)
@@ -227,34 +229,41 @@ static bool can_name_table(const struct tables *tables, size_t n, struct error *
                                      streams[n].name, problem);
 }
 
-/* Writes the DDL that the database lacks, and lists the streams whose tables it makes. */
-static bool plan(struct tables *tables, bool report, struct buffer *sql, struct buffer *made,
-                 struct error *error)
+static void plan_clear(struct plan *plan)
+{
+    buffer_free(&plan->sql);
+    buffer_free(&plan->made);
+    json_decref(plan->wishes);
+    *plan = (struct plan){0};
+}
+
+static bool plan_setup(struct tables *tables, bool report, struct plan *plan, struct error *error)
 {
     const struct catalog *catalog = tables->request->catalog;
 
-    buffer_truncate(sql, 0);
-    buffer_truncate(made, 0);
+    plan_clear(plan);
+    plan->wishes = json_array();
     if (!tables_survey(tables, catalog, error))
         return false;
-    for (size_t i = 0; i < COUNT_OF(bookkeeping); i++)
-        if (!tables_shape(tables, bookkeeping[i].name))
-            buffer_printf(sql, "CREATE TABLE %s%s (%s);\n", tables->schema, bookkeeping[i].name,
-                          bookkeeping[i].columns);
-    if (!tables_shape(tables, "_format"))
-        buffer_printf(sql, "INSERT INTO %s_format VALUES (%d);\n", tables->schema, FORMAT_VERSION);
+    bookkeeping_plan(tables, &plan->sql);
     for (size_t i = 0; i < catalog->count; i++) {
         const struct stream *stream = &catalog->streams[i];
         if (!can_name_table(tables, i, error))
             return false;
         if (!tables_shape(tables, stream->name)) {
-            add_create(tables, stream, sql);
-            sql_list_add(made, NULL, stream->name, 0, NULL);
-        } else if (!add_alter(tables, stream, report, sql, error)) {
+            add_create(tables, stream, &plan->sql);
+            sql_list_add(&plan->made, NULL, stream->name, 0, NULL);
+        } else if (!plan_changes(tables, stream, report, plan, error)) {
             return false;
         }
     }
     return true;
+}
+
+static bool try_script(struct tables *tables, const char *script, struct error *error)
+{
+    return tables_try_begin(tables, error) &&
+           tables_try_end(tables, tables->dialect->execute(tables, script, error), error);
 }
 
 bool tables_make(struct tables *tables, bool report, struct error *error)
@@ -270,16 +279,17 @@ bool tables_make(struct tables *tables, bool report, struct error *error)
         "DELETE FROM {schema}_marks WHERE " LISTED_STREAM,
     };
     const struct dialect *dialect = tables->dialect;
-    AUTO_BUFFER struct buffer sql = {0};
-    AUTO_BUFFER struct buffer made = {0};
-    bool ok = plan(tables, report, &sql, &made, error);
+    __attribute__((cleanup(plan_clear))) struct plan plan = {0};
+    bool ok = plan_setup(tables, report, &plan, error);
 
-    if (!ok || !sql.size)
+    if (!ok || (!plan.sql.size && !json_array_size(plan.wishes)))
         return ok;
     if (dialect->lock_schema)
-        ok = dialect->lock_schema(tables, error) && plan(tables, false, &sql, &made, error);
-    ok = ok && dialect->execute(tables, buffer_text(&sql), error);
-    for (size_t i = 0; ok && made.size && i < COUNT_OF(forget); i++)
-        ok = tables_run(tables, NULL, error, forget[i], made.data);
+        ok = dialect->lock_schema(tables, error) && plan_setup(tables, false, &plan, error);
+    ok = ok && dialect->execute(tables, buffer_text(&plan.sql), error);
+    for (size_t i = 0; ok && plan.made.size && i < COUNT_OF(forget); i++)
+        ok = tables_run(tables, NULL, error, forget[i], plan.made.data);
+    for (size_t i = 0; ok && i < json_array_size(plan.wishes); i++)
+        ok = try_script(tables, json_string_value(json_array_get(plan.wishes, i)), error);
     return ok && tables_survey(tables, tables->request->catalog, error);
 }

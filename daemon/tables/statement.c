@@ -10,6 +10,7 @@
 #include <string.h>
 
 enum { HASH_DIGITS = 16 };
+static const int64_t LAST_SECOND = 253402300799; /* of the year 9999 */
 
 struct sql_digits sql_digits(int64_t number)
 {
@@ -68,11 +69,20 @@ bool shape_has_column(const json_t *shape, const char *name)
     return json_object_get(json_object_get(shape, "columns"), sql_name(name).text);
 }
 
+bool tables_generates_key(const struct tables *tables, const char *stream)
+{
+    return json_text(json_object_get(tables_shape(tables, stream), "columns"), "id");
+}
+
 char *tables_expand(const struct tables *tables, const char *stream, const char *pattern)
 {
     AUTO_BUFFER struct buffer table = {0};
     const json_t *shape = stream ? tables_shape(tables, stream) : NULL;
     bool marked = shape_has_column(shape, "_deleted_at");
+    struct sql_digits ceiling = sql_digits(tables->ceiling ? tables->ceiling : LAST_SECOND);
+    AUTO_FREE char *trusted =
+        xasprintf("(CASE WHEN %s <= %s THEN %s ELSE 0 END)", tables->dialect->stamp, ceiling.text,
+                  tables->dialect->stamp);
     AUTO_FREE char *list =
         xasprintf("(SELECT value ->> 0 AS account_id, value ->> 1 AS id, "
                   "CAST(value ->> 2 AS bigint) AS stamp, value ->> 3 AS note FROM %s) AS k",
@@ -93,6 +103,8 @@ char *tables_expand(const struct tables *tables, const char *stream, const char 
         {"{now}", tables->dialect->microseconds},
         {"{unflushed}", tables->dialect->unflushed ? tables->dialect->unflushed : ""},
         {"{stamp}", tables->dialect->stamp},
+        {"{trusted_stamp}", trusted},
+        {"{ceiling}", ceiling.text},
         {"{parent}", shape_has_column(shape, "_parent_id") ? "t._parent_id" : "NULL"},
         {"{live}", marked ? "t._deleted_at IS NULL" : "true"},
         {"{revive}", marked ? ", _deleted_at = NULL" : ""},
@@ -112,21 +124,37 @@ char *tables_expand(const struct tables *tables, const char *stream, const char 
     return buffer_take(&sql);
 }
 
+static json_t *run_query(struct tables *tables, const char *stream, const char *sql,
+                         const char *const values[SQL_OWN_VALUES], struct error *error)
+{
+    struct sql_digits epoch = sql_digits(tables->epoch);
+    const char *all[SQL_VALUES] = {[SQL_OWN_VALUES] = tables->pipeline_id,
+                                   tables->request->owner.account_id,
+                                   epoch.text,
+                                   stream};
+
+    memcpy(all, values, SQL_OWN_VALUES * sizeof *all);
+    return tables->dialect->query(tables, sql, all, error);
+}
+
 json_t *tables_query(struct tables *tables, const char *stream, struct error *error,
                      const char *pattern, ...)
 {
-    const struct owner *owner = &tables->request->owner;
     AUTO_FREE char *sql = tables_expand(tables, stream, pattern);
-    struct sql_digits epoch = sql_digits(tables->epoch);
-    const char *values[SQL_VALUES] = {
-        [SQL_OWN_VALUES] = owner->pipeline_id, owner->account_id, epoch.text, stream};
+    const char *values[SQL_OWN_VALUES] = {0};
     va_list arguments;
 
     va_start(arguments, pattern);
     for (size_t i = 0; i < SQL_OWN_VALUES && (values[i] = va_arg(arguments, const char *));)
         i++;
     va_end(arguments);
-    return tables->dialect->query(tables, sql, values, error);
+    return run_query(tables, stream, sql, values, error);
+}
+
+json_t *tables_query_expanded(struct tables *tables, const char *sql, const char *value,
+                              struct error *error)
+{
+    return run_query(tables, NULL, sql, (const char *[SQL_OWN_VALUES]){value}, error);
 }
 
 bool tables_run(struct tables *tables, const char *stream, struct error *error, const char *pattern,
@@ -166,7 +194,8 @@ bool tables_finish_counted(struct tables *tables, int writes, bool ok, struct er
     tables->commits += writes;
     if (tables->request->tells_commits)
         sink->send(sink->context, "commits",
-                   json_pack("{sI}", "count", (json_int_t)tables->commits));
+                   json_pack("{sI ss*}", "count", (json_int_t)tables->commits, "destination_id",
+                             tables->destination_id));
     return true;
 }
 

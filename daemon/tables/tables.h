@@ -11,14 +11,19 @@
 /* A statement has its own values in $1 to $4, then the pipeline, account, epoch and stream. */
 enum { SQL_OWN_VALUES = 4, SQL_VALUES = 8 };
 
-/* A connector's handle starts with this. */
+/* A connector's handle starts with this. All that it points to, but the first two, is owned. */
 struct tables {
     const struct dialect *dialect;
     const struct destination_request *request;
-    char *schema;  /* owned; what goes before a table's name: a quoted name and a dot, or "" */
-    json_t *shape; /* owned; by table, {"columns": an object of names, "check": a name} */
+    const char *schema_name; /* not owned; NULL if the database has no schemas */
+    char *schema;            /* what goes before a table's name: a quoted name and a dot, or "" */
+    char *pipeline_id;       /* the owner's, or the one that an unnamed pipeline is known by */
+    char *destination_id;    /* NULL until the bookkeeping has been made */
+    /* By table: {"columns": by name, a remark of `describe` or true; "check": a name}. */
+    json_t *shape;
     int64_t epoch;
     int64_t commits; /* the owner's, ever, up to its last write */
+    int64_t ceiling; /* of the batch or query in hand; 0 for none */
 };
 
 enum connection_purpose {
@@ -38,10 +43,16 @@ struct dialect {
     const char *time_type;
     const char *base_columns; /* the definitions of `id`, `_account_id` and `_raw_data` */
     const char *add_column;   /* with %s for the table: what goes between two added columns */
-    /* For the {list} of tables: rows of (table, column, NULL) and (table, NULL, CHECK to drop). */
+    /*
+     * For the {list} of tables: rows of (table, column, remark) and (table, NULL, CHECK to drop).
+     * A generated key column has the remark "generated", or "convertible" if we can make it plain.
+     */
     const char *describe;
+    const char *list_tables; /* the names of all tables that have `_raw_data` and `_account_id` */
+    /* Optional statements, for the rest of a transaction: wait briefly for locks, and as usual. */
+    const char *brief_waits, *usual_waits;
 
-    /* Optional: the schema that holds the tables. */
+    /* Optional: the schema that holds the tables, unless `connect` finds them in another. */
     const char *(*schema_name)(const json_t *config);
     /* Optional: whether there is no database yet, and so nothing to visit. */
     bool (*is_absent)(const struct tables *tables);
@@ -65,6 +76,11 @@ struct dialect {
     bool (*upsert)(struct tables *tables, const struct batch_stream *part, struct error *error);
 };
 
+/* Of a row of the result of tables_query. NULL for SQL's NULL, and if there is no row. */
+const char *sql_cell(const json_t *row, size_t column);
+/* Appends to a value for $1, which {list} reads as the table k (account_id, id, stamp, note). */
+void sql_list_add(struct buffer *list, const char *account_id, const char *id, int64_t stamp,
+                  const char *note);
 /* Appends a quoted name. One that Postgres would cut short or refuse gets a hash at its end. */
 void sql_add_name(struct buffer *sql, const char *name);
 /* Appends `text` between two `quote`s, doubling those in it. */
@@ -76,8 +92,21 @@ char *tables_expand(const struct tables *tables, const char *stream, const char 
 json_t *tables_query(struct tables *tables, const char *stream, struct error *error,
                      const char *pattern, ...) __attribute__((sentinel));
 
-/* Appends the statement that makes the dialect's schema. */
+/* `name` outlives the handle. */
+void tables_use_schema(struct tables *tables, const char *name);
+/* Whether the database computes `id` and `_account_id`, so that a writer must leave them out. */
+bool tables_generates_key(const struct tables *tables, const char *stream);
+/* Appends the statement that makes the schema. */
 void tables_add_create_schema(const struct tables *tables, struct buffer *sql);
+
+enum presence {
+    COPY_ABSENT,
+    COPY_UNRECORDED, /* a selected stream has rows of the account, and no writer is recorded */
+    COPY_RECORDED,   /* the bookkeeping names the pipeline as a writer */
+};
+
+/* Looks for the pipeline's copy in the handle's schema, in a transaction of its own. */
+bool tables_find_copy(struct tables *tables, enum presence *presence, struct error *error);
 
 typedef bool tables_step(struct tables *tables, struct error *error);
 /* Connects, does `step` unless it is NULL, and disconnects. An absent database passes. */
@@ -88,6 +117,7 @@ bool tables_visit(const struct destination_request *request, tables_step *step, 
 bool tables_setup(const struct destination_request *request, struct error *error);
 bool tables_check_claims(const struct destination_request *request, struct error *error);
 bool tables_teardown(const struct destination_request *request, struct error *error);
+json_t *tables_sample(const struct destination_request *request, struct error *error);
 char *tables_schema(const struct destination_request *request);
 void *tables_open(const struct destination_request *request, struct error *error);
 void *tables_open_lender(const struct destination_request *request, struct error *error);
@@ -108,9 +138,9 @@ bool tables_clear_marks(void *handle, struct error *error);
 /* All members of a `struct destination` but its `connector`. */
 #define TABLES_DESTINATION(its_dialect)                                                            \
     .dialect = (its_dialect), .setup = tables_setup, .check_claims = tables_check_claims,          \
-    .teardown = tables_teardown, .schema = tables_schema, .open = tables_open,                     \
-    .open_lender = tables_open_lender, .close = tables_close, .reserve = tables_reserve,           \
-    .write = tables_write, .read_checkpoint = tables_read_checkpoint,                              \
+    .teardown = tables_teardown, .sample = tables_sample, .schema = tables_schema,                 \
+    .open = tables_open, .open_lender = tables_open_lender, .close = tables_close,                 \
+    .reserve = tables_reserve, .write = tables_write, .read_checkpoint = tables_read_checkpoint,   \
     .stale_rows = tables_stale_rows, .read_rows = tables_read_rows,                                \
     .read_marks = tables_read_marks, .read_set = tables_read_set,                                  \
     .count_marks = tables_count_marks, .clear_marks = tables_clear_marks

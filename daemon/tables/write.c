@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/text.h"
 
 #include <sys/param.h>
 
@@ -26,13 +27,14 @@ static bool write_stream(struct tables *tables, const struct batch_stream *part,
     static const char raise_sets[] =
         "INSERT INTO {schema}_child_sets AS s SELECT {stream}, account_id, id, stamp FROM {list} "
         "WHERE true ON CONFLICT (stream, account_id, parent_id) "
-        "DO UPDATE SET stamp = excluded.stamp WHERE excluded.stamp > s.stamp";
+        "DO UPDATE SET stamp = excluded.stamp "
+        "WHERE excluded.stamp > s.stamp OR s.stamp > {ceiling}";
     static const char raise_tombstones[] =
         "INSERT INTO {schema}_tombstones AS s SELECT {stream}, account_id, id, stamp FROM {list} "
-        "WHERE coalesce((SELECT {stamp} FROM {table} AS t WHERE t.id = k.id "
+        "WHERE coalesce((SELECT {trusted_stamp} FROM {table} AS t WHERE t.id = k.id "
         "AND t._account_id = k.account_id), k.stamp) <= k.stamp "
         "ON CONFLICT (stream, account_id, id) DO UPDATE SET stamp = excluded.stamp "
-        "WHERE excluded.stamp > s.stamp";
+        "WHERE excluded.stamp > s.stamp OR s.stamp > {ceiling}";
     static const char store_marks[] =
         "INSERT INTO {schema}_marks "
         "SELECT {pipeline}, {account}, {stream}, account_id, id, note, stamp FROM {list} "
@@ -53,14 +55,15 @@ static bool write_stream(struct tables *tables, const struct batch_stream *part,
     for (size_t i = 0; i < part->mark_count; i++)
         sql_list_add(&marks, part->marks[i]->account_id, part->marks[i]->id, part->marks[i]->stamp,
                      part->marks[i]->verdict);
-    bool ok = (!sets.size || tables_run(tables, name, error, raise_sets, sets.data)) &&
-              (!part->record_count || tables->dialect->upsert(tables, part, error)) &&
-              (!deletes.size || (tables_run(tables, name, error, raise_tombstones, deletes.data) &&
-                                 remove_rows(tables, name, "t.id = k.id AND {stamp} <= k.stamp",
-                                             &deletes, error))) &&
-              (!sets.size ||
-               remove_rows(tables, name, "{parent} = k.id AND {stamp} < k.stamp", &sets, error)) &&
-              (!marks.size || tables_run(tables, name, error, store_marks, marks.data));
+    bool ok =
+        (!sets.size || tables_run(tables, name, error, raise_sets, sets.data)) &&
+        (!part->record_count || tables->dialect->upsert(tables, part, error)) &&
+        (!deletes.size || (tables_run(tables, name, error, raise_tombstones, deletes.data) &&
+                           remove_rows(tables, name, "t.id = k.id AND {trusted_stamp} <= k.stamp",
+                                       &deletes, error))) &&
+        (!sets.size || remove_rows(tables, name, "{parent} = k.id AND {trusted_stamp} < k.stamp",
+                                   &sets, error)) &&
+        (!marks.size || tables_run(tables, name, error, store_marks, marks.data));
     return ok || error_prefix(error, "stream \"%s\"", name);
 }
 
@@ -70,6 +73,7 @@ static bool claim_batch(struct tables *tables, const struct batch *batch, int64_
 {
     AUTO_BUFFER struct buffer list = {0};
     size_t count = 0;
+    bool has_connected = false;
 
     for (size_t i = 0; i < batch->stream_count; i++) {
         const struct batch_stream *part = &batch->streams[i];
@@ -87,11 +91,14 @@ static bool claim_batch(struct tables *tables, const struct batch *batch, int64_
             json_object_set_new(accounts, part->sets[j]->account_id, json_true());
             *lowest = MIN(*lowest, part->sets[j]->stamp);
         }
-        json_object_foreach (accounts, account_id, value)
+        json_object_foreach (accounts, account_id, value) {
             sql_list_add(&list, account_id, part->stream->name, number, NULL);
+            has_connected |= !text_equal(account_id, tables->request->owner.account_id);
+        }
         count += json_object_size(accounts);
     }
-    return !count || tables_claim(tables, &list, count, error);
+    return (!count || tables_claim(tables, &list, count, error)) &&
+           (!has_connected || tables_admit_accounts(tables, &list, error));
 }
 
 #define EXPIRED                                                                                    \
@@ -111,18 +118,38 @@ static bool prune(struct tables *tables, int64_t now, struct error *error)
                       sql_digits(now).text);
 }
 
+/* `accounts` lists the connected accounts that the pipeline no longer follows. */
+static bool release_accounts(struct tables *tables, const struct buffer *accounts,
+                             struct error *error)
+{
+    static const char *const statements[] = {
+        "DELETE FROM {schema}_pipelines WHERE " MINE " AND account_id IN (SELECT id FROM {list})",
+        "DELETE FROM {schema}_owed WHERE " MINE " AND account_id IN (SELECT id FROM {list})",
+    };
+    bool ok = true;
+
+    for (size_t i = 0; ok && accounts->size && i < COUNT_OF(statements); i++)
+        ok = tables_run(tables, NULL, error, statements[i], accounts->data);
+    return ok;
+}
+
 static bool write_checkpoint(struct tables *tables, const json_t *changes, struct error *error)
 {
     AUTO_BUFFER struct buffer stored = {0};
     AUTO_BUFFER struct buffer removed = {0};
+    AUTO_BUFFER struct buffer released = {0};
     const char *key;
     json_t *state;
 
     json_object_foreach ((json_t *)changes, key, state) {
         AUTO_FREE char *text = json_compact(state);
         sql_list_add(json_is_null(state) ? &removed : &stored, NULL, key, 0, text);
+        if (json_is_null(state) && *key == '@' &&
+            !text_equal(key + 1, tables->request->owner.account_id))
+            sql_list_add(&released, NULL, key + 1, 0, NULL);
     }
-    return (!removed.size || tables_run(tables, NULL, error,
+    return release_accounts(tables, &released, error) &&
+           (!removed.size || tables_run(tables, NULL, error,
                                         "DELETE FROM {schema}_checkpoints WHERE " MINE
                                         " AND key IN (SELECT id FROM {list})",
                                         removed.data)) &&
@@ -145,6 +172,7 @@ static bool apply(struct tables *tables, const struct batch *batch, struct error
     const json_t *runner = json_array_get(rows, 0);
     int64_t lowest = INT64_MAX;
 
+    tables->ceiling = batch->ceiling;
     if (!runner)
         return rows && tables_fenced(tables, error);
     if (sql_cell(runner, 2))

@@ -231,7 +231,8 @@ def test_a_page_of_new_rows_goes_by_copy_where_it_can(sync, account, postgres, r
     if obstacle == "another writer":
         postgres.query("""
             CREATE FUNCTION @get_there_first() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-                INSERT INTO @customer (_raw_data, _updated_at) VALUES (new._raw_data, 'epoch');
+                INSERT INTO @customer (id, _account_id, _raw_data, _updated_at)
+                    VALUES (new.id, new._account_id, new._raw_data, 'epoch');
                 RETURN new; END $$;
             CREATE TRIGGER rival BEFORE INSERT ON @customer FOR EACH ROW
                 WHEN (new._updated_at <> 'epoch' AND current_query() LIKE '%COPY%')

@@ -9,48 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define KEY(name, second) ((struct record){.account_id = "acct", .id = (name), .stamp = (second)})
 #define SIXTY_FOUR "a123456789b123456789c123456789d123456789e123456789f123456789g123"
-
-#define assert_refused(call, error, expected_kind, expected_code)                                  \
-    do {                                                                                           \
-        assert_false(call);                                                                        \
-        assert_string_equal((error).code, expected_code);                                          \
-        assert_int_equal((error).kind, expected_kind);                                             \
-    } while (0)
-
-static bool try_put(struct runner *runner, struct record key, const char *fields)
-{
-    struct draft draft = {.runner = runner};
-
-    draft_record(&draft, INVOICES, key, fields);
-    return draft_try_write(&draft);
-}
-
-static void put(struct runner *runner, struct record key, const char *fields)
-{
-    if (!try_put(runner, key, fields))
-        fail_msg("%s", runner->error.message);
-}
-
-static void save(struct runner *runner, const char *checkpoint)
-{
-    draft_write(&(struct draft){.runner = runner, .checkpoint = json_loads(checkpoint, 0, NULL)});
-}
-
-/* Consumes `value`. */
-static void assert_json(json_t *value, const char *expected)
-{
-    assert_non_null(value);
-    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
-    json_decref(value);
-    assert_string_equal(text, expected);
-}
-
-static void assert_checkpoint(struct runner *runner, const char *expected)
-{
-    assert_json(runner->destination->read_checkpoint(runner->handle, &runner->error), expected);
-}
 
 static void test_a_value_of_the_wrong_type_gives_null(void **state)
 {
@@ -388,7 +347,7 @@ static void test_stale_rows_and_marks_are_paged(void **state)
     struct runner *runner = &fixture->first;
     const struct destination *destination = fixture->destination;
     const struct stream *invoices = &runner->streams[INVOICES];
-    struct stale_query query = {invoices, "acct", 5, "", 1, false};
+    struct stale_query query = {invoices, "acct", 5, "", 1, false, 0};
     struct draft draft = {.runner = runner};
     AUTO_JSON json_t *after = json_pack("{ss ss}", "account_id", "acct", "id", "x");
 
@@ -522,15 +481,13 @@ static void test_a_bad_url_is_refused_without_being_quoted(void **state)
     assert_true(postgres_destination.connector.validate(good, &error));
 }
 
-#define CASE(test) cmocka_unit_test_setup_teardown(test, NULL, fixture_free)
-
 int main(void)
 {
     const struct CMUnitTest single[] = {
         cmocka_unit_test_setup_teardown(test_sqlite_files, fixture_sqlite, fixture_free),
         cmocka_unit_test(test_a_bad_url_is_refused_without_being_quoted),
     };
-    struct CMUnitTest both[] = {
+    const struct CMUnitTest both[] = {
         CASE(test_a_value_of_the_wrong_type_gives_null),
         CASE(test_text_is_stored_as_it_is),
         CASE(test_a_row_edited_by_hand_is_read_back_as_a_record),
@@ -554,15 +511,8 @@ int main(void)
     };
 
     json_init();
-    int failed = cmocka_run_group_tests(single, NULL, NULL);
-    for (size_t i = 0; i < COUNT_OF(both); i++)
-        both[i].setup_func = fixture_sqlite;
-    failed += cmocka_run_group_tests_name("sqlite", both, NULL, NULL);
-    if (!getenv("POSTGRES_URL")) {
+    if (!getenv("POSTGRES_URL"))
         print_message("POSTGRES_URL is not set, so the cases are skipped for Postgres\n");
-        return failed;
-    }
-    for (size_t i = 0; i < COUNT_OF(both); i++)
-        both[i].setup_func = fixture_postgres;
-    return failed + cmocka_run_group_tests_name("postgres", both, NULL, NULL);
+    return cmocka_run_group_tests(single, NULL, NULL) + run_on_both("rows", both, COUNT_OF(both)) +
+           run_origin_tests();
 }

@@ -8,7 +8,8 @@
 
 static void keep_log(void *context, const char *type, json_t *payload)
 {
-    buffer_printf(context, "%s: %s\n", type, json_text(payload, "message"));
+    buffer_printf(context, "%s: %s\n", type,
+                  json_text_or(payload, "message", json_text(payload, "destination_id")));
     json_decref(payload);
 }
 
@@ -239,7 +240,7 @@ bool draft_try_write(struct draft *draft)
 {
     struct runner *runner = draft->runner;
     struct batch_stream parts[STREAM_COUNT];
-    struct batch batch = {parts, 0, draft->checkpoint};
+    struct batch batch = {parts, 0, draft->checkpoint, runner->ceiling};
 
     for (size_t i = 0; i < STREAM_COUNT; i++) {
         struct batch_stream *part = &draft->parts[i];
@@ -259,4 +260,53 @@ void draft_write(struct draft *draft)
 {
     if (!draft_try_write(draft))
         fail_msg("%s", draft->runner->error.message);
+}
+
+bool try_put(struct runner *runner, struct record key, const char *fields)
+{
+    struct draft draft = {.runner = runner};
+
+    draft_record(&draft, INVOICES, key, fields);
+    return draft_try_write(&draft);
+}
+
+void put(struct runner *runner, struct record key, const char *fields)
+{
+    if (!try_put(runner, key, fields))
+        fail_msg("%s", runner->error.message);
+}
+
+void save(struct runner *runner, const char *checkpoint)
+{
+    draft_write(&(struct draft){.runner = runner, .checkpoint = json_loads(checkpoint, 0, NULL)});
+}
+
+void assert_json(json_t *value, const char *expected)
+{
+    assert_non_null(value);
+    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
+    json_decref(value);
+    assert_string_equal(text, expected);
+}
+
+void assert_checkpoint(struct runner *runner, const char *expected)
+{
+    assert_json(runner->destination->read_checkpoint(runner->handle, &runner->error), expected);
+}
+
+int run_on_both(const char *name, const struct CMUnitTest *tests, size_t count)
+{
+    AUTO_FREE struct CMUnitTest *copies = xcalloc(count, sizeof *copies);
+    int failed = 0;
+
+    for (int postgres = 0; postgres <= (getenv("POSTGRES_URL") != NULL); postgres++) {
+        AUTO_FREE char *title = xasprintf("%s, %s", name, postgres ? "postgres" : "sqlite");
+
+        for (size_t i = 0; i < count; i++) {
+            copies[i] = tests[i];
+            copies[i].setup_func = postgres ? fixture_postgres : fixture_sqlite;
+        }
+        failed += _cmocka_run_group_tests(title, copies, count, NULL, NULL);
+    }
+    return failed;
 }

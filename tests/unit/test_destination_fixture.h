@@ -22,6 +22,7 @@ struct runner {
     struct destination_request request;
     struct error error;
     void *handle;
+    int64_t ceiling; /* of its batches */
 };
 
 struct fixture {
@@ -64,4 +65,26 @@ void draft_mark(struct draft *draft, const char *id, const char *verdict, int64_
 bool draft_try_write(struct draft *draft);
 void draft_write(struct draft *draft);
 
+#define KEY(name, second) ((struct record){.account_id = "acct", .id = (name), .stamp = (second)})
+
+#define assert_refused(call, error, expected_kind, expected_code)                                  \
+    do {                                                                                           \
+        assert_false(call);                                                                        \
+        assert_string_equal((error).code, expected_code);                                          \
+        assert_int_equal((error).kind, expected_kind);                                             \
+    } while (0)
+
+/* Each writes a batch of one thing: an invoice, as for draft_record, or a checkpoint as JSON. */
+bool try_put(struct runner *runner, struct record key, const char *fields);
+void put(struct runner *runner, struct record key, const char *fields);
+void save(struct runner *runner, const char *checkpoint);
+/* Consumes `value`. */
+void assert_json(json_t *value, const char *expected);
+void assert_checkpoint(struct runner *runner, const char *expected);
+
+#define CASE(test) cmocka_unit_test_setup_teardown(test, NULL, fixture_free)
+/* Runs the cases on SQLite, and on Postgres if $POSTGRES_URL is set. Returns how many failed. */
+int run_on_both(const char *name, const struct CMUnitTest *tests, size_t count);
+
 void test_batches_follow_the_model(void **state);
+int run_origin_tests(void);

@@ -3,6 +3,7 @@
 #include "common/embed.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/postgres/schema.h"
 #include "connectors/postgres/spare.h"
 #include "connectors/postgres/upsert.h"
 
@@ -11,10 +12,12 @@
 
 EMBED(postgres_spec, "daemon/connectors/postgres/spec.json");
 
+/* Short, since readers queue behind an ALTER that waits. */
+#define USUAL_WAITS "SET LOCAL lock_timeout = '5s'"
+
 enum {
     OLDEST_SERVER = 120000, /* the first with generated columns */
     SCHEMA_NAME_LIMIT = 63,
-    LOCK_SECONDS = 5, /* short, since readers queue behind an ALTER that waits */
     SETUP_LOCK_SECONDS = 120,
     IDLE_SECONDS = 30,
     IMPATIENT_SECONDS = 45, /* so that a connection that hangs is replaced within a minute */
@@ -114,11 +117,10 @@ static bool begin(struct tables *tables, bool writing, struct error *error)
 {
     double lease = tables->request->lease;
     AUTO_FREE char *script = xasprintf(
-        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off; SET LOCAL lock_timeout = '%ds';"
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off; " USUAL_WAITS ";"
         "SET LOCAL idle_in_transaction_session_timeout = '%ds'; "
         "SET LOCAL statement_timeout = '%ds';%s",
-        LOCK_SECONDS, lease > 0 && lease < IDLE_SECONDS ? (int)lease : IDLE_SECONDS,
-        link_of(tables)->patience,
+        lease > 0 && lease < IDLE_SECONDS ? (int)lease : IDLE_SECONDS, link_of(tables)->patience,
         writing ? "SELECT set_config('synchronous_commit', 'local', true) "
                   "WHERE current_setting('synchronous_commit') = 'off'"
                 : "");
@@ -127,25 +129,22 @@ static bool begin(struct tables *tables, bool writing, struct error *error)
 
 static const char *schema_name(const json_t *config)
 {
-    return json_text_or(config, "schema", "public");
+    return json_text_or(config, "schema", DEFAULT_SCHEMA);
 }
 
 static bool lock_schema(struct tables *tables, struct error *error)
 {
-    const json_t *config = tables->request->config;
     AUTO_BUFFER struct buffer create = {0};
-    AUTO_FREE char *lock =
-        xasprintf("SET LOCAL lock_timeout = '%ds'; SELECT pg_advisory_xact_lock(%" PRIu64
-                  "); SET LOCAL lock_timeout = '%ds'",
-                  SETUP_LOCK_SECONDS,
-                  text_hash(text_hash(0, "syncd setup"), schema_name(config)) >> 1, LOCK_SECONDS);
+    AUTO_FREE char *lock = xasprintf(
+        "SET LOCAL lock_timeout = '%ds'; SELECT pg_advisory_xact_lock(%" PRIu64 "); " USUAL_WAITS,
+        SETUP_LOCK_SECONDS, text_hash(text_hash(0, "syncd setup"), tables->schema_name) >> 1);
 
     if (!execute(tables, lock, error))
         return false;
     /* IF NOT EXISTS alone would need CREATE on the database even when the schema is there. */
     AUTO_JSON json_t *rows =
         tables_query(tables, NULL, error, "SELECT 1 FROM pg_namespace WHERE nspname = $1",
-                     schema_name(config), NULL);
+                     tables->schema_name, NULL);
     tables_add_create_schema(tables, &create);
     return rows && (json_array_size(rows) || execute(tables, create.data, error));
 }
@@ -162,7 +161,7 @@ static bool open_link(struct tables *tables, enum connection_purpose purpose, st
     if (!spare_open(link, request->config, error))
         return false;
     if (PQserverVersion(link->connection) >= OLDEST_SERVER)
-        return true;
+        return json_text(request->config, "schema") || postgres_find_schema(tables, error);
     error_set(error, ERROR_BLOCKED, "server_too_old", "this Postgres has no generated columns");
     return error_hint(error, "use Postgres 12 or later");
 }
@@ -196,23 +195,29 @@ static const struct dialect dialect = {
     .handle_size = sizeof(struct postgres),
     .elements = "jsonb_array_elements($1::jsonb)",
     .time = "to_timestamp(k.stamp)",
-    .stamp = "floor(date_part('epoch', t._updated_at))::bigint",
+    .stamp = "floor(least(greatest(date_part('epoch', t._updated_at), 0), 1e12))::bigint",
     .microseconds = "(date_part('epoch', clock_timestamp()) * 1e6)::bigint",
     .unflushed = ", set_config('synchronous_commit', 'off', true)",
     .time_type = "timestamptz",
-    .base_columns = "id text GENERATED ALWAYS AS (_raw_data ->> 'id') STORED,\n"
-                    "  _account_id text GENERATED ALWAYS AS (_raw_data ->> '_account_id') STORED,\n"
-                    "  _raw_data jsonb NOT NULL",
+    .base_columns = "id text NOT NULL,\n  _account_id text NOT NULL,\n  _raw_data jsonb NOT NULL",
     .add_column = ",%.0s ADD COLUMN ",
     /* The catalogs are read directly: a name cache could be stale after waiting for the lock. */
-    .describe = "SELECT c.relname, d.* FROM {list}, LATERAL (SELECT oid, relname FROM pg_class "
-                "WHERE relname = k.id::name AND relkind IN ('r', 'p') AND relnamespace = "
-                "(SELECT oid FROM pg_namespace WHERE "
-                "nspname = (parse_ident(rtrim($2, '.')))[1]::name) OFFSET 0) AS c, "
-                "LATERAL (SELECT attname, NULL::name FROM pg_attribute "
-                "WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped "
-                "UNION ALL SELECT NULL, conname FROM pg_constraint WHERE conrelid = c.oid "
-                "AND conname = ('chk_' || c.relname || '__account_id')::name) AS d",
+    .describe =
+        "SELECT c.relname, d.* FROM {list}, LATERAL (SELECT oid, relname, relowner FROM pg_class "
+        "WHERE relname = k.id::name AND relkind IN ('r', 'p') AND relnamespace = "
+        "(SELECT oid FROM pg_namespace WHERE "
+        "nspname = (parse_ident(rtrim($2, '.')))[1]::name) OFFSET 0) AS c, "
+        "LATERAL (SELECT attname, CASE WHEN attname <> 'id' OR attgenerated = '' THEN NULL "
+        "WHEN current_setting('server_version_num')::int >= 130000 "
+        "AND pg_has_role(c.relowner, 'USAGE') THEN 'convertible' "
+        "ELSE 'generated' END::name FROM pg_attribute "
+        "WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped "
+        "UNION ALL SELECT NULL, conname FROM pg_constraint WHERE conrelid = c.oid "
+        "AND conname = ('chk_' || c.relname || '__account_id')::name) AS d",
+    .list_tables = "SELECT relname FROM pg_class AS c WHERE " IS_SYNCED_TABLE " AND relnamespace = "
+                   "(SELECT oid FROM pg_namespace WHERE nspname = $1)",
+    .brief_waits = "SET LOCAL lock_timeout = '100ms'",
+    .usual_waits = USUAL_WAITS,
     .schema_name = schema_name,
     .connect = open_link,
     .disconnect = close_link,
@@ -227,7 +232,7 @@ static const struct dialect dialect = {
 
 static bool check_grants(struct tables *tables, struct error *error)
 {
-    const char *schema = schema_name(tables->request->config);
+    const char *schema = tables->schema_name;
     AUTO_JSON json_t *rows = tables_query(
         tables, NULL, error,
         "SELECT current_user, CASE WHEN n.oid IS NULL THEN "

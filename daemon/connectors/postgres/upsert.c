@@ -31,7 +31,7 @@ struct rows {
     "AND s.account_id = k.account_id AND s.id = k.id)"
 #define SET_STAMP                                                                                  \
     "(SELECT s.stamp FROM {schema}_child_sets AS s WHERE s.stream = $1 "                           \
-    "AND s.account_id = k.account_id AND s.parent_id = k.parent_id)"
+    "AND s.account_id = k.account_id AND s.parent_id = k.parent_id AND s.stamp <= {ceiling})"
 #define HAS_OWN_TYPES                                                                              \
     "(pg_typeof((NULL::{table})._raw_data), pg_typeof((NULL::{table})._updated_at), "              \
     "pg_typeof((NULL::{table})._synced_at)) = "                                                    \
@@ -146,20 +146,23 @@ static PGresult *run_on_arrays(struct tables *tables, const char *pattern, const
 static bool upsert_rows(struct tables *tables, const struct rows *rows, struct error *error)
 {
     bool child = rows->stream->has_parent;
+    bool keyed = !tables_generates_key(tables, rows->stream->name);
     AUTO_FREE char *pattern = xasprintf(
-        "WITH written AS (INSERT INTO {table} AS t (_raw_data, _updated_at, _synced_at%s) "
-        "SELECT k.data::jsonb, {time}, now()%s "
+        "WITH written AS (INSERT INTO {table} AS t (_raw_data, _updated_at, _synced_at%s%s) "
+        "SELECT k.data::jsonb, {time}, now()%s%s "
         "FROM unnest($2, $3, $4, $5, $6) AS k (account_id, id, parent_id, stamp, data) "
-        "WHERE coalesce(k.stamp > " TOMBSTONE ", true) %s"
+        "WHERE coalesce(" TOMBSTONE " NOT BETWEEN k.stamp AND {ceiling}, true) %s"
         "ON CONFLICT (id, _account_id) DO UPDATE SET _raw_data = excluded._raw_data, "
         "_updated_at = excluded._updated_at, _synced_at = excluded._synced_at{revive}%s "
-        "WHERE t._updated_at < excluded._updated_at "
+        "WHERE t._updated_at < excluded._updated_at OR t._updated_at >= to_timestamp({ceiling} + "
+        "1) "
         "OR (t._updated_at < excluded._updated_at + '1s' "
         "AND (NOT {live} OR t._raw_data <> excluded._raw_data%s)) "
         "RETURNING $1 AS stream, t._account_id, t.id) "
         "DELETE FROM {schema}_tombstones AS s USING written AS w "
         "WHERE s.stream = w.stream AND s.account_id = w._account_id AND s.id = w.id",
-        child ? ", _parent_id" : "", child ? ", k.parent_id" : "",
+        child ? ", _parent_id" : "", keyed ? ", id, _account_id" : "", child ? ", k.parent_id" : "",
+        keyed ? ", k.id, k.account_id" : "",
         child ? "AND coalesce(k.stamp >= " SET_STAMP ", true) " : "",
         child ? ", _parent_id = coalesce(excluded._parent_id, t._parent_id)" : "",
         child ? " OR t._parent_id IS DISTINCT FROM coalesce(excluded._parent_id, t._parent_id)"
@@ -195,12 +198,13 @@ static bool copy_rows(struct tables *tables, const struct rows *rows, int64_t no
 {
     static const char header[19] = "PGCOPY\n\377\r\n";
     bool child = rows->stream->has_parent;
-    const char field_count[] = {0, child ? 4 : 3};
+    bool keyed = !tables_generates_key(tables, rows->stream->name);
+    const char field_count[] = {0, (char)(3 + child + 2 * keyed)};
     struct link *link = link_of(tables);
     AUTO_FREE char *pattern =
-        xasprintf("SAVEPOINT before_copy; COPY {table} (_raw_data, _updated_at, _synced_at%s) "
+        xasprintf("SAVEPOINT before_copy; COPY {table} (_raw_data, _updated_at, _synced_at%s%s) "
                   "FROM STDIN (FORMAT binary)",
-                  child ? ", _parent_id" : "");
+                  child ? ", _parent_id" : "", keyed ? ", id, _account_id" : "");
     AUTO_FREE char *sql = tables_expand(tables, rows->stream->name, pattern);
     AUTO_RESULT PGresult *started = link_run(link, sql, NULL, error);
     AUTO_BUFFER struct buffer out = {0};
@@ -219,6 +223,10 @@ static bool copy_rows(struct tables *tables, const struct rows *rows, int64_t no
         add_bigint(&out, now);
         if (child)
             add_field(&out, record, FIELD_PARENT);
+        if (keyed) {
+            add_field(&out, record, FIELD_ID);
+            add_field(&out, record, FIELD_ACCOUNT);
+        }
         if (out.size >= COPY_CHUNK_BYTES && !link_copy(link, &out, error))
             return false;
     }

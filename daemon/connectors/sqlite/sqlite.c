@@ -15,7 +15,12 @@
 
 EMBED(sqlite_spec, "daemon/connectors/sqlite/spec.json");
 
-enum { BUSY_SECONDS = 30, BUSY_PAUSE_MS = 2 };
+enum {
+    BUSY_SECONDS = 30,
+    BUSY_PAUSE_MS = 2,
+    /* The write-ahead log grows while a reader lasts. SQLite cuts it to this once it is reused. */
+    LOG_BYTES_KEPT = 8 << 20,
+};
 
 #define AUTO_STATEMENT __attribute__((cleanup(finalize)))
 
@@ -169,15 +174,17 @@ static char *upsert_statement(const struct tables *tables, const struct stream *
     AUTO_FREE char *pattern = xasprintf(
         "INSERT INTO {table} AS t (id, _account_id, _raw_data, _updated_at, _synced_at%s) "
         "SELECT ?3, ?2, ?5, datetime(?4, 'unixepoch'), CURRENT_TIMESTAMP%s WHERE NOT EXISTS "
-        "(SELECT 1 FROM _tombstones WHERE (stream, account_id, id) = (?1, ?2, ?3) AND stamp >= ?4) "
+        "(SELECT 1 FROM _tombstones WHERE (stream, account_id, id) = (?1, ?2, ?3) "
+        "AND stamp <= {ceiling} AND stamp >= ?4) "
         "%s"
         "ON CONFLICT (id, _account_id) DO UPDATE SET _raw_data = excluded._raw_data, "
         "_updated_at = excluded._updated_at, _synced_at = excluded._synced_at{revive}%s "
-        "WHERE t._updated_at < excluded._updated_at OR (t._updated_at = excluded._updated_at "
+        "WHERE {trusted_stamp} < ?4 OR ({trusted_stamp} = ?4 "
         "AND (NOT {live} OR t._raw_data <> excluded._raw_data%s))",
         child ? ", _parent_id" : "", child ? ", ?6" : "",
         child ? "AND NOT EXISTS (SELECT 1 FROM _child_sets "
-                "WHERE (stream, account_id, parent_id) = (?1, ?2, ?6) AND stamp > ?4) "
+                "WHERE (stream, account_id, parent_id) = (?1, ?2, ?6) "
+                "AND stamp <= {ceiling} AND stamp > ?4) "
               : "",
         child ? ", _parent_id = coalesce(?6, t._parent_id)" : "",
         child ? " OR t._parent_id IS NOT coalesce(?6, t._parent_id)" : "");
@@ -283,9 +290,10 @@ static bool open_file(struct tables *tables, enum connection_purpose purpose, st
     sqlite3 **database = &((struct sqlite *)tables)->database;
     /* Keeps ":memory:" and "file:..." the names of files. */
     AUTO_FREE char *path = xasprintf("%s%s", *path_of(tables) == '/' ? "" : "./", path_of(tables));
-    /* The second statement reads the file, and so shows whether it is a database. */
-    AUTO_FREE char *script = xasprintf("PRAGMA synchronous = %s; PRAGMA schema_version",
-                                       purpose == CONNECT_TO_LEND ? "NORMAL" : "FULL");
+    /* The last statement reads the file, and so shows whether it is a database. */
+    AUTO_FREE char *script =
+        xasprintf("PRAGMA journal_size_limit = %d; PRAGMA synchronous = %s; PRAGMA schema_version",
+                  LOG_BYTES_KEPT, purpose == CONNECT_TO_LEND ? "NORMAL" : "FULL");
 
     if (purpose == CONNECT_TO_FILL && !make_file(tables, error))
         return false;
@@ -312,6 +320,9 @@ static const struct dialect dialect = {
     .base_columns = "id TEXT NOT NULL,\n  _account_id TEXT NOT NULL,\n  _raw_data TEXT NOT NULL",
     .add_column = ";\nALTER TABLE %s ADD COLUMN ",
     .describe = "SELECT k.id, c.name, NULL FROM {list}, pragma_table_xinfo(k.id) AS c",
+    .list_tables = "SELECT name FROM sqlite_schema AS s WHERE type = 'table' AND rootpage > 0 AND "
+                   "(SELECT count(*) FROM pragma_table_xinfo(s.name) "
+                   "WHERE name IN ('id', '_account_id', '_raw_data')) = 3",
     .is_absent = is_absent,
     .connect = open_file,
     .disconnect = close_file,

@@ -21,14 +21,14 @@ class Mutant(NamedTuple):
 
 MUTANTS = [
     Mutant("stamps", "an older record replaces a newer one", SQLITE,
-           "WHERE t._updated_at < excluded._updated_at OR", "WHERE true OR"),
+           "WHERE {trusted_stamp} < ?4 OR", "WHERE true OR"),
     Mutant("stamps", "a page is stamped when it arrives", STRIPE + "client.c",
            "return (int64_t)floor(began) - 1;", "return (int64_t)fmax(began, (double)date);"),
     Mutant("tombstones", "a late write brings a row back", SQLITE,
            "AND stamp >= ?4)", "AND false)"),
     Mutant("tombstones", "an older set adds children", SQLITE, "AND stamp > ?4)", "AND false)"),
     Mutant("tombstones", "a set removes no children", "daemon/tables/write.c",
-           "{parent} = k.id AND {stamp} < k.stamp", "false"),
+           "{parent} = k.id AND {trusted_stamp} < k.stamp", "false"),
     Mutant("events", "polls do not overlap", STRIPE + "poller.c",
            '"events_overlap", 60)', '"events_overlap", 0)'),
     Mutant("payloads", "a payload in a tie is used", STRIPE + "apply.c",
