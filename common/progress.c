@@ -13,7 +13,7 @@
 
 enum {
     SAMPLE_SECONDS = 5, /* a rate is measured over one to two of these */
-    FIGURES_WIDTH = 47, /* what a stream's line takes beside its name and bar */
+    FIGURES_WIDTH = 49, /* what a stream's line takes beside its name and bar */
     NARROWEST_NAME = 12,
     NARROWEST_BAR = 5,
     WIDEST_BAR = 40,
@@ -87,7 +87,7 @@ char *progress_summary(const json_t *progress)
         buffer_printf(&line, ", %zu skipped", tally.skipped);
     if (tally.failed)
         buffer_printf(&line, ", %zu failed", tally.failed);
-    buffer_printf(&line, "; %s row%s", count_format(tally.rows).text, tally.rows == 1 ? "" : "s");
+    buffer_printf(&line, "; %s write%s", count_format(tally.rows).text, tally.rows == 1 ? "" : "s");
     return buffer_take(&line);
 }
 
@@ -150,7 +150,7 @@ static void add_bar(struct frame *frame, const char *name, const json_t *stream,
             buffer_add_char(&line, i < (int)(fraction * frame->bar_width) ? '#' : '.');
         buffer_add_text(&line, "] ");
     }
-    buffer_printf(&line, "%3d%% %10s rows %7s/s", (int)(fraction * 100),
+    buffer_printf(&line, "%3d%% %10s writes %7s/s", (int)(fraction * 100),
                   count_format(llround(rows)).text, count_format(llround(rate)).text);
     if (seconds > 0 && gained > 0)
         buffer_printf(&line, " %6s left", duration_format((1 - fraction) * seconds / gained).text);

@@ -19,5 +19,5 @@ void progress_view_draw(struct progress_view *view, const json_t *progress);
 /* Erases the picture, so that something else can be printed before the next one. */
 void progress_view_clear(struct progress_view *view);
 
-/* Such as "3 of 9 streams done, 2 skipped; 1,200 rows". The caller frees it. */
+/* Such as "3 of 9 streams done, 2 skipped; 1,200 writes". The caller frees it. */
 char *progress_summary(const json_t *progress);

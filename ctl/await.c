@@ -28,6 +28,13 @@ static bool has_reached(const json_t *status, const char *target)
            (text_equal(target, "backfill") && has_reached(status, "ready"));
 }
 
+/* The daemon has paused it, so only a person can bring it to the target. */
+static bool is_held_back(const json_t *status, const char *target)
+{
+    return !text_equal(target, "deleted") && is_settled_in(status, "paused") &&
+           text_equal(json_string_value(json_at(status, "last_error.code")), "store_restored");
+}
+
 static void explain_timeout(const struct session *session, const struct await *await,
                             const json_t *status, struct error *error)
 {
@@ -60,6 +67,37 @@ static json_t *poll_status(struct session *session, double seconds_left, struct 
     return status;
 }
 
+/* The pipeline is gone. */
+static json_t *conclude_deletion(struct session *session, struct error *error)
+{
+    AUTO_JSON json_t *leftovers =
+        client_get(&session->client, session_pipeline_path(session, "/leftovers"), error);
+
+    if (!leftovers)
+        return NULL;
+
+    json_t *causes = json_object_get(leftovers, "data");
+
+    return json_pack("{so sb sO*}", "id", json_lossy_string(session->id), "deleted", true,
+                     "left_behind", json_array_size(causes) ? causes : NULL);
+}
+
+bool await_report_leftovers(const json_t *deletion, struct error *error)
+{
+    const char *id = json_text_or(deletion, "id", "");
+    json_t *cause;
+    size_t i;
+
+    json_array_foreach (json_object_get(deletion, "left_behind"), i, cause) {
+        output_line(stderr, "left behind by pipeline %s: %s", id,
+                    json_text_or(cause, "message", ""));
+        if (json_text(cause, "hint"))
+            output_line(stderr, "hint: %s", json_text(cause, "hint"));
+    }
+    return !i || error_set(error, ERROR_BLOCKED, "left_behind",
+                           "the deletion of pipeline \"%s\" could not remove everything", id);
+}
+
 json_t *await_pipeline(struct session *session, const struct await *await, struct error *error)
 {
     double deadline = clock_monotonic() + await->timeout;
@@ -72,7 +110,7 @@ json_t *await_pipeline(struct session *session, const struct await *await, struc
         if (await->on_status)
             await->on_status(await->context, status);
         if (!status && error->kind == ERROR_NOT_FOUND && may_vanish)
-            return json_pack("{so sb}", "id", json_lossy_string(session->id), "deleted", true);
+            return conclude_deletion(session, error);
         if (!status && (is_late || !session_rides_out(session, error)))
             return NULL;
         if (!status)
@@ -81,7 +119,8 @@ json_t *await_pipeline(struct session *session, const struct await *await, struc
         may_vanish |= !await->target || text_equal(await->target, "teardown");
         if (await->target ? has_reached(status, await->target) : is_late)
             return json_incref(status);
-        if (await->target && is_settled_in(status, "error")) {
+        if (await->target &&
+            (is_settled_in(status, "error") || is_held_back(status, await->target))) {
             error_from_json(error, json_at(status, "last_error"));
             error_prefix(error, "pipeline \"%s\" failed", session->id);
             error->kind = ERROR_BLOCKED;

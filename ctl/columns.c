@@ -57,6 +57,17 @@ int64_t differences_left(const json_t *job)
     return count;
 }
 
+char *format_drift(const json_t *drift)
+{
+    int64_t rows = json_int_or(drift, "rows", 0);
+    AUTO_FREE char *found = format_relative(json_at(drift, "found_at"));
+
+    if (!rows)
+        return NULL;
+    return xasprintf("%s %s from Stripe, found %s", count_format(rows).text,
+                     rows == 1 ? "row differs" : "rows differ", found ? found : "earlier");
+}
+
 static char *format_stream_count(const json_t *streams)
 {
     size_t count = json_array_size(streams);

@@ -11,6 +11,8 @@ char *format_pipeline_status(const json_t *pipeline);
 json_t *typed_config(const json_t *holder);
 /* That config's keys and values. */
 char *format_config(const json_t *holder);
+/* A status's `drift`, as a sentence. */
+char *format_drift(const json_t *drift);
 /* The `streams` of a status or a job as an array, each with its `name`. The caller releases it. */
 json_t *stream_rows(const json_t *holder);
 /* Over all the streams of a verify. */

@@ -7,8 +7,8 @@ static const struct flag flags[] = {
 };
 
 static const char details[] =
-    "Every pipeline that uses it takes the new one at once. Keys that are not given\n"
-    "keep their values.\n"
+    "It is checked for the pipelines that use it, which then take it at once. Keys\n"
+    "that are not given keep their values.\n"
     "\n"
     "Examples:\n"
     "  STRIPE_API_KEY=rk_live_... syncctl credential update live\n"

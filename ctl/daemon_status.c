@@ -1,5 +1,5 @@
 #include "common/text.h"
-#include "ctl/output.h"
+#include "ctl/columns.h"
 #include "ctl/session.h"
 
 #include <inttypes.h>
@@ -8,6 +8,8 @@ static const char details[] = "The exit status is 0 whenever the daemon answers.
                               "\n"
                               "Example:\n"
                               "  syncctl status -o json";
+
+enum { MOST_SHOWN = 20 };
 
 /* Such as "2 ready, 1 paused", without the counts that are 0. */
 static char *format_counts(const json_t *counts)
@@ -32,15 +34,19 @@ static char *format_workers(const json_t *workers)
 
 static char *format_problems(const json_t *problems)
 {
+    static const char *const others[] = {"stale", "warned", "drifted"};
     int64_t failing = json_int_or(problems, "failing", 0);
-    int64_t stale = json_int_or(problems, "stale", 0);
     AUTO_FREE char *causes = format_counts(json_at(problems, "causes"));
+    struct buffer text = {0};
 
     if (failing)
-        return xasprintf("%s failing (%s), %s stale", count_format(failing).text, causes,
-                         count_format(stale).text);
-    if (stale)
-        return xasprintf("%s stale", count_format(stale).text);
+        buffer_printf(&text, "%s failing (%s)", count_format(failing).text, causes);
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (json_int_or(problems, others[i], 0))
+            buffer_printf(&text, "%s%s %s", text.size ? ", " : "",
+                          count_format(json_int_or(problems, others[i], 0)).text, others[i]);
+    if (text.size)
+        return text.data;
     return xstrdup(json_array_size(json_at(problems, "troubles"))
                        ? "no pipeline has failed; for the daemon, see below"
                        : "none");
@@ -74,16 +80,46 @@ static void output_trouble(const json_t *trouble)
     output_line(stdout, "  hint: %s", json_text_or(trouble, "hint", ""));
 }
 
-static void output_unlisted(const json_t *status, const char *problem)
+static void output_warned(const json_t *pipeline)
 {
-    int64_t more = json_int_or(json_at(status, "problems"), problem, 0) -
-                   (int64_t)json_array_size(json_at(status, problem));
+    const json_t *warning = json_at(pipeline, "warning");
+
+    putchar('\n');
+    output_line(stdout, "%s has a warning: %s", json_text_or(pipeline, "id", ""),
+                json_text_or(warning, "message", ""));
+    if (json_text(warning, "hint"))
+        output_line(stdout, "  hint: %s", json_text(warning, "hint"));
+}
+
+static void output_drifted(const json_t *pipeline)
+{
+    AUTO_FREE char *drift = format_drift(json_at(pipeline, "drift"));
+    const char *id = json_text_or(pipeline, "id", "");
+
+    putchar('\n');
+    output_line(stdout, "%s has drifted: %s", id, drift ? drift : "");
+    output_line(stdout, "  hint: run: syncctl pipeline verify %s --repair", id);
+}
+
+static void output_unlisted(const json_t *status, const char *problem, size_t listed)
+{
+    int64_t more = json_int_or(json_at(status, "problems"), problem, 0) - (int64_t)listed;
 
     if (more <= 0)
         return;
     putchar('\n');
     output_line(stdout, "%s more are %s; to see all, run: syncctl pipeline list",
                 count_format(more).text, problem);
+}
+
+static void output_some(const json_t *status, const char *problem, void (*output)(const json_t *))
+{
+    const json_t *pipelines = json_at(status, problem);
+    size_t listed = 0;
+
+    for (; listed < json_array_size(pipelines) && listed < MOST_SHOWN; listed++)
+        output(json_array_get(pipelines, listed));
+    output_unlisted(status, problem, listed);
 }
 
 static bool handle(struct session *session, struct error *error)
@@ -101,10 +137,10 @@ static bool handle(struct session *session, struct error *error)
     for (size_t i = 0; i < json_array_size(json_at(status, "troubles")); i++)
         output_trouble(json_array_get(json_at(status, "troubles"), i));
     output_problems(json_at(status, "failing"));
-    output_unlisted(status, "failing");
-    for (size_t i = 0; i < json_array_size(json_at(status, "stale")); i++)
-        output_stale(json_array_get(json_at(status, "stale"), i));
-    output_unlisted(status, "stale");
+    output_unlisted(status, "failing", json_array_size(json_at(status, "failing")));
+    output_some(status, "stale", output_stale);
+    output_some(status, "warned", output_warned);
+    output_some(status, "drifted", output_drifted);
     return true;
 }
 

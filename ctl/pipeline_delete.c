@@ -18,7 +18,8 @@ static const struct flag flags[] = {
 };
 
 static const char details[] =
-    "Its tables and rows stay in the destination, unless --drop-data is given.\n"
+    "Its tables and rows stay in the destination, unless --drop-data is given. The\n"
+    "exit status is 1 if the teardown fails, or leaves something behind.\n"
     "\n"
     "Examples:\n"
     "  syncctl pipeline delete billing\n"
@@ -62,30 +63,45 @@ static bool confirm(struct session *session, const json_t *ids, struct error *er
            error_set(error, ERROR_BLOCKED, "declined", "nothing was deleted");
 }
 
+static void keep_failure(void *context, const json_t *status)
+{
+    json_t **failure = context;
+
+    if (!status)
+        return;
+    json_decref(*failure);
+    *failure = json_incref(json_object_get(status, "last_error"));
+}
+
 /* The deletion is stored by now, so a teardown that is only slow is no failure. */
+static bool explain_unfinished(const char *id, const json_t *failure, struct error *error)
+{
+    output_line(stderr, "the teardown of pipeline %s is not over; syncd goes on with it", id);
+    output_line(stderr, "hint: wait for it with: syncctl pipeline wait %s --for deleted", id);
+    output_line(stderr,
+                "hint: if its destination is gone for good: syncctl pipeline delete %s --force",
+                id);
+    if (!json_is_object(failure))
+        return true;
+    error_from_json(error, failure);
+    error->kind = ERROR_BLOCKED;
+    return error_prefix(error, "pipeline \"%s\" cannot be deleted yet", id);
+}
+
 static bool await_teardown(struct session *session, double deadline, struct error *error)
 {
+    AUTO_JSON json_t *failure = NULL;
     struct await await = {"deleted", .timeout = fmax(deadline - clock_monotonic(), 0),
-                          .interval = 0.1};
+                          .interval = 0.1, .on_status = keep_failure, .context = &failure};
     AUTO_JSON json_t *gone = await_pipeline(session, &await, error);
 
-    if (gone) {
-        if (!session->json)
-            output_line(stdout, "deleted pipeline %s", session->id);
-        return true;
-    }
-    bool goes_on = text_equal(error->code, "timed_out") || error->kind == ERROR_PASSING;
-
-    error_hint(error, "if its destination is gone for good: syncctl pipeline delete %s --force",
-               session->id);
-    if (!goes_on)
-        return false;
-    output_line(stderr, "the teardown of pipeline %s is not over; syncd goes on with it",
-                session->id);
-    output_line(stderr, "hint: wait for it with: syncctl pipeline wait %s --for deleted",
-                session->id);
-    output_line(stderr, "hint: %s", error->hint);
-    return true;
+    if (!gone)
+        return (text_equal(error->code, "timed_out") || error->kind == ERROR_PASSING) &&
+               explain_unfinished(session->id, failure, error);
+    if (!session->json)
+        output_line(stdout, "deleted pipeline %s", session->id);
+    /* With --force, leaving things behind is what was asked for. */
+    return await_report_leftovers(gone, error) || flag_given(session->invocation, "force");
 }
 
 static bool handle(struct session *session, struct error *error)
@@ -98,22 +114,32 @@ static bool handle(struct session *session, struct error *error)
             error, "--force leaves the destination alone, so it cannot go with --drop-data");
 
     AUTO_JSON json_t *ids = targets_find(session, error);
-    struct request request = {"DELETE", .path = drops    ? "?drop_data=true"
-                                                : forces ? "?force=true"
-                                                         : ""};
+    /* Several are torn down side by side. Only JSON shows what the answer waits for. */
+    AUTO_FREE char *query =
+        xasprintf("?wait=%s%s", session->json && json_array_size(ids) == 1 ? "true" : "false",
+                  drops    ? "&drop_data=true"
+                  : forces ? "&force=true"
+                           : "");
+    struct request request = {"DELETE", .path = query};
 
     if (!ids || (!flag_given(session->invocation, "yes") && !confirm(session, ids, error)) ||
         !targets_send(session, ids, request, NULL, error))
         return false;
 
     double deadline = clock_monotonic() + TEARDOWN_PATIENCE;
+    size_t count = json_array_size(ids), failures = 0;
 
-    for (size_t i = 0; i < json_array_size(ids); i++) {
+    for (size_t i = 0; i < count; i++) {
         session->id = json_string_value(json_array_get(ids, i));
-        if (!await_teardown(session, deadline, error))
+        if (await_teardown(session, deadline, error))
+            continue;
+        if (count == 1)
             return false;
+        error_report(error);
+        failures++;
     }
-    return true;
+    return !failures || error_set(error, ERROR_BLOCKED, "incomplete",
+                                  "%zu of %zu pipelines were not wholly removed", failures, count);
 }
 
 static const struct subcommand pipeline_delete = {

@@ -83,6 +83,7 @@ static const struct column status_fields[] = {
     {"Inbox", "inbox_depth", format_waiting},
     {"Verify", "verify", format_relist},
     {"Resync", "resync", format_relist},
+    {"Drift", "drift", format_drift},
     {"Warning", "warning.message", format_plain},
     {"Advice", "warning.hint", format_plain},
     {"Failing since", "failing_since", format_relative},
@@ -94,11 +95,19 @@ static const struct column status_fields[] = {
 static const struct column stream_columns[] = {
     {"STREAM", "name", format_plain},
     {"STATUS", "status", format_plain},
-    {"ROWS", "record_count", format_count},
+    {"WRITES", "record_count", format_count},
     {"LOADED", "fraction", format_percent},
     {"SYNCED", "synced_through", format_relative},
+    {"LISTED", "listed_at", format_relative},
     {"NOTE", "message", format_plain},
     {0},
+};
+
+static const struct column owed_columns[] = {
+    {"OWED", "what", format_plain},      {"COUNT", "count", format_count},
+    {"STREAM", "stream", format_plain},  {"ACCOUNT", "account_id", format_plain},
+    {"SINCE", "since", format_relative}, {"NEXT TRY", "retry_at", format_relative},
+    {"CAUSE", "error", format_error},    {0},
 };
 
 static void print_section(const struct column *columns, const json_t *items)
@@ -126,6 +135,7 @@ static bool print_description(struct session *session, const json_t *status, str
     output_fields(pipeline_fields, pipeline);
     output_fields(status_fields, status);
     print_section(stream_columns, streams);
+    print_section(owed_columns, json_at(status, "owed"));
     print_section(history_columns, json_at(history, "data"));
     return true;
 }

@@ -33,7 +33,7 @@ static bool handle(struct session *session, struct error *error)
         output_json(status);
     else if (status)
         output_line(stdout, "%s: %s", session->id, json_text_or(status, "status", "deleted"));
-    return status != NULL;
+    return status && await_report_leftovers(status, error);
 }
 
 static const struct subcommand pipeline_wait = {

@@ -3,6 +3,7 @@
 #include "common/embed.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "queue/takeover.h"
 #include "settings.h"
 #include "store/copy.h"
 #include "store/migrate.h"
@@ -55,11 +56,16 @@ static bool migrate_in_place(const struct store_location *location, struct keyri
     return done;
 }
 
-static struct direct *open_source(const char *path, struct keyring *keyring, struct error *error)
+static bool is_folder(const char *path)
 {
     struct stat status;
 
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static struct direct *open_source(const char *path, struct keyring *keyring, struct error *error)
+{
+    if (is_folder(path))
         return direct_open(&(struct store_location){.folder = (char *)path}, DIRECT_COPY, keyring,
                            error);
     return direct_open_file(path, DIRECT_COPY, keyring, error);
@@ -88,11 +94,15 @@ static bool fill(const struct store_location *location, struct keyring *keyring,
         return error_hint(error, "move its store.db* files away, or name another --data-dir");
     }
     struct direct *source = open_source(path, keyring, error);
-    int64_t count = source ? copy_into_store(source, location, error) : -1;
+    /* A data folder's store is up to date. A backup may be of any age. */
+    copy_finisher *finish = is_folder(path) ? NULL : takeover_pause_all;
+    int64_t count = source ? copy_into_store(source, location, finish, error) : -1;
 
     if (count >= 0)
         printf("Copied %s pipeline%s from %s, with credentials, checkpoints and history.\n",
                count_format(count).text, count == 1 ? "" : "s", path);
+    if (count > 0 && finish)
+        puts("None will run until you start it. First repeat any edits made since the backup.");
 
     bool done = count >= 0 && direct_mark_moved(source, error);
 
@@ -126,7 +136,7 @@ static const struct command cmd_migrate = {
     .name = "migrate",
     .summary = "Bring the store's tables up to date, restore it, or move it into Postgres",
     .details = "The daemon applies migrations too, when it starts. --from needs its source's key\n"
-               "file, and changes nothing in that store.\n\n"
+               "file, and changes nothing in that store. A backup's pipelines are paused.\n\n"
                "  syncd migrate --dry-run\n"
                "  syncd migrate --from monday.db --data-dir /srv/syncd --key-file monday.key\n"
                "  syncd migrate --from ~/.local/state/syncd --store postgres://db/syncd",

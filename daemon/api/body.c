@@ -44,6 +44,25 @@ static bool lift_texts(struct call *call, struct buffer *body, struct error *err
     return true;
 }
 
+/* Ignoring a body such as {"repair": true} would do something else than was asked. */
+static bool require_no_body(const struct call *call, struct evbuffer *input, struct error *error)
+{
+    size_t size = evbuffer_get_length(input);
+
+    if (!size || call->route->signed_by_sender || text_equal(call->route->method, "GET"))
+        return true;
+
+    AUTO_FREE char *text = xstrndup((const char *)evbuffer_pullup(input, -1), size);
+
+    if (strspn(text, "{} \t\r\n") == size)
+        return true;
+    error_invalid(error, "body", "this route takes its options in the query");
+    if (call->route->operation)
+        error_hint(error, "change the pipeline with a PATCH, or send a whole one to /pipeline_%s",
+                   call->route->operation);
+    return false;
+}
+
 bool body_read(struct call *call, struct error *error)
 {
     struct evbuffer *input = evhttp_request_get_input_buffer(call->request);
@@ -54,7 +73,7 @@ bool body_read(struct call *call, struct error *error)
         return error_set(error, ERROR_INVALID, "body_too_large",
                          "the body is larger than the limit of %zu MiB", limit >> 20);
     if (!call->route->body)
-        return true;
+        return require_no_body(call, input, error);
 
     const char *text = (const char *)evbuffer_pullup(input, -1);
     size_t mark = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;

@@ -13,9 +13,10 @@ struct change {
     int rehearsals;
 };
 
-json_t *change_check(json_t *pipeline, const char *side)
+json_t *change_check(json_t *pipeline, const char *side, json_t *state)
 {
-    return json_pack("{ss sO ss*}", "operation", "check", "pipeline", pipeline, "only", side);
+    return json_pack("{ss sO ss* sO*}", "operation", "check", "pipeline", pipeline, "only", side,
+                     "state", state);
 }
 
 json_t *change_describe(json_t *result, const json_t *before, const json_t *after)
@@ -27,10 +28,12 @@ json_t *change_describe(json_t *result, const json_t *before, const json_t *afte
     return result;
 }
 
-static bool contains(const json_t *array, const json_t *value)
+/* A check's `state` moves on while the pipeline runs, so it does not count. */
+static bool contains(const json_t *checks, const json_t *check)
 {
-    for (size_t i = 0; i < json_array_size(array); i++)
-        if (json_equal(json_array_get(array, i), value))
+    for (size_t i = 0; i < json_array_size(checks); i++)
+        if (!json_differ_at(json_array_get(checks, i), check, "only") &&
+            !json_differ_at(json_array_get(checks, i), check, "pipeline"))
             return true;
     return false;
 }

@@ -22,5 +22,6 @@ json_t *change_propose(struct transaction *transaction, const json_t *arguments,
 /* Adds to the result of a PUT what it changes. `before` is NULL if it creates. */
 json_t *change_describe(json_t *result, const json_t *before, const json_t *after);
 
-/* A check of one side of a filled-in pipeline, or with NULL of both. */
-json_t *change_check(json_t *pipeline, const char *side);
+/* A check of one side of a filled-in pipeline, or with NULL of both. `state`, its sync state or
+ * NULL, tells which streams it has loaded. */
+json_t *change_check(json_t *pipeline, const char *side, json_t *state);

@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "queue/configs.h"
 #include "queue/lifecycle.h"
+#include "store/checkpoints.h"
 #include "store/credentials.h"
 #include "store/pipelines.h"
 
@@ -82,17 +83,61 @@ static json_t *credential_create(struct transaction *transaction, json_t *argume
     return create(transaction, body_document(transaction, arguments), arguments);
 }
 
-/* Pipelines that reach the same account or database through the credential share one check. */
-static void add_checks(json_t *checks, const json_t *pipeline, const json_t *before, json_t *after)
+/* Equal for pipelines that ask the same of one account, or reach the same database. */
+static char *check_key(const json_t *pipeline, const json_t *filled, enum side side)
 {
-    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
-        const json_t *config = pipeline_config(after, side);
-        const char *key = side == SIDE_SOURCE ? json_text_or(config, "account_id", "")
-                                              : json_text(pipeline, "destination_key");
+    const json_t *config = pipeline_config(filled, SIDE_SOURCE);
 
-        if (!json_equal(config, pipeline_config(before, side)) && !json_object_get(checks, key))
-            json_object_set_new(checks, key, change_check(after, side_name(side)));
+    if (side == SIDE_DESTINATION)
+        return xstrdup(json_text(pipeline, "destination_key"));
+
+    AUTO_JSON json_t *asked = json_pack(
+        "[O? O? O? O? O?]", json_object_get(config, "account_id"),
+        json_object_get(config, "connected_accounts"), json_object_get(config, "poll_events"),
+        json_object_get(filled, "streams"), json_object_get(filled, "default_streams"));
+
+    return json_compact(asked);
+}
+
+/* Adds to `checks`, by check_key, those of the sides on which the pipeline uses the credential. */
+static void add_checks(struct transaction *transaction, json_t *checks, const json_t *pipeline,
+                       json_t *filled, const char *credential_id)
+{
+    for (enum side side = SIDE_SOURCE; filled && side <= SIDE_DESTINATION; side++) {
+        AUTO_FREE char *column = xasprintf("%s_credential", side_name(side));
+        AUTO_FREE char *key = check_key(pipeline, filled, side);
+
+        if (text_equal(json_text(pipeline, column), credential_id) && !json_object_get(checks, key))
+            json_object_set_new(
+                checks, key,
+                change_check(filled, side_name(side),
+                             checkpoints_state(transaction, json_text(pipeline, "id"))));
     }
+}
+
+static json_t *values_of(json_t *object)
+{
+    json_t *values = json_array(), *value;
+    const char *key;
+
+    json_object_foreach (object, key, value)
+        json_array_append(values, value);
+    return values;
+}
+
+/* For a rotation to the keys that it has: they are checked too, and failing pipelines try again. */
+static json_t *confirm(struct transaction *transaction, const char *id)
+{
+    json_t *users = pipelines_using(transaction, id), *each;
+    AUTO_JSON json_t *checks = json_object();
+    size_t i;
+
+    json_array_foreach (users, i, each) {
+        add_checks(transaction, checks, each, configs_of(transaction, each), id);
+        if (json_int_or(each, "failing_since", 0))
+            lifecycle_retry(transaction, each);
+    }
+    return values_of(checks);
 }
 
 /* Stores the credential and wakes its pipelines. Returns the checks that this calls for. */
@@ -104,8 +149,7 @@ static json_t *rotate(struct transaction *transaction, const json_t *edited,
     AUTO_FREE char *detail = xasprintf("changed: credential %s", json_text(edited, "id"));
     AUTO_JSON json_t *befores = json_array();
     AUTO_JSON json_t *checks = json_object();
-    json_t *distinct = json_array(), *each;
-    const char *key;
+    json_t *each;
     size_t i;
 
     json_array_foreach (users, i, each)
@@ -125,19 +169,18 @@ static json_t *rotate(struct transaction *transaction, const json_t *edited,
             break;
         }
         configs_replace(transaction, each, before, after);
-        add_checks(checks, each, before, after);
+        add_checks(transaction, checks, each, after, json_text(edited, "id"));
         lifecycle_request(transaction, each, ON_EDIT, actor, detail);
         if (transaction_failed(transaction))
             break;
     }
-    json_object_foreach (checks, key, each)
-        json_array_append(distinct, each);
-    return distinct;
+    return values_of(checks);
 }
 
-/* Gives the credential the whole document `edited`. Sending what it has changes nothing. */
+/* Gives the credential the whole document `edited`. Sending what it has changes nothing, and is
+ * checked only in a `rotation`. */
 static json_t *replace(struct transaction *transaction, const json_t *stored, json_t *edited,
-                       json_t *arguments)
+                       json_t *arguments, bool rotation)
 {
     struct error *error = &transaction->error;
     const char *type = json_text(stored, "type");
@@ -150,9 +193,12 @@ static json_t *replace(struct transaction *transaction, const json_t *stored, js
         !take_in(edited, stored, arguments, error))
         return NULL;
 
-    json_t *checks =
-        json_equal(edited, stored) ? json_array() : rotate(transaction, edited, arguments);
+    json_t *checks = NULL;
 
+    if (!json_equal(edited, stored))
+        checks = rotate(transaction, edited, arguments);
+    else if (rotation)
+        checks = confirm(transaction, json_text(stored, "id"));
     return change_propose(transaction, arguments, credential_get(transaction, arguments), checks);
 }
 
@@ -171,7 +217,7 @@ static json_t *credential_put(struct transaction *transaction, json_t *arguments
     credentials_lock(transaction);
     if (credentials_find(transaction, id) || json_object_get(arguments, "if_match")) {
         if ((stored = document_to_change(transaction, arguments)))
-            result = replace(transaction, stored, edited, arguments);
+            result = replace(transaction, stored, edited, arguments, false);
     } else if (body_take_id(edited, id, &transaction->error)) {
         result =
             change_propose(transaction, arguments, create(transaction, edited, arguments), NULL);
@@ -196,7 +242,7 @@ static json_t *credential_patch(struct transaction *transaction, json_t *argumen
         json_object_set_new(edited, type, merged);
     }
     json_object_update_missing_new(edited, json_deep_copy(stored));
-    return replace(transaction, stored, edited, arguments);
+    return replace(transaction, stored, edited, arguments, true);
 }
 
 static json_t *credential_delete(struct transaction *transaction, json_t *arguments)

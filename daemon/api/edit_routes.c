@@ -1,4 +1,4 @@
-/* Creating, changing and deleting pipelines. */
+/* Creating and changing pipelines. */
 #include "api/routes.h"
 
 #include "api/body.h"
@@ -10,7 +10,9 @@
 #include "engine/handover.h"
 #include "queue/configs.h"
 #include "queue/lifecycle.h"
+#include "queue/takeover.h"
 #include "store/checkpoints.h"
+#include "store/leftovers.h"
 #include "store/pipelines.h"
 
 static void save_document(struct transaction *transaction, json_t *pipeline, const json_t *document)
@@ -30,13 +32,14 @@ static json_t *result_of(struct transaction *transaction, const json_t *pipeline
                          const json_t *before, json_t *after, const json_t *arguments)
 {
     json_t *checks = json_array();
-    /* Another pipeline may own them. */
-    bool other_streams = json_differ_at(before, after, "streams");
+    /* The key may not read them, and another pipeline may own them. */
+    bool other_streams = configs_differ_in_streams(before, after);
 
     for (enum side side = SIDE_SOURCE; after && side <= SIDE_DESTINATION; side++)
-        if (json_differ_at(before, after, side_name(side)) ||
-            (side == SIDE_DESTINATION && other_streams))
-            json_array_append_new(checks, change_check(after, side_name(side)));
+        if (json_differ_at(before, after, side_name(side)) || other_streams)
+            json_array_append_new(
+                checks, change_check(after, side_name(side),
+                                     checkpoints_state(transaction, json_text(pipeline, "id"))));
     return change_propose(transaction, arguments, view_pipeline(transaction, pipeline), checks);
 }
 
@@ -80,6 +83,7 @@ static json_t *create(struct transaction *transaction, json_t *document, const j
         }
         return NULL;
     }
+    leftovers_clear(transaction, id);
     move_desired_status(document, pipeline);
     configs_replace(transaction, pipeline, NULL, filled);
     save_document(transaction, pipeline, document);
@@ -100,7 +104,8 @@ static json_t *pipeline_create(struct transaction *transaction, json_t *argument
 /* Which of the document's top-level keys an edit changes, for the history. NULL for none. */
 static char *describe_edit(const json_t *stored, const json_t *edited)
 {
-    static const char *const keys[] = {"labels", "source", "destination", "streams"};
+    static const char *const keys[] = {"labels", "source", "destination", "streams",
+                                       "default_streams"};
     struct buffer detail = {0};
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
@@ -136,7 +141,8 @@ static json_t *replace(struct transaction *transaction, json_t *pipeline, const 
 
     const char *wish = json_text(after, "desired_status");
     bool new_wish = wish && !text_equal(wish, json_text(pipeline, "desired_status"));
-    bool retry = text_equal(wish, "active") && json_int_or(pipeline, "failing_since", 0);
+    bool starts = text_equal(wish, "active");
+    bool restarts = starts && (new_wish || json_int_or(pipeline, "failing_since", 0));
     AUTO_FREE char *detail = describe_edit(stored, edited);
     enum trigger trigger = detail ? ON_EDIT : ON_START;
 
@@ -149,8 +155,12 @@ static json_t *replace(struct transaction *transaction, json_t *pipeline, const 
         trigger = ON_DELETE;
     else if (text_equal(wish, "paused") && pipelines_status(pipeline) == STATUS_PAUSED)
         trigger = ON_EDIT;
-    if (detail || new_wish || retry)
+    if (restarts)
+        takeover_allow(pipeline);
+    if (detail || new_wish || restarts)
         lifecycle_request(transaction, pipeline, trigger, json_text(arguments, "actor"), detail);
+    else if (starts)
+        lifecycle_retry(transaction, pipeline);
     return result_of(transaction, pipeline, before, after, arguments);
 }
 
@@ -212,29 +222,6 @@ static json_t *pipeline_patch(struct transaction *transaction, json_t *arguments
     return replace(transaction, pipeline, stored, edited, arguments);
 }
 
-static json_t *pipeline_delete(struct transaction *transaction, json_t *arguments)
-{
-    const char *id = json_text(arguments, "id"), *actor = json_text(arguments, "actor");
-    bool drop_data = json_flag_or(arguments, "drop_data", false);
-    bool force = json_flag_or(arguments, "force", false);
-    json_t *pipeline = vet_target(transaction, arguments);
-
-    if (!pipeline)
-        return NULL;
-    if (force && drop_data) {
-        error_invalid(&transaction->error, "drop_data", "needs the teardown that force leaves out");
-    } else if (force) {
-        transaction_notice(transaction, LOG_WARN, id, "deleted without a teardown by %s", actor);
-        pipelines_remove(transaction, id);
-    } else {
-        json_object_update_new(
-            pipeline, json_pack("{ss si}", "desired_status", "deleted", "drop_data", drop_data));
-        lifecycle_request(transaction, pipeline, ON_DELETE, actor,
-                          drop_data ? "with its rows" : NULL);
-    }
-    return json_pack("{ss sb}", "id", id, "deleted", true);
-}
-
 static const struct parameter checked[] = {SKIP_CHECK, {0}};
 
 static const struct parameter application[] = {
@@ -245,12 +232,6 @@ static const struct parameter application[] = {
     {0},
 };
 
-static const struct parameter deletion[] = {
-    {"drop_data", PARAMETER_FLAG, .summary = "Also delete the pipeline's rows"},
-    {"force", PARAMETER_FLAG, .summary = "Forget it without a teardown"},
-    {0},
-};
-
 const struct route edit_routes[] = {
     {"POST", "/pipelines", "Create a pipeline", handle_change, pipeline_create, checked, ROLE_ADMIN,
      .body = "PipelineInput", .answer = "Pipeline", .status = 201},
@@ -258,7 +239,5 @@ const struct route edit_routes[] = {
      application, ROLE_ADMIN, .body = "PipelineInput", .answer = "Pipeline"},
     {"PATCH", "/pipelines/{id}", "Replace some of a pipeline's keys", handle_change, pipeline_patch,
      checked, ROLE_ADMIN, .body = "Changes", .answer = "Pipeline"},
-    {"DELETE", "/pipelines/{id}", "Delete a pipeline", handle_plainly, pipeline_delete, deletion,
-     ROLE_ADMIN, .answer = "Deletion"},
     {0},
 };

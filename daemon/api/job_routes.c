@@ -3,6 +3,7 @@
 
 #include "api/view.h"
 #include "common/json.h"
+#include "queue/lifecycle.h"
 #include "queue/relist.h"
 #include "store/jobs.h"
 #include "store/pipelines.h"
@@ -63,9 +64,7 @@ static json_t *job_retry(struct transaction *transaction, json_t *arguments)
                    json_text(pipeline, "id"));
         return NULL;
     }
-    json_object_set_new(pipeline, "retry_streams", json_integer(1));
-    pipelines_save(transaction, pipeline);
-    jobs_hasten(transaction, id);
+    lifecycle_retry(transaction, pipeline);
     return view_job(transaction, jobs_find(transaction, id));
 }
 

@@ -31,6 +31,13 @@ static const struct metric {
      "How far the oldest stream of an active pipeline is behind; in a first load, its age."},
     {"pipeline_failing_seconds", "gauge", "failing_seconds", "pipeline",
      "For how long a failing pipeline has been failing."},
+    {"pipeline_drift_rows", "gauge", "drift_rows", "pipeline",
+     "Rows that a verify found to differ and nothing has repaired, for each pipeline that has "
+     "any."},
+    {"pipeline_owed", "gauge", "owed_count", "pipeline",
+     "Refused requests and rows that are still to be done, for each pipeline that has any."},
+    {"pipeline_warning", "gauge", "warnings", "pipeline",
+     "1 for each active pipeline whose status has a warning."},
     {"pipeline_inbox_depth", "gauge", "inbox_depth", "pipeline",
      "Webhooks that wait to be applied, for each pipeline that has any."},
     {"jobs_queued", "gauge", "jobs.queued", NULL, "Jobs that are waiting, whether due or not."},
@@ -80,10 +87,15 @@ static void measure_trouble(json_t *survey, const json_t *pipeline, int64_t now)
     const char *id = json_text(pipeline, "id");
     int64_t through =
         json_int_or(pipeline, "synced_through", json_int_or(pipeline, "created_at", now));
-    int64_t failing_since = json_int_or(pipeline, "failing_since", 0);
+    AUTO_JSON json_t *warning = survey_warning(pipeline, now);
 
-    if (failing_since)
-        set_seconds(survey, "failing_seconds", id, now - failing_since);
+    copy_if_nonzero(survey, pipeline, "owed_count");
+    json_set_nonzero(json_child(survey, "warnings"), id, warning != NULL);
+    json_set_nonzero(json_child(survey, "drift_rows"), id,
+                     json_integer_value(json_at(pipeline, "drift.rows")));
+    if (json_int_or(pipeline, "failing", 0))
+        set_seconds(survey, "failing_seconds", id,
+                    now - json_int_or(pipeline, "failing_since", now));
     if (json_int_or(pipeline, "stale", 0))
         set_seconds(survey, "stale_seconds", id, now - through);
 }

@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "queue/restore.h"
+#include "queue/health.h"
 #include "store/checkpoints.h"
 #include "store/jobs.h"
 #include "store/journal.h"
@@ -48,9 +48,9 @@ static json_t *pipeline_get(struct transaction *transaction, json_t *arguments)
 }
 
 /* Adds what the pipeline's running or next job says. */
-static void add_job(struct transaction *transaction, json_t *status, const json_t *progress)
+static void add_job(struct transaction *transaction, json_t *status, const json_t *job,
+                    const json_t *progress)
 {
-    const json_t *job = jobs_current(transaction, json_text(status, "id"));
     bool running = text_equal(json_text(job, "state"), "running");
     int64_t run_at = json_int_or(job, "run_at", 0);
     const char *waiting_on = survey_waiting_on(job, progress, transaction->now);
@@ -71,11 +71,15 @@ static json_t *pipeline_status(struct transaction *transaction, json_t *argument
         return NULL;
 
     json_t *progress = checkpoints_progress(transaction, json_text(status, "id"));
+    const json_t *job = jobs_current(transaction, json_text(status, "id"));
 
     if (pipelines_is_stale(transaction, json_text(status, "id")))
-        json_object_set_new(status, "stale", survey_stale(transaction, status));
-    add_job(transaction, status, progress);
-    json_object_set_new(status, "warning", restore_warning(status, transaction->now));
+        json_object_set_new(status, "stale", survey_stale(transaction, status, job));
+    add_job(transaction, status, job, progress);
+    json_object_set_new(status, "warning", health_warning(status, transaction->now));
+    json_object_set_new(status, "drift", health_drift(status));
+    json_object_set_new(status, "owed", json_array());
+    json_array_extend(json_object_get(status, "owed"), json_object_get(progress, "owed"));
     json_object_set_new(status, "lag_seconds", json_integer(pipelines_lag(transaction, status)));
     json_object_set(status, "progress", progress);
     json_object_set(status, "reads", json_at(progress, "source.reads"));
@@ -90,7 +94,7 @@ static json_t *pipeline_status(struct transaction *transaction, json_t *argument
                         "id status desired_status generation observed_generation running "
                         "failing_since last_error warning attempts next_run_at waiting_on "
                         "synced_through lag_seconds reads accounts inbox_depth verify resync "
-                        "stale progress streams");
+                        "stale drift owed progress streams");
 }
 
 static json_t *view_transition(struct transaction *transaction, const json_t *row)

@@ -12,7 +12,6 @@
 #include "store/jobs.h"
 #include "store/pipelines.h"
 
-#include <event2/buffer.h>
 #include <string.h>
 
 static const double LOOK_INTERVAL = 0.2;
@@ -175,15 +174,7 @@ static void on_asked(void *context, json_t *job, const struct error *error)
 
 static void handle_relist(struct call *call)
 {
-    struct error error;
-
-    /* Ignoring a body such as {"repair": true} would do something else than was asked. */
-    if (evbuffer_get_length(evhttp_request_get_input_buffer(call->request)) <= strlen("{}\n")) {
-        call_submit(call, call->route->work, on_asked);
-        return;
-    }
-    error_invalid(&error, "body", "this route takes its options in the query");
-    call_fail(call, &error);
+    call_submit(call, call->route->work, on_asked);
 }
 
 /* clang-format off */

@@ -6,13 +6,9 @@
 #include <string.h>
 
 const struct route *const route_tables[] = {
-    status_routes,   metrics_routes,
-    openapi_routes,  dashboard_routes,
-    pipeline_routes, edit_routes,
-    run_routes,      relist_routes,
-    webhook_routes,  stateless_routes,
-    meta_routes,     credential_routes,
-    job_routes,      NULL,
+    status_routes,    metrics_routes, openapi_routes,    dashboard_routes, pipeline_routes,
+    edit_routes,      delete_routes,  run_routes,        relist_routes,    webhook_routes,
+    stateless_routes, meta_routes,    credential_routes, job_routes,       NULL,
 };
 
 static bool path_matches(const char *pattern, const char *path, json_t *arguments)

@@ -31,8 +31,8 @@ struct route {
 
 /* Each ends with a route that has no path. */
 extern const struct route status_routes[], metrics_routes[], openapi_routes[], dashboard_routes[],
-    pipeline_routes[], edit_routes[], run_routes[], relist_routes[], webhook_routes[],
-    stateless_routes[], meta_routes[], credential_routes[], job_routes[];
+    pipeline_routes[], edit_routes[], delete_routes[], run_routes[], relist_routes[],
+    webhook_routes[], stateless_routes[], meta_routes[], credential_routes[], job_routes[];
 /* All of them, and then NULL. */
 extern const struct route *const route_tables[];
 

@@ -9,6 +9,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "queue/configs.h"
+#include "store/checkpoints.h"
 #include "store/pipelines.h"
 
 /* The query parameters that are keys of the engine's request too. */
@@ -16,7 +17,7 @@ static const char *const option_names[] = {"only", "time_limit", "state_limit", 
                                            "reset_state"};
 
 /* What only looks is a bare task. What writes is a job, so that a pipeline has one writer. */
-static void on_prepared(void *context, json_t *pipeline, const struct error *error)
+static void on_prepared(void *context, json_t *prepared, const struct error *error)
 {
     struct call *call = context;
     struct run_stream *stream = run_stream_begin(call, error);
@@ -28,7 +29,9 @@ static void on_prepared(void *context, json_t *pipeline, const struct error *err
     AUTO_JSON json_t *options = json_pack("{sb}", "alter_tables", text_equal(operation, "setup"));
 
     if (text_equal(operation, "check") || text_equal(operation, "discover")) {
-        AUTO_JSON json_t *request = change_check(pipeline, json_text(call->arguments, "only"));
+        AUTO_JSON json_t *request =
+            change_check(json_object_get(prepared, "pipeline"), json_text(call->arguments, "only"),
+                         json_object_get(prepared, "state"));
 
         json_object_set_new(request, "operation", json_string(operation));
         stream->task =
@@ -43,9 +46,21 @@ static void on_prepared(void *context, json_t *pipeline, const struct error *err
                                   options, &stream->observer);
 }
 
+/* {"pipeline"}, and for a check its "state". */
+static json_t *prepared_from(struct transaction *transaction, const json_t *arguments,
+                             json_t *filled)
+{
+    json_t *state = json_flag_or(arguments, "checks", false)
+                        ? checkpoints_state(transaction, json_text(arguments, "id"))
+                        : NULL;
+
+    return json_pack("{sO* sO*}", "pipeline", filled, "state", state);
+}
+
 static json_t *pipeline_prepare_run(struct transaction *transaction, json_t *arguments)
 {
-    return json_incref(
+    return prepared_from(
+        transaction, arguments,
         vet_runnable(transaction, pipelines_require(transaction, json_text(arguments, "id"))));
 }
 
@@ -58,13 +73,16 @@ static json_t *pipeline_prepare_draft(struct transaction *transaction, json_t *a
 
     if (!stored || !vet_edit(transaction, pipeline, stored, edited))
         return NULL;
-    return json_incref(
+    return prepared_from(
+        transaction, arguments,
         vet_document(transaction, configs_fill(transaction, stored), edited, arguments));
 }
 
 /* Streams the route's operation as NDJSON. Its work gives the filled-in pipeline. */
 static void handle_run(struct call *call)
 {
+    json_object_set_new(call->arguments, "checks",
+                        json_boolean(text_equal(call->route->operation, "check")));
     call_submit(call, call->route->work, on_prepared);
 }
 

@@ -7,7 +7,9 @@
 #include "common/json.h"
 #include "common/trouble.h"
 #include "config.h"
+#include "queue/health.h"
 #include "queue/timer.h"
+#include "store/jobs.h"
 #include "store/pipelines.h"
 
 enum { MOST_LISTED = 20, SECONDS_UNTIL_UNREADY = 5 };
@@ -34,10 +36,16 @@ static void handle_caller(struct call *call)
     call_answer(call, HTTP_OK, caller);
 }
 
+/* Only a write shows that the store takes writes. It makes at most one a second. */
 static json_t *status_probe(struct transaction *transaction, json_t *arguments)
 {
     (void)arguments;
-    transaction_row(transaction, "SELECT id FROM pipelines LIMIT 1", NULL);
+    transaction_rows(transaction, "UPDATE pipelines SET actor = actor WHERE id = ''", NULL);
+    transaction_rows(
+        transaction,
+        "INSERT INTO settings VALUES ('probed_at', $second) ON CONFLICT (name)"
+        " DO UPDATE SET value = excluded.value WHERE settings.value <> excluded.value",
+        json_pack("{so}", "second", json_sprintf("%lld", (long long)transaction->now / 1000)));
     return json_pack("{sb}", "ready", true);
 }
 
@@ -89,24 +97,42 @@ static void add_total(json_t *counts)
     json_object_set_new(counts, "total", json_integer(total));
 }
 
+/* Consumes `value`, and lists nothing if it is NULL. */
+static void list_some(json_t *list, const json_t *pipeline, const char *key, json_t *value)
+{
+    if (value && json_array_size(list) < MOST_LISTED)
+        json_array_append_new(
+            list, json_pack("{sO sO}", "id", json_object_get(pipeline, "id"), key, value));
+    json_decref(value);
+}
+
 static json_t *status_survey(struct transaction *transaction, json_t *arguments)
 {
     json_t *troubled = pipelines_troubled(transaction), *pipeline;
     json_t *survey = survey_counts(transaction, troubled);
     json_t *failing = json_array(), *stale = json_array();
+    json_t *warned = json_array(), *drifted = json_array();
+    const json_t *jobs = json_integer_value(json_at(survey, "problems.stale"))
+                             ? jobs_all_current(transaction)
+                             : NULL;
     size_t i;
 
     (void)arguments;
     json_array_foreach (troubled, i, pipeline) {
-        if (json_array_size(failing) < MOST_LISTED && json_int_or(pipeline, "failing_since", 0))
+        if (json_array_size(failing) < MOST_LISTED && json_int_or(pipeline, "failing", 0))
             json_array_append_new(failing,
                                   view_columns(pipeline, "id status failing_since last_error"));
-        if (json_array_size(stale) < MOST_LISTED && json_int_or(pipeline, "stale", 0))
-            json_array_append_new(stale, survey_stale(transaction, pipeline));
+        if (json_int_or(pipeline, "stale", 0))
+            json_array_append_new(stale,
+                                  survey_stale(transaction, pipeline,
+                                               json_object_get(jobs, json_text(pipeline, "id"))));
+        list_some(warned, pipeline, "warning", survey_warning(pipeline, transaction->now));
+        list_some(drifted, pipeline, "drift", health_drift(pipeline));
     }
     add_total(json_child(survey, "pipelines"));
-    json_object_update_new(survey, json_pack("{ss so so}", "store", transaction->driver->name,
-                                             "failing", failing, "stale", stale));
+    json_object_update_new(survey, json_pack("{ss so so so so}", "store", transaction->driver->name,
+                                             "failing", failing, "stale", stale, "warned", warned,
+                                             "drifted", drifted));
     return survey;
 }
 

@@ -1,4 +1,4 @@
-/* Taking in webhooks. Anyone may call, so only the log says why a caller was refused. */
+/* Taking in webhooks. Anyone may call, so only the log and status say why a caller was refused. */
 #include "api/routes.h"
 
 #include "common/clock.h"
@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "engine/resolve.h"
 #include "queue/configs.h"
+#include "queue/health.h"
 #include "store/inbox.h"
 #include "store/jobs.h"
 #include "store/pipelines.h"
@@ -26,6 +27,7 @@ struct mailbag {
     char *id;
     struct call **calls; /* oldest first */
     size_t count, storing;
+    size_t suspects; /* the first calls, which failed together and now get a transaction each */
 };
 
 /* The event's id, which the caller frees, or NULL. */
@@ -44,30 +46,75 @@ static char *authenticate(const json_t *filled, const json_t *arguments, struct 
         json_string_value(body), json_string_length(body), clock_wall_ms() / 1000, error);
 }
 
-static json_t *refusal(const char *reason)
+/* `warning` is for the pipeline's status, or NULL. */
+static json_t *refusal(const char *reason, json_t *warning)
 {
-    return json_pack("{so}", "refused", json_lossy_string(reason));
+    return json_pack("{so so*}", "refused", json_lossy_string(reason), "warning", warning);
 }
 
-/* An event for the inbox, or else why it is "refused", or nothing if it is no event. */
+static json_t *warning_of(struct error cause)
+{
+    error_prefix(&cause, "a webhook was refused");
+    return error_show(&cause);
+}
+
+static bool report_full_inbox(const char *id, struct error *error)
+{
+    error_set(error, ERROR_PASSING, "inbox_full", "the inbox of the pipeline \"%s\" is full", id);
+    return error_hint(error, "start the pipeline, mend what makes it fail, or give the store more "
+                             "disk space");
+}
+
+static bool report_no_event(struct error *error)
+{
+    return error_set(error, ERROR_INVALID, "invalid_event",
+                     "the body is not an event: a JSON object, in UTF-8, with an id");
+}
+
+/* An event for the inbox, or else why it is "refused", or neither if it is no event. */
 static json_t *examine(const json_t *filled, const json_t *arguments)
 {
     json_t *body = json_object_get(arguments, "body");
     struct error error;
 
     if (!filled)
-        return refusal("there is no such pipeline");
+        return refusal("there is no such pipeline", NULL);
 
     AUTO_FREE char *event_id = authenticate(filled, arguments, &error);
 
     if (!event_id && error.kind != ERROR_INVALID) {
+        /* What has no signature at all is not from the source. */
+        json_t *warning = json_object_get(arguments, "signatures") ? warning_of(error) : NULL;
+
         error_prefix(&error, "pipeline \"%s\"", json_text(arguments, "id"));
-        return refusal(error.message);
+        return refusal(error.message, warning);
     }
-    if (!event_id || strlen(json_string_value(body)) != json_string_length(body) ||
-        !utf8_is_valid(json_string_value(body), json_string_length(body)))
-        return json_object();
-    return json_pack("{so sO}", "id", json_lossy_string(event_id), "text", body);
+    if (event_id && strlen(json_string_value(body)) == json_string_length(body) &&
+        utf8_is_valid(json_string_value(body), json_string_length(body)))
+        return json_pack("{so sO}", "id", json_lossy_string(event_id), "text", body);
+    report_no_event(&error);
+    return json_pack("{so}", "warning", warning_of(error));
+}
+
+/* The pipeline has a warning from a refusal until a webhook is kept again. */
+static void note_verdicts(struct transaction *transaction, json_t *pipeline, json_t *verdicts)
+{
+    json_t *verdict, *warning = NULL;
+    bool any_kept = false;
+    struct error error;
+    size_t i;
+
+    json_array_foreach (verdicts, i, verdict) {
+        if (json_is_false(json_object_get(verdict, "kept"))) {
+            report_full_inbox(json_text(pipeline, "id"), &error);
+            json_object_set_new(verdict, "warning", warning_of(error));
+        }
+        any_kept |= json_flag_or(verdict, "kept", false);
+        if (json_object_get(verdict, "warning"))
+            warning = json_object_get(verdict, "warning");
+    }
+    if ((warning || any_kept) && health_note_webhook(pipeline, warning, transaction->now))
+        pipelines_save(transaction, pipeline);
 }
 
 /* `calls` has the arguments of each, and the result a verdict on each. */
@@ -75,7 +122,8 @@ static json_t *receive(struct transaction *transaction, json_t *calls)
 {
     const char *id = json_text(json_array_get(calls, 0), "id");
     json_t *pipeline = pipelines_find(transaction, id);
-    const json_t *filled = pipeline ? configs_of(transaction, pipeline) : NULL;
+    bool is_live = pipeline && pipelines_status(pipeline) != STATUS_TEARDOWN;
+    const json_t *filled = is_live ? configs_of(transaction, pipeline) : NULL;
     AUTO_JSON json_t *events = json_array();
     json_t *verdicts = json_array();
 
@@ -87,6 +135,7 @@ static json_t *receive(struct transaction *transaction, json_t *calls)
             json_array_append(events, verdict);
     }
     inbox_add(transaction, pipeline, events);
+    note_verdicts(transaction, pipeline, verdicts);
 
     bool any = json_array_size(events);
 
@@ -123,16 +172,12 @@ static void answer(struct call *call, const json_t *verdict)
         call_answer(call, HTTP_OK, receipt);
         return;
     }
-    if (!verdict) {
+    if (!verdict)
         error_set(&error, ERROR_PASSING, "unavailable", "the event cannot be stored just now");
-    } else if (json_object_get(verdict, "text")) {
-        error_set(&error, ERROR_PASSING, "inbox_full", "the inbox of the pipeline \"%s\" is full",
-                  json_text(call->arguments, "id"));
-        error_hint(&error, "start the pipeline, or mend what makes it fail");
-    } else {
-        error_set(&error, ERROR_INVALID, "invalid_event",
-                  "the body is not an event: a JSON object, in UTF-8, with an id");
-    }
+    else if (json_object_get(verdict, "text"))
+        report_full_inbox(json_text(call->arguments, "id"), &error);
+    else
+        report_no_event(&error);
     call_fail(call, &error);
 }
 
@@ -142,7 +187,7 @@ static void submit(struct mailbag *mailbag)
 {
     json_t *calls = json_array();
 
-    mailbag->storing = MIN(mailbag->count, MOST_IN_A_TRANSACTION);
+    mailbag->storing = mailbag->suspects ? 1 : MIN(mailbag->count, MOST_IN_A_TRANSACTION);
     for (size_t i = 0; i < mailbag->storing; i++)
         json_array_append(calls, mailbag->calls[i]->arguments);
     store_submit(mailbag->api->store, receive, calls, on_received, mailbag);
@@ -154,6 +199,13 @@ static void on_received(void *context, json_t *result, const struct error *error
     struct call *stored[MOST_IN_A_TRANSACTION];
     size_t count = mailbag->storing;
 
+    /* One that the store cannot hold must not take the others with it. */
+    if (error && count > 1 && !store_failure_passes(error)) {
+        mailbag->suspects = count;
+        submit(mailbag);
+        return;
+    }
+    mailbag->suspects -= mailbag->suspects > 0;
     if (error)
         log_write(LOG_ERROR, NULL, "cannot store a webhook: %s", error->message);
     if (json_flag_or(result, "woken", false))

@@ -3,11 +3,12 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/resolve.h"
+#include "queue/former.h"
+#include "queue/health.h"
 #include "queue/relist.h"
 #include "store/checkpoints.h"
 #include "store/credentials.h"
 #include "store/pipelines.h"
-#include "store/seal.h"
 
 #include <inttypes.h>
 
@@ -47,12 +48,6 @@ json_t *configs_fill(struct transaction *transaction, const json_t *document)
 json_t *configs_of(struct transaction *transaction, const json_t *pipeline)
 {
     return configs_fill(transaction, pipelines_document(transaction, pipeline));
-}
-
-json_t *configs_former(struct transaction *transaction, const json_t *pipeline)
-{
-    return seal_open_document(transaction, "former", json_text(pipeline, "id"),
-                              json_text(pipeline, "former_document"));
 }
 
 static json_t *keys_of_credential(struct transaction *transaction, const json_t *document,
@@ -120,15 +115,22 @@ static json_t *destination_key(const json_t *shown)
     return json_sprintf("%016" PRIx64, hash);
 }
 
-/* Whether the tables are elsewhere now, which another password or batch size does not mean. */
-static bool has_moved(const json_t *shown_before, const json_t *shown_after)
+/* Another password or batch size leaves the address as it is. */
+static bool is_same_place(const json_t *one, const json_t *other)
 {
-    AUTO_JSON json_t *old = destination_key(shown_before);
-    AUTO_JSON json_t *new = destination_key(shown_after);
+    AUTO_JSON json_t *shown = secrets_redact(one);
+    AUTO_JSON json_t *other_shown = secrets_redact(other);
+    AUTO_JSON json_t *key = destination_key(shown);
+    AUTO_JSON json_t *other_key = destination_key(other_shown);
 
-    return !json_equal(old, new) ||
-           json_differ_at(pipeline_config(shown_before, SIDE_DESTINATION),
-                          pipeline_config(shown_after, SIDE_DESTINATION), "schema");
+    return json_equal(key, other_key) &&
+           !json_differ_at(pipeline_config(shown, SIDE_DESTINATION),
+                           pipeline_config(other_shown, SIDE_DESTINATION), "schema");
+}
+
+bool configs_differ_in_streams(const json_t *one, const json_t *other)
+{
+    return json_differ_at(one, other, "streams") || json_differ_at(one, other, "default_streams");
 }
 
 /* All of a program's keys are hidden, and any of them may say where it writes. */
@@ -160,19 +162,22 @@ void configs_replace(struct transaction *transaction, json_t *pipeline, const js
         pipeline, "poll_interval_ms",
         json_integer((json_int_t)(1000 * json_number_or(pipeline_config(after, SIDE_SOURCE),
                                                         "poll_interval", 0))));
-    if (before &&
-        (has_moved(shown_before, shown_after) || json_differ_at(before, after, "streams")))
+
+    bool moves = before && !is_same_place(before, after);
+
+    if (moves || (before && configs_differ_in_streams(before, after)))
         relist_cancel(transaction, pipeline, NULL, "the streams or the destination were changed");
-    /* A destination that came and went before the first one was left has never been set up. */
-    if (json_int_or(pipeline, "set_up", 0) && !json_text(pipeline, "former_document") &&
-        has_moved(shown_before, shown_after))
-        json_object_set(pipeline, "former_document",
-                        seal_document(transaction, "former", json_text(pipeline, "id"), before));
+    if (moves)
+        former_note_move(transaction, pipeline, before, after, is_same_place);
+    /* The edit may have brought the right signing secret. */
+    if (json_differ_at(before, after, "source"))
+        health_note_webhook(pipeline, NULL, transaction->now);
     if (before && (json_differ_at(shown_before, shown_after, "destination") ||
                    program_has_changed(before, after))) {
         /* What was true of one destination says nothing of another. */
         checkpoints_remove(transaction, json_text(pipeline, "id"));
         json_object_del(pipeline, "synced_through");
+        json_object_del(pipeline, "unsynced_since");
         json_object_set_new(pipeline, "reset_generation",
                             json_integer(json_int_or(pipeline, "generation", 0) + 1));
     }

@@ -13,8 +13,6 @@ json_t *configs_credential(struct transaction *transaction, const json_t *docume
 json_t *configs_fill(struct transaction *transaction, const json_t *document);
 /* The same, for a pipeline's row. */
 json_t *configs_of(struct transaction *transaction, const json_t *pipeline);
-/* The filled-in form that it had before its destination moved. NULL on failure. */
-json_t *configs_former(struct transaction *transaction, const json_t *pipeline);
 
 /*
  * Stores the keys in which `config`, from a `control` message, differs from the config in `sent`.
@@ -25,6 +23,9 @@ void configs_pin(struct transaction *transaction, json_t *pipeline, enum side si
 /* Gives the document `edited` the pinned keys of `stored` that it leaves out. */
 void configs_keep_pins(struct transaction *transaction, json_t *pipeline, const json_t *stored,
                        json_t *edited);
+
+/* Whether two pipelines select other streams, or adjust them differently. */
+bool configs_differ_in_streams(const json_t *one, const json_t *other);
 
 /*
  * Notes in the row that its filled-in form goes from `before` (NULL if it is new) to `after`. Fails

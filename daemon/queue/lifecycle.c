@@ -7,7 +7,7 @@
 #include "store/journal.h"
 #include "store/pipelines.h"
 
-/* `actor` is NULL for the workflow itself, of whose transitions only changes are recorded. */
+/* `actor` is NULL for the daemon itself, of whose transitions only changes are recorded. */
 static const struct transition *move(struct transaction *transaction, json_t *pipeline,
                                      enum trigger trigger, const char *actor, const char *detail)
 {
@@ -47,8 +47,6 @@ static void observe(struct transaction *transaction, json_t *pipeline, enum trig
         move(transaction, pipeline, trigger, json_text(pipeline, "actor"), detail);
 
     json_object_set(pipeline, "observed_generation", json_object_get(pipeline, "generation"));
-    json_object_del(pipeline, "failing_since");
-    json_object_del(pipeline, "last_error");
     if (transition && transition->step != STEP_NONE)
         jobs_add(transaction, json_text(pipeline, "id"), step_names[transition->step], false, NULL);
 }
@@ -62,11 +60,15 @@ void lifecycle_request(struct transaction *transaction, json_t *pipeline, enum t
 
     jobs_cancel(transaction, id);
     json_object_update_new(
-        pipeline, json_pack("{sI sI ss si}", "generation",
+        pipeline, json_pack("{sI sI ss? si}", "generation",
                             (json_int_t)json_int_or(pipeline, "generation", 0) + 1, "updated_at",
                             (json_int_t)transaction->now, "actor", actor, "retry_streams", 1));
-    if (trigger == ON_DELETE)
+    /* A failure shows until a sync has gone well. A teardown has failures of its own. */
+    if (trigger == ON_DELETE && pipelines_status(pipeline) != STATUS_TEARDOWN) {
         relist_cancel(transaction, pipeline, actor, "the pipeline was deleted");
+        json_object_del(pipeline, "failing_since");
+        json_object_del(pipeline, "last_error");
+    }
     /* A load goes on across a pause, but an edit may have changed what is to be loaded. */
     if (trigger == ON_EDIT)
         json_object_del(pipeline, "run_id");
@@ -76,6 +78,21 @@ void lifecycle_request(struct transaction *transaction, json_t *pipeline, enum t
     if (trigger != ON_PAUSE || !running)
         observe(transaction, pipeline, trigger, detail);
     pipelines_save(transaction, pipeline);
+}
+
+void lifecycle_retry(struct transaction *transaction, json_t *pipeline)
+{
+    const char *id = json_text(pipeline, "id");
+    const json_t *job = jobs_current(transaction, id);
+
+    json_object_set_new(pipeline, "retry_streams", json_integer(1));
+    if (json_int_or(pipeline, "setup_retry_at", 0))
+        json_object_set_new(pipeline, "setup_retry_at", json_integer(transaction->now));
+    pipelines_save(transaction, pipeline);
+    /* A run learns of it only as it begins. */
+    if (text_equal(json_text(job, "kind"), step_names[STEP_SYNC]))
+        jobs_interrupt(transaction, id, false);
+    jobs_hasten(transaction, json_int_or(job, "id", 0));
 }
 
 void lifecycle_catch_up(struct transaction *transaction, json_t *pipeline)

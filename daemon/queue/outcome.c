@@ -3,10 +3,11 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/owed.h"
 
 #include <math.h>
 
-enum { LONGEST_BACKOFF = 5 * MINUTE, BLOCKED_RETRY = HOUR, DEFAULT_POLL = 5 * MINUTE };
+enum { LONGEST_BACKOFF = 5 * MINUTE, LONGEST_BLOCKED_PAUSE = HOUR, DEFAULT_POLL = 5 * MINUTE };
 
 /* Pipelines that were made together drift apart, and none polls sooner than its source said. */
 static double spread(double seconds, double chance)
@@ -38,7 +39,9 @@ static struct outcome judge_failure(const struct attempt *attempt, json_t *error
     } else {
         outcome.decided = true;
         outcome.trigger = ON_BLOCKED;
-        outcome.delay = spread(BLOCKED_RETRY, attempt->chance);
+        /* Even a refused key or a missing database may be back within seconds. */
+        outcome.delay = spread((double)owed_pause(attempt->failing_for, LONGEST_BLOCKED_PAUSE),
+                               attempt->chance);
     }
     return outcome;
 }

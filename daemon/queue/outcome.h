@@ -10,9 +10,10 @@
 struct attempt {
     enum step step;
     const json_t *eof;
-    int64_t failures; /* in a row, before this attempt */
-    bool progressed;  /* it committed new rows */
-    double chance;    /* a random number from 0 to 1 */
+    int64_t failures;    /* in a row, before this attempt */
+    int64_t failing_for; /* seconds for which the pipeline has had this error */
+    bool progressed;     /* it committed new rows */
+    double chance;       /* a random number from 0 to 1 */
 };
 
 struct outcome {

@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "queue/health.h"
 #include "store/jobs.h"
 #include "store/journal.h"
 #include "store/pipelines.h"
@@ -97,38 +98,70 @@ json_t *relist_begin(struct transaction *transaction, const json_t *pipeline)
     return request;
 }
 
-/* The error for the first stream that could not be listed, or NULL. */
-static json_t *stream_failure(json_t *streams)
+static json_t *stream_error(const char *name, const json_t *stream)
 {
     struct error error;
-    const char *name;
-    json_t *stream;
 
-    json_object_foreach (streams, name, stream)
-        if (text_equal(json_text(stream, "status"), "errored")) {
-            error_set(&error, ERROR_BLOCKED, "stream_failed", "stream \"%s\": %s", name,
-                      json_text_or(stream, "message", ""));
-            return error_show(&error);
-        }
-    return NULL;
+    error_set(&error, ERROR_BLOCKED, "stream_failed", "stream \"%s\": %s", name,
+              json_text_or(stream, "message", "it was not read"));
+    return error_show(&error);
 }
 
-void relist_note(struct transaction *transaction, const json_t *pipeline, const json_t *report)
+static bool has_status(const json_t *stream, const char *status)
 {
+    return text_equal(json_text(stream, "status"), status);
+}
+
+/*
+ * The error for the first stream that the job did not read, or NULL. It may pass over only one that
+ * nobody named and that the pipeline skips too, such as that of a product which is off.
+ */
+static json_t *unread_stream(const json_t *request, json_t *streams, const json_t *synced)
+{
+    const char *name, *skipped = NULL;
+    bool read_any = false;
+    json_t *stream, *each;
+    size_t i;
+
+    json_array_foreach (json_object_get(request, "streams"), i, each) {
+        stream = json_object_get(streams, json_string_value(each));
+        if (!has_status(stream, "completed"))
+            return stream_error(json_string_value(each), stream);
+    }
+    json_object_foreach (streams, name, stream) {
+        if (has_status(stream, "completed"))
+            read_any = true;
+        else if (has_status(stream, "skipped") &&
+                 has_status(json_object_get(synced, name), "skipped"))
+            skipped = name;
+        else
+            return stream_error(name, stream);
+    }
+    return skipped && !read_any ? stream_error(skipped, json_object_get(streams, skipped)) : NULL;
+}
+
+void relist_note(struct transaction *transaction, json_t *pipeline, const json_t *progress)
+{
+    const json_t *report = json_at(progress, "source.job");
     json_t *job = report ? open_job(transaction, pipeline) : NULL;
     AUTO_JSON json_t *id = engine_id(job);
 
     if (!job || !json_equal(id, json_object_get(report, "id")))
         return;
 
+    bool done = json_flag_or(report, "done", false);
+    const json_t *request = json_object_get(job, "request");
     json_t *streams = json_object_get(report, "streams");
-    AUTO_JSON json_t *failure = stream_failure(streams);
+    AUTO_JSON json_t *failure =
+        done ? unread_stream(request, streams, json_object_get(progress, "streams")) : NULL;
 
+    if (done)
+        health_note_relist(pipeline, request, streams, transaction->now);
     json_object_set(job, "last_error", failure);
     json_object_set_new(job, "progress",
                         json_pack("{sf sO*}", "fraction", json_number_or(report, "fraction", 0),
                                   "streams", streams));
-    if (json_flag_or(report, "done", false))
+    if (done)
         move(transaction, pipeline, job, failure ? RELIST_ON_FAIL : RELIST_ON_FINISH, NULL);
     else
         jobs_save_relist(transaction, job);

@@ -17,8 +17,8 @@ json_t *relist_begin(struct transaction *transaction, const json_t *pipeline);
 
 /* These do nothing if none is open. */
 
-/* Takes in the `source.job` of a run's progress. */
-void relist_note(struct transaction *transaction, const json_t *pipeline, const json_t *report);
+/* Takes in the `source.job` of a run's progress. The caller saves the row. */
+void relist_note(struct transaction *transaction, json_t *pipeline, const json_t *progress);
 void relist_fail(struct transaction *transaction, const json_t *pipeline, json_t *error);
 void relist_cancel(struct transaction *transaction, const json_t *pipeline, const char *actor,
                    const char *reason);

@@ -1,6 +1,5 @@
 #include "queue/restore.h"
 
-#include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/pipeline.h"
@@ -10,12 +9,11 @@
 #include "store/journal.h"
 #include "store/pipelines.h"
 
-#define MESSAGE "the destination has lost commits, as if it was restored from an older backup"
-
 static void notice(struct transaction *transaction, json_t *pipeline, const json_t *source)
 {
     json_object_set_new(pipeline, "restored_at", json_integer(transaction->now));
-    journal_add_log(transaction, json_text(pipeline, "id"), LOG_WARN, MESSAGE);
+    journal_add_log(transaction, json_text(pipeline, "id"), LOG_WARN,
+                    "the destination has lost commits, as if it was restored from an older backup");
     /* Its own checkpoint leads a poll to all that it lost, but pushed events do not come again. */
     if (!json_flag_or(source, "poll_events", true))
         json_object_set_new(pipeline, "owes_resync", json_integer(1));
@@ -49,18 +47,4 @@ void restore_catch_up(struct transaction *transaction, json_t *pipeline)
     json_object_set_new(pipeline, "owes_resync", json_integer(0));
     relist_request(transaction, pipeline, "resync", transaction_own(transaction, json_object()),
                    NULL);
-}
-
-json_t *restore_warning(const json_t *pipeline, int64_t now)
-{
-    int64_t noticed = json_int_or(pipeline, "restored_at", 0);
-
-    if (now - noticed > DAY * 1000L)
-        return NULL;
-    return json_pack("{ss so so}", "code", "destination_restored", "message",
-                     json_sprintf(MESSAGE " (noticed at %s)", time_format(noticed / 1000).text),
-                     "hint",
-                     json_sprintf("it catches up by itself; to check, run: syncctl pipeline "
-                                  "verify %s",
-                                  json_text(pipeline, "id")));
 }

@@ -10,5 +10,3 @@
 void restore_note(struct transaction *transaction, json_t *pipeline, const json_t *report);
 /* Starts the resync that one has called for, unless a pause or another relisting is in the way. */
 void restore_catch_up(struct transaction *transaction, json_t *pipeline);
-/* An error's {"code", "message", "hint"} for a day after one was noticed; else NULL. */
-json_t *restore_warning(const json_t *pipeline, int64_t now);

@@ -11,6 +11,7 @@
 enum {
     SHORT_JOB = 3, /* seconds within which a job that is not heavy should end, or store something */
     MOST_LOGS_IN_A_REPORT = 100,
+    MOST_WARNINGS = 20,
     SETTLED_SECONDS = 5,
     /* No run is endless, so one that hangs is found out. A stopped sync loses nothing. */
     LONGEST_SYNC = 10 * MINUTE,
@@ -43,6 +44,7 @@ static void runner_free(struct runner *runner)
     json_decref(runner->report);
     json_decref(runner->eof);
     json_decref(runner->commits);
+    json_decref(runner->warnings);
     free(runner->stuck_on);
     free(runner);
 }
@@ -112,8 +114,9 @@ static json_t *assess(const struct runner *runner)
     bool untroubled = !json_is_string(json_at(runner->report, "progress.source.waiting_on")) &&
                       (lasted || !json_int_or(runner->job, "attempts", 0));
 
-    return json_pack("{sb sb sb sb sb sI}", "slow", has_outlasted_a_short_job(runner), "ran",
-                     runner->request != NULL, "progressed", progressed, "settled",
+    return json_pack("{sb sb sb sb sb sb sI}", "opened", runner->opened, "slow",
+                     has_outlasted_a_short_job(runner), "ran", runner->request != NULL,
+                     "progressed", progressed, "settled",
                      (progressed && lasted) || (listening && untroubled), "listening", listening,
                      "acknowledged", (json_int_t)runner->delivery.acknowledged);
 }
@@ -140,11 +143,14 @@ static void send_report(struct runner *runner)
         return;
     json_object_update_new(report, runner_ticket(runner));
     json_object_update_new(report, assess(runner));
-    json_object_update_new(report, json_pack("{sO* sO* sO* sO* sO*}", "eof", runner->eof, "sent",
-                                             json_object_get(request, "pipeline"), "run_id",
-                                             json_object_get(request, "run_id"), "retry_streams",
-                                             json_object_get(request, "retry_streams"), "leaving",
-                                             json_object_get(request, "leaving")));
+    json_object_update_new(report,
+                           json_pack("{sO* sO* sO* sO* sO*}", "eof", runner->eof, "sent",
+                                     json_object_get(request, "pipeline"), "run_id",
+                                     json_object_get(request, "run_id"), "retry_streams",
+                                     json_object_get(request, "retry_streams"), "preliminary",
+                                     json_object_get(request, "preliminary")));
+    if (runner->ended)
+        json_object_set(report, "warnings", runner->warnings);
     json_object_set(report, "commits", runner->commits);
     adopt_configs(runner, json_object_get(report, "configs"));
     runner->listening |= json_flag_or(report, "listening", false);
@@ -176,8 +182,14 @@ static void note_state(struct runner *runner, json_t *state)
         !json_equal(json_object_get(state, "source"), json_at(runner->request, "state.source"));
 }
 
-static void note_commits(struct runner *runner, json_t *count)
+static void note_commits(struct runner *runner, const json_t *commits)
 {
+    json_t *count = json_object_get(commits, "count");
+
+    json_object_set(runner->report, "destination_id", json_object_get(commits, "destination_id"));
+    if (!count)
+        return;
+    runner->opened = true;
     if (!runner->commits)
         json_object_set(runner->report, "commits_found", count);
     json_decref(runner->commits);
@@ -192,7 +204,24 @@ static int64_t record_count(const json_t *progress)
 static void note_progress(struct runner *runner, json_t *progress)
 {
     json_object_set(runner->report, "progress", progress);
+    runner->opened |= json_object_get(progress, "source") != NULL;
     runner->has_records |= record_count(progress) > runner->records_before;
+}
+
+static void note_log(struct runner *runner, json_t *line)
+{
+    json_t *logs = json_object_get(runner->report, "logs");
+    const json_t *data = json_object_get(line, "data");
+    struct error warning;
+
+    if (json_array_size(logs) < MOST_LOGS_IN_A_REPORT)
+        json_array_append(logs, line);
+    /* A connector that is a program may log any `data`. */
+    if (text_equal(json_text(line, "level"), log_level_name(LOG_WARN)) && json_text(data, "code") &&
+        json_text(data, "message") && json_array_size(runner->warnings) < MOST_WARNINGS) {
+        error_from_json(&warning, data);
+        json_array_append_new(runner->warnings, error_show(&warning));
+    }
 }
 
 static void note_trouble(struct runner *runner, const json_t *progress)
@@ -233,10 +262,9 @@ static void tell_client(const struct runner *runner, const char *type, json_t *p
 static void on_message(void *context, const char *type, json_t *payload)
 {
     struct runner *runner = context;
-    json_t *logs = json_object_get(runner->report, "logs");
 
     if (text_equal(type, "commits")) {
-        note_commits(runner, json_object_get(payload, "count"));
+        note_commits(runner, payload);
         return;
     }
     if (text_equal(type, "ack")) {
@@ -249,8 +277,8 @@ static void on_message(void *context, const char *type, json_t *payload)
     } else if (text_equal(type, "control")) {
         json_object_set(json_child(runner->report, "configs"), side_name(control_side(payload)),
                         control_config(payload));
-    } else if (text_equal(type, "log") && json_array_size(logs) < MOST_LOGS_IN_A_REPORT) {
-        json_array_append(logs, payload);
+    } else if (text_equal(type, "log")) {
+        note_log(runner, payload);
     }
     if (!runner->has_news && !runner->submitted)
         timer_start(runner->report_timer, REPORT_DELAY);
@@ -346,6 +374,7 @@ struct runner *runner_new(struct crew *crew, json_t *options, const struct task_
         .options = json_incref(options),
         .client = client ? *client : (struct task_observer){0},
         .report = json_pack("{s[]}", "logs"),
+        .warnings = json_array(),
         .report_timer = must_allocate(evtimer_new(crew->loop, on_report_due, runner)),
     };
     delivery_init(&runner->delivery, crew->loop, crew->store);

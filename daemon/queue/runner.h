@@ -39,6 +39,8 @@ struct runner {
     json_t *request, *report, *eof;
     json_t *submitted; /* the report that is on its way to the store, or NULL */
     json_t *commits;   /* the destination's count, once it is known */
+    json_t *warnings;  /* of sink_warn, as errors are shown */
+    bool opened;       /* the destination has let the run in */
     struct task *task;
     struct event *report_timer;
     bool beginning, has_news, state_moved, has_records;

@@ -4,19 +4,28 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "queue/configs.h"
+#include "queue/former.h"
+#include "queue/health.h"
 #include "queue/lifecycle.h"
 #include "queue/outcome.h"
 #include "queue/relist.h"
 #include "queue/restore.h"
+#include "queue/takeover.h"
 #include "store/checkpoints.h"
 #include "store/inbox.h"
 #include "store/jobs.h"
 #include "store/journal.h"
+#include "store/leftovers.h"
 #include "store/pipelines.h"
 #include "store/samples.h"
 
+#include <sys/param.h>
+
 /* Seconds for which a run waits for another webhook, so that a stream of them shares it. */
 enum { LINGER = 2 };
+
+/* What a job may have to run before its own step. */
+enum preliminary { PRELIMINARY_NONE, PRELIMINARY_RELEASE, PRELIMINARY_SOURCE_SETUP };
 
 /* A held job, with its pipeline. */
 struct holding {
@@ -61,13 +70,46 @@ static void add_schedule(const struct holding *holding, json_t *request)
                                json_int_or(holding->job, "due_at", 0) > holding->transaction->now));
 }
 
-/* It comes before anything is claimed in the new destination, which may be the same database. */
-static json_t *leaving_request(const struct holding *holding)
+static enum preliminary preliminary_due(const struct holding *holding)
 {
-    return json_pack("{s{ss ss sO* sO sb}}", "request", "operation", "teardown", "only",
-                     "destination", "pipeline",
-                     configs_former(holding->transaction, holding->pipeline), "epoch",
-                     json_object_get(holding->job, "epoch"), "leaving", true);
+    if (!holding->steers || holding->step == STEP_SETUP)
+        return PRELIMINARY_NONE;
+    if (json_text(holding->pipeline, "former_document"))
+        return PRELIMINARY_RELEASE;
+    if (holding->step == STEP_SYNC &&
+        json_int_or(holding->pipeline, "setup_retry_at", INT64_MAX) <= holding->transaction->now)
+        return PRELIMINARY_SOURCE_SETUP;
+    return PRELIMINARY_NONE;
+}
+
+static json_t *request_for(const struct holding *holding, enum preliminary preliminary)
+{
+    if (preliminary == PRELIMINARY_RELEASE)
+        return former_release_request(holding->transaction, holding->pipeline);
+
+    json_t *filled = configs_of(holding->transaction, holding->pipeline);
+
+    if (preliminary == PRELIMINARY_SOURCE_SETUP)
+        return json_pack("{ss ss sO*}", "operation", "setup", "only", "source", "pipeline", filled);
+
+    json_t *request =
+        json_pack("{sO sO* sb}", "operation", json_object_get(holding->job, "kind"), "pipeline",
+                  filled, "drop_data", json_int_or(holding->pipeline, "drop_data", 0) != 0);
+
+    if (holding->step == STEP_SYNC) {
+        json_object_set(request, "state", checkpoints_state(holding->transaction, holding->id));
+        if (!json_int_or(holding->job, "attended", 0))
+            add_schedule(holding, request);
+    }
+    return request;
+}
+
+/* One that was never set up may still have the rows of an earlier pipeline with its id. */
+static bool has_nothing_to_tear_down(const struct holding *holding)
+{
+    return holding->steers && holding->step == STEP_TEARDOWN &&
+           !json_int_or(holding->pipeline, "set_up", 0) &&
+           !json_int_or(holding->pipeline, "drop_data", 0);
 }
 
 json_t *steps_begin(struct transaction *transaction, json_t *ticket)
@@ -76,47 +118,47 @@ json_t *steps_begin(struct transaction *transaction, json_t *ticket)
 
     if (!hold(&holding, transaction, ticket) || json_int_or(holding.job, "interrupted", 0))
         return json_pack("{so}", "eof", outcome_eof(NULL));
-    if (holding.steers && json_text(holding.pipeline, "former_document"))
-        return leaving_request(&holding);
-    if (holding.steers && holding.step == STEP_TEARDOWN &&
-        !json_int_or(holding.pipeline, "set_up", 0))
+
+    enum preliminary preliminary = preliminary_due(&holding);
+
+    if (!preliminary && has_nothing_to_tear_down(&holding))
         return json_pack("{s{ss}}", "eof", "status", "succeeded");
 
-    json_t *request = json_pack("{sO sO* sO sb}", "operation", json_object_get(holding.job, "kind"),
-                                "pipeline", configs_of(transaction, holding.pipeline), "epoch",
-                                json_object_get(holding.job, "epoch"), "drop_data",
-                                json_int_or(holding.pipeline, "drop_data", 0) != 0);
+    json_t *request = request_for(&holding, preliminary);
 
-    if (holding.step == STEP_SYNC) {
-        json_object_set(request, "state", checkpoints_state(transaction, holding.id));
-        if (!json_int_or(holding.job, "attended", 0))
-            add_schedule(&holding, request);
-    }
+    json_set_nonzero(request, "preliminary", preliminary);
+    takeover_identify(request, holding.pipeline, holding.job);
     return json_pack("{so sb}", "request", request, "has_events",
                      json_int_or(holding.pipeline, "inbox_depth", 0) > 0);
+}
+
+/* Whether the job was claimed since the destination's settings last changed. */
+static bool has_present_destination(const struct holding *holding)
+{
+    return json_int_or(holding->job, "generation", 0) >=
+           json_int_or(holding->pipeline, "reset_generation", 0);
 }
 
 static void save_checkpoint(const struct holding *holding, const json_t *report)
 {
     json_t *state = json_object_get(report, "state"),
            *progress = json_object_get(report, "progress");
-    int64_t through = json_time_or(json_object_get(progress, "source"), "synced_through", -1);
 
     /* A run that failed before its source spoke knows less than the one before it. */
     if (!json_object_get(progress, "source"))
         progress = NULL;
-    if ((!state && !progress) || json_int_or(holding->job, "generation", 0) <
-                                     json_int_or(holding->pipeline, "reset_generation", 0)) {
+    if ((!state && !progress) || !has_present_destination(holding)) {
         samples_add(holding->transaction, holding->pipeline, 0);
         return;
     }
     int64_t records = checkpoints_save(holding->transaction, holding->id, state, progress);
 
     samples_add(holding->transaction, holding->pipeline, records);
-    relist_note(holding->transaction, holding->pipeline, json_at(progress, "source.job"));
-    if (through >= 0)
-        json_object_set_new(holding->pipeline, "synced_through", json_integer(through * 1000));
-    if (holding->steers && progress)
+    if (!progress)
+        return;
+    relist_note(holding->transaction, holding->pipeline, progress);
+    health_note_progress(holding->pipeline, progress, holding->transaction->now);
+    if (holding->steers)
         json_object_set(holding->pipeline, "run_id",
                         json_is_true(json_at(progress, "source.loaded"))
                             ? json_null()
@@ -142,6 +184,13 @@ static void save_findings(const struct holding *holding, const json_t *report)
             configs_pin(holding->transaction, holding->pipeline, side,
                         json_object_get(report, "sent"), config);
     }
+    if (json_object_get(report, "preliminary"))
+        return;
+    if (json_text(report, "destination_id") && has_present_destination(holding))
+        former_note_arrival(holding->transaction, holding->pipeline,
+                            json_text(report, "destination_id"));
+    if (json_flag_or(report, "opened", false))
+        takeover_confirm(holding->pipeline, holding->job);
     if (holding->step == STEP_SYNC)
         save_checkpoint(holding, report);
 }
@@ -156,7 +205,8 @@ static void set_error(const struct holding *holding, json_t *error)
     AUTO_JSON json_t *shown = error ? error_show(&parsed) : json_null();
 
     json_object_set(holding->job, "last_error", shown);
-    if (!holding->steers)
+    /* A setup that goes well does not show that the sync will. */
+    if (!holding->steers || (!error && holding->step == STEP_SETUP))
         return;
     json_object_set(holding->pipeline, "last_error", shown);
     if (!error)
@@ -166,17 +216,39 @@ static void set_error(const struct holding *holding, json_t *error)
                             json_integer(holding->transaction->now));
 }
 
+/* The error of the first stream that has failed, which the caller frees, or NULL. */
+static json_t *failed_stream(const json_t *progress)
+{
+    struct error error;
+    const char *name;
+    json_t *stream;
+
+    json_object_foreach (json_object_get(progress, "streams"), name, stream)
+        if (text_equal(json_text(stream, "status"), "errored")) {
+            error_set(&error, ERROR_BLOCKED, "stream_failed", "stream \"%s\": %s", name,
+                      json_text_or(stream, "message", ""));
+            error_hint(&error, "%s", json_text_or(stream, "hint", ""));
+            return error_to_json(&error);
+        }
+    return NULL;
+}
+
 /* A load can last for hours, and its status must not wait for its end. */
 static void settle(const struct holding *holding, const json_t *report)
 {
     const json_t *loaded = json_at(report, "progress.source.loaded");
+    AUTO_JSON json_t *failure = failed_stream(json_object_get(report, "progress"));
+    enum trigger trigger = json_is_true(loaded) ? ON_LOADED : ON_LOADING;
+    bool had_failed = text_equal(json_string_value(json_at(holding->pipeline, "last_error.code")),
+                                 "stream_failed");
 
-    if (!loaded || text_equal(json_string_value(json_at(holding->pipeline, "last_error.code")),
-                              "stream_failed"))
+    /* Until all is loaded, a stream that failed before may only be waiting for its next try. */
+    if (!loaded || (had_failed && !failure && !json_is_true(loaded)))
         return;
-    set_error(holding, NULL);
-    lifecycle_advance(holding->transaction, holding->pipeline,
-                      json_is_true(loaded) ? ON_LOADED : ON_LOADING, NULL);
+    if (!failure || !had_failed)
+        set_error(holding, failure);
+    lifecycle_advance(holding->transaction, holding->pipeline, failure ? ON_STREAM_FAILED : trigger,
+                      json_text(failure, "message"));
     /* A relisting that has waited for the load needs a new run. */
     if (json_is_true(loaded) && !json_at(report, "progress.source.job") &&
         jobs_open_relist(holding->transaction, holding->id))
@@ -209,6 +281,18 @@ static bool leaves_traces(const struct holding *holding, const struct outcome *o
             text_equal(json_text(outcome->error, "code"), "worker_died"));
 }
 
+static int64_t next_run_at(const struct holding *holding, const struct outcome *outcome)
+{
+    int64_t at = holding->transaction->now + (int64_t)(outcome->delay * 1000);
+
+    if (holding->step != STEP_SYNC || outcome->failures)
+        return at;
+    /* Someone asked for a retry as the run was ending. */
+    if (json_int_or(holding->job, "interrupted", 0))
+        return holding->transaction->now;
+    return MIN(at, json_int_or(holding->pipeline, "setup_retry_at", at));
+}
+
 static void steer(const struct holding *holding, const struct outcome *outcome, bool busy,
                   bool slow)
 {
@@ -231,9 +315,10 @@ static void steer(const struct holding *holding, const struct outcome *outcome, 
     bool heavy = outcome->failures > 1 || hung || (next == STEP_SYNC && loads);
 
     json_object_set_new(holding->job, "heavy", json_boolean(heavy));
+    if (blocked && next != STEP_TEARDOWN && takeover_is_awaited(holding->pipeline))
+        next = STEP_NONE;
     if (next == holding->step) {
-        jobs_requeue(transaction, holding->job,
-                     transaction->now + (int64_t)(outcome->delay * 1000));
+        jobs_requeue(transaction, holding->job, next_run_at(holding, outcome));
         /* What arrived as the run was ending found no sleeping job to wake. */
         if (!outcome->failures && (relists || json_int_or(holding->pipeline, "inbox_depth", 0)))
             jobs_wake(transaction, holding->id);
@@ -252,6 +337,34 @@ static void stand_down(const struct holding *holding)
         lifecycle_catch_up(holding->transaction, holding->pipeline);
 }
 
+/* A new error is retried soon, however long the pipeline has been failing with another. */
+static int64_t seconds_failing(const struct holding *holding, const json_t *error)
+{
+    int64_t now = holding->transaction->now;
+    int64_t failures = json_int_or(holding->job, "attempts", 0);
+    int64_t seconds = (now - json_int_or(holding->pipeline, "failing_since", now)) / 1000;
+
+    if (json_differ_at(error, json_object_get(holding->job, "last_error"), "code"))
+        return 0;
+    return MIN(seconds, (int64_t)1 << MIN(failures, 30));
+}
+
+static void note_success(const struct holding *holding, const json_t *report)
+{
+    json_t *warnings = json_object_get(report, "warnings"), *warning;
+    size_t i;
+
+    if (holding->step == STEP_SETUP && holding->steers)
+        health_note_setup(holding->pipeline, json_array_get(warnings, 0),
+                          holding->transaction->now);
+    if (holding->step != STEP_TEARDOWN)
+        return;
+    checkpoints_remove(holding->transaction, holding->id);
+    if (pipelines_status(holding->pipeline) == STATUS_TEARDOWN)
+        json_array_foreach (warnings, i, warning)
+            leftovers_add(holding->transaction, holding->id, warning);
+}
+
 static void finish(const struct holding *holding, const json_t *report)
 {
     const json_t *eof = json_object_get(report, "eof");
@@ -259,21 +372,33 @@ static void finish(const struct holding *holding, const json_t *report)
         .step = holding->step,
         .eof = eof,
         .failures = json_int_or(holding->job, "attempts", 0),
+        .failing_for = seconds_failing(holding, json_object_get(eof, "error")),
         .progressed = json_flag_or(report, "progressed", false),
         .chance = (double)arc4random() / UINT32_MAX,
     });
 
+    if (holding->steers && holding->step == STEP_SYNC && !json_flag_or(report, "opened", false) &&
+        takeover_found_restore(holding->pipeline, outcome.error)) {
+        jobs_close(holding->transaction, holding->job);
+        takeover_pause(holding->transaction, holding->pipeline);
+        return;
+    }
     json_object_set_new(holding->job, "attempts", json_integer(outcome.failures));
     if (outcome.error)
         log_failure(holding, &outcome);
     if (outcome.error || outcome.decided)
         set_error(holding, outcome.error);
-    if (json_flag_or(report, "ran", false) && leaves_traces(holding, &outcome))
+    if (json_flag_or(report, "ran", false) && leaves_traces(holding, &outcome)) {
         json_object_set_new(holding->pipeline, "set_up", json_integer(1));
-    if (holding->step == STEP_TEARDOWN && !outcome.error && outcome.decided)
-        checkpoints_remove(holding->transaction, holding->id);
+        if (has_present_destination(holding))
+            former_note_arrival(holding->transaction, holding->pipeline, NULL);
+    }
+    if (!outcome.error && outcome.decided)
+        note_success(holding, report);
     if (holding->steers) {
-        if (outcome.decided && json_flag_or(report, "retry_streams", false))
+        if (outcome.decided && outcome.trigger != ON_BLOCKED &&
+            json_flag_or(report, "retry_streams", false) &&
+            !json_int_or(holding->job, "interrupted", 0))
             json_object_set_new(holding->pipeline, "retry_streams", json_integer(0));
         steer(holding, &outcome,
               json_flag_or(eof, "has_more", false) && !json_flag_or(report, "listening", false),
@@ -283,19 +408,23 @@ static void finish(const struct holding *holding, const json_t *report)
     stand_down(holding);
 }
 
-/* One attempt is all: an old destination is often gone for good. */
-static void finish_leaving(const struct holding *holding, const json_t *eof)
+/* The job's own step follows, whatever came of it. One that was only stopped is run again. */
+static void finish_preliminary(const struct holding *holding, const json_t *report)
 {
-    const char *problem = json_string_value(json_at(eof, "error.message"));
+    const json_t *failure = json_at(report, "eof.error");
+    bool stopped = !failure && json_is_true(json_at(report, "eof.has_more"));
+    bool releases = json_int_or(report, "preliminary", 0) == PRELIMINARY_RELEASE;
+    json_t *warning = json_array_get(json_object_get(report, "warnings"), 0);
 
-    if (problem) {
-        AUTO_FREE char *line =
-            xasprintf("cannot give up the streams in the old destination: %s", problem);
-
-        journal_add_log(holding->transaction, holding->id, LOG_WARN, line);
-    }
-    if (problem || !json_flag_or(eof, "has_more", false))
-        json_object_del(holding->pipeline, "former_document");
+    /* A release that a deletion has overtaken must be done again, with its rows. */
+    if (!stopped && releases &&
+        (holding->steers || !json_int_or(holding->pipeline, "drop_data", 0)))
+        former_note_release(holding->transaction, holding->pipeline,
+                            json_object_get(report, "sent"), failure ? failure : warning);
+    else if (!stopped && !releases)
+        health_note_setup(holding->pipeline,
+                          failure ? json_object_get(holding->pipeline, "setup_warning") : warning,
+                          holding->transaction->now);
     if (holding->steers)
         jobs_requeue(holding->transaction, holding->job, holding->transaction->now);
     else
@@ -314,8 +443,8 @@ json_t *steps_report(struct transaction *transaction, json_t *report)
     inbox_remove(transaction, holding.pipeline, json_int_or(report, "acknowledged", 0));
     if (json_flag_or(report, "listening", false))
         jobs_lighten(transaction, holding.job);
-    if (json_object_get(report, "eof") && json_object_get(report, "leaving"))
-        finish_leaving(&holding, json_object_get(report, "eof"));
+    if (json_object_get(report, "eof") && json_object_get(report, "preliminary"))
+        finish_preliminary(&holding, report);
     else if (json_object_get(report, "eof"))
         finish(&holding, report);
     else if (holding.steers && json_flag_or(report, "settled", false))

@@ -7,7 +7,10 @@
  *   state          the sync state, as committed
  *   progress       the engine's `run_progress`
  *   configs        by side, the config of a `control` message; `sent` is the pipeline that was run
- *   run_id, retry_streams, leaving    as in the request
+ *   run_id, retry_streams             as in the request
+ *   preliminary    likewise: what was run in place of the job's own step, which follows at once
+ *   opened         the destination has let the run in; `destination_id` is the id that it holds
+ *   warnings       with `eof`: what the run could not do, though it may have succeeded
  *   ran            the request was handed to the workers
  *   progressed     the run has committed new rows
  *   settled        and it has gone on for a while, so earlier failures are over

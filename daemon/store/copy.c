@@ -111,7 +111,8 @@ static void require_empty(struct transaction *to)
     error_hint(&to->error, "name a new database with --store");
 }
 
-static int64_t copy_rows(struct direct *source, struct direct *target, struct error *error)
+static int64_t copy_rows(struct direct *source, struct direct *target, copy_finisher *finish,
+                         struct error *error)
 {
     struct transaction *from = direct_begin_snapshot(source), *to = direct_begin(target);
     json_t *table, *tables;
@@ -127,6 +128,8 @@ static int64_t copy_rows(struct direct *source, struct direct *target, struct er
         copy_table(from, to, table);
     /* Whoever held these jobs does not work for the copy. */
     transaction_rows(to, "UPDATE jobs SET lease_until = 0 WHERE lease_until IS NOT NULL", NULL);
+    if (finish)
+        finish(to);
 
     int64_t count = count_pipelines(to);
     bool read = direct_end(source, error);
@@ -136,7 +139,7 @@ static int64_t copy_rows(struct direct *source, struct direct *target, struct er
 }
 
 int64_t copy_into_store(struct direct *source, const struct store_location *location,
-                        struct error *error)
+                        copy_finisher *finish, struct error *error)
 {
     struct transaction *from = direct_begin(source);
 
@@ -147,7 +150,7 @@ int64_t copy_into_store(struct direct *source, const struct store_location *loca
 
     /* Only now, so that a bad source leaves no new store behind. */
     struct direct *store = direct_open(location, DIRECT_CREATING, from->keyring, error);
-    int64_t count = store ? copy_rows(source, store, error) : -1;
+    int64_t count = store ? copy_rows(source, store, finish, error) : -1;
 
     direct_close(store);
     return count;
@@ -176,7 +179,7 @@ static int64_t export_into(struct direct *store, const char *path, struct error 
     /* With a rollback journal, what is committed is in the one file. */
     if (backup) {
         transaction_rows(&backup->transaction, "PRAGMA journal_mode = DELETE", NULL);
-        count = copy_rows(store, backup, error);
+        count = copy_rows(store, backup, NULL, error);
     }
     direct_close(backup);
     return count;

@@ -9,9 +9,12 @@
  */
 int64_t copy_to_backup(struct direct *store, const char *path, struct error *error) MUST_CHECK;
 
+/* Changes the copy before it is committed. */
+typedef void copy_finisher(struct transaction *transaction);
+
 /*
  * Fills a store that has no pipelines or credentials from a SQLite store, in one transaction. The
- * source is migrated first, so open it with DIRECT_COPY. Returns the same.
+ * source is migrated first, so open it with DIRECT_COPY. `finish` may be NULL. Returns the same.
  */
 int64_t copy_into_store(struct direct *source, const struct store_location *location,
-                        struct error *error) MUST_CHECK;
+                        copy_finisher *finish, struct error *error) MUST_CHECK;

@@ -1,10 +1,19 @@
 #include "store/inbox.h"
 
 #include "common/json.h"
+#include "common/text.h"
 #include "store/seal.h"
+#include "store/space.h"
+
+#include <sys/param.h>
 
 /* What a writer may hold unacknowledged. */
 enum { WINDOW_EVENTS = 2000, WINDOW_BYTES = 8 << 20 };
+/* Disk space that webhooks leave alone: twice the usual size of SQLite's write-ahead log. */
+enum { SPARED_BYTES = 8 << 20 };
+/* An inbox that nothing empties may pass the first only while all together are under the second. */
+enum { SMALL_INBOX_BYTES = 1 << 20, ALL_INBOXES_BYTES = 1 << 30 };
+enum { DISCARDED_EVENTS = 50 };
 
 static void recount(struct transaction *transaction, json_t *pipeline, int64_t events,
                     int64_t bytes)
@@ -44,16 +53,43 @@ static int64_t insert(struct transaction *transaction, const char *pipeline_id, 
     return size;
 }
 
+static bool is_stalled(const json_t *pipeline)
+{
+    return !text_equal(json_text(pipeline, "desired_status"), "active") ||
+           json_int_or(pipeline, "failing_since", 0);
+}
+
+/* How many more bytes of events the pipeline's inbox may take. */
+static int64_t bytes_left(struct transaction *transaction, const json_t *pipeline)
+{
+    int64_t held = json_int_or(pipeline, "inbox_bytes", 0), left = INBOX_MOST_BYTES - held;
+
+    /*
+     * Sealing makes an event a third larger, and deleting it writes it to the log again. So an
+     * inbox leaves twice its size free, which is also room for the inboxes of others.
+     */
+    if (!transaction->driver->shared)
+        left = MIN(left, (space_left(transaction->location) - SPARED_BYTES - 2 * held) / 4);
+    if (held > SMALL_INBOX_BYTES && is_stalled(pipeline)) {
+        const json_t *all =
+            transaction_row(transaction, "SELECT sum(inbox_bytes) AS bytes FROM pipelines", NULL);
+
+        left = MIN(left, ALL_INBOXES_BYTES - json_int_or(all, "bytes", 0));
+    }
+    return left;
+}
+
 void inbox_add(struct transaction *transaction, json_t *pipeline, json_t *events)
 {
     const char *id = json_text(pipeline, "id");
     int64_t added = 0, bytes = 0;
+    int64_t room = json_array_size(events) ? bytes_left(transaction, pipeline) : 0;
     json_t *event;
     size_t i;
 
     json_array_foreach (events, i, event) {
-        bool full = json_int_or(pipeline, "inbox_depth", 0) + added >= INBOX_MOST_EVENTS ||
-                    json_int_or(pipeline, "inbox_bytes", 0) + bytes >= INBOX_MOST_BYTES;
+        bool full =
+            json_int_or(pipeline, "inbox_depth", 0) + added >= INBOX_MOST_EVENTS || bytes >= room;
         bool waits = holds(transaction, id, event);
 
         json_object_set_new(event, "kept", json_boolean(waits || !full));
@@ -87,6 +123,18 @@ void inbox_remove(struct transaction *transaction, json_t *pipeline, int64_t seq
                      json_pack("{ss sI}", "id", pipeline_id, "sequence", (json_int_t)sequence));
     recount(transaction, pipeline, -json_int_or(applied, "events", 0),
             -json_int_or(applied, "bytes", 0));
+}
+
+bool inbox_discard_some(struct transaction *transaction, json_t *pipeline)
+{
+    const json_t *last = transaction_row(
+        transaction,
+        "SELECT max(id) AS id FROM (SELECT id FROM inbox WHERE pipeline_id = $id"
+        " ORDER BY id LIMIT $most) AS oldest",
+        json_pack("{ss si}", "id", json_text(pipeline, "id"), "most", DISCARDED_EVENTS));
+
+    inbox_remove(transaction, pipeline, json_int_or(last, "id", 0));
+    return json_int_or(last, "id", 0);
 }
 
 /* The sequence up to which the next part may go. */

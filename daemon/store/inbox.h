@@ -13,11 +13,13 @@ enum { INBOX_PART_EVENTS = 200 };
 
 /*
  * Adds each {"id", "text"} that does not wait already. Sets its "kept", which is false if the inbox
- * had no room for it.
+ * had no room for it: no inbox may fill the store.
  */
 void inbox_add(struct transaction *transaction, json_t *pipeline, json_t *events);
 /* Deletes the events up to and including `sequence`. */
 void inbox_remove(struct transaction *transaction, json_t *pipeline, int64_t sequence);
+/* Deletes a few events that were never applied, which needs little room. False if it had none. */
+bool inbox_discard_some(struct transaction *transaction, json_t *pipeline);
 /*
  * The events after `pushed`, oldest first, as {"event", "sequence"}: as many as a writer may be
  * given while it still has those after `acknowledged`. NULL for none.

@@ -100,8 +100,10 @@ static json_t *take(struct transaction *transaction, json_t *lease, json_t *chos
 
     if (!job)
         return NULL;
-    transaction_rows(transaction, "UPDATE pipelines SET epoch = $epoch WHERE id = $pipeline_id",
-                     json_incref(job));
+    transaction_rows(
+        transaction,
+        "UPDATE pipelines SET epoch = $epoch, fence = fence + 1 WHERE id = $pipeline_id",
+        json_incref(job));
     transaction_rows(transaction,
                      "UPDATE jobs SET state = 'running', interrupted = 0, owner = $owner,"
                      " lease_until = $now + $lease_ms, epoch = $epoch, generation = $generation"
@@ -323,6 +325,21 @@ json_t *jobs_current(struct transaction *transaction, const char *pipeline_id)
         "SELECT * FROM jobs WHERE pipeline_id = $id"
         " AND state IN ('queued', 'running') ORDER BY state DESC, run_at LIMIT 1",
         json_pack("{ss}", "id", pipeline_id));
+}
+
+json_t *jobs_all_current(struct transaction *transaction)
+{
+    json_t *by_pipeline = transaction_own(transaction, json_object()), *job;
+    json_t *rows = transaction_rows(transaction,
+                                    "SELECT pipeline_id, state, run_at FROM jobs"
+                                    " WHERE state IN ('queued', 'running')"
+                                    " ORDER BY state, run_at DESC",
+                                    NULL);
+    size_t i;
+
+    json_array_foreach (rows, i, job)
+        json_object_set(by_pipeline, json_text(job, "pipeline_id"), job);
+    return by_pipeline;
 }
 
 json_t *jobs_list(struct transaction *transaction, json_t *filter)

@@ -74,6 +74,8 @@ json_t *jobs_last_of_kind(struct transaction *transaction, const char *pipeline_
 json_t *jobs_find(struct transaction *transaction, int64_t id);
 /* The pipeline's running job, or else its next one, or NULL. */
 json_t *jobs_current(struct transaction *transaction, const char *pipeline_id);
+/* The "state" and "run_at" of that job for every pipeline, by the pipeline's id. */
+json_t *jobs_all_current(struct transaction *transaction);
 /* Up to `limit` + 1 rows, newest first. Optional in `filter`: starting_after, pipeline, state. */
 json_t *jobs_list(struct transaction *transaction, json_t *filter);
 /* {"queued", "due", "running"} */

@@ -17,5 +17,5 @@ json_t *journal_history(struct transaction *transaction, json_t *filter);
 /* The same, of at least the filter's `level`; with `after`, oldest first from there. */
 json_t *journal_logs(struct transaction *transaction, json_t *filter);
 
-/* Deletes history, logs and finished jobs that are past their age. */
+/* Deletes history, logs, leftovers and finished jobs that are past their age. */
 void journal_prune(struct transaction *transaction);

@@ -9,23 +9,30 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define IS_FAILING "failing_since IS NOT NULL"
+/* A person who pauses a pipeline has seen to it. One that the daemon paused still needs them. */
+#define IS_FAILING "(failing_since IS NOT NULL AND (desired_status <> 'paused' OR actor IS NULL))"
 /*
- * Behind by over 20 minutes, which allows an idle pipeline two failed polls, and by over three of
- * its own intervals. A first load may rightly take hours, so only its time of failing counts.
+ * Behind by over 20 minutes, which allows an idle pipeline two failed polls, by over three of its
+ * own intervals, and by 15 minutes more than its source expects. A first load may rightly take
+ * hours, so only its time of failing counts.
  */
-#define BEHIND "$now - coalesce(synced_through, failing_since)"
+#define BEHIND "$now - coalesce(synced_through, unsynced_since, failing_since)"
 #define IS_STALE                                                                                   \
-    "desired_status = 'active' AND " BEHIND " > 20 * 60 * 1000 AND " BEHIND                        \
-    " > 3 * poll_interval_ms"
+    "(desired_status = 'active' AND " BEHIND " > 20 * 60 * 1000 AND " BEHIND                       \
+    " > 3 * poll_interval_ms AND " BEHIND " > source_interval_ms + 15 * 60 * 1000)"
+#define MAY_WARN                                                                                   \
+    "(desired_status = 'active' AND (coalesce(source_warning, setup_warning, webhook_warning)"     \
+    " IS NOT NULL OR restored_at > $now - 24 * 3600 * 1000))"
 
 json_t *pipelines_insert(struct transaction *transaction, const char *id)
 {
     return transaction_row(
         transaction,
-        "INSERT INTO pipelines (id, desired_status, status, created_at, updated_at)"
-        " VALUES ($id, 'active', 'new', $now, $now) ON CONFLICT DO NOTHING RETURNING *",
-        json_pack("{ss}", "id", id));
+        "INSERT INTO pipelines (id, store_id, desired_status, status, created_at, updated_at)"
+        " VALUES ($id, $store_id, 'active', 'new', $now, $now) ON CONFLICT DO NOTHING RETURNING *",
+        json_pack("{ss so}", "id", id, "store_id",
+                  json_sprintf("%08x%08x%08x%08x", arc4random(), arc4random(), arc4random(),
+                               arc4random())));
 }
 
 json_t *pipelines_find(struct transaction *transaction, const char *id)
@@ -57,6 +64,12 @@ void pipelines_save(struct transaction *transaction, json_t *pipeline)
         " run_id = $run_id, synced_through = $synced_through, failing_since = $failing_since,"
         " former_document = $former_document, poll_interval_ms = $poll_interval_ms,"
         " commits = $commits, restored_at = $restored_at, owes_resync = $owes_resync,"
+        " takes_over = $takes_over, fence = $fence, destination_id = $destination_id,"
+        " source_interval_ms = $source_interval_ms, unsynced_since = $unsynced_since,"
+        " owed_count = $owed_count, drift = $drift, source_warning = $source_warning,"
+        " setup_warning = $setup_warning, setup_warned_at = $setup_warned_at,"
+        " setup_retry_at = $setup_retry_at, webhook_warning = $webhook_warning,"
+        " webhook_refused_at = $webhook_refused_at,"
         " last_error = $last_error, updated_at = $updated_at WHERE id = $id",
         json_incref(pipeline));
 }
@@ -204,11 +217,20 @@ json_t *pipelines_troubled(struct transaction *transaction)
 {
     return transaction_rows(
         transaction,
-        "SELECT id, status, synced_through, failing_since, last_error, created_at,"
+        "SELECT id, status, desired_status, synced_through, failing_since, last_error, created_at,"
+        " drift, owed_count, source_warning, setup_warning, webhook_warning, webhook_refused_at,"
+        " restored_at, CASE WHEN " IS_FAILING " THEN 1 ELSE 0 END AS failing,"
         " CASE WHEN " IS_STALE " THEN 1 ELSE 0 END AS stale FROM pipelines"
-        " WHERE " IS_FAILING " OR " IS_STALE
+        " WHERE " IS_FAILING " OR " IS_STALE " OR " MAY_WARN
+        " OR drift IS NOT NULL OR owed_count > 0"
         " ORDER BY coalesce(failing_since, synced_through), id",
         NULL);
+}
+
+json_t *pipelines_active(struct transaction *transaction)
+{
+    return transaction_rows(
+        transaction, "SELECT * FROM pipelines WHERE desired_status = 'active' ORDER BY id", NULL);
 }
 
 json_t *pipelines_gauges(struct transaction *transaction)

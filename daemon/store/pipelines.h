@@ -41,8 +41,13 @@ json_t *pipelines_labels(struct transaction *transaction, json_t *filter);
 /* Seconds by which a row is behind. Until its first load ends, that is its age. */
 int64_t pipelines_lag(const struct transaction *transaction, const json_t *pipeline);
 bool pipelines_is_stale(struct transaction *transaction, const char *id);
-/* Those that fail or are `stale`; the longest so come first. */
+/*
+ * Those that are `failing` or `stale`, have drift or owed work, or may have a warning. The longest
+ * failing or stale come first.
+ */
 json_t *pipelines_troubled(struct transaction *transaction);
+/* All rows that are meant to run, unlocked. */
+json_t *pipelines_active(struct transaction *transaction);
 /* {"id", "through", "reads_used", "reads_projected"} of all that are active. */
 json_t *pipelines_gauges(struct transaction *transaction);
 /* {"id", "inbox_depth"} of those whose inbox is not empty. */

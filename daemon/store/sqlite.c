@@ -34,6 +34,9 @@ static bool fail(sqlite3 *database, struct error *error)
         error_set(error, ERROR_PASSING, STORE_FULL, "the store failed: %s", message);
         error_hint(error, "free some space on the disk that holds %s, or see whether it is failing",
                    path);
+    } else if (code == SQLITE_READONLY) {
+        error_set(error, ERROR_PASSING, "store_read_only", "the store failed: %s", message);
+        error_hint(error, "let syncd write %s and its folder, and restart it", path);
     } else if (code == SQLITE_BUSY) {
         error_set(error, ERROR_PASSING, STORE_BUSY, "the store failed: %s", message);
         return error_hint(error, "end the program that keeps a transaction open on %s", path);

@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "store/folder.h"
 #include "store/migrate.h"
+#include "store/space.h"
 #include "store/submission.h"
 
 #include <poll.h>
@@ -301,6 +302,8 @@ struct store *store_open(struct event_base *loop, const struct store_location *l
     STAILQ_INIT(&store->finished);
     store->reporter = must_allocate(event_new(loop, -1, 0, report_finished, store));
     if (open_files(store, location, error)) {
+        if (!location->url)
+            space_make_reserve(store->location);
         store->has_thread = store->submitted >= 0 &&
                             pthread_create(&store->thread, NULL, serve_submissions, store) == 0;
         if (store->has_thread)

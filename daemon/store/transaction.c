@@ -5,8 +5,9 @@
 
 #include <string.h>
 
-static const char *const json_columns[] = {"last_error", "pinned", "progress", "request",
-                                           "sync_state"};
+static const char *const json_columns[] = {
+    "cause",   "drift",         "last_error",     "pinned",     "progress",
+    "request", "setup_warning", "source_warning", "sync_state", "webhook_warning"};
 
 struct transaction transaction_make(const struct driver *driver, void *connection,
                                     const char *location, struct keyring *keyring)

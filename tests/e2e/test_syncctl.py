@@ -269,7 +269,7 @@ def test_watch_draws_bars_that_fit(daemon, terminal, stripe, account, sqlite, pi
     assert moves == [len(picture) for picture in pictures if picture][:len(moves)]
     assert max(len(line) for picture in pictures for line in picture) < 70
     assert pictures[-1][0].startswith("big: ready")
-    assert pictures[-1][1].startswith("3 of 3 streams done; 3,010 rows")
+    assert pictures[-1][1].startswith("3 of 3 streams done; 3,010 writes")
 
     lines = [line.split(" ", 1)[1] for line in plain.wait(0).stdout.splitlines()]
     assert not CONTROLS.search(plain.stdout)

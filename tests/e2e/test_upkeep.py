@@ -121,28 +121,43 @@ def test_a_restored_store_carries_on(stripe, account, new_site, pipeline, postgr
     assert backup.read_bytes() == saved
     new.daemon.start().create("later", pipeline(postgres, ["product"]))
     new.daemon.reaches("later", "ready")
+    new.daemon.ctl("pipeline", "start", "books")
     account.create("customer")
     postgres.becomes_exact(account, "customer")
     assert new.daemon.reaches("books", "ready")["last_error"] is None
     assert not stripe.requests_to("/v1/customers") + stripe.requests_to("/v1/products")
 
 
-def test_a_restore_undoes_a_later_edit(account, new_site, pipeline, sqlite, tmp_path):
+@pytest.mark.parametrize("way", ["migrate", "copy"])
+def test_a_restored_store_brings_back_no_excluded_field(account, new_site, pipeline, sqlite,
+                                                        tmp_path, way):
     account.seed("customer", 5, {"email": "someone@example.com"})
+    discreet = {"streams": [{"name": "customer", "exclude_fields": ["email"]}]}
     old = new_site("old", "sqlite")
-    old.daemon.start().create("books", pipeline(sqlite, ["customer"]))
+    old.daemon.start().create("books", pipeline(sqlite, ["customer"], poll_interval=1))
     old.daemon.reaches("books", "ready")
     old.run("backup", tmp_path / "backup.db")
-    old.daemon.api("PATCH", "/pipelines/books",
-                   {"streams": [{"name": "customer", "exclude_fields": ["email"]}]}, expect=200)
+    old.daemon.api("PATCH", "/pipelines/books", discreet, expect=200)
     old.daemon.reaches("books", "ready")
     old.daemon.stop()
-    assert "email" not in sqlite.rows("customer")[0]
 
     new = new_site("new", "sqlite")
-    new.run("migrate", "--from", tmp_path / "backup.db")
-    new.daemon.start()
-    sqlite.becomes_exact(account, "customer")
+    if way == "migrate":
+        assert "until you start it" in new.run("migrate", "--from", tmp_path / "backup.db").stdout
+    else:
+        new.daemon.data_dir.mkdir(0o700)
+        shutil.copy(tmp_path / "backup.db", new.daemon.data_dir / "store.db")
+    assert new.daemon.start().reaches("books", "paused")["last_error"]["code"] == "store_restored"
+    assert "excluded fields" in new.daemon.ctl("status").stdout
+    assert "restored" in new.daemon.ctl("pipeline", "wait", "books", expect=1).stderr
+    assert not any("email" in row for row in sqlite.rows("customer"))
+
+    new.daemon.api("PATCH", "/pipelines/books", discreet, expect=200)
+    new.daemon.ctl("pipeline", "start", "books")
+    account.create("customer", {"email": "another@example.com"})
+    eventually(lambda: sqlite.count("customer") == 6)
+    assert new.daemon.reaches("books", "ready")["last_error"] is None
+    assert not any("email" in row for row in sqlite.rows("customer"))
 
 
 def test_moving_into_postgres_and_back(stripe, account, new_site, furnish, sqlite, tmp_path):

@@ -36,8 +36,8 @@ static void each_ending_has_its_event_and_delay(void **state)
          ON_LOADING, 8, 4},
         {STEP_SYNC, PASSING, UNDECIDED, 8, 4},
         {STEP_SYNC, "{\"error\": {\"kind\": \"fenced\"}}", UNDECIDED, 8, 4},
-        {STEP_SYNC, "{\"error\": {\"kind\": \"blocked\"}}", ON_BLOCKED, 3600, 4},
-        {STEP_SETUP, "{\"error\": {\"kind\": \"invalid\"}}", ON_BLOCKED, 3600, 4},
+        {STEP_SYNC, "{\"error\": {\"kind\": \"blocked\"}}", ON_BLOCKED, 2, 4},
+        {STEP_SETUP, "{\"error\": {\"kind\": \"invalid\"}}", ON_BLOCKED, 2, 4},
         {STEP_SYNC,
          "{\"error\": {\"kind\": \"blocked\", \"code\": \"stream_failed\"}, " SOURCE("true") "}",
          ON_STREAM_FAILED, 40, 0},
@@ -71,6 +71,18 @@ static void backoff_doubles_to_five_minutes_and_progress_resets_it(void **state)
     }
 }
 
+static void a_fault_that_needs_a_person_is_retried_as_late_as_it_is_old(void **state)
+{
+    static const int delays[][2] = {{0, 2}, {30, 30}, {900, 900}, {86400, 3600}};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(delays); i++) {
+        struct attempt attempt = {.step = STEP_SYNC, .failing_for = delays[i][0]};
+
+        assert_int_equal(judge("{\"error\": {\"kind\": \"blocked\"}}", attempt).delay, delays[i][1]);
+    }
+}
+
 static void jitter_never_makes_a_poll_early(void **state)
 {
     struct attempt attempt = {.step = STEP_SYNC, .chance = 1};
@@ -84,6 +96,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_ending_has_its_event_and_delay),
         cmocka_unit_test(backoff_doubles_to_five_minutes_and_progress_resets_it),
+        cmocka_unit_test(a_fault_that_needs_a_person_is_retried_as_late_as_it_is_old),
         cmocka_unit_test(jitter_never_makes_a_poll_early),
     };
 

@@ -1,0 +1,11 @@
+/* What the deletion of a pipeline could not remove. The record outlives the pipeline. */
+#pragma once
+
+#include "store/transaction.h"
+
+/* `cause` is an error as shown. It also goes to the process's log. */
+void leftovers_add(struct transaction *transaction, const char *pipeline_id, json_t *cause);
+/* An array of the causes, oldest first. */
+json_t *leftovers_list(struct transaction *transaction, const char *pipeline_id);
+/* Forgets those of an earlier pipeline with that id. */
+void leftovers_clear(struct transaction *transaction, const char *pipeline_id);

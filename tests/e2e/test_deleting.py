@@ -1,0 +1,93 @@
+"""What a deletion removes, and how it tells of what it cannot."""
+
+import resource
+
+from harness import Sqlite, eventually
+from harness.webhooks import SECRET, post
+
+
+def load(daemon, config):
+    daemon.create("books", config)
+    daemon.reaches("books", "ready")
+
+
+def pause(daemon):
+    daemon.ctl("pipeline", "pause", "books")
+    daemon.reaches("books", "paused")
+
+
+def test_the_data_goes_from_a_destination_that_was_left_while_paused(
+        account, daemon, pipeline, sqlite, tmp_path):
+    account.seed("customer", 5)
+    load(daemon, pipeline(sqlite, ["customer"]))
+    pause(daemon)
+    for name in ("second.db", "third.db"):
+        daemon.api("PATCH", "/pipelines/books", {"destination": Sqlite(tmp_path / name).config()},
+                   expect=200)
+    daemon.ctl("pipeline", "delete", "books", "--yes", "--drop-data")
+    eventually(lambda: daemon.api("GET", "/pipelines/books").status == 404)
+    assert sqlite.count("customer") == 0
+
+
+def test_the_data_goes_with_a_pipeline_that_was_made_again_and_never_started(
+        account, daemon, pipeline, destination):
+    account.seed("customer", 5)
+    load(daemon, pipeline(destination, ["customer"]))
+    forced = daemon.ctl("pipeline", "delete", "books", "--yes", "--force")
+    assert "keeps the pipeline's rows" in forced.stderr
+    daemon.create("books", {**pipeline(destination, ["customer"]), "desired_status": "paused"})
+    daemon.ctl("pipeline", "delete", "books", "--yes", "--drop-data")
+    daemon.ctl("pipeline", "wait", "books", "--for", "deleted")
+    assert destination.count("customer") == 0
+
+
+def test_an_old_destination_that_cannot_be_reached_is_told(account, daemon, pipeline, sqlite,
+                                                           tmp_path):
+    load(daemon, pipeline(sqlite, ["customer"]))
+    pause(daemon)
+    daemon.api("PATCH", "/pipelines/books", {"destination": Sqlite(tmp_path / "new.db").config()},
+               expect=200)
+    sqlite.path.write_text("no database" * 100)
+    daemon.api("DELETE", "/pipelines/books?drop_data=true", expect=200)
+    told = daemon.ctl("pipeline", "wait", "books", "--for", "deleted", expect=1).stderr
+    assert "cannot delete the rows in the old destination" in told
+
+
+def test_a_teardown_that_fails_is_told(daemon, pipeline, sqlite):
+    load(daemon, pipeline(sqlite, ["customer"]))
+    pause(daemon)
+    sqlite.path.write_text("no database" * 100)
+    answer = daemon.api("DELETE", "/pipelines/books?drop_data=true", expect=200).json
+    [cause] = answer["left_behind"]
+    assert answer["status"] == "teardown"
+    told = daemon.ctl("pipeline", "delete", "books", "--yes", "--drop-data", expect=1).stderr
+    assert cause["message"] in told and "--force" in told
+
+
+def test_an_inbox_leaves_room_for_others_and_for_its_deletion(account, daemon, pipeline, sqlite,
+                                                              postgres):
+    def send(number):
+        return post(daemon, {"id": f"evt_{number}", "type": "x", "pad": "x" * 200_000}, "books")
+
+    load(daemon, pipeline(sqlite, ["customer"], webhook_secret=SECRET))
+    pause(daemon)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (16 << 20, 16 << 20))
+    refusal = next(answer for answer in map(send, range(200)) if answer.status != 200)
+    assert refusal.json["error"]["code"] == "inbox_full"
+    status = daemon.get("/pipelines/books/status")
+    assert status["inbox_depth"] > 5 and status["warning"]["code"] == "inbox_full"
+
+    daemon.create("live", pipeline(postgres, ["customer"], webhook_secret=SECRET))
+    assert post(daemon, account.update("customer", account.add("customer"), {})).status == 200
+    daemon.ctl("pipeline", "delete", "books", "--yes")
+    eventually(lambda: daemon.api("GET", "/pipelines/books").status == 404)
+
+
+def test_a_deletion_frees_the_reserve_of_a_full_disk(machine, new_daemon, paused):
+    daemon = new_daemon().start(machine.env)
+    daemon.create("books", paused)
+    reserve = daemon.data_dir / "store.db.reserve"
+    assert reserve.stat().st_blocks * 512 >= 1 << 20
+    machine.fill_disk(daemon.data_dir)
+    daemon.api("DELETE", "/pipelines/books", expect=503)  # this disk stays full whatever is freed
+    assert not reserve.exists()
