@@ -110,15 +110,15 @@ def test_a_body_is_not_ignored(daemon, paused):
 
 def test_every_stale_pipeline_is_accounted_for(daemon, paused):
     for number in range(25):
-        daemon.api("POST", "/pipelines?skip_check=true", {"id": f"p{number}", **paused}, expect=201)
+        daemon.api("POST", "/pipelines?skip_check=true", {"id": f"pipe{number}", **paused}, expect=201)
     store = Sqlite(daemon.data_dir / "store.db")
     store.query("UPDATE pipelines SET desired_status = 'active',"
                 " synced_through = (unixepoch() - 3600) * 1000")
-    store.query("UPDATE pipelines SET source_interval_ms = 3600 * 1000 WHERE id = 'p0'")
+    store.query("UPDATE pipelines SET source_interval_ms = 3600 * 1000 WHERE id = 'pipe0'")
     store.query("UPDATE pipelines SET unsynced_since = synced_through, synced_through = NULL"
-                " WHERE id = 'p1'")
+                " WHERE id = 'pipe1'")
     assert {each["id"] for each in daemon.get("/status")["stale"]} == {
-        f"p{number}" for number in range(1, 25)}
+        f"pipe{number}" for number in range(1, 25)}
     assert "4 more are stale" in daemon.ctl("status").stdout
 
 
