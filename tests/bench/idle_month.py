@@ -13,7 +13,6 @@ def measure(bench):
     with bench.setting("sqlite") as setting:
         stripe = setting.stripe
         seed_business(stripe.account, customers=300)
-        stripe.switched_off = {"issuing", "identity", "treasury", "forwarding"}
         config = pipeline_config(stripe, setting.destination)
         report = run_on_schedule(setting.programs, stripe, config, 30 * DAY)
     yield Result("reads, with the first load", len(stripe.requests), "requests", ALLOWANCE)

@@ -39,9 +39,11 @@ def programs(build, tmp_path, cleanup):
 
 
 @pytest.fixture
-def stripe(cleanup):
-    """An empty fake Stripe. SEED varies the objects that it makes up."""
+def stripe(request, cleanup):
+    """A fake Stripe with an empty, ordinary account. SEED varies the objects that it makes up."""
     stripe = cleanup.enter_context(FakeStripe(int(os.environ.get("SEED", 1))))
+    if request.node.get_closest_marker("ideal_account"):
+        stripe.make_ideal()
     yield stripe
     assert not stripe.crashes, stripe.crashes[0]
 

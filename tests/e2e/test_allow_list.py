@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fakes.stripe import FakeStripe
+from fakes.stripe import TEST_KEY, FakeStripe
 from harness import ROOT
 from harness.remote import Remote
 
@@ -44,6 +44,7 @@ def test_only_listed_places_can_be_named(site, paused, stripe, programs):
         return status({**paused, "destination": {"type": kind, kind: {key: str(value)}}})
 
     other, folder, (port, other_port) = site.other.url, site.folder, site.ports
+    paused = with_source(paused, api_key=TEST_KEY)  # a live key's webhook_url must be https
     for url in stripe.url, f"{stripe.url}/", f"{other}/hooks/one", None:
         assert status(with_source(paused, base_url=url)) == 200, url
         assert status(with_source(paused, webhook_url=url)) == 200, url

@@ -123,7 +123,7 @@ def test_a_named_stream_that_is_refused_fails_alone(stripe, account, sync, desti
 def test_a_key_for_customers_alone(stripe, account, sync, destination):
     account.seed("customer", 5)
     account.seed("charge", 5)
-    key = stripe.add_key("rk_test_customersOnly123", readable=["customer", "event"])
+    key = stripe.add_key("rk_live_customersOnly123", readable=["customer", "event"])
     run = sync(api_key=key, account_id=account.id)
     destination.assert_exact(account, "customer")
     assert progress(run, "charge")["status"] == "skipped"
@@ -136,7 +136,7 @@ def test_a_key_revoked_during_a_load(stripe, account, sync, destination):
     run = sync(["customer"], expect=1)
     assert run.eof["status"] == "failed" and API_KEY not in run.stdout + run.stderr
     stripe.after = lambda request, response: None
-    sync(["customer"], api_key=stripe.add_key("sk_test_rolled"))
+    sync(["customer"], api_key=stripe.add_key("rk_live_rolled"))
     destination.assert_exact(account, "customer")
 
 

@@ -324,10 +324,10 @@ def test_events_of_streams_that_are_not_selected_cost_nothing(stripe, account, s
 
 @on_sqlite
 def test_a_key_that_can_read_nothing_fails(stripe, sync):
-    run = sync(None, api_key=stripe.add_key("rk_test_blind", readable=["account"]), expect=None)
+    run = sync(None, api_key=stripe.add_key("rk_live_blind", readable=["account"]), expect=None)
     assert run.returncode == 0  # the list of accounts is a stream
-    stripe.add_key("rk_test_blind", readable=[])
-    run = sync(None, api_key="rk_test_blind", account_id=stripe.account.id, expect=1)
+    stripe.add_key("rk_live_blind", readable=[])
+    run = sync(None, api_key="rk_live_blind", account_id=stripe.account.id, expect=1)
     assert "no stream can be read" in run.stderr
 
 

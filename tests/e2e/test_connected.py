@@ -54,7 +54,7 @@ def test_default_streams_with_products_switched_off(stripe, sync, destination):
 def test_an_organizations_key_reaches_them_through_the_platform(stripe, account, sync, destination):
     [shop] = connect(stripe, 1)
     account.seed("customer", 2)
-    sync(["customer"], api_key=stripe.add_key("sk_org_test_a"), account_id=account.id,
+    sync(["customer"], api_key=stripe.add_key("sk_org_live_a"), account_id=account.id,
          connected_accounts="all")
     for each in (account, shop):
         destination.assert_exact(each, "customer")

@@ -84,7 +84,7 @@ def test_an_edit_keeps_pins_and_secrets(stripe, account, daemon, pipeline, sqlit
     daemon.reaches("billing", "ready")
     sqlite.assert_exact(account, "customer", "product")
 
-    other = stripe.add_key("sk_test_ofAnotherAccount", account=stripe.new_account("acct_other"))
+    other = stripe.add_key("rk_live_ofAnotherAccount", account=stripe.new_account("acct_other"))
     for change in ({"api_key": other}, {"account_id": "acct_other"}):
         refused = daemon.api("PUT", "/pipelines/billing", pipeline(sqlite, **change), expect=400)
         assert account.id in refused.json["error"]["message"]
@@ -120,9 +120,9 @@ def test_a_revoked_key_is_an_error_until_it_is_replaced(stripe, account, daemon,
     eventually(lambda: daemon.get("/pipelines/billing/status")["attempts"] > job["attempts"])
 
     account.update("customer", customer, {"name": "changed meanwhile"})
-    other = stripe.add_key("sk_test_ofAnotherAccount", account=stripe.new_account("acct_other"))
+    other = stripe.add_key("rk_live_ofAnotherAccount", account=stripe.new_account("acct_other"))
     daemon.api("PATCH", "/credentials/live", {"stripe": {"api_key": other}}, expect=400)
-    rolled = stripe.add_key("sk_test_rolledKey")
+    rolled = stripe.add_key("rk_live_rolledKey")
     daemon.api("PATCH", "/credentials/live", {"stripe": {"api_key": rolled}}, expect=200)
     healed = daemon.reaches("billing", "ready")
     assert (healed["failing_since"], healed["last_error"]) == (None, None)

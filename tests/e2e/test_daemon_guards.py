@@ -70,7 +70,7 @@ def test_bad_requests_name_the_culprit_and_change_nothing(daemon, pipeline, sqli
         ("POST /pipelines", {**good, "source": {"type": "nonesuch"}}, 400, "nonesuch"),
         ("POST /pipelines", pipeline(sqlite, rate_limt=5), 400, "rate_limt"),
         ("POST /pipelines", pipeline(sqlite, ["custmer"]), 400, "custmer"),
-        ("POST /pipelines", pipeline(sqlite, api_key="sk_test_unknown"), 400, "key"),
+        ("POST /pipelines", pipeline(sqlite, api_key="rk_live_unknown"), 400, "key"),
         ("POST /pipelines", pipeline(sqlite, api_key="********"), 400, "api_key"),
         ("POST /pipelines", pipeline(sqlite, credential_id="absent"), 400, "absent"),
         ("PATCH /pipelines/taken", {"id": "renamed"}, 400, "id"),
@@ -176,7 +176,7 @@ def test_the_check_refuses_a_second_owner(daemon, stripe, destination, pipeline)
     assert error["code"] == "stream_owned" and '"coupon"' in error["message"]
     assert "product" not in destination.tables()
 
-    key = stripe.add_key("sk_test_other", account=stripe.new_account("acct_other"))
+    key = stripe.add_key("rk_live_other", account=stripe.new_account("acct_other"))
     daemon.create("neighbour", pipeline(destination, ["coupon"], api_key=key))
     daemon.create("disjoint", pipeline(destination, ["product"]))
     assert daemon.api("POST", "/pipelines/first/check").messages[-1]["eof"]["status"] == "succeeded"

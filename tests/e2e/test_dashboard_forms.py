@@ -82,17 +82,17 @@ def test_a_pipeline_is_created_with_a_credential_that_is_then_rotated(site, stri
     browser.click("nav a", "Credentials")
     assert browser.find("td a", "1 pipeline").get_attribute("hash") == "#/?credential=live"
     browser.click("button", "Rotate")
-    theirs = stripe.add_key("sk_test_theirs", account=stripe.new_account("acct_theirs"))
+    theirs = stripe.add_key("rk_live_theirs", account=stripe.new_account("acct_theirs"))
     browser.fill(field("stripe.api_key"), theirs)
     browser.click("dialog button", "Rotate credential")
     browser.find("dialog .notice", "acct_theirs")
-    browser.fill(field("stripe.api_key"), stripe.add_key("sk_test_next"))
+    browser.fill(field("stripe.api_key"), stripe.add_key("rk_live_next"))
     browser.click("dialog button", "Rotate credential")
     browser.gone("dialog")
     stripe.revoke_key()
     assert site.daemon.api("POST", "/pipelines/books/check").messages[-1]["eof"][
         "status"] == "succeeded"
-    assert_nowhere(browser, API_KEY, theirs, "sk_test_next", postgres.url)
+    assert_nowhere(browser, API_KEY, theirs, "rk_live_next", postgres.url)
 
     site.daemon.api("POST", "/credentials",
                     {"id": "spare", "type": "stripe", "stripe": {"api_key": theirs}}, expect=201)
@@ -179,7 +179,7 @@ def test_a_paused_pipeline_takes_a_key_file_and_may_skip_a_failing_check(site, s
     browser.click("button", "Add a label")
     browser.fill(".label-row input", "team")
     browser.click("label", "Create it paused")
-    browser.fill(field("source.stripe.api_key"), "sk_test_unknown")
+    browser.fill(field("source.stripe.api_key"), "rk_live_unknown")
     browser.click("summary", "Account and API")
     browser.fill(field("source.stripe.base_url"), stripe.url)
     browser.fill(field("source.stripe.connected_accounts"), "ALL")

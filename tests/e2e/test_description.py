@@ -11,14 +11,16 @@ import pytest
 
 from fakes.stripe import API_VERSION, STREAMS, api, catalog
 from fakes.stripe.table import Table
-from harness import eventually
+from harness import ROOT, eventually
 from harness.descriptions import TEXT, describe, listing, query, reference
 from harness.marks import on_sqlite
 from harness.remote import Remote
 
 NEXT_VERSION = "2031-03-26.kumquat"
 IN_OPEN = 0x20
-KNOWN = {stream["name"]: stream for stream in catalog.CATALOG["streams"]}
+BUILT_IN = ROOT / "daemon/connectors/stripe"
+KNOWN = {stream["name"]: stream
+         for stream in json.loads((BUILT_IN / "catalog.json").read_text())["streams"]}
 IDENTITY = {"id": "string", "object": "string"}
 CRATE = {"name": "depot_crate", "object": "depot.crate", "path": "/v1/depot/crates",
          "created_filter": True, "created_field": "created",
@@ -67,9 +69,9 @@ def discover(programs):
 
 
 def test_the_built_in_catalog_is_what_its_description_gives(remake):
-    assert set(catalog.QUIRKS) <= {"/groups", *KNOWN}
+    assert set(json.loads((BUILT_IN / "quirks.json").read_text())) <= {"/groups", *KNOWN}
     remade = remake(describe(KNOWN.values()))
-    assert (remade.stdout, remade.stderr) == ((catalog.FOLDER / "catalog.json").read_text(), "")
+    assert (remade.stdout, remade.stderr) == ((BUILT_IN / "catalog.json").read_text(), "")
 
 
 def test_discover_says_which_streams_a_field_refers_to(discover, programs):

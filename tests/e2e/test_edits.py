@@ -59,9 +59,9 @@ def test_rotating_a_key(stripe, account, daemon, pipeline, sqlite, inline):
     daemon.create("books", pipeline(sqlite, ["customer"], poll_interval=1, **key))
     daemon.reaches("books", "ready")
     listed(stripe)
-    refused = rotate(stripe.add_key("sk_test_theirs", account=stripe.new_account("acct_theirs")))
+    refused = rotate(stripe.add_key("rk_live_theirs", account=stripe.new_account("acct_theirs")))
     assert refused.status == 400 and "acct_theirs" in refused.text
-    assert rotate(stripe.add_key("sk_test_next")).status == 200
+    assert rotate(stripe.add_key("rk_live_next")).status == 200
     stripe.revoke_key()
     account.create("customer")
     sqlite.becomes_exact(account, "customer")

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from fakes.stripe import API_KEY
-from fakes.stripe.server import FAULT_ANSWERS
+from fakes.stripe.faults import FAULT_ANSWERS
 from harness import Sqlite, eventually
 from harness.servers import Cable
 from harness.traffic import Gate
@@ -21,7 +21,7 @@ def test_first_loads_leave_a_worker_and_a_connection_for_changes(
     daemon.reaches("small", "ready")
     with closing(Gate(stripe, "/v1/charges")):
         for n in range(5):
-            key = stripe.add_key(f"sk_test_{n}", account=stripe.new_account(f"acct_{n}"))
+            key = stripe.add_key(f"rk_live_{n}", account=stripe.new_account(f"acct_{n}"))
             daemon.create(f"big_{n}", pipeline(postgres, ["charge"], api_key=key))
         for n in range(5):
             daemon.reaches(f"big_{n}", "backfill")
@@ -38,7 +38,7 @@ def test_a_hundred_failing_pipelines_give_way(
         if request.key == key and request.path != "/v1/account":
             return FAULT_ANSWERS["html_502"]()
 
-    key = stripe.add_key("sk_test_failing", account=stripe.new_account("acct_failing"))
+    key = stripe.add_key("rk_live_failing", account=stripe.new_account("acct_failing"))
     stripe.before = fail_the_others
     daemon = new_daemon("syncd", "--time-slice", "1d").start()
     daemon.create("sound", pipeline(sqlite, ["customer"], poll_interval=1))
@@ -71,7 +71,7 @@ def test_pipelines_that_hang_give_way(
         cable.plugged.clear()
     daemon = new_daemon("syncd", "--workers", "2", "--lease", "1d", "--time-slice", "1d").start()
     for n in range(2):
-        key = stripe.add_key(f"sk_test_{n}", account=stripe.new_account(f"acct_{n}"))
+        key = stripe.add_key(f"rk_live_{n}", account=stripe.new_account(f"acct_{n}"))
         config = pipeline(postgres, ["customer"], api_key=key)
         config["destination"]["postgres"]["url"] = f"{cable.url}?connect_timeout=0"
         daemon.api("POST", "/pipelines?skip_check=true", {"id": f"hung_{n}", **config}, expect=201)

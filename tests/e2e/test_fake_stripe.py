@@ -2,19 +2,46 @@
 
 import http.client
 import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import quote, urlencode
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from fakes.stripe import API_KEY, API_VERSION, DAY, STREAMS, seed_every_stream
+from fakes.stripe import (API_KEY, API_VERSION, CONNECT, DAY, EVENTS, OLD_API_VERSION, OWN_ACCOUNT,
+                          STREAMS, TEST_KEY, WEBHOOK_WRITE, WEBSOCKET, seed_every_stream)
+from fakes.stripe.websocket import SESSIONS_PATH
+from harness import ROOT
+from harness.marks import ideal_account
+
+# Prints each file that the fake opens while it is imported, filled and asked for every list.
+WATCHED_FAKE = """
+import sys
+sys.addaudithook(lambda event, arguments: event == "open" and print(arguments[0]))
+from http.client import HTTPConnection
+from stripe import API_KEY, STREAMS, FakeStripe, seed_every_stream
+with FakeStripe() as stripe:
+    seed_every_stream(stripe.account)
+    connection = HTTPConnection(stripe.url.removeprefix("http://"))
+    for stream in STREAMS.values():
+        connection.request("GET", stream.path, headers={"Authorization": f"Bearer {API_KEY}"})
+        connection.getresponse().read()
+    assert not stripe.crashes, stripe.crashes[0]
+"""
 
 
-def get(stripe, path, query=None, key=API_KEY):
+def get(stripe, path, query=None, key=API_KEY, acting_as=None, form=None):
+    """With a `form`, it is a POST."""
     url = stripe.url + path + ("?" + urlencode(query) if query else "")
     headers = {"Authorization": f"Bearer {key}", "Stripe-Version": API_VERSION}
-    with build_opener(ProxyHandler({})).open(Request(url, headers=headers)) as response:
+    headers.update({"Stripe-Account": acting_as} if acting_as else {})
+    request = Request(url, form and urlencode(form).encode(), headers)
+    with build_opener(ProxyHandler({})).open(request) as response:
         return json.load(response)
 
 
@@ -36,6 +63,109 @@ def list_ids(stripe, path, query=None):
             return ids
 
 
+def test_the_fake_reads_nothing_of_syncds(tmp_path):
+    """A copy of it works away from the tree, and opens only its own files and Python's."""
+    shutil.copytree(ROOT / "tests/fakes/stripe", tmp_path / "stripe")
+    opened = subprocess.run([sys.executable, "-SB", "-c", WATCHED_FAKE], cwd=tmp_path, check=True,
+                            env={}, text=True, stdout=subprocess.PIPE).stdout.splitlines()
+    homes = tmp_path / "stripe", Path(os.__file__).parent
+    assert str(tmp_path / "stripe/lists.ini") in opened
+    assert [path for path in opened if not any(map(Path(path).is_relative_to, homes))] == []
+
+
+def test_the_account_is_an_ordinary_one(stripe, account):
+    event = account.update("customer", account.add("customer"), {"name": "Ada"})
+    assert (event["api_version"], event["livemode"]) == (OLD_API_VERSION, True)
+    assert "metadata" not in event["data"]["object"]
+    assert "metadata" in account.in_version(event)["data"]["object"]
+    for key in API_KEY, TEST_KEY:
+        status, error = refusal(stripe, "/v1/account", key=key)
+        assert (status, error["code"]) == (403, "more_permissions_required")
+        assert f"on account '{account.id}'" in error["message"] and key not in error["message"]
+    ours = stripe.twin.add("customer")
+    assert [(each["id"], each["livemode"])
+            for each in get(stripe, "/v1/customers", key=TEST_KEY)["data"]] == [(ours, False)]
+    assert refusal(stripe, "/v1/issuing/cards")[0] == 400
+    assert refusal(stripe, "/v1/test_helpers/test_clocks")[0] == 400
+    assert get(stripe, "/v1/test_helpers/test_clocks", key=TEST_KEY)["data"] == []
+
+
+def test_each_key_has_its_own_permissions(stripe, account):
+    shop, other = stripe.connect("acct_shop"), stripe.add_key("rk_live_other")
+    for permission, path, options in [
+            (EVENTS, "/v1/events", {}), (CONNECT, "/v1/charges", {"acting_as": shop.id}),
+            ("invoice", f"/v1/invoices/{account.add('invoice')}/lines", {}),
+            (WEBHOOK_WRITE, "/v1/webhook_endpoints",
+             {"form": {"url": "https://127.0.0.1:1/", "enabled_events[]": "charge.failed"}}),
+            (WEBSOCKET, SESSIONS_PATH,
+             {"form": {"device_name": "a", "websocket_features[]": "webhooks"}})]:
+        stripe.withdraw(permission)
+        assert refusal(stripe, path, **options)[0] == 403, permission
+        assert get(stripe, path, key=other, **options) and get(stripe, "/v1/charges")
+        stripe.grant(permission)
+        assert get(stripe, path, **options)
+    stripe.withdraw("charge", for_connected=True)
+    assert refusal(stripe, "/v1/charges", acting_as=shop.id)[0] == 403
+    assert get(stripe, "/v1/charges") and get(stripe, "/v1/refunds", acting_as=shop.id)
+    stripe.grant(OWN_ACCOUNT)
+    assert get(stripe, "/v1/account")["id"] == account.id
+    stripe.keys[other].allows_address = False
+    assert refusal(stripe, "/v1/charges", key=other)[0] == 401
+
+
+def test_endpoints_may_pin_three_versions(stripe):
+    def form(version):
+        return {"url": "https://127.0.0.1:1/", "enabled_events[]": "*", "api_version": version}
+
+    for version in "2021-01-01", "2022-01-01", "2023-01-01", "2023-01-01", OLD_API_VERSION:
+        get(stripe, "/v1/webhook_endpoints", form=form(version))
+    assert refusal(stripe, "/v1/webhook_endpoints", form=form(API_VERSION))[0] == 400
+
+
+def test_a_refusal_touches_only_what_it_names(stripe, account):
+    shop, (refused, spared) = stripe.connect("acct_shop"), account.seed("customer", 2)
+    with stripe.refuse("/v1/events", account=shop) as outage, stripe.refuse_parent(refused):
+        assert refusal(stripe, "/v1/events", acting_as=shop.id)[0] == 400
+        assert refusal(stripe, f"/v1/customers/{refused}/tax_ids")[0] == 403
+        for path in "/v1/events", f"/v1/customers/{refused}", f"/v1/customers/{spared}/tax_ids":
+            assert get(stripe, path)
+    assert get(stripe, "/v1/events", acting_as=shop.id) and outage.count == 1
+
+
+def test_an_object_that_cannot_be_rendered_spoils_what_holds_it(stripe, account):
+    older, broken, newer = account.seed("customer", 3)
+    account.add("charge", {"customer": broken})
+    account.update("customer", broken, {"name": "Ada"})
+    stripe.unrenderable.add(broken)
+    for path, query in [(f"/v1/customers/{broken}", {}), ("/v1/customers", {}),
+                        ("/v1/charges", {"expand[]": "data.customer"})]:
+        assert refusal(stripe, path, query)[0] == 500
+    assert get(stripe, "/v1/customers", {"limit": 1})["data"][0]["id"] == newer
+    assert list_ids(stripe, "/v1/customers", {"starting_after": broken}) == [older]
+    assert list_ids(stripe, "/v1/charges") and list_ids(stripe, "/v1/events")
+
+
+def test_what_a_real_account_hides_besides(stripe, account):
+    account.hides_all_it_may = True
+    customer, charge = account.add("customer"), account.add("charge", {"disputed": False})
+    card, archived = account.add("payment_method"), account.add("tax_rate", {"active": False})
+    assert list_ids(stripe, "/v1/payment_methods") == list_ids(stripe, "/v1/tax_rates") == []
+    assert list_ids(stripe, f"/v1/customers/{customer}/payment_methods") == [card]
+    assert list_ids(stripe, "/v1/tax_rates", {"active": "false"}) == [archived]
+    assert refusal(stripe, "/v1/subscription_items/si_1/usage_record_summaries")[0] == 404
+
+    item = account.add("invoiceitem", {"invoice": None})
+    invoice = account.invoice_pending_items(customer)
+    account.dispute(charge)
+    account.update("charge", charge, {"receipt_email": "ada@example.com"})
+    account.create("file")
+    assert account.get("invoiceitem", item)["invoice"] == invoice
+    assert account.get("charge", charge)["disputed"]
+    assert sorted(each["type"] for each in account.truth("event")) == [
+        "charge.dispute.created", "invoice.created"]
+
+
+@ideal_account
 def test_every_stream_lists_what_the_account_holds(stripe, account):
     seed_every_stream(account, count=2, children=3)
     for name, stream in STREAMS.items():
@@ -92,23 +222,24 @@ def test_events_lag_and_expire(stripe, account):
 
 
 def test_refusals(stripe):
-    restricted = stripe.add_key("rk_test_customers", readable=["customer"])
-    stripe.switched_off.add("issuing")
+    restricted = stripe.add_key("rk_live_customers", readable=["customer"])
+    stripe.switched_off.add("climate")
     assert refusal(stripe, "/v1/quotes", {"created[gte]": 1})[1]["code"] == "parameter_unknown"
     assert refusal(stripe, "/v2/core/events", {"created[gte]": 1})[0] == 400
-    assert refusal(stripe, "/v2/core/accounts", {"limit": 21})[0] == 400
-    assert refusal(stripe, "/v1/issuing/cards")[0] == 400
-    assert refusal(stripe, "/v1/account", key=restricted)[0] == 403
+    assert refusal(stripe, "/v2/core/events", {"limit": 21})[1]["param"] == "limit"
+    assert refusal(stripe, "/v1/climate/orders")[0] == 400
+    assert refusal(stripe, "/v1/charges", key=restricted)[0] == 403
     assert refusal(stripe, "/v1/account", key="sk_test_unknown")[0] == 401
 
 
 @pytest.mark.parametrize("fault, error", [
-    ("reset", OSError), ("cut_body", http.client.IncompleteRead), ("html_502", HTTPError)])
+    ("reset", OSError), ("cut_body", http.client.IncompleteRead), ("html_502", HTTPError),
+    ("400", HTTPError)])
 def test_a_fault_strikes_once(stripe, account, fault, error):
     stripe.fail(fault)
     with pytest.raises(error):
-        get(stripe, "/v1/account")
-    assert get(stripe, "/v1/account")["id"] == account.id
+        get(stripe, "/v1/charges")
+    assert get(stripe, "/v1/charges")["data"] == []
 
 
 def test_a_synthetic_stream_pages_like_any_other(stripe, account):

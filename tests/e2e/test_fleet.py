@@ -222,7 +222,7 @@ def test_the_apis_queries_run_on_postgres(stripe, account, new_daemon, store, pi
     for path in ("/ready", "/status", "/metrics", "/credentials", "/jobs?starting_after=9",
                  *(f"/pipelines/a_live/{part}" for part in ("status", "history", "logs?after=1"))):
         daemon.api("GET", path, expect=200)
-    daemon.api("PATCH", "/credentials/key", {"stripe": {"api_key": stripe.add_key("sk_test_2")}},
+    daemon.api("PATCH", "/credentials/key", {"stripe": {"api_key": stripe.add_key("rk_live_2")}},
                expect=200)
     daemon.api("DELETE", "/credentials/key", expect=409)
     daemon.ctl("pipeline", "delete", "a_live", "--yes")

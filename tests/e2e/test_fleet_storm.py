@@ -21,7 +21,7 @@ def test_every_copy_ends_exact_within_budget(
     flags = [*store.flags(), "--lease", "4", "--workers", "4", "--connections", CONNECTIONS]
     daemons = [new_daemon(name, *flags).start() for name in "abc"]
     copies = [cleanup.enter_context(closing(Postgres(postgres_server))) for _ in range(SCHEMAS)]
-    accounts = {f"sk_test_{n}": stripe.new_account(f"acct_{n}") for n in range(ACCOUNTS)}
+    accounts = {f"rk_live_{n}": stripe.new_account(f"acct_{n}") for n in range(ACCOUNTS)}
     for key, account in accounts.items():
         stripe.add_key(key, account=account)
         for stream in STREAMS:

@@ -160,10 +160,10 @@ def test_its_endpoint_lasts_as_long_as_it_does(sync, stripe, account, destinatio
     account.seed("customer", 3)
     port = free_port()
     listening(sync, destination, account, webhook_port=port,
-              webhook_url=f"http://127.0.0.1:{port}/before").kill()
+              webhook_url=f"https://127.0.0.1:{port}/before").kill()
     [orphan] = stripe.endpoints.all
     process = sync.start(["customer"], "--follow", poll_events=False, webhook_port=port,
-                         webhook_url=f"http://127.0.0.1:{port}/after")
+                         webhook_url=f"https://127.0.0.1:{port}/after")
     eventually(lambda: '"progress"' in process.stdout, "the sync to start")
     assert len(stripe.endpoints.all) == 1 and orphan not in stripe.endpoints.all
     account.create("customer")
@@ -176,7 +176,7 @@ def test_its_endpoint_lasts_as_long_as_it_does(sync, stripe, account, destinatio
 @on_sqlite
 @pytest.mark.parametrize("flags, source, culprit", [
     (["--follow"], {"webhook_port": 1}, "webhook_secret"),
-    (["--follow"], {"webhook_url": "http://127.0.0.1:1/"}, "webhook_port"),
+    (["--follow"], {"webhook_url": "https://127.0.0.1:1/"}, "webhook_port"),
     (["--follow", "--webhook-listen", "8080"], {"webhook_secret": SECRET}, "HOST:PORT"),
     (["--webhook-listen", "127.0.0.1:1"], {}, "--follow"),
 ])

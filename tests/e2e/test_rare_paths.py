@@ -169,7 +169,7 @@ def test_a_checkpoint_that_cannot_be_used_stops_the_run(account, sync, destinati
 def test_a_pushed_event_of_the_other_mode_changes_nothing(daemon, account, destination, pipeline):
     events = [account.update("customer", each, {"name": "New"})
               for each in account.seed("customer", 2)]
-    events[0] = {**events[0], "livemode": True}
+    events[0] = {**events[0], "livemode": False}
     daemon.api("POST", "/pipeline_handle_events",
                {"pipeline": pipeline(destination, ["customer"]), "events": events}, expect=200)
     assert [row["id"] for row in destination.rows("customer")] == account.ids("customer")[1:]

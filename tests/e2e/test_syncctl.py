@@ -143,10 +143,10 @@ def test_a_file_is_not_filled_from_the_environment(daemon, programs, ctl_with, s
 
 
 def test_a_refused_pipeline_is_not_created(daemon, stripe, sqlite, pipeline):
-    stripe.revoke_key(stripe.add_key("sk_test_revoked"))
+    stripe.revoke_key(stripe.add_key("rk_live_revoked"))
     for config, culprit in [(pipeline(sqlite, ["custmer"]), "customer"),
                             (pipeline(sqlite, ["customer"], rate_limt=1), "rate_limit"),
-                            (pipeline(sqlite, ["customer"], api_key="sk_test_revoked"), "key"),
+                            (pipeline(sqlite, ["customer"], api_key="rk_live_revoked"), "key"),
                             (pipeline(sqlite, api_key="rk_live_1", webhook_url="http://127.0.0.1/"),
                              " source.stripe.webhook_url: must be https")]:
         refused = daemon.ctl("pipeline", "create", "-f", "-", stdin=json.dumps(config), expect=2)
@@ -206,7 +206,7 @@ def test_credentials(daemon, programs, ctl_with, stripe, account, postgres):
     assert_one_error(daemon.ctl("credential", "update", "store", "--stripe-api-key", API_KEY,
                                 expect=2), "postgres")
 
-    key_file = programs.file("new.key", f"\ufeff{stripe.add_key('sk_test_rotated')}\r\n")
+    key_file = programs.file("new.key", f"\ufeff{stripe.add_key('rk_live_rotated')}\r\n")
     daemon.ctl("credential", "update", "live", "--stripe-api-key-file", key_file)
     stripe.revoke_key()
     assert daemon.ctl("pipeline", "check", "named").stdout.count(": ok") == 2

@@ -23,12 +23,12 @@ def open_store(daemon):
 
 def test_status_and_metrics_say_what_is_wrong(stripe, account, daemon, pipeline, sqlite, programs):
     account.seed("customer", 3)
-    stripe.add_key("sk_test_doomed")
+    stripe.add_key("rk_live_doomed")
     stripe.fail("429", path="/v1/customers")
     daemon.create("behind", pipeline(sqlite, ["customer"], poll_interval=3600))
     daemon.reaches("behind", "ready")
-    daemon.create("broken", pipeline(sqlite, ["product"], api_key="sk_test_doomed"))
-    stripe.revoke_key("sk_test_doomed")
+    daemon.create("broken", pipeline(sqlite, ["product"], api_key="rk_live_doomed"))
+    stripe.revoke_key("rk_live_doomed")
     code = daemon.reaches("broken", "error")["last_error"]["code"]
     eventually(lambda: daemon.get("/status")["jobs"]["running"] == 0)
     assert daemon.get("/status")["problems"] == {"failing": 1, "stale": 0, "causes": {code: 1}}
@@ -62,7 +62,7 @@ def test_a_first_load_lags_and_is_stale_only_if_it_keeps_failing(stripe, daemon,
         return {name for name, value in series if float(value) >= 4 * 3600}
 
     daemon.api("PUT", "/pipelines/new?skip_check=true",
-               pipeline(sqlite, ["customer"], api_key="sk_test_unknown"), expect=201)
+               pipeline(sqlite, ["customer"], api_key="rk_live_unknown"), expect=201)
     daemon.reaches("new", "error")
     assert age("created_at") == {"lag"}
     assert age("failing_since") == {"lag", "failing", "stale"}

@@ -11,7 +11,7 @@ from harness import TIMEOUT, eventually, free_port
 
 @pytest.fixture
 def url():
-    return f"http://127.0.0.1:{free_port()}/webhooks/billing?from=a&b=c"
+    return f"https://127.0.0.1:{free_port()}/webhooks/billing?from=a&b=c"
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_it_is_never_asked_to_approve_card_payments(daemon, stripe, config):
 
 def test_stripe_reaches_the_daemon_through_it(new_daemon, stripe, account, config, sqlite):
     address = f"127.0.0.1:{free_port()}"
-    url = f"http://{address}/webhooks/billing"
+    url = f"https://{address}/webhooks/billing"
     shop = stripe.connect("acct_1Shop")
     daemon = new_daemon("syncd", "--webhook-listen", address).start()
     start(daemon, config(webhook_url=url, webhook_secret="whsec_own", connected_accounts="all",

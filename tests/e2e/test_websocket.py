@@ -55,14 +55,13 @@ def test_events_are_applied_and_acknowledged(follow, stripe, account, destinatio
 
 
 def test_an_event_in_two_versions_costs_no_fetch(follow, stripe, account, destination, customer):
-    stripe.feed.other_version = "2019-02-19"
     follow(poll_events=False)
     stripe.clock.skip(5)
     account.update("customer", customer, {"name": "twice"})
     destination.becomes_exact(account, "customer")
     eventually(lambda: len(stripe.feed.acks) == 2, "both acknowledgements")
 
-    account.api_version = "2019-02-19"  # an event that never comes in the pinned version
+    stripe.feed.latest_version = "2031-03-26.kumquat"  # so that none comes in the pinned version
     other = account.create("customer")
     destination.becomes_exact(account, "customer")
     assert stripe.requests_to(f"/v1/customers/{other}")

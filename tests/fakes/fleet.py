@@ -25,7 +25,7 @@ class Merchant:
 
     @property
     def key(self) -> str:
-        return "sk_test_" + self.name.replace("-", "")
+        return "rk_live_" + self.name.replace("-", "")
 
 
 MERCHANTS = [
@@ -56,8 +56,8 @@ class Fleet:
             self._ctl("pipeline", "wait", name, "--for", "ready", "--timeout", "120")
         self._ctl("pipeline", "pause", "old-storefront")
         self._ctl("pipeline", "verify", "bookshop")
-        self._stripe.add_key("sk_test_rotated", account=self._accounts["ferry-tickets"])
-        self._stripe.revoke_key("sk_test_ferrytickets")
+        self._stripe.add_key("rk_live_rotated", account=self._accounts["ferry-tickets"])
+        self._stripe.revoke_key("rk_live_ferrytickets")
         self._stripe.latency = 0.6
         self._stripe.before = self._fail_now_and_then
 
@@ -89,7 +89,7 @@ class Fleet:
             "streams": [{"name": name} for name in merchant.streams or BILLING]})
 
     def _fail_now_and_then(self, request: Request) -> Response | None:
-        if request.key == "sk_test_mealkits" and time.time() % 240 < 100:
+        if request.key == "rk_live_mealkits" and time.time() % 240 < 100:
             return Refusal(500, "An unknown error occurred").response
         return None
 

@@ -28,7 +28,7 @@ class Stage:
         self.programs.env |= gate.env
         self.destination = self.new_destination()
         self.address = f"127.0.0.1:{free_port()}"
-        self.webhook_url = f"http://{self.address}/webhooks/books"
+        self.webhook_url = f"https://{self.address}/webhooks/books"
         self.key_file = folder / "key"
         if self.shared:
             self.key_file.write_text(secrets.token_hex(32) + "\n")

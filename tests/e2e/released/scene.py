@@ -15,12 +15,13 @@ from threading import Event
 from urllib.parse import urlsplit
 
 from fakes.sheets import Sheet, Spreadsheet
-from fakes.stripe import API_KEY, DAY, STREAMS
+from fakes.stripe import DAY, STREAMS
 from fakes.stripe.table import Row
 from harness import TIMEOUT, Postgres, PostgresServer, Sqlite, eventually, pipeline_config
 from harness.servers import start_pooler
 from harness.webhooks import SECRET, post
 
+API_KEY = "sk_test_fakeSecretKey0123456789"  # sealed in the releases' stores
 BEGAN = 1_790_000_000
 CUSTOMERS, LINES = 450, 25
 TABLES = ["customer", "invoice", "line_item"]
@@ -36,6 +37,8 @@ def fill(stripe, seconds_later=0):
     """Each object is spelled out, so that it does not change with the fake's own inventions."""
     stripe.clock.skip(BEGAN + seconds_later - stripe.clock.now())
     account = stripe.account
+    stripe.make_ideal()
+    stripe.add_key(API_KEY, account=account)
     account.created = BEGAN - 730 * DAY
 
     def add(name, position, parent=None, /, **fields):
@@ -144,7 +147,7 @@ class Site:
 
 
 def sync_to_sheets(programs, stripe, sheets, *flags):
-    config = pipeline_config(stripe, sheets, TABLES, **ONE_CHAIN)
+    config = pipeline_config(stripe, sheets, TABLES, api_key=API_KEY, **ONE_CHAIN)
     programs.run(programs.syncd, "sync", "--config", programs.file("sheets.json", config), *flags)
 
 
@@ -160,7 +163,7 @@ def restore_spreadsheet(sheets, release):
 
 def customers_pipeline(daemon, stripe):
     return pipeline_config(stripe, Sqlite(daemon.data_dir.parent / "customers.db"), ["customer"],
-                           **ONE_CHAIN)
+                           api_key=API_KEY, **ONE_CHAIN)
 
 
 def read_customers(daemon, stripe, **body):

@@ -26,7 +26,8 @@ class Fleet:
     def start(self):
         self.daemon.start()
         for name in KINDS:
-            pushed = {"webhook_url": f"http://{self._address}/webhooks/{name}", "poll_interval": 10}
+            url = f"https://{self._address}/webhooks/{name}"
+            pushed = {"webhook_url": url, "poll_interval": 10}
             source = pushed if name.endswith("pushed") else {"poll_interval": 3}
             self.daemon.create(name, pipeline_config(self.stripe, self._copy(name), TABLES,
                                                      **source))

@@ -27,11 +27,15 @@ def main() -> None:
     parser.add_argument("--rate-limit", type=float, metavar="PER_SECOND")
     parser.add_argument("--endpoint-rate-limit", type=float, metavar="PER_SECOND")
     parser.add_argument("--fault-rate", type=float, default=0, metavar="SHARE")
+    parser.add_argument("--ideal", action="store_true",
+                        help="events in the pinned version, a full key, and every product on")
     options = parser.parse_args()
 
     endings = {signal.SIGINT, signal.SIGTERM}
     signal.pthread_sigmask(signal.SIG_BLOCK, endings)  # before any thread starts
     with FakeStripe(options.seed, options.port) as stripe:
+        if options.ideal:
+            stripe.make_ideal()
         if options.every_stream:
             seed_every_stream(stripe.account, options.every_stream)
         if options.business:

@@ -8,7 +8,7 @@ from itertools import count as counter
 from random import Random
 from threading import RLock
 
-from .catalog import API_VERSION, CHILDREN, STREAMS, Json, Stream
+from .catalog import API_VERSION, CHILDREN, NEVER_STORED, STREAMS, Json, Stream
 from .clock import DAY, Clock
 from .objects import Generator
 from .render import render
@@ -29,18 +29,24 @@ class Account:
     events list shows it). A child's `parent` is the parent's id.
     """
 
-    def __init__(self, account_id: str, clock: Clock, seed: int) -> None:
+    def __init__(self, account_id: str, clock: Clock, seed: int, livemode: bool = True) -> None:
         self.id = account_id
+        self.livemode = livemode
         self.clock = clock
         self.created = clock.now() - 730 * DAY
         self.api_version = API_VERSION  # of event payloads; any other gives them another shape
+        # Turns on the gaps in Stripe's lists and events that syncd cannot bridge yet: payment
+        # methods show only by customer, archived tax rates only with `active`, usage record
+        # summaries are gone, uploads have no event, and charges have one for few edits.
+        self.hides_all_it_may = False
         self.on_event: list[Callable[[Json], None]] = []
         self.tables = {name: Table() for name in STREAMS}
         self.stubs: set[tuple[str, str]] = set()
         self.lock = RLock()
-        self.random = Random(f"{account_id} {seed}")
+        self.random = Random(f"{account_id} {seed}" + ("" if livemode else " test"))
         self._generator = Generator(self.random, self._pick)
         self._sequence = counter()
+        self._payloads: dict[str, Json] = {}  # by event, in the pinned version
 
     def add(self, name: str, fields: Json | None = None, *, parent: str | None = None,
             at: int | None = None, listed: bool = True) -> str:
@@ -49,6 +55,8 @@ class Account:
         with self.lock:
             created = self.clock.now() - DAY if at is None else at
             values = self._generator.make(stream, created)
+            if "livemode" in values:
+                values["livemode"] = self.livemode
             position = (created, self.random.random())
             if stream.parent:
                 owner = self._row(stream.parent.stream, parent or "")
@@ -126,16 +134,37 @@ class Account:
         return self.update("payment_method", object_id, {"customer": None},
                            event="payment_method.detached")
 
+    def dispute(self, charge_id: str) -> str:
+        """The charge changes too, but only the dispute has an event."""
+        self.update("charge", charge_id, {"disputed": True}, event=None)
+        return self.create("dispute", {"charge": charge_id})
+
+    def invoice_pending_items(self, customer_id: str) -> str:
+        """A new invoice takes in the customer's pending items, which have no event for that."""
+        with self.lock:
+            invoice = self.create("invoice", {"customer": customer_id})
+            for row in self.tables["invoiceitem"]:
+                if (row.fields["customer"], row.fields["invoice"]) == (customer_id, None):
+                    row.fields["invoice"] = invoice
+            return invoice
+
     def emit(self, kind: str, payload: Json, *, lag: int = 0, at: int | None = None,
              previous: Json | None = None) -> Json:
         """Adds a v1 event with any payload, whatever the account holds."""
-        data = {"object": payload, **({"previous_attributes": previous} if previous else {})}
-        if self.api_version != API_VERSION:
-            kept = {name: value for name, value in payload.items() if name != "metadata"}
-            data["object"] = {**kept, "removed_in_later_versions": True}
-        return self._record("event", lag, at, {
-            "type": kind, "api_version": self.api_version, "data": data, "pending_webhooks": 0,
-            "request": {"id": None, "idempotency_key": None}, "account": None, "context": None})
+        data = {"object": _shaped(payload, self.api_version),
+                **({"previous_attributes": previous} if previous else {})}
+        with self.lock:
+            event_id = self._generator.new_id("event")
+            self._payloads[event_id] = copy.deepcopy(payload)
+            return self._record("event", lag, at, {
+                "id": event_id, "type": kind, "api_version": self.api_version, "data": data,
+                "pending_webhooks": 0, "request": {"id": None, "idempotency_key": None},
+                "account": None, "context": None})
+
+    def in_version(self, event: Json, version: str = API_VERSION) -> Json:
+        """The event as it is sent to a webhook endpoint that pins `version`."""
+        data = {**event["data"], "object": _shaped(self._payloads[event["id"]], version)}
+        return {**event, "api_version": version, "data": data}
 
     def get(self, name: str, object_id: str, expand: Sequence[str] = ()) -> Json:
         """The object as a retrieve would give it."""
@@ -162,7 +191,8 @@ class Account:
 
     def _stored(self, row: Row, expand: list[str]) -> Json:
         result, parent = render(self.tables, row, expand), row.stream.parent
-        result.pop("client_secret", None)
+        for name in NEVER_STORED:
+            result.pop(name, None)
         if parent and parent.add_field:
             result[parent.field] = row.parent
         result["_account_id"] = row.parent if parent and parent.owns_rows else self.id
@@ -188,6 +218,8 @@ class Account:
 
     def _announce(self, row: Row, verb: str, kind: str | None, lag: int,
                   previous: Json | None = None) -> Json | None:
+        if kind == USUAL and self.hides_all_it_may and _is_unannounced(row.stream, previous):
+            return None
         if kind == USUAL:
             kind = _usual_event(row.stream, verb)
             if not kind:
@@ -222,3 +254,17 @@ class Account:
 def _usual_event(stream: Stream, verb: str) -> str | None:
     kinds = [kind for kind in stream.events if kind.endswith("." + verb)]
     return min(kinds, key=len) if kinds else UNUSUAL_EVENTS.get((stream.name, verb))
+
+
+def _is_unannounced(stream: Stream, changed: Json | None) -> bool:
+    if stream.name == "charge" and changed:
+        return not changed.keys() & {"description", "metadata", "captured"}
+    return stream.name == "file"
+
+
+def _shaped(payload: Json, version: str) -> Json:
+    """Any version but the pinned one lacks a field and has another, so its use is noticed."""
+    if version == API_VERSION:
+        return payload
+    kept = {name: value for name, value in payload.items() if name != "metadata"}
+    return {**kept, "removed_in_later_versions": True}

@@ -18,8 +18,9 @@ from .table import Row, Table
 CURSORS = ("starting_after", "ending_before")
 LIST_ONLY = {"line_item", "credit_note_line_item", "item", "setup_attempt", "usage_record_summary",
              "payment_intent_amount_details_line_item", "apps.secret"}
+RETIRED = {"usage_record_summary"}  # gone from the pinned version
 
-BY_PATH: dict[str, list[Stream]] = {}
+BY_PATH = {"/v1/customers/{id}/payment_methods": [STREAMS["payment_method"]]}
 for _stream in STREAMS.values():
     BY_PATH.setdefault(_stream.path, []).append(_stream)
 NESTED = [(re.compile(path.replace("{id}", "([^/]+)")), path) for path in BY_PATH if "{id}" in path]
@@ -80,6 +81,8 @@ class Lister:
     def page(self, account: Account, route: Route, request: Request) -> Response:
         filters.check_parameters(route.streams[0], request)
         table = _table(account, route)
+        if route.parent and not route.streams[0].parent:  # a top-level list, under a customer
+            request = replace(request, parameters=[*request.parameters, ("customer", route.parent)])
         if route.streams[0].v2:
             return _v2_page(account, route.streams[0], table, request)
         return self._v1_page(account, route.streams[0], table, request)
@@ -160,6 +163,8 @@ def _cursor_index(stream: Stream, table: Table, request: Request, name: str) -> 
 def _take(account: Account, stream: Stream, table: Table, request: Request,
           indexes: range) -> tuple[list[Row], bool]:
     limit, keep = filters.page_size(stream, request), filters.row_filter(stream, request)
+    if account.hides_all_it_may:
+        keep = filters.narrowed(stream, request, keep)
     candidates = (table[index] for index in indexes)
     rows = list(islice((row for row in candidates if account.lists(row) and keep(row.fields)),
                        limit + 1))

@@ -16,6 +16,7 @@ EQUALITY = {
     "invoiceitem": ["customer", "invoice"], "payment_method": ["customer", "type"],
     "plan": ["active", "product"], "price": ["active", "product"], "product": ["active"],
     "refund": ["charge"], "subscription": ["customer"], "subscription_schedule": ["customer"],
+    "tax_rate": ["active"],
 }
 OTHER_PARAMETERS = {
     "event": ["type", "types"], "v2_core_event": ["types", "object_id"],
@@ -93,6 +94,16 @@ def row_filter(stream: Stream, request: Request) -> Callable[[Json], bool]:
             return False
         return not shown or shown(fields, request)
 
+    return keep
+
+
+def narrowed(stream: Stream, request: Request,
+             keep: Callable[[Json], bool]) -> Callable[[Json], bool]:
+    """Also leaves out what a real account's plain lists have been seen to leave out."""
+    if stream.name == "payment_method" and "customer" not in request.query:
+        return lambda fields: False
+    if stream.name == "tax_rate" and "active" not in request.query:
+        return lambda fields: fields["active"] and keep(fields)
     return keep
 
 

@@ -1,4 +1,4 @@
-"""Makes up plausible objects from the catalog's columns."""
+"""Makes up plausible objects from the fields in fields.ini."""
 
 from collections.abc import Callable
 from random import Random
@@ -18,7 +18,7 @@ ID_PREFIXES = {
     "transfer": "tr", "v2.core.account": "acct", "v2.core.event": "evt",
 }
 
-# Fields that Stripe sends only on `expand`, beside the embedded lists that the catalog marks.
+# Fields that Stripe sends only on `expand`, beside the embedded lists that lists.ini marks.
 INCLUDABLE = {
     "price": {"tiers", "currency_options"},
     "plan": {"tiers"},
@@ -49,8 +49,8 @@ FIXED: dict[str, Json] = {
     "v2.money_management.financial_account": {"status": "open"},
     "v2.signals.account_signal": {"type": "fraudulent_merchant"},
 }
-COMMON: Json = {"active": True, "currency": "usd", "country": "US", "livemode": False,
-                "status": "active", "test_clock": None}
+COMMON: Json = {"active": True, "currency": "usd", "country": "US", "status": "active",
+                "test_clock": None}
 
 NAMES = ["Ada Okafor", "Björn Lind", "Chloé Martin", "Dev Patel", "Eun-ji Kim", "山田 花子"]
 CITIES = ["Lisbon", "Nairobi", "Osaka", "São Paulo", "Toronto"]
@@ -69,7 +69,8 @@ class Generator:
 
     def make(self, stream: Stream, created: int) -> Json:
         fields: Json = {"id": self.new_id(stream.object), "object": stream.object}
-        computed = {*fields, *EMBEDDED[stream.name], *RELATED_LISTS.get(stream.name, ())}
+        computed = {*fields, *EMBEDDED[stream.name], *RELATED_LISTS.get(stream.name, ()),
+                    "auth_code"}
         for name, kind in stream.columns.items():
             if name not in computed:
                 fields[name] = self._value(stream, name, kind, created)

@@ -1,70 +1,49 @@
-"""The fake as a whole: keys, accounts, rate limits, latency, faults, hooks and the request log."""
+"""The fake as a whole: accounts, keys, rate limits, latency, faults, hooks and the request log."""
 
+import math
 import ssl
 import time
 import traceback
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from email.utils import formatdate
 from itertools import count as counter
 from random import Random
 from threading import Lock
 
-from . import api, webhooks, websocket
+from . import access, api, webhooks, websocket
+from .access import OWN_ACCOUNT, Key
 from .account import Account
-from .catalog import Json
+from .catalog import API_VERSION, OLD_API_VERSION, STREAMS, Json
 from .clock import Clock
+from .faults import FAULT_ANSWERS, FAULTS, UNEXPLAINED, Outage, PlannedFault, holds_any, too_many
 from .messages import Refusal, Request, Response
 from .transport import Server
 
-API_KEY = "sk_test_fakeSecretKey0123456789"
-
-FAULT_ANSWERS: dict[str, Callable[[], Response]] = {
-    "500": lambda: Refusal(500, "An unknown error occurred.", type="api_error").response,
-    "html_502": lambda: Response(502, b"<html>Bad Gateway</html>", {"Content-Type": "text/html"}),
-    "lock_timeout": lambda: Refusal(429, "This object is in use.", code="lock_timeout").response,
-    "429": lambda: _too_many("global-rate").response,
-}
-# Those that pass by themselves. There is also "hang", which lasts until the client gives up.
-FAULTS = ("reset", "cut_body", *FAULT_ANSWERS)
-
-PRODUCTS = {
-    "issuing": ("/v1/issuing/", "Your account is not set up to use Issuing."),
-    "identity": ("/v1/identity/", "Your account is not set up to use Identity."),
-    "treasury": ("/v1/treasury/", "Unrecognized request URL. Have you onboarded to Treasury?"),
-    "forwarding": ("/v1/forwarding/", "You are not authorized to send Forwarding requests."),
-    "test_clocks": ("/v1/test_helpers/", "This endpoint is only available in testmode."),
-    "sigma": ("/v1/sigma/", "This API surface is not enabled for testmode usage."),
-    "accounts_v2": ("/v2/core/accounts", "Accounts v2 is not enabled for your platform."),
-}
-
-
-@dataclass
-class Key:
-    account: Account
-    readable: set[str] | None = None  # stream names, with "account" for /v1/account; None is all
-    revoked: bool = False
-
-
-@dataclass
-class PlannedFault:
-    kind: str
-    times: int
-    path: str
+API_KEY = "rk_live_fakeRestrictedKey0123456789"
+TEST_KEY = "rk_test_fakeKeyOfTheTwin0123456789"
 
 
 class FakeStripe:
-    """Serves from the moment that it is made. Its attributes may be set at any time."""
+    """Serves from the moment that it is made. Its attributes may be set at any time.
+
+    It starts as the ordinary account: live, with events in an old API version, some products off,
+    a restricted key that may do all but read /v1/account, and a twin in test mode.
+    """
 
     deliver = staticmethod(webhooks.deliver)
 
     def __init__(self, seed: int = 1, port: int = 0) -> None:
         self.clock = Clock()
-        self.account = Account("acct_1FakeMain", self.clock, seed)
+        self._seed, self._random, self._ideal = seed, Random(seed), False
+        self.account = self.new_account("acct_1FakeMain")
+        self.twin = self.new_account(self.account.id, livemode=False)
         self.connected: dict[str, Account] = {}
-        self.keys = {API_KEY: Key(self.account)}
+        self.keys: dict[str, Key] = {}
+        self.add_key(API_KEY)
+        self.add_key(TEST_KEY)
         self.denied: set[str] = set()  # streams that answer 403 to every key
-        self.switched_off: set[str] = set()  # names from PRODUCTS
+        self.switched_off = set(access.ORDINARILY_OFF)  # names from PRODUCTS
+        self.unrenderable: set[str] = set()  # ids: any answer that holds one of them is a 500
         self.rate_limit: float | None = None  # requests a second, for each account
         self.endpoint_rate_limit: float | None = None
         self.latency = 0.0  # seconds between reading the data and answering
@@ -83,12 +62,12 @@ class FakeStripe:
         self.endpoints = webhooks.Endpoints(self.account, self.routes)
         self.feed = websocket.Feed()
         self.routes["POST", websocket.SESSIONS_PATH] = self.feed.create_session
-        self.account.on_event.append(self._push)
+        self.account.on_event.append(lambda event: self._push(self.account, event))
         self.requests: list[Request] = []
         self.crashes: list[str] = []  # tracebacks of the fake or of a hook
-        self._seed, self._random = seed, Random(seed)
         self._lock, self._request_ids = Lock(), counter(1)
         self._planned: list[PlannedFault] = []
+        self._outages: list[Outage] = []
         self._buckets: dict[tuple[str, str], tuple[float, float]] = {}
         self._server = Server(port, self._answer)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -106,24 +85,67 @@ class FakeStripe:
         self._server.tls = context
         self.url = self.url.replace("http:", "https:")
 
+    def make_ideal(self) -> None:
+        """Events come in the pinned version, no product is off, and keys may read /v1/account."""
+        self._ideal = True
+        self.switched_off.clear()
+        for key in self.keys.values():
+            key.withdrawn.discard(OWN_ACCOUNT)
+        for account in self.account, self.twin, *self.connected.values():
+            account.api_version = API_VERSION
+
+    def is_on(self, stream: str) -> bool:
+        """Whether the main account has the stream's product."""
+        return not self._product_refusal(self.account, STREAMS[stream].path)
+
     def add_key(self, key: str, *, readable: Iterable[str] | None = None,
                 account: Account | None = None) -> str:
-        """`readable` restricts the key to some streams; "event" and "account" count as such."""
-        self.keys[key] = Key(account or self.account, None if readable is None else set(readable))
+        """A key of the main account, or of its twin if it has "_test_" in it, as at Stripe.
+
+        An `account` that is given takes the key's mode. `readable` holds the key's only
+        permissions, where "account" covers /v1/account too. By default `rk_` is like API_KEY.
+        """
+        live = "_test_" not in key
+        account = account or (self.account if live else self.twin)
+        account.livemode = live
+        added = Key(key, account)
+        if readable is not None:
+            added.readable = set(readable)
+            added.readable.update([OWN_ACCOUNT] if "account" in added.readable else [])
+        elif key.startswith("rk_") and not self._ideal:
+            added.withdrawn.add(OWN_ACCOUNT)
+        self.keys[key] = added
         return key
 
     def revoke_key(self, key: str = API_KEY) -> None:
+        """It has expired, or was rolled."""
         self.keys[key].revoked = True
 
-    def new_account(self, account_id: str) -> Account:
+    def withdraw(self, *permissions: str, key: str = API_KEY, for_connected: bool = False) -> None:
+        """Each is a stream's name, or one of access.py's. `for_connected` spares the platform."""
+        access.check_permission_names(permissions)
+        held = self.keys[key]
+        (held.withdrawn_for_connected if for_connected else held.withdrawn).update(permissions)
+
+    def grant(self, *permissions: str, key: str = API_KEY) -> None:
+        access.check_permission_names(permissions)
+        held = self.keys[key]
+        held.withdrawn.difference_update(permissions)
+        held.withdrawn_for_connected.difference_update(permissions)
+        if held.readable is not None:
+            held.readable.update(permissions)
+
+    def new_account(self, account_id: str, livemode: bool = True) -> Account:
         """An unrelated account, to give to `add_key`."""
-        return Account(account_id, self.clock, self._seed)
+        account = Account(account_id, self.clock, self._seed, livemode)
+        account.api_version = API_VERSION if self._ideal else OLD_API_VERSION
+        return account
 
     def connect(self, account_id: str) -> Account:
         """A connected account: listed in /v1/accounts, and read with Stripe-Account."""
-        account = self.connected[account_id] = self.new_account(account_id)
-        account.on_event.append(lambda event: self._push(event, account_id))
-        self.account.add("account", {"id": account_id}, at=self.clock.now())
+        account = self.new_account(account_id, self.account.livemode)
+        account.on_event.append(lambda event: self._push(account, event))
+        self.reconnect(account)
         return account
 
     def disconnect(self, account_id: str) -> None:
@@ -131,22 +153,50 @@ class FakeStripe:
         del self.connected[account_id]
         self.account.delete("account", account_id, event=None)
 
+    def reconnect(self, account: Account) -> None:
+        self.connected[account.id] = account
+        self.account.add("account", {"id": account.id}, at=self.clock.now())
+
     def fail(self, kind: str, times: int = 1, path: str = "") -> None:
         """The next `times` requests whose path starts with `path` meet this fault."""
-        if kind not in (*FAULTS, "hang"):
+        if kind not in (*FAULTS, "400", "hang"):
             raise ValueError(f"unknown fault {kind!r}")
         self._planned.append(PlannedFault(kind, times, path))
+
+    def refuse(self, path: str = "", *, account: Account | None = None, seconds: float = math.inf,
+               status: int = 400, message: str = UNEXPLAINED) -> Outage:
+        """Refuses the paths that start with `path`, for one account or all, for real `seconds`."""
+        return self._begin(Outage(
+            lambda request: request.path.startswith(path)
+            and (not account or account.id == (request.acting_as or self.account.id)),
+            Refusal(status, message), time.monotonic() + seconds))
+
+    def refuse_parent(self, parent_id: str, status: int = 403) -> Outage:
+        """Refuses the lists of one object's children, as a platform's controls do for persons."""
+        def matches(request: Request) -> bool:
+            route = api.find_route(request)
+            return bool(route and route.parent == parent_id)
+
+        return self._begin(Outage(matches, Refusal(
+            status, f"This application may not read the details of '{parent_id}'."), math.inf))
 
     def requests_to(self, path: str) -> list[Request]:
         return [request for request in self.requests if request.path == path]
 
-    def _push(self, event: Json, connected_id: str | None = None) -> None:
-        if "data" in event:  # thin events go only to v2 destinations
-            event = {name: value for name, value in event.items() if name != "account"}
-            if connected_id:
-                event["account"] = connected_id
-            self.endpoints.announce(event)
-            self.feed.announce(event)
+    def _begin(self, outage: Outage) -> Outage:
+        self._outages = [*(each for each in self._outages if each.until > time.monotonic()), outage]
+        return outage
+
+    def _push(self, account: Account, event: Json) -> None:
+        if "data" not in event:  # thin events go only to v2 destinations
+            return
+        event = {name: value for name, value in event.items() if name != "account"}
+        if account is not self.account:
+            if account.id not in self.connected:
+                return
+            event["account"] = account.id
+        self.endpoints.announce(account, event)
+        self.feed.announce(account, event)
 
     def _answer(self, request: Request) -> Response:
         self.requests.append(request)
@@ -185,50 +235,61 @@ class FakeStripe:
         key, account = self._authenticate(request)
         route = api.find_route(request) if request.method == "GET" else None
         self._limit(account, route.endpoint if route else request.path)
-        self._authorize(key, route, request)
+        permission = _permission_for(request, route, key)
+        if permission in self.denied or not key.may(permission, account):
+            raise key.refusal(permission)
+        if refusal := self._product_refusal(account, request.path):
+            raise refusal
+        for outage in self._outages:
+            if outage.strikes(request):
+                return outage.refusal.response
         with account.lock:
-            if handler := self.routes.get((request.method, request.path)):
-                return handler(account, request)
-            if not route:
-                raise Refusal(404, f"Unrecognized request URL ({request.method}: {request.path}).")
-            if route.streams[0].v2 and "stripe-version" not in request.headers:
-                raise Refusal(400, "The Stripe-Version header is required.")
-            if route.object_id is None:
-                return self.lister.page(account, route, request)
-            if (route.streams[0].name, route.object_id) == ("account", account.id):
-                return _own_account(account, request)
-            return api.retrieve(account, route, request)
+            response = self._dispatch(account, route, request)
+        broken = set(self.unrenderable)
+        if permission == access.EVENTS:  # a payload was rendered when its event happened
+            broken = {each for each in broken if each.startswith("evt_")}
+        return FAULT_ANSWERS["500"]() if broken and holds_any(response, broken) else response
+
+    def _dispatch(self, account: Account, route: api.Route | None, request: Request) -> Response:
+        if handler := self.routes.get((request.method, request.path)):
+            return handler(account, request)
+        if not route or (account.hides_all_it_may and route.streams[0].name in api.RETIRED):
+            raise Refusal(404, f"Unrecognized request URL ({request.method}: {request.path}).")
+        if route.streams[0].v2 and "stripe-version" not in request.headers:
+            raise Refusal(400, "The Stripe-Version header is required.")
+        if route.object_id is None:
+            return self.lister.page(account, route, request)
+        if (route.streams[0].name, route.object_id) == ("account", account.id):
+            return _own_account(account, request)
+        return api.retrieve(account, route, request)
 
     def _authenticate(self, request: Request) -> tuple[Key, Account]:
-        key, masked = self.keys.get(request.key), f"{request.key[:8]}****{request.key[-4:]}"
+        key, masked = self.keys.get(request.key), access.masked(request.key)
         if not key:
             raise Refusal(401, f"Invalid API Key provided: {masked}")
-        if key.revoked:
-            raise Refusal(401, f"Expired API Key provided: {masked}", code="api_key_expired")
-        if request.key.startswith("sk_org"):
-            _check_context(key.account, request)
+        key.authenticate(request)
         if request.acting_as in (None, key.account.id):
             return key, key.account
-        if key.account is not self.account or request.acting_as not in self.connected:
+        account = self.connected.get(request.acting_as or "")
+        if key.account is not self.account or not account:
             raise Refusal(403, f"The provided key '{masked}' does not have access to account "
                                f"'{request.acting_as}'.", code="account_invalid")
-        return key, self.connected[request.acting_as or ""]
+        return key, account
 
-    def _authorize(self, key: Key, route: api.Route | None, request: Request) -> None:
-        name = route.streams[0].name if route else request.path.rpartition("/")[2]
-        if name in self.denied or (key.readable is not None and name not in key.readable):
-            raise Refusal(403, "The provided key does not have the required permissions for this "
-                               f"endpoint. It needs the 'rak_{name}_read' permission.")
-        for product in self.switched_off:
-            prefix, message = PRODUCTS[product]
-            if request.path.startswith(prefix):
-                raise Refusal(400, message)
+    def _product_refusal(self, account: Account, path: str) -> Refusal | None:
+        off = set(self.switched_off)
+        if not account.livemode and not self._ideal:
+            off = off - {"test_clocks"} | {"sigma"}
+        for start, message in (access.PRODUCTS[name] for name in off):
+            if path.startswith(start):
+                return Refusal(400, message)
+        return None
 
     def _limit(self, account: Account, endpoint: str) -> None:
         for scope, rate, reason in ((endpoint, self.endpoint_rate_limit, "endpoint-rate"),
                                     ("", self.rate_limit, "global-rate")):
             if rate and not self._take_token((account.id, scope), rate):
-                raise _too_many(reason)
+                raise too_many(reason)
 
     def _take_token(self, bucket: tuple[str, str], rate: float) -> bool:
         size = max(5.0, rate / 4)  # forgives jitter, but not a second's requests at once
@@ -240,17 +301,14 @@ class FakeStripe:
             return tokens >= 1
 
 
-def _check_context(account: Account, request: Request) -> None:
-    """An organization's key has no account of its own. Stripe's SDKs refuse both headers."""
-    context = request.headers.get("stripe-context", "")
-    if context.partition("/")[0] != account.id or "stripe-account" in request.headers:
-        raise Refusal(401, "An organization's key needs the account in Stripe-Context alone.")
-
-
-def _too_many(reason: str) -> Refusal:
-    refusal = Refusal(429, "Request rate limit exceeded.", code="rate_limit")
-    refusal.response.headers["Stripe-Rate-Limited-Reason"] = reason
-    return refusal
+def _permission_for(request: Request, route: api.Route | None, key: Key) -> str:
+    if request.path in ("/v1/account", f"/v1/accounts/{key.account.id}"):
+        return OWN_ACCOUNT
+    if request.path == websocket.SESSIONS_PATH:
+        return access.WEBSOCKET
+    if request.path.startswith(webhooks.PATH) and request.method != "GET":
+        return access.WEBHOOK_WRITE
+    return route.streams[0].name if route else request.path.rpartition("/")[2]
 
 
 def _own_account(account: Account, request: Request) -> Response:

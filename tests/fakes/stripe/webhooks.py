@@ -15,6 +15,7 @@ from .messages import Refusal, Request, Response, encode, no_such
 
 PATH = "/v1/webhook_endpoints"
 ENDPOINT_LIMIT = 16
+VERSION_LIMIT = 3  # among an account's endpoints, besides its default
 Routes = dict[tuple[str, str], Callable[[Account, Request], Response]]
 
 
@@ -28,7 +29,10 @@ def signature(body: bytes, secrets: str | Sequence[str], age: int = 0) -> str:
 
 def deliver(url: str, secrets: str | Sequence[str], event: Json | bytes, age: int = 0,
             patience: float = 90) -> int:
-    """Posts a signed event, and gives the HTTP status."""
+    """Posts a signed event, and gives the HTTP status.
+
+    An https URL gets plain HTTP too, as from the proxy that ends TLS in front of syncd.
+    """
     target = urlsplit(url)
     if target.hostname != "127.0.0.1":
         raise ValueError(f"the fake delivers only to 127.0.0.1, and not to {url}")
@@ -74,13 +78,14 @@ class Endpoints:
         del self.all[endpoint_id]
         self._account.delete("webhook_endpoint", endpoint_id)
 
-    def announce(self, event: Json) -> None:
+    def announce(self, account: Account, event: Json) -> None:
         """An event of a connected account has the key `account`, and no other has."""
         for endpoint in list(self.all.values()):
             if (endpoint["status"] == "enabled" and endpoint["connect"] == ("account" in event)
                     and {"*", event["type"]} & set(endpoint["enabled_events"])
                     and urlsplit(endpoint["url"]).hostname == "127.0.0.1"):
-                self._outbox.put((endpoint, event))
+                version = endpoint["api_version"] or event["api_version"]
+                self._outbox.put((endpoint, account.in_version(event, version)))
 
     def _send(self) -> None:
         for endpoint, event in iter(self._outbox.get, None):
@@ -98,6 +103,10 @@ class Endpoints:
                 raise Refusal(400, "Missing required param.", code="parameter_missing")
             if len(self.all) >= ENDPOINT_LIMIT:
                 raise Refusal(400, "You have reached the maximum of 16 test webhook endpoints.")
+            versions = {each.get("api_version") for each in (*self.all.values(), fields)}
+            if len(versions - {None, account.api_version}) > VERSION_LIMIT:
+                raise Refusal(400, "Your webhook endpoints may use at most 3 API versions besides "
+                                   "the account's default.", param="api_version")
             fields["connect"] = fields.get("connect") == "true"
             endpoint = self.add(**fields)
             self._answers[key] = Response.json({**_shown(endpoint), "secret": endpoint["secret"]})

@@ -28,7 +28,7 @@ class Feed:
     def __init__(self) -> None:
         self.reconnect_delay = 3600
         self.url: str | None = None  # to name in sessions, in place of its own
-        self.other_version: str | None = None  # each event is first sent in this version too
+        self.latest_version = API_VERSION  # each event comes in this and in the account's own
         self.exclusive = False  # a connection is refused while another is open
         self.tls: ssl.SSLContext | None = None  # makes it wss, if set before the first session
         self.sessions: set[str] = set()
@@ -60,14 +60,15 @@ class Feed:
         for connection in self.open:
             connection.send(TEXT, message)
 
-    def announce(self, event: Json) -> None:
-        other = {**event, "api_version": self.other_version}
-        for rendering in [other, event] if self.other_version else [event]:
+    def announce(self, account: Account, event: Json) -> None:
+        if not self.open:
+            return
+        for version in dict.fromkeys([event["api_version"], self.latest_version]):
             self.send(encode({
                 "type": "webhook_event", "webhook_id": f"we_{event['id']}",
                 "webhook_conversation_id": f"wc_{event['id']}", "http_headers": {},
-                "event_payload": encode(rendering).decode(),
-                "endpoint": {"api_version": None if rendering is other else API_VERSION}}))
+                "event_payload": encode(account.in_version(event, version)).decode(),
+                "endpoint": {"api_version": version if version == self.latest_version else None}}))
 
     def create_session(self, account: Account, request: Request) -> Response:
         form = parse_qs(request.body.decode())
@@ -81,8 +82,7 @@ class Feed:
             "websocket_url": self.url or url,
             "websocket_id": session, "websocket_authorized_feature": "webhook-payloads",
             "secret": "whsec_ofTheSession", "reconnect_delay": self.reconnect_delay,
-            "default_version": self.other_version or account.api_version,
-            "latest_version": API_VERSION})
+            "default_version": account.api_version, "latest_version": self.latest_version})
 
     def close(self) -> None:
         if self._server:
