@@ -31,6 +31,10 @@ struct feed {
     int64_t states_left;
     double congested_until;
 
+    /* The source writes the first two, and the writer the third. */
+    _Atomic int64_t ceiling, highest_stamp;
+    _Atomic bool has_owed_rows;
+
     int wake;
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -145,6 +149,38 @@ static void enqueue(struct feed *feed, struct item *item)
     feed->bytes += item->weight;
 }
 
+static void raise_to(_Atomic int64_t *highest, int64_t stamp)
+{
+    if (stamp > *highest)
+        *highest = stamp;
+}
+
+void feed_raise_ceiling(struct feed *feed, int64_t stamp)
+{
+    raise_to(&feed->ceiling, stamp);
+}
+
+int64_t feed_ceiling(struct feed *feed)
+{
+    int64_t ceiling = feed->ceiling, highest = feed->highest_stamp;
+
+    return ceiling && highest > ceiling ? highest : ceiling;
+}
+
+bool feed_has_owed_rows(struct feed *feed)
+{
+    return feed->has_owed_rows;
+}
+
+void feed_set_owed_rows(struct feed *feed, bool has_some)
+{
+    if (has_some && !feed->has_owed_rows) {
+        feed->has_owed_rows = true;
+        eventfd_write(feed->wake, 1);
+    }
+    feed->has_owed_rows = has_some;
+}
+
 void feed_record(struct feed *feed, const struct record *record)
 {
     struct item model = {.type = ITEM_RECORD, .record = *record};
@@ -152,6 +188,7 @@ void feed_record(struct feed *feed, const struct record *record)
                              &model.record.data};
     struct buffer *text = &feed->scratch;
 
+    raise_to(&feed->highest_stamp, record->stamp);
     if (!record->deleted) {
         AUTO_JSON json_t *account = json_lossy_string(record->account_id);
         AUTO_FREE char *quoted_account = json_compact(account);
@@ -172,6 +209,7 @@ void feed_child_set(struct feed *feed, const struct child_set *set)
     struct item model = {.type = ITEM_CHILD_SET, .set = *set};
     const char **fields[] = {&model.set.account_id, &model.set.parent_id};
 
+    raise_to(&feed->highest_stamp, set->stamp);
     enqueue(feed, item_copy(&model, fields, COUNT_OF(fields)));
 }
 

@@ -26,7 +26,7 @@ void feed_state(struct feed *feed, const char *key, json_t *state, bool with_nex
 /*
  * Consumes `payload`, and passes it on once all that came before it is committed. The types are
  * "stream_status", "ack", and "report": the `source` of a progress message (see run.h), with
- * `streams` giving each one's `fraction` and `synced_through`.
+ * `owed`, and `streams` giving each one's `fraction`, `synced_through` and `listed_at`.
  */
 void feed_message(struct feed *feed, const char *type, json_t *payload);
 
@@ -36,6 +36,15 @@ json_t *feed_stale_rows(struct feed *feed, const struct stale_query *query);
 /* Likewise: the findings of the `compared` records (see run.h); NULL if the feed is cut. */
 json_t *feed_tally(struct feed *feed);
 void feed_clear_marks(struct feed *feed);
+
+/*
+ * Says that no true stamp is above this one, or above those that are fed later; see `ceiling` in
+ * `struct batch`. feed_ceiling is 0 until then, and may be called from any thread.
+ */
+void feed_raise_ceiling(struct feed *feed, int64_t stamp);
+int64_t feed_ceiling(struct feed *feed);
+/* Whether the destination has set rows aside. */
+bool feed_has_owed_rows(struct feed *feed);
 
 /* Start nothing new, and finish what is in flight. */
 bool feed_is_stopping(struct feed *feed);

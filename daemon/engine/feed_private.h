@@ -54,6 +54,7 @@ struct item *feed_next(struct feed *feed, double seconds);
 bool feed_is_drained(struct feed *feed);
 /* Consumes the answer to the ITEM_QUERY that was taken last. */
 void feed_answer(struct feed *feed, json_t *rows);
+void feed_set_owed_rows(struct feed *feed, bool has_some);
 /* The destination has failed. */
 void feed_break(struct feed *feed);
 

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/owed.h"
 #include "engine/wire.h"
 
 #include <math.h>
@@ -20,7 +21,8 @@ struct ledger {
     bool states_are_printed;       /* by a read, in groups */
     const json_t *earlier_streams; /* as earlier requests of the run left them; or NULL */
     json_t *source_state, *sync_run, *tallies[TALLY_COUNT];
-    int64_t earlier_ms; /* spent by earlier requests of the run */
+    json_t *owed_by_source, *owed_rows; /* laid over the tallies when they are shown */
+    int64_t earlier_ms;                 /* spent by earlier requests of the run */
     double started, progress_due, checkpoint_due;
     bool progress_changed, state_changed;
 };
@@ -73,6 +75,8 @@ void ledger_free(struct ledger *ledger)
         return;
     json_decref(ledger->source_state);
     json_decref(ledger->sync_run);
+    json_decref(ledger->owed_by_source);
+    json_decref(ledger->owed_rows);
     json_decref(ledger->tallies[OF_REQUEST]);
     free(ledger);
 }
@@ -230,6 +234,7 @@ static void apply_report(struct ledger *ledger, size_t tally, json_t *report)
     json_object_foreach (json_object_get(report, "streams"), name, figures)
         json_object_update(tallied_stream(ledger, tally, name), figures);
     json_object_del(source, "streams");
+    json_object_del(source, "owed");
     json_object_set_new(ledger->tallies[tally], "source", source);
 }
 
@@ -243,9 +248,35 @@ void ledger_add_message(struct ledger *ledger, const char *type, json_t *payload
         if (is_report)
             apply_report(ledger, t, payload);
     }
+    if (is_report) {
+        json_decref(ledger->owed_by_source);
+        ledger->owed_by_source = json_incref(json_object_get(payload, "owed"));
+    }
     ledger->progress_changed |= is_status || is_report;
     if (!is_report && !(is_status && ledger->whole_checkpoints))
         ledger->sink->send(ledger->sink->context, type, json_incref(payload));
+}
+
+void ledger_set_owed_rows(struct ledger *ledger, json_t *lines)
+{
+    ledger->progress_changed |= ledger->owed_rows && !json_equal(ledger->owed_rows, lines);
+    json_decref(ledger->owed_rows);
+    ledger->owed_rows = json_incref(lines);
+}
+
+static json_t *progress_of(const struct ledger *ledger, size_t tally)
+{
+    json_t *progress = json_deep_copy(ledger->tallies[tally]);
+    json_t *source = json_object_get(progress, "source");
+    double due_in = owed_due_in(ledger->owed_rows);
+
+    if (source || json_array_size(ledger->owed_rows)) {
+        owed_add_to_progress(progress, ledger->owed_by_source);
+        owed_add_to_progress(progress, ledger->owed_rows);
+    }
+    if (due_in < json_number_or(source, "next_run_in", 0))
+        json_object_set_new(source, "next_run_in", json_real(ceil(due_in)));
+    return progress;
 }
 
 static void derive(struct ledger *ledger, const char *status)
@@ -288,8 +319,7 @@ double ledger_publish(struct ledger *ledger)
     ledger->state_changed &= ledger->whole_checkpoints;
     if (ledger->progress_changed && now >= ledger->progress_due) {
         derive(ledger, "started");
-        ledger->sink->send(ledger->sink->context, "progress",
-                           json_deep_copy(ledger->tallies[OF_RUN]));
+        ledger->sink->send(ledger->sink->context, "progress", progress_of(ledger, OF_RUN));
         ledger->progress_changed = false;
         ledger->progress_due = now + PROGRESS_INTERVAL;
     }
@@ -309,20 +339,26 @@ double ledger_publish(struct ledger *ledger)
                 ledger->state_changed ? ledger->checkpoint_due : INFINITY);
 }
 
-static bool find_failed_stream(const struct ledger *ledger, struct error *error)
+static bool find_failure(const json_t *progress, struct error *error)
 {
+    const json_t *owed = json_array_get(json_object_get(progress, "owed"), 0);
     const json_t *first = NULL;
     const char *name, *first_name = NULL;
     json_t *stream;
     size_t count = 0;
 
-    json_object_foreach (json_object_get(ledger->tallies[OF_RUN], "streams"), name, stream)
+    json_object_foreach (json_object_get(progress, "streams"), name, stream)
         if (text_equal(json_text(stream, "status"), "errored") && count++ == 0) {
             first = stream;
             first_name = name;
         }
+    if (!count && owed) {
+        owed_line_to_error(owed, error);
+        error->kind = ERROR_BLOCKED;
+        text_copy(error->code, sizeof error->code, "stream_failed");
+    }
     if (!count)
-        return false;
+        return owed;
 
     AUTO_FREE char *others = count > 1 ? xasprintf(" (and %zu more)", count - 1) : xstrdup("");
 
@@ -336,17 +372,19 @@ json_t *ledger_eof(struct ledger *ledger, bool has_more, const char *reason,
                    const struct error *error)
 {
     struct error stream_error;
+    json_t *progress = progress_of(ledger, OF_RUN);
 
     if (error)
         reason = "error";
-    else if (find_failed_stream(ledger, &stream_error))
+    else if (find_failure(progress, &stream_error))
         error = &stream_error;
 
     const char *status = error ? "failed" : has_more ? "started" : "succeeded";
 
     derive(ledger, status);
+    json_decref(progress);
     return json_pack("{ss sb ss so* so* so so}", "status", status, "has_more", has_more, "reason",
                      reason, "error", error ? error_to_json(error) : NULL, "ending_state",
-                     sync_state(ledger), "run_progress", json_deep_copy(ledger->tallies[OF_RUN]),
-                     "request_progress", json_deep_copy(ledger->tallies[OF_REQUEST]));
+                     sync_state(ledger), "run_progress", progress_of(ledger, OF_RUN),
+                     "request_progress", progress_of(ledger, OF_REQUEST));
 }

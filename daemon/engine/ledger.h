@@ -28,6 +28,8 @@ void ledger_begin(struct ledger *ledger, const struct catalog *catalog, const js
 void ledger_add_records(struct ledger *ledger, const struct stream *stream, size_t count);
 void ledger_add_state(struct ledger *ledger, const char *key, json_t *state);
 void ledger_add_message(struct ledger *ledger, const char *type, json_t *payload);
+/* The destination's owed work, as an array of owed_to_json. */
+void ledger_set_owed_rows(struct ledger *ledger, json_t *lines);
 /* Sends progress and a checkpoint, unless it has just done so. Returns when to call it again. */
 double ledger_publish(struct ledger *ledger);
 

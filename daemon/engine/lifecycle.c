@@ -26,10 +26,32 @@ static bool check_claims(struct operation_context *context, struct error *error)
            claims_are_free(context, error);
 }
 
+static bool check_source(struct operation_context *context, struct error *error)
+{
+    const struct connector *connector = &context->source->connector;
+
+    if (!context->source->check_access)
+        return connector->check(connector, pipeline_config(context->pipeline, SIDE_SOURCE),
+                                context->sink, error);
+    if (!operation_identify(context, error))
+        return false;
+
+    struct source_request request = operation_source_request(context);
+
+    return context->source->check_access(&request, error);
+}
+
+static bool check_destination(struct operation_context *context, struct error *error)
+{
+    const struct connector *connector = &context->destination->connector;
+
+    return connector->check(connector, pipeline_config(context->pipeline, SIDE_DESTINATION),
+                            context->sink, error) &&
+           check_claims(context, error);
+}
+
 bool operation_check(struct operation_context *context, struct error *error)
 {
-    const struct connector *ends[] = {(const struct connector *)context->source,
-                                      (const struct connector *)context->destination};
     bool all_well = true;
 
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
@@ -38,9 +60,7 @@ bool operation_check(struct operation_context *context, struct error *error)
         if (!concerns(context, side))
             continue;
 
-        bool well = ends[side]->check(ends[side], pipeline_config(context->pipeline, side),
-                                      context->sink, &problem) &&
-                    (side == SIDE_SOURCE || check_claims(context, &problem));
+        bool well = (side == SIDE_SOURCE ? check_source : check_destination)(context, &problem);
 
         context->sink->send(context->sink->context, "connection_status",
                             json_pack("{ss ss ss*}", "side", side_name(side), "status",

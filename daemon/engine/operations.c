@@ -1,11 +1,29 @@
 #include "engine/operations.h"
 
 #include "common/json.h"
+#include "common/text.h"
 #include "engine/wire.h"
 
 static const char *pipeline_id(const struct operation_context *context)
 {
     return json_text_or(context->pipeline, "id", "default");
+}
+
+static json_t *sample_destination(const struct source_request *source, struct error *error)
+{
+    struct operation_context context = *source->context;
+    const char *type = json_text(json_object_get(context.pipeline, "destination"), "type");
+
+    /* An operation on the source alone has no destination, and must start no program for one. */
+    for (size_t i = 0; !context.destination && builtin_destinations[i]; i++)
+        if (text_equal(builtin_destinations[i]->connector.type, type))
+            context.destination = builtin_destinations[i];
+    if (!context.destination || !context.destination->sample)
+        return json_object();
+
+    struct destination_request request = operation_destination_request(&context);
+
+    return context.destination->sample(&request, error);
 }
 
 struct source_request operation_source_request(const struct operation_context *context)
@@ -19,6 +37,8 @@ struct source_request operation_source_request(const struct operation_context *c
         .budget = context->budget,
         .sink = context->sink,
         .feed = context->feed,
+        .sample = sample_destination,
+        .context = context,
     };
 }
 

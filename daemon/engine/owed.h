@@ -25,3 +25,13 @@ struct owed {
 
 /* {"stream", "account_id", "what", "count", "since", "retry_at", "synced_through", "error"} */
 json_t *owed_to_json(const struct owed *owed);
+
+/* These take an array of such lines. */
+
+/* The seconds until the first is tried again, by this machine's clock; INFINITY if there is none.
+ */
+double owed_due_in(const json_t *lines);
+/* Adds the lines to a progress message: their streams are errored, and their claims held back. */
+void owed_add_to_progress(json_t *progress, const json_t *lines);
+/* The line as the error of a run. */
+void owed_line_to_error(const json_t *line, struct error *error);

@@ -15,6 +15,9 @@ struct source_request {
     struct budget *budget;
     const struct sink *sink;
     struct feed *feed; /* outside `read`, only to learn that the run is to stop */
+    /* The destination's `sample`, on a connection of its own. Empty if there is none to ask. */
+    json_t *(*sample)(const struct source_request *request, struct error *error);
+    const struct operation_context *context; /* for `sample` */
 };
 
 struct source {
@@ -28,6 +31,8 @@ struct source {
      * meanwhile, it fails with the code "interrupted".
      */
     json_t *(*identify)(const struct source_request *request, struct error *error);
+    /* Optional, in place of the connector's `check`: tries the streams, after `identify`. */
+    bool (*check_access)(const struct source_request *request, struct error *error);
     /* Optional: "live" or "test". No I/O. */
     const char *(*mode)(const json_t *config);
     /* Optional: makes what the source needs at its own end, and returns the config to keep. */

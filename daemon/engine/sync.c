@@ -194,14 +194,17 @@ bool operation_fill_destination(struct operation_context *context, feeder *feed,
         .batch_rows = (size_t)json_int_or(request.config, "batch_size", DEFAULT_BATCH_ROWS),
         .keeps_checkpoint =
             destination->read_checkpoint && !json_flag_or(context->request, "no_state", false),
+        .retries_now = !json_flag_or(context->request, "scheduled", false) ||
+                       json_flag_or(context->request, "retry_streams", false),
     };
 
     if (!writer.handle)
         return false;
 
     const json_t *job = json_object_get(context->request, "job");
-    struct verifier verifier = {destination, writer.handle, context->catalog,
-                                json_flag_or(job, "repair", false), context->source};
+    struct verifier verifier = {destination,      writer.handle,
+                                context->catalog, json_flag_or(job, "repair", false),
+                                context->source,  context->feed};
 
     writer.verifier = json_flag_or(job, "compare", false) ? &verifier : NULL;
 

@@ -79,6 +79,9 @@ static void note_row(void *context, const struct record *row)
     const struct reading *reading = context;
     uint64_t digest = row->deleted ? 0 : digest_of_record(reading->source, row);
 
+    /* A row that was restored has come back beside its tombstone. */
+    if (row->deleted && json_object_get(json_object_get(reading->rows, row->account_id), row->id))
+        return;
     json_object_set_new(json_child(reading->rows, row->account_id), row->id,
                         json_pack("{sI sI sb}", "stamp", (json_int_t)row->stamp, "digest",
                                   (json_int_t)digest, "present", !row->deleted));
@@ -124,12 +127,20 @@ static uint64_t digest_once_stored(const struct verifier *verifier, struct recor
     return digest_of_record(verifier->source, &record);
 }
 
+/* A stamp from the future is not the source's, and must not shield its row. */
+static int64_t trusted(const struct verifier *verifier, int64_t stamp)
+{
+    int64_t ceiling = feed_ceiling(verifier->feed);
+
+    return ceiling && stamp > ceiling ? 0 : stamp;
+}
+
 /* NULL if there is nothing to say: what is stored is newer than the record. */
 static const char *verdict_on(const struct verifier *verifier, const struct record *record,
                               const json_t *row)
 {
     bool present = json_flag_or(row, "present", false);
-    int64_t stamp = json_int_or(row, "stamp", 0);
+    int64_t stamp = trusted(verifier, json_int_or(row, "stamp", 0));
 
     if (stamp > record->stamp || (stamp == record->stamp && !present))
         return NULL;
@@ -154,7 +165,7 @@ static bool judge(const struct verifier *verifier, struct record *record, const 
     if (text_equal(verdict, "missing") && record->parent_id &&
         !verifier->destination->read_set(verifier->handle, &set, error))
         return false;
-    if (!verdict || set.stamp > record->stamp)
+    if (!verdict || trusted(verifier, set.stamp) > record->stamp)
         return true;
 
     struct item *mark = item_new_mark(&(struct mark){record->stream, record->account_id, record->id,

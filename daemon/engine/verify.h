@@ -14,6 +14,7 @@ struct verifier {
     const struct catalog *catalog;
     bool repairs; /* what differs is written too */
     const struct source *source;
+    struct feed *feed; /* for its ceiling */
 };
 
 /* Replaces the compared records and sets among `items` with marks, and repairs. */

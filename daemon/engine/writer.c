@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "engine/batch.h"
+#include "engine/owed.h"
 
 #include <math.h>
 
@@ -49,6 +50,7 @@ static bool write_items(struct writer *writer, const struct item_list *items)
             json_object_set(checkpoint, item->name, item->json);
     batch_build(&batch, items);
     batch.checkpoint = checkpoint;
+    batch.ceiling = feed_ceiling(writer->feed);
 
     bool is_empty = !batch.stream_count && !json_object_size(checkpoint);
     bool written = is_empty || writer->destination->write(writer->handle, &batch, &writer->error);
@@ -63,13 +65,33 @@ static bool write_items(struct writer *writer, const struct item_list *items)
     return written;
 }
 
+/* Has the destination write again what it has set aside, and notes what it still owes. */
+static bool retry_owed(struct writer *writer)
+{
+    if (!writer->destination->retry_owed)
+        return true;
+
+    AUTO_JSON json_t *owed =
+        writer->destination->retry_owed(writer->handle, writer->retries_now, &writer->error);
+
+    if (!owed)
+        return false;
+    writer->retries_now = false;
+    writer->retry_at = clock_monotonic() + owed_due_in(owed);
+    feed_set_owed_rows(writer->feed, json_array_size(owed) > 0);
+    ledger_set_owed_rows(writer->ledger, owed);
+    return true;
+}
+
 static bool commit(struct writer *writer, struct pending *pending)
 {
     const struct item *item;
 
     if (writer->verifier && !verify_items(writer->verifier, &pending->items, &writer->error))
         return false;
-    if (!write_items(writer, &pending->items))
+    /* The ledger learns of rows that were set aside before it is told how far the source has come.
+     */
+    if (!write_items(writer, &pending->items) || !retry_owed(writer))
         return false;
     STAILQ_FOREACH (item, &pending->items, link) {
         if (item->type == ITEM_STATE)
@@ -139,9 +161,11 @@ void *writer_main(void *argument)
     struct writer *writer = argument;
     struct pending pending = {.items = STAILQ_HEAD_INITIALIZER(pending.items)};
 
+    writer->retry_at = INFINITY;
+    writer->failed = !retry_owed(writer);
     while (!writer->failed) {
-        double publish_at = ledger_publish(writer->ledger);
-        struct item *item = feed_next(writer->feed, publish_at - clock_monotonic());
+        double wake_at = fmin(ledger_publish(writer->ledger), writer->retry_at);
+        struct item *item = feed_next(writer->feed, wake_at - clock_monotonic());
 
         if (!item && feed_is_drained(writer->feed))
             break;

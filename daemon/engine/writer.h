@@ -15,8 +15,10 @@ struct writer {
     const struct verifier *verifier; /* NULL unless the run is to verify */
     size_t batch_rows;
     bool keeps_checkpoint; /* in the destination */
+    bool retries_now;      /* rows that were set aside are written again at once */
 
     double commit_at; /* a batch that is not full waits until then */
+    double retry_at;  /* when rows that were set aside are next due */
     bool failed;
     struct error error;
 };

@@ -8,24 +8,31 @@
 
 enum { CHECK_BATCH = 100 };
 
+/* `query` has its bounds. */
 static json_t *stale_rows(const struct listing *listing, const struct member *member,
-                          const char *after_id, size_t limit)
+                          struct stale_query query)
 {
     struct reader *reader = listing->scope.account->reader;
 
     if (member->blocked || member->inline_prices || member->resource->expires ||
         (listing->round.checks == CHECK_LEFTOVER && !member->resource->parent))
         return NULL;
-    return feed_stale_rows(reader->feed,
-                           &(struct stale_query){reader_choice(reader, member->resource)->stream,
-                                                 listing->scope.account->id, listing->round.stamp,
-                                                 after_id, limit, listing->scope.compares, 0});
+    query.stream = reader_choice(reader, member->resource)->stream;
+    query.account_id = listing->scope.account->id;
+    query.unmarked = listing->scope.compares;
+    return feed_stale_rows(reader->feed, &query);
 }
 
-bool listing_has_stale_rows(struct listing *listing)
+bool listing_has_rows(struct listing *listing, int64_t from)
 {
+    int64_t stamp = listing->round.stamp;
+    struct stale_query query = {.before = from ? 1 : stamp,
+                                .ceiling = (from ? from : stamp) - 1,
+                                .after_id = "",
+                                .limit = 1};
+
     for (size_t i = 0; i < listing->member_count; i++) {
-        AUTO_JSON json_t *rows = stale_rows(listing, &listing->members[i], "", 1);
+        AUTO_JSON json_t *rows = stale_rows(listing, &listing->members[i], query);
 
         if (json_array_size(rows))
             return true;
@@ -51,10 +58,11 @@ static void check_row(struct listing *listing, const struct resource *resource, 
     if (listing->round.checks == CHECK_ASK)
         errands_add(&listing->scope, &(struct errand_order){.resource = resource,
                                                             .id = parent_id ? NULL : id,
-                                                            .parent_id = parent_id});
+                                                            .parent_id = parent_id,
+                                                            .through = listing_through(listing)});
     else if (parent_id)
         object_remove(&listing->scope, resource, id,
-                      &(struct origin){parent_id, listing->round.stamp, 0});
+                      &(struct origin){.parent_id = parent_id, .stamp = listing->round.stamp});
 }
 
 bool listing_check_stale_rows(struct listing *listing)
@@ -66,8 +74,12 @@ bool listing_check_stale_rows(struct listing *listing)
     for (size_t i = first; listing->round.checks && i < listing->member_count; i++) {
         const struct member *member = &listing->members[i];
         bool resumes = text_equal(member->key, listing->checking) && listing->checked_id;
-        AUTO_JSON json_t *rows =
-            stale_rows(listing, member, resumes ? listing->checked_id : "", CHECK_BATCH);
+        AUTO_JSON json_t *rows = stale_rows(
+            listing, member,
+            (struct stale_query){.before = listing->round.stamp,
+                                 .ceiling = feed_ceiling(listing->scope.account->reader->feed),
+                                 .after_id = resumes ? listing->checked_id : "",
+                                 .limit = CHECK_BATCH});
 
         for (size_t r = 0; r < json_array_size(rows); r++) {
             const char *id = json_text(json_array_get(rows, r), "id");

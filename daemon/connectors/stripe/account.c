@@ -8,6 +8,8 @@
 
 /* A round that is due waits this long at most for a poll, to share its run. */
 enum { ROUND_SLACK = 6 * MINUTE };
+/* A true stamp is at most this many seconds ahead of the last whole second by Stripe's clock. */
+enum { CLOCK_SLACK = 3 };
 
 struct endpoint account_endpoint(const struct account *account, const char *path,
                                  enum answer_kind answer)
@@ -15,30 +17,57 @@ struct endpoint account_endpoint(const struct account *account, const char *path
     return (struct endpoint){account->id, account->connected, path, answer};
 }
 
-bool account_take_failure(struct account *account, const struct reply *reply)
+static void take_revocation(struct account *account, const struct reply *reply)
 {
-    if (reply->outcome == OUTCOME_NO_ACCOUNT && account->connected) {
-        if (!account->revoked && !json_flag_or(account->stored, "revoked", false))
-            sink_log(account->reader->request->sink, LOG_WARN,
-                     "%s is not synced, and its rows stay as they are: %s", account->id,
-                     reply->error.message);
-        account->revoked = account->changed = true;
-        return true;
-    }
-    if (reply->outcome == OUTCOME_DENIED || reply->outcome == OUTCOME_REFUSED ||
-        reply->outcome == OUTCOME_GONE || reply->outcome == OUTCOME_NO_ACCOUNT)
+    if (account->revoked)
+        return;
+    if (!account->revocation.since)
+        sink_log(account->reader->request->sink, LOG_WARN,
+                 "%s is not synced, and its rows stay as they are: %s", account->id,
+                 reply->error.message);
+    retry_note(&account->revocation, account->reader, reply, 6 * HOUR);
+    account->revoked = account->changed = true;
+    /* One that the pipeline names is owed until it is taken out of the list. */
+    account->has_left = account->asks_platform =
+        json_text(account->reader->config, "connected_accounts") != NULL;
+}
+
+static void platform_done(void *owner, const struct reply *reply)
+{
+    struct account *account = owner;
+
+    account->asks_platform = false;
+    account->has_left = reply->outcome == OUTCOME_NO_ACCOUNT || reply->outcome == OUTCOME_GONE;
+    account->changed = true;
+}
+
+/* Tells an account that has left from one that the key cannot reach. */
+static bool ask_platform(struct account *account)
+{
+    struct client *client = account->reader->client;
+    struct endpoint endpoint =
+        account_endpoint(account->reader->platform, "/v1/accounts", ANSWER_OBJECT);
+
+    if (!account->asks_platform || !client_admit(client, &account->platform_request, &endpoint))
         return false;
-    reader_fail(account->reader, &reply->error, reply->outcome == OUTCOME_UNAUTHORIZED);
+
+    AUTO_FREE char *path = xasprintf("%s/%s", endpoint.path, account->id);
+
+    client_send(client, &account->platform_request, &endpoint, path);
     return true;
 }
 
-void account_block(struct account *account, const struct resource *resource,
-                   const struct error *error)
+bool account_take_failure(struct account *account, const struct reply *reply)
 {
-    struct listing *listing;
-
-    TAILQ_FOREACH (listing, &account->listings, link)
-        listing_block(listing, resource, error);
+    if (reply->outcome == OUTCOME_NO_ACCOUNT && account->connected) {
+        take_revocation(account, reply);
+        return true;
+    }
+    if (reply->outcome != OUTCOME_PASSING && reply->outcome != OUTCOME_UNAUTHORIZED &&
+        reply->outcome != OUTCOME_BAD_CURSOR)
+        return false;
+    reader_fail(account->reader, &reply->error, reply->outcome == OUTCOME_UNAUTHORIZED);
+    return true;
 }
 
 void account_relist(struct account *account, int64_t before)
@@ -82,16 +111,25 @@ void account_init(struct account *account, struct reader *reader, const struct a
         .created = connected ? 0 : json_int_or(reader->config, "account_created", 0),
         .stored = json_incref(start->stored),
         .clock_request = {.done = clock_done, .owner = account},
+        .platform_request = {.done = platform_done, .owner = account},
         .serial = json_int_or(state, "serial", 0),
         .highest_stamp = json_int_or(state, "highest_stamp", 0),
         .relist_before = json_int_or(state, "relist_before", 0),
-        .look = connected ? start->look : json_int_or(state, "look", 0) + start->looks,
-        .retries_streams = start->looks || reader_option(reader, "retry_streams"),
+        .look = connected ? reader->platform->look : json_int_or(state, "look", 0) + start->looks,
+        .retries = connected
+                       ? reader->platform->retries
+                       : json_int_or(state, "retries", 0) + reader_option(reader, "retry_streams"),
+        .must_catch_up = !reader_option(reader, "scheduled") && !reader_option(reader, "follow") &&
+                         !reader_option(reader, "pushed"),
     };
+    account->retries_now = start->looks || account->retries > json_int_or(state, "retries", 0);
+    retry_from_json(&account->revocation, json_object_get(start->stored, "revocation"), NULL);
     TAILQ_INIT(&account->listings);
     events_init(&account->events, account, state);
     listings_plan(account, NULL);
     errands_prune(&account->events.scope);
+    if (account->retries_now)
+        listings_retry_now(account);
     if (json_object_get(reader->request->options, "replay_after") && !connected)
         events_rewind(&account->events, json_int_or(reader->request->options, "replay_after", 0));
     if (start->for_pushes && !reader->job && !has_round_due(account) &&
@@ -107,6 +145,8 @@ void account_release(struct account *account)
         listing_free(listing);
     }
     client_cancel(account->reader->client, &account->clock_request);
+    client_cancel(account->reader->client, &account->platform_request);
+    retry_clear(&account->revocation);
     events_release(&account->events);
     json_decref(account->stored);
 }
@@ -119,6 +159,7 @@ json_t *account_state(const struct account *account, bool brief)
     json_set_nonzero(state, "highest_stamp", account->highest_stamp);
     json_set_nonzero(state, "relist_before", account->relist_before);
     json_set_nonzero(state, "look", account->look);
+    json_set_nonzero(state, "retries", account->retries);
     events_save(&account->events, state, brief);
     return state;
 }
@@ -140,7 +181,7 @@ static bool can_list(struct account *account, int64_t now)
 
         if (!poller->cursor && poller->enabled)
             return false;
-        if (!poller->cursor && !v2) {
+        if (!poller->cursor && poller->needed) {
             poller->cursor = now;
             account->changed = true;
         }
@@ -158,8 +199,10 @@ static void start_due_rounds(struct account *account, int64_t now)
     if (account->scheduled_at && !starts_job && !account->reschedules &&
         (account->scheduled_at == now || !reader->goes_on))
         return;
-    if (starts_job)
+    if (starts_job) {
         listings_plan(account, reader->job);
+        errands_retry_now(&account->events.scope);
+    }
     account->has_job |= starts_job;
     account->scheduled_at = now;
     account->reschedules = false;
@@ -217,9 +260,12 @@ bool account_pump(struct account *account)
     struct listing *listing;
 
     if (account->revoked)
-        return false;
+        return ask_platform(account);
+    account->needs_clock |= !account->connected && client_wants_second_opinion(reader->client);
     if (reader->only_events)
-        return events_pump(&account->events);
+        return pump_clock(account) || events_pump(&account->events);
+    if (now)
+        feed_raise_ceiling(reader->feed, MAX(now, account->highest_stamp) + CLOCK_SLACK);
     if (can_list(account, now))
         start_due_rounds(account, now);
     schedule_poll(account);
@@ -244,8 +290,10 @@ bool account_pump(struct account *account)
 
 bool account_is_active(const struct account *account)
 {
-    return !account->revoked && (account->needs_clock || events_are_active(&account->events) ||
-                                 listings_are_active(account));
+    if (account->revoked)
+        return account->asks_platform;
+    return account->needs_clock || events_are_active(&account->events) ||
+           listings_are_active(account);
 }
 
 bool account_is_unfinished(const struct account *account)
@@ -263,7 +311,8 @@ bool account_is_loaded(const struct account *account)
     const struct listing *listing;
 
     TAILQ_FOREACH (listing, &account->listings, link)
-        if (!listing->job && listing_has_readable_members(listing) && !listing->history.listed_at)
+        if (!listing->job && !listing->history.listed_at && !listing_is_skipped(listing) &&
+            !listing_is_refused(listing))
             return false;
     return true;
 }
@@ -278,7 +327,7 @@ bool account_has_done_job(const struct account *account)
     return account->has_job;
 }
 
-double account_due_in(const struct account *account)
+double account_due_in(const struct account *account, int64_t retry_due)
 {
     double poll = events_poll_due_in(&account->events), soonest = INFINITY;
     int64_t now = reader_now(account->reader);
@@ -286,10 +335,10 @@ double account_due_in(const struct account *account)
 
     TAILQ_FOREACH (listing, &account->listings, link)
         soonest = fmin(soonest, (double)(listing_due_at(listing) - now) + 1);
-    /* Even with nothing due, a run tries blocked streams whose time has come, and shows signs of
-     * life. */
-    return isfinite(poll) ? fmin(poll, fmax(soonest, 1) + ROUND_SLACK)
-                          : fmin(fmax(soonest, 1), ROUND_SLACK);
+    /* Even with nothing due, a run tries skipped streams, and shows signs of life. */
+    soonest = isfinite(poll) ? fmin(poll, fmax(soonest, 1) + ROUND_SLACK)
+                             : fmin(fmax(soonest, 1), ROUND_SLACK);
+    return fmin(soonest, fmax((double)(retry_due - now), 1));
 }
 
 const json_t *account_refusal_of_all(const struct account *account)

@@ -90,8 +90,17 @@ static void apply_to(struct scope *scope, const struct event *event,
         resource->parent ? stripe_reference(slice_get(event->object, resource->parent_field))
                          : NULL;
     AUTO_FREE char *path = event->thin ? slice_text(slice_get(event->object, "url")) : NULL;
-    struct origin origin = {parent_id, event->created, event->created};
-    struct errand_order order = {resource, event->subject, parent_id, path, event->created, tied};
+    /* The object's earlier events since the last poll are passed over for this one. */
+    int64_t through =
+        MAX(MIN(scope->account->events.pollers[resource->v2].cursor, event->created) - 1, 0);
+    struct origin origin = {parent_id, event->created, event->created, through};
+    struct errand_order order = {.resource = resource,
+                                 .id = event->subject,
+                                 .parent_id = parent_id,
+                                 .path = path,
+                                 .event_at = event->created,
+                                 .through = through,
+                                 .after_that_time = tied};
     bool deletes = json_contains_text(resource->delete_events, event->type);
 
     if (text_equal(resource->set_event, event->type)) {

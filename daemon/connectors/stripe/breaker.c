@@ -22,6 +22,11 @@ void breaker_note_failure(struct breaker *breaker, double now)
         breaker->failing_since = breaker->probe_at = now;
 }
 
+bool breaker_is_calm(const struct breaker *breaker)
+{
+    return breaker->has_worked && breaker->failures < STREAK;
+}
+
 /*
  * If something has worked of late, the fault may be with a few endpoints. Then only retries wait,
  * so the other streams go on, and the first answer to one of those frees the rest.

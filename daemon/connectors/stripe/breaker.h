@@ -21,6 +21,8 @@ double breaker_backoff(int failures);
 void breaker_note_answer(struct breaker *breaker);
 void breaker_note_failure(struct breaker *breaker, double now);
 
+/* Whether Stripe has answered, and has not failed more often since than scattered faults do. */
+bool breaker_is_calm(const struct breaker *breaker);
 /* Whether a request may go only as a probe. */
 bool breaker_holds(const struct breaker *breaker, bool is_retry, double now, double patience);
 /* When such a request may go, unless another probes first. `who` tells it from the others. */

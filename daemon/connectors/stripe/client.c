@@ -21,6 +21,7 @@ enum {
     ANSWER_SECONDS = 80,
     /* If nothing has ever answered, the address is more likely wrong than Stripe is down. */
     FIRST_CONTACT_SECONDS = 5,
+    TRIES_UNTIL_BROKEN = 3,
 };
 
 struct transfer {
@@ -46,7 +47,8 @@ struct client {
     size_t in_flight, concurrency, buffered;
     /* Stripe's time is at least clock_monotonic() plus this; 0 while it is unknown. */
     double clock_offset;
-    bool reached, given_up;
+    double answered_at; /* when a request last got an answer that was no transient error */
+    bool reached, given_up, wants_second_opinion;
     struct breaker breaker;
     int64_t requests, throttled;
     struct error trouble;
@@ -331,6 +333,9 @@ static void read_reply(struct client *client, struct transfer *transfer, CURLcod
     reply->should_retry = header_of(transfer, "Stripe-Should-Retry");
     reply_classify(reply);
     reply_expect(reply, transfer->endpoint.answer, transfer->endpoint.path);
+    if (transfer->endpoint.connected && reply->outcome == OUTCOME_DENIED && reply->status == 403)
+        error_hint(&reply->error, "a restricted key has a second set of permissions, for Connect: "
+                                  "let it read this there too, or leave the stream out");
     /* An answer that is not Stripe's JSON has some proxy's date. */
     if (reply->body.size && date >= 0)
         reply->stamp = take_stamp(client, transfer, date);
@@ -355,6 +360,9 @@ static bool will_retry(struct client *client, const struct transfer *transfer,
     }
     if (!request->failures++)
         request->failing_since = now;
+    request->failed_at = now;
+    client->wants_second_opinion |= reply->outcome == OUTCOME_PASSING && reply->status &&
+                                    request->failures >= TRIES_UNTIL_BROKEN - 1;
     /* One failure is no trouble yet, unless it took long. */
     if (request->failures > 1 || client->breaker.probes || client->given_up ||
         now - transfer->sent_at >= CONNECT_SECONDS)
@@ -364,6 +372,22 @@ static bool will_retry(struct client *client, const struct transfer *transfer,
     return request->not_before - request->failing_since < patience_of(client);
 }
 
+/* Whether a transient error is this request's own, since Stripe has answered others meanwhile. */
+static bool is_broken(const struct client *client, const struct transfer *transfer,
+                      const struct reply *reply, CURLcode result)
+{
+    const struct request *request = transfer->request;
+    bool hung = result == CURLE_OPERATION_TIMEDOUT &&
+                clock_monotonic() - transfer->sent_at > CONNECT_SECONDS * 2;
+
+    if (reply->outcome != OUTCOME_PASSING || !(hung || (result == CURLE_OK && reply->status)))
+        return false;
+    if (request->is_suspect && breaker_is_calm(&client->breaker))
+        return true;
+    return (hung || request->is_suspect || request->failures >= TRIES_UNTIL_BROKEN - 1) &&
+           client->answered_at > (request->failures ? request->failed_at : transfer->sent_at);
+}
+
 static void finish(struct client *client, struct transfer *transfer, CURLcode result)
 {
     struct request *request = transfer->request;
@@ -371,12 +395,21 @@ static void finish(struct client *client, struct transfer *transfer, CURLcode re
 
     read_reply(client, transfer, result, &reply);
     detach(client, transfer);
-    if (reply.outcome == OUTCOME_PASSING)
-        breaker_note_failure(&client->breaker, clock_monotonic());
-    else
-        breaker_note_answer(&client->breaker);
-    client->given_up = breaker_gives_up(&client->breaker, patience_of(client));
 
+    bool broken = is_broken(client, transfer, &reply, result);
+
+    if (reply.outcome == OUTCOME_PASSING) {
+        breaker_note_failure(&client->breaker, clock_monotonic());
+    } else {
+        breaker_note_answer(&client->breaker);
+        client->answered_at = clock_monotonic();
+    }
+    client->given_up = breaker_gives_up(&client->breaker, patience_of(client));
+    if (broken) {
+        reply.outcome = OUTCOME_BROKEN;
+        error_hint(&reply.error, "Stripe answers other requests, and this one is tried again by "
+                                 "itself; if it lasts, give Stripe's support the request's id");
+    }
     bool passing = reply.outcome == OUTCOME_PASSING || reply.outcome == OUTCOME_THROTTLED;
 
     if (!passing || !will_retry(client, transfer, &reply)) {
@@ -439,6 +472,14 @@ bool client_reaches(struct client *client, int64_t stamp)
     double now = clock_monotonic();
 
     return is_due(client, now, (double)stamp + 1 - stripe_now(client, now));
+}
+
+bool client_wants_second_opinion(struct client *client)
+{
+    bool wants = client->wants_second_opinion;
+
+    client->wants_second_opinion = false;
+    return wants;
 }
 
 const struct error *client_outage(const struct client *client)

@@ -25,9 +25,10 @@ struct request {
     /* Not called for a failure that will be retried: then the request is just admitted again. */
     void (*done)(void *owner, const struct reply *reply);
     void *owner;
+    bool is_suspect; /* one like it was OUTCOME_BROKEN, so a failure needs no retry to be so too */
 
     struct transfer *transfer; /* while it is in flight */
-    double not_before, failing_since;
+    double not_before, failing_since, failed_at;
     int failures;
 };
 
@@ -56,6 +57,11 @@ int64_t client_stamp(const struct client *client);
 /* Whether that is at least `stamp`. If not, client_wait returns when it is. */
 bool client_reaches(struct client *client, int64_t stamp);
 
+/*
+ * Whether some other request should be sent, to learn if Stripe is down or only fails on one. It
+ * is true once for each time that this is in doubt.
+ */
+bool client_wants_second_opinion(struct client *client);
 /* The last failure, once nothing has got through for too long and none is in flight; or NULL. */
 const struct error *client_outage(const struct client *client);
 

@@ -1,4 +1,4 @@
-#include "connectors/stripe/errand.h"
+#include "connectors/stripe/errand_private.h"
 
 #include "common/json.h"
 #include "common/text.h"
@@ -10,24 +10,7 @@
 
 enum {
     RESTART_LIMIT = 20,
-    REFUSAL_LIMIT = 5,
     LONGEST_WAIT = 10, /* an event that is further ahead of Stripe's clock is not waited for */
-};
-
-struct errand {
-    TAILQ_ENTRY(errand) link;
-    struct scope *scope;
-    const struct resource *resource;
-    char *id, *parent_id, *path;
-    int64_t event_at;
-    bool after_that_time;
-
-    char *cursor;
-    int64_t set_stamp; /* from the first page of children */
-    int restarts;
-    int64_t refusals; /* over all runs */
-    bool given_up;    /* for this run */
-    struct request request;
 };
 
 void scope_init(struct scope *scope, struct account *account, bool *changed)
@@ -38,16 +21,38 @@ void scope_init(struct scope *scope, struct account *account, bool *changed)
         .changed = changed,
     };
     TAILQ_INIT(&scope->errands);
+    TAILQ_INIT(&scope->refused);
 }
 
-static void errand_free(struct errand *errand)
+void errand_unlink(struct errand *errand)
+{
+    struct scope *scope = errand->scope;
+
+    TAILQ_REMOVE(errand->retry.since ? &scope->refused : &scope->errands, errand, link);
+    --*(errand->retry.since ? &scope->refused_count : &scope->errand_count);
+}
+
+void errand_link(struct errand *errand, bool at_head)
+{
+    struct scope *scope = errand->scope;
+    struct errand_list *list = errand->retry.since ? &scope->refused : &scope->errands;
+
+    if (at_head)
+        TAILQ_INSERT_HEAD(list, errand, link);
+    else
+        TAILQ_INSERT_TAIL(list, errand, link);
+    ++*(errand->retry.since ? &scope->refused_count : &scope->errand_count);
+}
+
+void errand_free(struct errand *errand)
 {
     struct scope *scope = errand->scope;
 
     client_cancel(scope->account->reader->client, &errand->request);
-    TAILQ_REMOVE(&scope->errands, errand, link);
-    scope->errand_count--;
+    errand_unlink(errand);
     *scope->changed = true;
+    scope->account->reader->report_is_stale = true;
+    retry_clear(&errand->retry);
     free(errand->id);
     free(errand->parent_id);
     free(errand->path);
@@ -55,23 +60,25 @@ static void errand_free(struct errand *errand)
     free(errand);
 }
 
-static void drop_errands(struct scope *scope, bool all)
+static void drop_errands(struct errand_list *list, bool all)
 {
-    for (struct errand *errand = TAILQ_FIRST(&scope->errands), *next; errand; errand = next) {
+    for (struct errand *errand = TAILQ_FIRST(list), *next; errand; errand = next) {
         next = TAILQ_NEXT(errand, link);
-        if (all || !scope_reaches(scope, errand->resource))
+        if (all || !scope_reaches(errand->scope, errand->resource))
             errand_free(errand);
     }
 }
 
 void errands_prune(struct scope *scope)
 {
-    drop_errands(scope, false);
+    drop_errands(&scope->errands, false);
+    drop_errands(&scope->refused, false);
 }
 
 void scope_release(struct scope *scope)
 {
-    drop_errands(scope, true);
+    drop_errands(&scope->errands, true);
+    drop_errands(&scope->refused, true);
     free(scope->wanted);
 }
 
@@ -87,7 +94,8 @@ bool scope_reaches(const struct scope *scope, const struct resource *resource)
 
 static struct origin origin_of(const struct errand *errand, int64_t stamp)
 {
-    return (struct origin){errand->parent_id, MAX(stamp, errand->event_at), errand->event_at};
+    return (struct origin){errand->parent_id, MAX(stamp, errand->event_at), errand->event_at,
+                           errand->through};
 }
 
 static void take_object(struct errand *errand, const struct reply *reply)
@@ -101,7 +109,7 @@ static void take_object(struct errand *errand, const struct reply *reply)
     errand_free(errand);
 }
 
-static void take_children(struct errand *errand, const struct reply *reply)
+static void take_list(struct errand *errand, const struct reply *reply)
 {
     /* A parent that is gone has no children, whatever its earlier pages showed. */
     if (!errand->cursor || reply->outcome != OUTCOME_OK)
@@ -115,45 +123,48 @@ static void take_children(struct errand *errand, const struct reply *reply)
         free(errand->cursor);
         errand->cursor = slice_text(reply->page.cursor);
     } else {
-        object_close_set(errand->scope, errand->resource, &origin);
+        if (errand->parent_id)
+            object_close_set(errand->scope, errand->resource, &origin);
         errand_free(errand);
     }
 }
 
-static void give_up_on_object(struct errand *errand, const struct reply *reply)
+/* Stripe has no route to retrieve some kinds of object. Their list is all there is to go by. */
+static void take_missing_route(struct errand *errand, const struct reply *reply)
 {
-    sink_log(errand->scope->account->reader->request->sink, LOG_WARN,
-             "%s %s is left as it is stored: %s", errand->resource->name, errand->id,
-             reply->error.message);
+    AUTO_JSON json_t *cause = error_show(&reply->error);
+
+    if (errand->scope->listing) {
+        take_object(errand, reply);
+        return;
+    }
+    listings_owe_relist(errand->scope->account, errand->resource, cause, errand->through);
     errand_free(errand);
 }
 
 static void take_failure(struct errand *errand, const struct reply *reply)
 {
-    struct account *account = errand->scope->account;
-    bool refused = reply->outcome == OUTCOME_REFUSED;
+    bool blames_cursor = reply->outcome == OUTCOME_BAD_CURSOR;
+    /* A v2 page token expires, and a cursor that has vanished is not always named. */
+    bool restarts = errand->cursor &&
+                    (blames_cursor || (reply->outcome == OUTCOME_REFUSED && errand->retry.since)) &&
+                    errand->restarts++ < RESTART_LIMIT;
 
-    if (errand->cursor && (refused || reply->outcome == OUTCOME_BAD_CURSOR) &&
-        errand->restarts++ < RESTART_LIMIT) {
+    if (restarts) {
         free(errand->cursor);
         errand->cursor = NULL;
-    } else if (refused && ++errand->refusals < REFUSAL_LIMIT) {
-        /* It may be a fault of the moment, so the next runs try again. */
-        struct error error = reply->error;
-
-        error.kind = ERROR_PASSING;
-        error_prefix(&error, "stream \"%s\", %s", errand->resource->name,
-                     errand->id ? errand->id : errand->parent_id);
-        reader_fail(account->reader, &error, false);
+    }
+    if (restarts && (blames_cursor || errand->restarts == 1))
+        return;
+    if (reply->outcome == OUTCOME_BROKEN && !errand->id && errand->page_size > 1) {
+        errand->page_size /= 4;
+        errand->request.is_suspect = true;
+    } else if (account_take_failure(errand->scope->account, reply)) {
         errand->given_up = true;
-    } else if (errand->id &&
-               (refused || (reply->outcome == OUTCOME_DENIED && reply->status != 403))) {
-        /* Some objects cannot be retrieved. One of those must not halt its stream. */
-        give_up_on_object(errand, reply);
+    } else if (errand->id && reply->outcome == OUTCOME_DENIED && reply->status == 404) {
+        take_missing_route(errand, reply);
     } else {
-        errand->given_up = true;
-        if (!account_take_failure(account, reply))
-            account_block(account, errand->resource, &reply->error);
+        errand_refuse(errand, reply);
     }
 }
 
@@ -171,17 +182,20 @@ static void errand_done(void *owner, const struct reply *reply)
     bool has_left = reply->outcome == OUTCOME_NO_ACCOUNT && !errand->scope->account->connected;
 
     *errand->scope->changed = true;
-    if (reply->outcome != OUTCOME_OK && reply->outcome != OUTCOME_GONE && !has_left)
+    if (reply->outcome != OUTCOME_OK && reply->outcome != OUTCOME_GONE && !has_left) {
         take_failure(errand, reply);
-    else if (is_too_early(errand, reply->stamp))
         return;
-    else if (errand->id)
+    }
+    errand->scope->refusals_in_a_row = 0;
+    if (is_too_early(errand, reply->stamp))
+        return;
+    if (errand->id)
         take_object(errand, reply);
     else
-        take_children(errand, reply);
+        take_list(errand, reply);
 }
 
-static struct errand *errand_new(struct scope *scope, const struct errand_order *order)
+struct errand *errand_new(struct scope *scope, const struct errand_order *order)
 {
     struct errand *errand = xmalloc(sizeof *errand);
 
@@ -192,11 +206,14 @@ static struct errand *errand_new(struct scope *scope, const struct errand_order 
         .parent_id = xstrdup(order->parent_id),
         .path = path_is_v2(order->path) ? xstrdup(order->path) : NULL,
         .event_at = order->event_at,
+        .through = order->through,
+        .second = order->second,
+        .pass = order->pass,
         .after_that_time = order->after_that_time,
+        .page_size = PAGE_SIZE,
         .request = {.done = errand_done, .owner = errand},
     };
-    TAILQ_INSERT_TAIL(&scope->errands, errand, link);
-    scope->errand_count++;
+    errand_link(errand, false);
     return errand;
 }
 
@@ -212,44 +229,76 @@ static bool path_of_errand(struct buffer *path, const struct errand *errand)
             return false;
         path_add_expansions(path, "", expand);
     } else {
-        path_of_list(path, resource, errand->parent_id, 0, PAGE_SIZE);
+        path_of_list(path, resource, errand->parent_id, errand->pass, errand->page_size);
+        if (errand->second) {
+            path_add_created(path, resource->v2, "gte", errand->second);
+            path_add_created(path, resource->v2, "lt", errand->second + 1);
+        }
         path_add_expansions(path, "data.", expand);
         path_continue(path, resource->v2, errand->cursor);
     }
     return true;
 }
 
+static struct errand *find_in(const struct errand_list *list, const struct errand_order *order)
+{
+    struct errand *errand;
+
+    TAILQ_FOREACH (errand, list, link)
+        if (errand->resource == order->resource && !errand->request.transfer && !errand->cursor &&
+            text_equal(errand->id, order->id) && text_equal(errand->parent_id, order->parent_id) &&
+            errand->second == order->second && errand->pass == order->pass)
+            break;
+    return errand;
+}
+
+struct errand *errands_find(const struct scope *scope, const struct errand_order *order)
+{
+    struct errand *errand = find_in(&scope->errands, order);
+
+    return errand ? errand : find_in(&scope->refused, order);
+}
+
+void errand_join(struct errand *errand, const struct errand_order *order)
+{
+    /* An object that has changed again may no longer be refused. */
+    if (order->event_at > errand->event_at)
+        errand->retry.due = 0;
+    errand->event_at = MAX(errand->event_at, order->event_at);
+    errand->through = MIN(errand->through, order->through);
+    errand->after_that_time |= order->after_that_time;
+}
+
 void errands_add(struct scope *scope, const struct errand_order *order)
 {
     AUTO_BUFFER struct buffer path = {0};
-    struct errand *errand;
+    struct errand *errand = errands_find(scope, order);
 
     *scope->changed = true;
-    TAILQ_FOREACH (errand, &scope->errands, link)
-        if (errand->resource == order->resource && !errand->request.transfer && !errand->cursor &&
-            text_equal(errand->id, order->id) && text_equal(errand->parent_id, order->parent_id)) {
-            errand->event_at = MAX(errand->event_at, order->event_at);
-            errand->after_that_time |= order->after_that_time;
-            return;
-        }
+    if (errand) {
+        errand_join(errand, order);
+        return;
+    }
     errand = errand_new(scope, order);
     /* A child whose parent is unknown has no address. The next re-list brings it. */
     if (!path_of_errand(&path, errand))
         errand_free(errand);
 }
 
-bool errands_pump(struct scope *scope)
+static bool send_one_of(struct scope *scope, const struct errand_list *list)
 {
-    struct client *client = scope->account->reader->client;
-    const struct resource *refused = NULL;
+    struct reader *reader = scope->account->reader;
+    struct client *client = reader->client;
+    const struct resource *throttled = NULL;
     struct errand *errand;
 
-    TAILQ_FOREACH (errand, &scope->errands, link) {
+    TAILQ_FOREACH (errand, list, link) {
         struct endpoint endpoint = account_endpoint(scope->account, errand->resource->path,
                                                     errand->id ? ANSWER_OBJECT : ANSWER_LIST);
         AUTO_BUFFER struct buffer path = {0};
 
-        if (errand->given_up || errand->request.transfer || errand->resource == refused ||
+        if (errand->given_up || errand->request.transfer || errand->resource == throttled ||
+            !retry_is_due(&errand->retry, reader) ||
             (is_too_early(errand, client_stamp(client)) &&
              !client_reaches(client, errand->event_at + 1)))
             continue;
@@ -257,12 +306,18 @@ bool errands_pump(struct scope *scope)
             path_of_errand(&path, errand);
             client_send(client, &errand->request, &endpoint, path.data);
             scope->requests++;
+            reader->change_reads += !scope->listing;
             return true;
         }
-        /* The next one for this endpoint would be refused too, unless this one is backing off. */
-        refused = errand->request.failures ? refused : errand->resource;
+        /* The next one for this endpoint would have to wait too, unless this one is backing off. */
+        throttled = errand->request.failures ? throttled : errand->resource;
     }
     return false;
+}
+
+bool errands_pump(struct scope *scope)
+{
+    return send_one_of(scope, &scope->errands) || send_one_of(scope, &scope->refused);
 }
 
 bool errands_are_active(const struct scope *scope)
@@ -272,53 +327,18 @@ bool errands_are_active(const struct scope *scope)
     TAILQ_FOREACH (errand, &scope->errands, link)
         if (!errand->given_up)
             return true;
+    TAILQ_FOREACH (errand, &scope->refused, link)
+        if (!errand->given_up && retry_is_active(&errand->retry, scope->account->reader))
+            return true;
     return false;
 }
 
-static json_t *errand_to_json(const struct errand *errand)
+bool errands_are_unfinished(const struct scope *scope)
 {
-    json_t *json =
-        json_pack("{ss ss* ss* ss* ss* so*}", "stream", errand->resource->name, "id", errand->id,
-                  "parent", errand->parent_id, "path", errand->path, "cursor", errand->cursor,
-                  "after_that_time", errand->after_that_time ? json_true() : NULL);
-
-    json_set_nonzero(json, "event_at", errand->event_at);
-    json_set_nonzero(json, "set_stamp", errand->set_stamp);
-    json_set_nonzero(json, "refusals", errand->refusals);
-    return json;
-}
-
-json_t *errands_to_json(const struct scope *scope)
-{
-    json_t *list = scope->errand_count ? json_array() : NULL;
     const struct errand *errand;
 
-    TAILQ_FOREACH (errand, &scope->errands, link)
-        json_array_append_new(list, errand_to_json(errand));
-    return list;
-}
-
-void errands_from_json(struct scope *scope, const json_t *json)
-{
-    json_t *each;
-    size_t i;
-
-    json_array_foreach (json, i, each) {
-        struct errand_order order = {
-            resources_find(scope->account->reader->resources, json_text(each, "stream")),
-            json_text(each, "id"),
-            json_text(each, "parent"),
-            json_text(each, "path"),
-            json_int_or(each, "event_at", 0),
-            json_flag_or(each, "after_that_time", false),
-        };
-
-        if (order.resource && (order.id || order.parent_id)) {
-            struct errand *errand = errand_new(scope, &order);
-
-            errand->cursor = xstrdup(json_text(each, "cursor"));
-            errand->set_stamp = json_int_or(each, "set_stamp", 0);
-            errand->refusals = json_int_or(each, "refusals", 0);
-        }
-    }
+    TAILQ_FOREACH (errand, &scope->refused, link)
+        if (!retry_is_owed(&errand->retry))
+            return true;
+    return scope->errand_count > 0;
 }

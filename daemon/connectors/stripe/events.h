@@ -7,8 +7,8 @@
 /* Follows one of the two lists of events, each poll from the newest down. */
 struct poller {
     struct events *events;
-    bool v2, enabled;
-    int64_t cursor; /* Stripe's time when the last whole poll began */
+    bool v2, needed, enabled; /* it is needed if a selected stream has its events */
+    int64_t cursor;           /* Stripe's time when the last whole poll began */
 
     bool polling;
     int64_t began;  /* of the poll under way; 0 until its first page */
@@ -19,7 +19,10 @@ struct poller {
     int64_t unsure_second; /* `newest` has lost events of this second */
 
     int restarts;
-    bool denied, given_up;
+    int64_t page_size;
+    struct retry retry;
+    bool denied; /* it is refused, and sweeps stand in for it */
+    bool given_up;
     struct request request;
 };
 
@@ -55,10 +58,16 @@ void events_start_poll(struct events *events);
 bool events_pump(struct events *events);
 /* The seconds until the next poll is due; INFINITY if there is none. */
 double events_poll_due_in(const struct events *events);
+/* The longest time between polls while all is well; INFINITY if there are none. */
+double events_longest_interval(const struct events *events);
 /* The polls of 30 days in which nothing happens. */
 double events_idle_reads(const struct events *events);
 /* Whether it can do more in this run; and whether anything is left undone. */
 bool events_are_active(const struct events *events);
 bool events_are_unfinished(const struct events *events);
-/* Whether changes to the resource are learnt of through events. */
+/* The warning for a refused list of events. */
+void events_explain_refusal(struct error *warning, const char *account_id, const json_t *cause);
+/* Whether Stripe has events for some of the resource's changes. */
+bool events_announce(const struct resource *resource);
+/* Whether all changes to the resource are learnt of through events. */
 bool events_cover(const struct events *events, const struct resource *resource);

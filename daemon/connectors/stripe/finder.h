@@ -12,7 +12,9 @@ struct finder {
     bool enabled, searching;
     bool to_the_end;                /* this search goes on past a page with nothing new */
     int64_t found_ms, found_all_ms; /* when the last search ended, and the last whole one */
+    int64_t began, found_at;        /* Stripe's time when this search began, and the last one */
     char *cursor;
+    struct retry retry;
     struct request request;
 };
 

@@ -55,7 +55,9 @@ static json_t *message_for(const struct member *member, long long left_out)
 static json_t *conclude(struct account *own, const struct roster *roster, const json_t *findings)
 {
     AUTO_JSON json_t *misses = roster_job_misses(roster);
-    int64_t revoked = (int64_t)roster_summarize(roster).revoked;
+    struct roster_summary accounts = roster_summarize(roster);
+    /* An account that has left has nothing to compare, unless all have. */
+    size_t lost = accounts.revoked - (accounts.left < accounts.count ? accounts.left : 0);
     json_t *result = json_object();
 
     for (struct listing *listing = TAILQ_FIRST(&own->listings), *next; listing; listing = next) {
@@ -65,17 +67,18 @@ static json_t *conclude(struct account *own, const struct roster *roster, const 
         for (const struct member *member = listing->members;
              member < listing->members + listing->member_count; member++) {
             const char *name = member->resource->name;
-            const char *status = !member->blocked                         ? "completed"
-                                 : member_has_failed(own->reader, member) ? "errored"
-                                                                          : "skipped";
+            int64_t missed = json_int_or(misses, name, 0);
+            bool is_skipped = member->blocked && !member_has_failed(listing, member) && !missed;
+            const char *status = is_skipped                          ? "skipped"
+                                 : member->blocked || missed || lost ? "errored"
+                                                                     : "completed";
 
             feed_state(own->reader->feed, member->key, NULL, true);
             if (member->inline_prices)
                 continue;
-            json_object_set_new(
-                result, name,
-                json_pack("{ss so*}", "status", status, "message",
-                          message_for(member, revoked + json_int_or(misses, name, 0))));
+            json_object_set_new(result, name,
+                                json_pack("{ss so*}", "status", status, "message",
+                                          message_for(member, (int64_t)accounts.revoked + missed)));
             json_object_update(json_object_get(result, name), json_object_get(findings, name));
         }
         TAILQ_REMOVE(&own->listings, listing, link);

@@ -12,7 +12,7 @@
 
 enum {
     ERRAND_BACKLOG = 50, /* with this many waiting, no more pages are asked for */
-    RESTART_LIMIT = 50,
+    REFUSALS_TO_PAUSE = 100,
 };
 
 static struct reader *reader_of(const struct listing *listing)
@@ -20,13 +20,12 @@ static struct reader *reader_of(const struct listing *listing)
     return listing->scope.account->reader;
 }
 
-static bool can_be_split(const struct resource *root)
+bool listing_can_split(const struct listing *listing)
 {
-    return root->created_filter && root->created_field && !root->v2;
+    return listing->root->created_filter && listing->root->created_field && !listing->root->v2;
 }
 
-/* The most objects that a round may list. */
-static int64_t listing_limit(const struct listing *listing)
+int64_t listing_limit(const struct listing *listing)
 {
     return listing->history.floor || listing->round.kind == ROUND_RECENT ? NO_BOUND
                                                                          : listing->choice->limit;
@@ -40,6 +39,7 @@ static void remove_window(struct listing *listing, struct window *window)
         link = &(*link)->next;
     *link = window->next;
     client_cancel(reader_of(listing)->client, &window->request);
+    retry_clear(&window->retry);
     free(window->cursor);
     free(window);
 }
@@ -50,7 +50,7 @@ void listing_drop_windows(struct listing *listing)
         remove_window(listing, listing->windows);
 }
 
-static void end_window(struct listing *listing, struct window *window)
+void listing_end_window(struct listing *listing, struct window *window)
 {
     const struct account *account = listing->scope.account;
     bool announces = listing->round.kind == ROUND_LOAD && !account->connected && !window->pass;
@@ -86,10 +86,12 @@ static void take_page(struct listing *listing, struct window *window, const stru
     const struct resource *root = listing->root;
     int64_t bottom = MAX(window->gte, window->cut), newest = 0, created = 0;
     int64_t top = MIN(window->lt, end_of_comparison(listing));
-    struct origin origin = {.stamp = reply->stamp};
+    struct origin origin = {.stamp = reply->stamp, .through = listing_through(listing)};
     struct slice rest = reply->page.objects, object;
 
     window->pages++;
+    retry_clear(&window->retry);
+    listing->halvings_in_a_row = 0;
     listing->round.requests++;
     while (listing->round.rows < listing_limit(listing) && slice_next(&rest, &object)) {
         if (root->created_field)
@@ -108,7 +110,7 @@ static void take_page(struct listing *listing, struct window *window, const stru
             listing->history.floor = created;
         listing_drop_windows(listing);
     } else if (!reply->page.has_more || (created && created < bottom && !root->v2)) {
-        end_window(listing, window);
+        listing_end_window(listing, window);
     } else {
         window_advance(window, slice_text(reply->page.cursor), newest, root->v2 ? 0 : created);
     }
@@ -120,21 +122,10 @@ static void page_done(void *owner, const struct reply *reply)
     struct listing *listing = window->listing;
 
     listing->changed = true;
-    if (reply->outcome == OUTCOME_OK) {
+    if (reply->outcome == OUTCOME_OK && !window->tests_cursor)
         take_page(listing, window, reply);
-    } else if (window->cursor && reply_may_blame_cursor(reply) &&
-               listing->restarts++ < RESTART_LIMIT) {
-        window_drop_cursor(window, can_be_split(listing->root));
-        /* What is listed again would be counted twice. */
-        if (listing_limit(listing) != NO_BOUND) {
-            listing->round.rows = 0;
-            window->lt = listing->round.lt;
-        }
-    } else if (account_take_failure(listing->scope.account, reply)) {
-        listing->given_up = true;
-    } else {
-        listing_block(listing, listing->root, &reply->error);
-    }
+    else
+        listing_take_fault(listing, window, reply);
 }
 
 struct window *listing_add_window(struct listing *listing)
@@ -156,7 +147,8 @@ static void path_of_page(struct buffer *path, const struct listing *listing,
 {
     const struct resource *root = listing->root;
 
-    path_of_list(path, root, NULL, window->pass, listing_limit(listing) - listing->round.rows);
+    path_of_list(path, root, NULL, window->pass,
+                 MIN(window_page_size(window), listing_limit(listing) - listing->round.rows));
     if (root->created_filter && window->gte)
         path_add_created(path, root->v2, "gte", window->gte);
     if (root->created_filter && window->lt != NO_BOUND)
@@ -167,7 +159,7 @@ static void path_of_page(struct buffer *path, const struct listing *listing,
         path_add_parameter(path, "expand[]", "data.");
         buffer_add_text(path, listing->expands);
     }
-    path_continue(path, root->v2, window->cursor);
+    path_continue(path, root->v2, window->tests_cursor ? NULL : window->cursor);
 }
 
 static bool try_split(struct listing *listing, const struct endpoint *endpoint, int64_t windows)
@@ -175,7 +167,7 @@ static bool try_split(struct listing *listing, const struct endpoint *endpoint, 
     struct reader *reader = reader_of(listing);
     int64_t oldest = listing->scope.account->created;
 
-    if (!can_be_split(listing->root) || listing->per_parent || listing_limit(listing) != NO_BOUND ||
+    if (!listing_can_split(listing) || listing->per_parent || listing_limit(listing) != NO_BOUND ||
         windows >= json_int_or(reader->config, "max_segments_per_stream", 64) ||
         !window_split_is_affordable(&listing->splits) || feed_is_congested(reader->feed))
         return false;
@@ -199,7 +191,8 @@ static bool pump_windows(struct listing *listing)
 
     for (struct window *window = listing->windows; window; window = window->next, count++) {
         /* Under a limit, one pass follows another, so that it is known how many are left. */
-        bool waits = !window->request.transfer && (!count || listing_limit(listing) == NO_BOUND);
+        bool waits = !window->request.transfer && (!count || listing_limit(listing) == NO_BOUND) &&
+                     retry_is_due(&window->retry, reader_of(listing));
 
         /* The one that has waited longest; a window that is backing off comes last. */
         if (waits && (!next || window->request.not_before < next->request.not_before))
@@ -219,6 +212,35 @@ static bool pump_windows(struct listing *listing)
     return true;
 }
 
+/* Once errands are being dropped and none succeeds, more pages would only waste requests. */
+static bool pauses_for_refusals(struct listing *listing)
+{
+    if (listing->relist.since && listing->scope.refusals_in_a_row >= REFUSALS_TO_PAUSE) {
+        listing->scope.refusals_in_a_row = 0;
+        retry_put_off(&listing->relist, reader_of(listing), DAY);
+        listing->changed = true;
+    }
+    if (!retry_is_due(&listing->relist, reader_of(listing)))
+        return true;
+    listing->relist.due = 0;
+    return false;
+}
+
+/* The steps after the last page: checking the rows that were left out, and ending the round. */
+static void finish_round(struct listing *listing)
+{
+    listing->changed = true;
+    /* Children whose set was refused must not be taken for leftovers. */
+    if (listing->round.checks == CHECK_LEFTOVER)
+        errands_block_their_streams(&listing->scope);
+    if (listing_check_stale_rows(listing))
+        return;
+    if (listing->job)
+        errands_block_their_streams(&listing->scope);
+    if (listing->round.kind != ROUND_NONE)
+        listing_end_round(listing);
+}
+
 bool listing_pump(struct listing *listing)
 {
     struct reader *reader = reader_of(listing);
@@ -227,24 +249,54 @@ bool listing_pump(struct listing *listing)
         return false;
     if (errands_pump(&listing->scope))
         return true;
+    if (pauses_for_refusals(listing))
+        return false;
+    if (listing->job && listing_is_refused(listing)) {
+        listing_block(listing, listing->root, listing->windows->retry.cause);
+        return true;
+    }
     if (listing->windows)
         return listing->scope.errand_count < ERRAND_BACKLOG && pump_windows(listing);
-    if (listing->scope.errand_count)
+    if (listing->scope.errand_count || errands_are_active(&listing->scope))
         return false;
-    if (!listing_check_stale_rows(listing))
-        listing_end_round(listing);
-    listing->changed = true;
+    finish_round(listing);
     return true;
+}
+
+/* Under a limit only the first window is listed, and the others wait for it. */
+static const struct window *next_open_window(const struct listing *listing,
+                                             const struct window *window)
+{
+    return listing_limit(listing) == NO_BOUND ? window->next : NULL;
 }
 
 bool listing_is_active(const struct listing *listing)
 {
-    size_t errands = listing->scope.errand_count;
+    const struct reader *reader = reader_of(listing);
+    const struct window *window = listing->windows;
 
     if (listing->round.kind == ROUND_NONE || listing->given_up)
         return false;
-    return !errands || errands_are_active(&listing->scope) ||
-           (listing->windows && errands < ERRAND_BACKLOG);
+    if (errands_are_active(&listing->scope))
+        return true;
+    if (!retry_is_due(&listing->relist, reader))
+        return false;
+    if (!window)
+        return !listing->scope.errand_count;
+    while (window && !listing->job && !retry_is_active(&window->retry, reader))
+        window = next_open_window(listing, window);
+    return window && listing->scope.errand_count < ERRAND_BACKLOG;
+}
+
+bool listing_is_refused(const struct listing *listing)
+{
+    const struct window *window = listing->windows;
+
+    if (listing->round.kind == ROUND_NONE || errands_are_unfinished(&listing->scope))
+        return false;
+    while (window && retry_is_owed(&window->retry))
+        window = next_open_window(listing, window);
+    return listing->relist.due || (listing->windows && !window);
 }
 
 double listing_fraction(const struct listing *listing)

@@ -13,7 +13,9 @@ struct member {
     bool inline_prices; /* it stands for the prices embedded in this resource, not for its stream */
     char *key;          /* in the checkpoint */
     int64_t serial;     /* tells this load of the stream from earlier ones */
-    json_t *blocked;    /* {"code", "reason", "hint", "at"}, or NULL */
+    /* Why it is skipped, or was not read by a job: {"code", "reason", "hint", "since", "due"}. */
+    json_t *blocked;
+    int64_t skipped_since; /* kept while a skipped stream is tried again; else 0 */
 };
 
 enum round_kind {
@@ -32,6 +34,7 @@ struct history {
     int64_t look;                /* the account's, when the last round began */
     int64_t sweep_interval, digest;
     int64_t pending_from, pending_due; /* the oldest pending object, and the first to settle */
+    int64_t lost_at, lost_through; /* when an errand was last dropped, and their lowest `through` */
 };
 
 enum check {
@@ -64,10 +67,12 @@ struct listing {
     struct history history;
     struct round round;
     struct window *windows;
+    /* The re-list that is owed for dropped errands. A round under way waits until it is due. */
+    struct retry relist;
     char *checking, *checked_id; /* how far the check has come: a member's key, and an id */
 
     struct split_tally splits;
-    int window_ids, restarts;
+    int window_ids, restarts, halvings_in_a_row;
     bool changed;  /* since it was last saved */
     bool given_up; /* for this run */
 };
@@ -80,18 +85,20 @@ TAILQ_HEAD(listing_list, listing);
 void listings_plan(struct account *account, const json_t *job);
 /* Has the blocked members whose pause is over loaded anew. */
 void listings_retry(struct account *account);
+/* Has the account's refused pages and errands tried at once. */
+void listings_retry_now(struct account *account);
 /* The account's own listing of the resource, or NULL. */
 const struct listing *listings_find(const struct account *account, const struct resource *resource);
 void listing_free(struct listing *listing);
 
 /* listing_state.c: its place in the checkpoint */
 
-/* A new reference; NULL if it has none, or that is of other fields or another job. */
+/* A new reference; NULL if it has none, or that is of other fields, another job or engine. */
 json_t *member_stored_state(const struct account *account, const struct member *member,
                             const json_t *job);
 /* Whether the numbers of a stored state, which a caller may have written, are safe to use. */
 bool state_is_in_range(json_t *state);
-/* Takes a member's state, which may be NULL or the reference's. */
+/* Takes a member's state, which may be NULL. */
 void listing_restore(struct listing *listing, const json_t *state);
 json_t *listing_member_state(const struct listing *listing, const struct member *member);
 void listing_save(struct listing *listing);
@@ -100,39 +107,63 @@ bool listings_are_level(const struct listing *a, const struct listing *b);
 
 /* member.c: its members' status */
 
-/* Whether it is blocked in a way that fails the run, rather than being skipped. */
-bool member_has_failed(const struct reader *reader, const struct member *member);
+/* Whether a job could not read it, though the account does not skip it. */
+bool member_has_failed(const struct listing *listing, const struct member *member);
 bool listing_has_readable_members(const struct listing *listing);
+/* Whether all its members are skipped, even if they are just being tried again. */
+bool listing_is_skipped(const struct listing *listing);
 void listing_announce(const struct listing *listing);
 /* Has the listing and the events want the member's objects, unless it is blocked. */
 void listing_update_scopes(struct listing *listing, const struct member *member);
-/* Takes the members at or below `resource` out of the listing until they are tried again. */
-void listing_block(struct listing *listing, const struct resource *resource,
-                   const struct error *error);
+/* Takes the members at or below `resource` out of a job's listing, as not read. */
+void listing_block(struct listing *listing, const struct resource *resource, const json_t *cause);
+/* After a refused page: takes out the members that may be skipped. It may free the windows. */
+void listing_skip_members(struct listing *listing, const struct reply *reply, struct retry retry);
 
 /* schedule.c: when it goes round again, and over what */
 
+int64_t listings_relist_interval(const struct account *account);
 /* Stripe's time at which the next round is due. */
 int64_t listing_due_at(const struct listing *listing);
 void listing_start_if_due(struct listing *listing, int64_t now);
 /* Notes what the schedule needs to know of an object on one of its pages. */
 void listing_observe(struct listing *listing, struct slice object, int64_t created);
 void listing_end_round(struct listing *listing);
+/* Stands in for an errand that is dropped: lists the streams at and below `resource` again. */
+void listings_owe_relist(struct account *account, const struct resource *resource, json_t *cause,
+                         int64_t through);
 /* The reads of 30 days in which nothing happens. */
 double listing_idle_reads(const struct listing *listing);
 
 /* listing.c: the round's requests */
 
 struct window *listing_add_window(struct listing *listing);
+void listing_end_window(struct listing *listing, struct window *window);
 void listing_drop_windows(struct listing *listing);
+/* Whether its list can be bounded by `created`. */
+bool listing_can_split(const struct listing *listing);
+/* The most objects that a round may list. */
+int64_t listing_limit(const struct listing *listing);
 /* Sends one request, or takes one step, if it can. */
 bool listing_pump(struct listing *listing);
 bool listing_is_active(const struct listing *listing);
+/* Whether its round cannot go on until owed work is tried again. */
+bool listing_is_refused(const struct listing *listing);
 double listing_fraction(const struct listing *listing);
+
+/* page_fault.c */
+
+/* Takes a failed page, or the answer to a window that `tests_cursor`. */
+void listing_take_fault(struct listing *listing, struct window *window, const struct reply *reply);
+
+/* watermark.c */
+
+/* The time up to which its streams are complete without the round under way; 0 if unknown. */
+int64_t listing_through(const struct listing *listing);
 
 /* absence.c: the rows that the round left out */
 
-/* Whether any member has a stored row that the round has not yet touched. */
-bool listing_has_stale_rows(struct listing *listing);
+/* Whether any member has a stored row whose stamp is at least `from`. */
+bool listing_has_rows(struct listing *listing, int64_t from);
 /* Takes up the next few of them. False when there are no more. */
 bool listing_check_stale_rows(struct listing *listing);

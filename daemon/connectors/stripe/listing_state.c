@@ -9,9 +9,6 @@
 #include <stddef.h>
 #include <sys/param.h>
 
-/* What a whole round takes is unknown then, and is assumed too much for a sweep to be one. */
-enum { TAKEN_OVER_COST = 20 };
-
 static const char *const round_names[] = {
     [ROUND_NONE] = NULL,     [ROUND_LOAD] = "load",     [ROUND_RELIST] = "relist",
     [ROUND_SWEEP] = "sweep", [ROUND_RECENT] = "recent",
@@ -27,11 +24,10 @@ struct number_field {
 /* clang-format on */
 
 static const struct number_field history_fields[] = {
-    NUMBER(history, listed_at),   NUMBER(history, swept_at),
-    NUMBER(history, floor),       NUMBER(history, look),
-    NUMBER(history, cost),        NUMBER(history, sweep_interval),
-    NUMBER(history, digest),      NUMBER(history, pending_from),
-    NUMBER(history, pending_due), {0},
+    NUMBER(history, listed_at), NUMBER(history, swept_at),     NUMBER(history, floor),
+    NUMBER(history, look),      NUMBER(history, cost),         NUMBER(history, sweep_interval),
+    NUMBER(history, digest),    NUMBER(history, pending_from), NUMBER(history, pending_due),
+    NUMBER(history, lost_at),   NUMBER(history, lost_through), {0},
 };
 
 static const struct number_field round_fields[] = {
@@ -95,61 +91,24 @@ static json_t *shared_state(const struct listing *listing)
                               time_format(MAX(listing->choice->gte, listing->history.floor)).text,
                               "lt", time_format(MIN(listing->choice->lt, top)).text, "remaining",
                               remaining, "round", round_to_json(listing));
+    bool has_cause = false;
 
-    for (const struct window *window = listing->windows; window; window = window->next)
-        json_array_append_new(remaining, window_to_json(window, top));
+    for (const struct window *window = listing->windows; window; window = window->next) {
+        json_t *json = window_to_json(window, top);
+
+        json_object_set_new(json, "retry", retry_to_json(&window->retry, !has_cause));
+        has_cause |= window->retry.since != 0;
+        json_array_append_new(remaining, json);
+    }
+    json_object_set_new(state, "relist", retry_to_json(&listing->relist, true));
     numbers_to_json(state, &listing->history, history_fields);
     return state;
 }
 
-/* The reference's state has only the range that it accounts for, and the windows left in that. */
-static void take_over(struct listing *listing, const json_t *state)
-{
-    struct account *account = listing->scope.account;
-    const json_t *range = json_object_get(state, "accounted_range");
-    int64_t from = json_time_or(range, "gte", 0);
-    int64_t until = MIN(json_time_or(range, "lt", 0), reader_now(account->reader));
-    struct poller *poller = &account->events.pollers[listing->root->v2];
-
-    if (from > MAX(listing->choice->gte, account->created)) {
-        struct window *older = listing_add_window(listing);
-
-        older->gte = listing->choice->gte;
-        older->lt = MIN(from, listing->choice->lt);
-    }
-    if (listing->windows) {
-        listing->round.kind = ROUND_LOAD;
-        listing->round.stamp = until;
-        listing->round.requests = TAKEN_OVER_COST;
-    } else {
-        listing->history.listed_at = listing->history.swept_at = until;
-        listing->history.cost = TAKEN_OVER_COST;
-    }
-    /* Any row may have been pending when it was listed, so the first sweep goes far back. */
-    listing->history.pending_due = listing->round.pending_due = until;
-    listing->history.pending_from = listing->round.pending_from =
-        listing->root->settles_on ? MAX(from, 1) : 0;
-    /* What was created or changed since then is known only from the events. */
-    poller->cursor = poller->cursor ? MIN(poller->cursor, until) : until;
-    listing->changed = account->changed = true;
-}
-
-static bool is_of_reference(const struct account *account, const json_t *state)
-{
-    return state && !account->connected && !json_object_get(state, "shape");
-}
-
-/* Its children have no `_parent_id`, and it lists nothing in several passes. */
-static bool can_take_over(const struct resource *resource, const json_t *state)
-{
-    return !resource->parent && resource_pass_count(resource) == 1 &&
-           json_time_or(json_object_get(state, "accounted_range"), "lt", 0) > 0 &&
-           json_is_array(json_object_get(state, "remaining"));
-}
-
 void listing_restore(struct listing *listing, const json_t *state)
 {
-    const json_t *round = json_object_get(state, "round"), *window;
+    const json_t *round = json_object_get(state, "round"), *each;
+    json_t *last_cause = NULL;
     size_t i;
 
     numbers_from_json(&listing->history, state, history_fields);
@@ -162,10 +121,13 @@ void listing_restore(struct listing *listing, const json_t *state)
         if (text_equal(json_text(round, "kind"), round_names[i]))
             listing->round.kind = (enum round_kind)i;
     errands_from_json(&listing->scope, json_object_get(round, "errands"));
-    json_array_foreach (json_object_get(state, "remaining"), i, window)
-        window_from_json(listing_add_window(listing), window);
-    if (is_of_reference(listing->scope.account, state))
-        take_over(listing, state);
+    retry_from_json(&listing->relist, json_object_get(state, "relist"), NULL);
+    json_array_foreach (json_object_get(state, "remaining"), i, each) {
+        struct window *window = listing_add_window(listing);
+
+        window_from_json(window, each);
+        retry_from_json(&window->retry, json_object_get(each, "retry"), &last_cause);
+    }
 }
 
 static const char *shape_of(const struct reader *reader, const struct member *member,
@@ -222,8 +184,8 @@ json_t *member_stored_state(const struct account *account, const struct member *
                                   ? packed_member_state(account, member, job)
                                   : json_incref(json_object_get(account->stored, member->key));
 
-    if (!text_equal(json_text_or(state, "shape", shape), shape) ||
-        (is_of_reference(account, state) && !can_take_over(member->resource, state)))
+    /* Another engine's state has no shape. Its cursors may be ahead of the rows that it wrote. */
+    if (!text_equal(json_text_or(state, "shape", account->connected ? shape : NULL), shape))
         return NULL;
     return json_incref(state);
 }
@@ -231,7 +193,8 @@ json_t *member_stored_state(const struct account *account, const struct member *
 bool listings_are_level(const struct listing *a, const struct listing *b)
 {
     if (a->round.kind == ROUND_NONE && b->round.kind == ROUND_NONE)
-        return !a->history.listed_at == !b->history.listed_at;
+        return !a->history.listed_at == !b->history.listed_at &&
+               a->history.lost_at == b->history.lost_at;
 
     AUTO_JSON json_t *a_state = shared_state(a);
     AUTO_JSON json_t *b_state = shared_state(b);

@@ -40,6 +40,7 @@ static void feed_row(struct scope *scope, const struct resource *resource, const
                     .compared = scope->compares,
                     .data = object.data,
                     .size = object.size,
+                    .through = origin->through,
                 });
 }
 
@@ -52,7 +53,7 @@ void object_close_set(struct scope *scope, const struct resource *resource,
         feed_child_set(reader->feed,
                        &(struct child_set){reader_choice(reader, resource)->stream,
                                            owner_of(scope, resource, origin), origin->parent_id,
-                                           origin->stamp, scope->compares, 0});
+                                           origin->stamp, scope->compares, origin->through});
 }
 
 static bool is_in_range(const struct choice *choice, int64_t created)
@@ -99,10 +100,10 @@ static void accept_children(struct scope *scope, const struct resource *child, s
         return;
     /* Listing from the start takes no more requests than going on from the tenth, and is whole. */
     if (!embeds || !page_read(list, &page) || page.has_more) {
-        errands_add(scope,
-                    &(struct errand_order){.resource = child,
-                                           .parent_id = origin->parent_id,
-                                           .event_at = origin->event_at ? origin->stamp : 0});
+        errands_add(scope, &(struct errand_order){.resource = child,
+                                                  .parent_id = origin->parent_id,
+                                                  .event_at = origin->event_at ? origin->stamp : 0,
+                                                  .through = origin->through});
         return;
     }
     while (slice_next(&page.objects, &object))
@@ -124,7 +125,7 @@ void object_accept(struct scope *scope, const struct resource *resource, struct 
     int64_t created = origin->event_at && !resource->parent && resource->created_field
                           ? stripe_time_or(slice_get(object, resource->created_field), 0)
                           : 0;
-    struct origin own = *origin, below = {id, origin->stamp, origin->event_at};
+    struct origin own = *origin, below = {id, origin->stamp, origin->event_at, origin->through};
 
     if (!id) {
         sink_log(reader->request->sink, LOG_WARN, "a %s with no id cannot be stored",
@@ -148,7 +149,7 @@ void object_accept(struct scope *scope, const struct resource *resource, struct 
 void object_remove(struct scope *scope, const struct resource *resource, const char *id,
                    const struct origin *origin)
 {
-    struct origin below = {id, origin->stamp, origin->event_at};
+    struct origin below = {id, origin->stamp, origin->event_at, origin->through};
 
     if (scope->wanted[resource->index])
         feed_row(scope, resource, id, (struct slice){0}, origin);

@@ -7,6 +7,7 @@ struct origin {
     const char *parent_id; /* or NULL */
     int64_t stamp;
     int64_t event_at; /* the time of the event that told of it; 0 if it was listed */
+    int64_t through;  /* its stream is complete up to this time without it; 0 if unknown */
 };
 
 /* Feeds what the scope wants of it, and adds errands for children that it does not hold in full. */

@@ -21,7 +21,7 @@ static bool is_at_rest(const struct listing *listing)
 
     return !listing->job && !listing->per_parent && listing->round.kind == ROUND_NONE &&
            history->listed_at && history->cost <= SMALL_COST && !history->floor &&
-           !history->pending_from;
+           !history->pending_from && !history->lost_at;
 }
 
 static void keep_lowest(json_t *object, const char *key, int64_t number)
@@ -37,7 +37,8 @@ static void pack_member(json_t *state, const struct listing *listing, const stru
         if (!json_object_get(state, "denied"))
             json_object_set_new(state, "denied", json_array());
         json_array_append_new(json_object_get(state, "denied"), json_integer(member->serial));
-        keep_lowest(state, "denied_at", json_int_or(member->blocked, "at", 0));
+        keep_lowest(state, "denied_since", json_int_or(member->blocked, "since", 0));
+        keep_lowest(state, "denied_due", json_int_or(member->blocked, "due", 0));
     } else if (is_at_rest(listing)) {
         json_t *shared = json_child(state, pace_of(member->resource));
 
@@ -72,7 +73,8 @@ static json_t *missed_by_job(const struct account *account)
         return json_incref(json_object_get(account->stored, "job_missed"));
     TAILQ_FOREACH (listing, &account->listings, link)
         for (size_t i = 0; listing->job && i < listing->member_count; i++)
-            if (listing->members[i].blocked && !listing->members[i].inline_prices) {
+            if (member_has_failed(listing, &listing->members[i]) &&
+                !listing->members[i].inline_prices) {
                 names = names ? names : json_array();
                 json_array_append_new(names, json_string(listing->members[i].resource->name));
             }
@@ -114,7 +116,8 @@ json_t *packed_member_state(const struct account *account, const struct member *
         return NULL;
     json_array_foreach (json_object_get(state, "denied"), i, each)
         if (json_integer_value(each) == serial)
-            return json_pack("{s{ss ss ss sO*}}", "blocked", "code", "stripe_denied", "reason", "",
-                             "hint", "", "at", json_object_get(state, "denied_at"));
+            return json_pack("{s{ss ss ss sO* sO*}}", "blocked", "code", "stripe_denied", "reason",
+                             "", "hint", "", "since", json_object_get(state, "denied_since"), "due",
+                             json_object_get(state, "denied_due"));
     return json_incref(json_object_get(state, pace_of(member->resource)));
 }

@@ -9,16 +9,13 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A stream that the default selection skips costs a read for each try. */
-enum { FAILED_RETRY = HOUR, SKIPPED_RETRY = 2 * DAY };
-
 static bool is_time_to_retry(const struct account *account, const struct member *member)
 {
-    int64_t pause = member_has_failed(account->reader, member) && !account->connected
-                        ? FAILED_RETRY
-                        : SKIPPED_RETRY;
+    const struct stream *stream = reader_choice(account->reader, member->resource)->stream;
 
-    return json_int_or(member->blocked, "at", 0) + pause <= reader_now(account->reader);
+    /* An edit may have named a stream that was skipped. */
+    return (stream && stream->named && !member->inline_prices && !account->connected) ||
+           json_int_or(member->blocked, "due", 0) <= reader_now(account->reader);
 }
 
 /* A new one, unless the stream goes on with the load that it had. Connected accounts follow it. */
@@ -43,7 +40,8 @@ static json_t *take_state(struct account *account, struct member *member, const 
 
     member->serial = job ? 0 : serial_of(account, member->key, state);
     member->blocked = json_deep_copy(json_object_get(state, "blocked"));
-    if (!member->blocked || job || !(account->retries_streams || is_time_to_retry(account, member)))
+    member->skipped_since = json_int_or(member->blocked, "since", 0);
+    if (!member->blocked || job || !(account->retries_now || is_time_to_retry(account, member)))
         return json_incref(state);
     json_decref(member->blocked);
     member->blocked = NULL;
@@ -78,6 +76,7 @@ static struct listing *listing_new(struct account *account, const struct member 
     const struct choice *choice = reader_choice(reader, resource);
 
     scope_init(&listing->scope, account, &listing->changed);
+    listing->scope.listing = listing;
     listing->scope.compares = json_flag_or(job, "compare", false);
     listing->root = resource_root(resource);
     listing->choice = choice->stream ? choice : reader_choice(reader, listing->root);
@@ -94,6 +93,7 @@ void listing_free(struct listing *listing)
 {
     listing_drop_windows(listing);
     scope_release(&listing->scope);
+    retry_clear(&listing->relist);
     for (size_t i = 0; i < listing->member_count; i++) {
         free(listing->members[i].key);
         json_decref(listing->members[i].blocked);
@@ -145,10 +145,12 @@ static void add_member(struct account *account, struct member member, const json
     AUTO_JSON json_t *state = take_state(account, &member, job);
     struct listing *listing = place_member(account, member, state, job);
 
+    if (job || account->connected || member.serial == json_int_or(state, "serial", 0))
+        return;
     /* Connected accounts would load the stream again if its serial were given out twice. */
-    listing->changed |= !job && !account->connected &&
-                        member.serial != json_int_or(state, "serial", 0) &&
-                        json_object_get(account->reader->config, "connected_accounts");
+    listing->changed |= json_object_get(account->reader->config, "connected_accounts") != NULL;
+    /* The old state goes before any row is written, or reverting the edit would make it valid. */
+    listing->changed |= json_object_get(account->stored, member.key) != NULL;
 }
 
 static bool is_wanted(const struct account *account, const struct resource *resource,
@@ -184,13 +186,15 @@ void listings_plan(struct account *account, const json_t *job)
 
         if (is_wanted(account, resource, job))
             add_member(account,
-                       (struct member){resource, false, xasprintf("%s%s", resource->name, suffix),
-                                       0, NULL},
+                       (struct member){.resource = resource,
+                                       .key = xasprintf("%s%s", resource->name, suffix)},
                        job);
         if (yields_prices(account, resource, job))
-            add_member(
-                account,
-                (struct member){resource, true, xasprintf("price.inline%s", suffix), 0, NULL}, job);
+            add_member(account,
+                       (struct member){.resource = resource,
+                                       .inline_prices = true,
+                                       .key = xasprintf("price.inline%s", suffix)},
+                       job);
     }
     TAILQ_FOREACH (listing, &account->listings, link)
         if (listing->job == job) {
@@ -198,6 +202,19 @@ void listings_plan(struct account *account, const json_t *job)
             if (!job || listing->round.kind != ROUND_NONE)
                 listing_announce(listing);
         }
+}
+
+void listings_retry_now(struct account *account)
+{
+    struct listing *listing;
+
+    errands_retry_now(&account->events.scope);
+    TAILQ_FOREACH (listing, &account->listings, link) {
+        errands_retry_now(&listing->scope);
+        listing->relist.due = 0;
+        for (struct window *window = listing->windows; window; window = window->next)
+            window->retry.due = 0;
+    }
 }
 
 void listings_retry(struct account *account)

@@ -3,6 +3,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/text.h"
 #include "connectors/stripe/account.h"
 #include "connectors/stripe/path.h"
 
@@ -12,7 +13,9 @@
 enum {
     RETENTION = 30 * DAY - HOUR, /* for how long Stripe surely keeps an event */
     RESTART_LIMIT = 3,
-    PUSH_MEMORY = 5 * MINUTE, /* a pushed event that is older than this is fetched */
+    PUSH_MEMORY = 5 * MINUTE,   /* a pushed event that is older than this is fetched */
+    SWEEP_AFTER = 5 * MINUTE,   /* of refusals: a shorter gap is cheaper to close by polling */
+    BUSY_SECONDS = 15 * MINUTE, /* after an event, until polls are back at their longest interval */
 };
 /* An idle account is polled 7,200 times a month, of the 10,000 reads that Stripe allots it. */
 static const double SHORTEST_INTERVAL = 5, LONGEST_INTERVAL = 360, INTERVAL_GROWTH = 1.5;
@@ -64,10 +67,8 @@ static void take_page(struct poller *poller, const struct reply *reply)
     if (!poller->began)
         poller->began = reply->stamp + 1;
     /* By the clock as it is now, in case it has leapt since the request was sent. */
-    if (!first &&
-        (poller->denied || poll_start(poller) < client_stamp(account->reader->client) - RETENTION))
+    if (!first && poll_start(poller) < client_stamp(account->reader->client) - RETENTION)
         account_relist(account, poller->began);
-    poller->denied = false;
     account->changed = true;
     if (!first)
         events_apply_page(poller, reply->page.objects);
@@ -78,36 +79,69 @@ static void take_page(struct poller *poller, const struct reply *reply)
     }
     poller->cursor = poller->began;
     poller->restarts = 0;
+    poller->page_size = PAGE_SIZE;
+    poller->denied = poller->request.is_suspect = false;
+    retry_clear(&poller->retry);
     known_forget_before(&events->known, poll_start(poller) - PUSH_MEMORY);
+    end_poll(poller);
+}
+
+void events_explain_refusal(struct error *warning, const char *account_id, const json_t *cause)
+{
+    error_set(warning, ERROR_BLOCKED, "events_refused",
+              "the Events of %s cannot be read, so changes are found late, by listing streams "
+              "again: %s",
+              account_id, json_text_or(cause, "message", ""));
+    error_hint(warning, "%s",
+               text_equal(json_text(cause, "code"), "stripe_denied")
+                   ? "give the key permission to read Events"
+                   : "they are asked for again at each poll");
+}
+
+/* The cursor stays, so the first poll that works again misses nothing and needs no re-list. */
+static void take_refusal(struct poller *poller, const struct reply *reply)
+{
+    struct account *account = poller->events->scope.account;
+    int64_t now = reader_now(account->reader);
+    bool was_owed = retry_is_owed(&poller->retry);
+    struct error warning;
+
+    /* A v2 page token expires, and a cursor that has vanished is not always named. */
+    if (poller->retry.since && reply->outcome == OUTCOME_REFUSED)
+        forget_position(poller);
+    retry_note(&poller->retry, account->reader, reply, HOUR);
+    poller->cursor = poller->cursor ? poller->cursor : now + 1;
+    account->changed = account->reader->report_is_stale = true;
+    if (poller->retry.is_awaited)
+        return;
+    if (!was_owed) {
+        events_explain_refusal(&warning, account->id, poller->retry.cause);
+        sink_log(account->reader->request->sink, LOG_WARN, "%s; %s", warning.message, warning.hint);
+    }
+    poller->denied |= now - poller->retry.since >= SWEEP_AFTER ||
+                      (reply->outcome == OUTCOME_DENIED && account->must_catch_up);
+    account->reschedules |= poller->denied;
+    poller->page_size = PAGE_SIZE;
     end_poll(poller);
 }
 
 static void poll_done(void *owner, const struct reply *reply)
 {
     struct poller *poller = owner;
-    struct account *account = poller->events->scope.account;
 
     if (reply->outcome == OUTCOME_OK) {
         take_page(poller, reply);
-    } else if (poller->after && reply_may_blame_cursor(reply)) {
-        struct error error = reply->error;
-
+    } else if (poller->after && reply_blames_cursor(reply) && ++poller->restarts < RESTART_LIMIT) {
         forget_position(poller);
-        error.kind = ERROR_PASSING;
-        poller->given_up = ++poller->restarts >= RESTART_LIMIT;
-        if (poller->given_up)
-            reader_fail(account->reader, &error, false);
-    } else if (account_take_failure(account, reply)) {
+    } else if (reply->outcome == OUTCOME_BROKEN && poller->cursor && poller->page_size > 1) {
+        poller->page_size /= 4;
+        poller->request.is_suspect = true;
+    } else if (account_take_failure(poller->events->scope.account, reply)) {
+        if (reply_blames_cursor(reply))
+            forget_position(poller);
         poller->given_up = true;
     } else {
-        if (!poller->denied)
-            sink_log(account->reader->request->sink, LOG_WARN,
-                     "%s of %s cannot be read, so streams are listed again in full to find "
-                     "changes; give the key permission to read Events. %s",
-                     list_paths[poller->v2], account->id, reply->error.message);
-        poller->denied = account->reschedules = true;
-        poller->cursor = poller->cursor ? poller->cursor : reply->stamp + 1;
-        end_poll(poller);
+        take_refusal(poller, reply);
     }
 }
 
@@ -137,6 +171,7 @@ void events_init(struct events *events, struct account *account, const json_t *s
         *poller = (struct poller){
             .events = events,
             .v2 = v2,
+            .needed = needed,
             .enabled = account->reader->polls && needed,
             .cursor = needed ? json_time_or(state, cursor_keys[v2], 0) : 0,
             .began = json_int_or(poll, "began", 0),
@@ -144,9 +179,11 @@ void events_init(struct events *events, struct account *account, const json_t *s
             .second = json_int_or(poll, "second", 0),
             .unsure_second = json_int_or(poll, "second", 0),
             .newest = json_object(),
+            .page_size = PAGE_SIZE,
             .denied = json_flag_or(poll, "denied", false),
             .request = {.done = poll_done, .owner = poller},
         };
+        retry_from_json(&poller->retry, json_object_get(poll, "retry"), NULL);
         poller->polling = poller->enabled && poller->after;
     }
 }
@@ -155,6 +192,7 @@ void events_release(struct events *events)
 {
     for (size_t v2 = 0; v2 < COUNT_OF(events->pollers); v2++) {
         client_cancel(reader_of(events)->client, &events->pollers[v2].request);
+        retry_clear(&events->pollers[v2].retry);
         free(events->pollers[v2].after);
         json_decref(events->pollers[v2].newest);
     }
@@ -169,11 +207,12 @@ void events_save(const struct events *events, json_t *state, bool brief)
 
         if (poller->cursor)
             json_object_set_new(state, cursor_keys[v2], json_integer(poller->cursor));
-        if (poller->after || poller->denied)
+        if (poller->after || poller->denied || poller->retry.since)
             json_object_set_new(state, poll_keys[v2],
-                                json_pack("{sI ss* sI sb}", "began", (json_int_t)poller->began,
+                                json_pack("{sI ss* sI sb so*}", "began", (json_int_t)poller->began,
                                           "after", poller->after, "second",
-                                          (json_int_t)poller->second, "denied", poller->denied));
+                                          (json_int_t)poller->second, "denied", poller->denied,
+                                          "retry", retry_to_json(&poller->retry, true)));
     }
     json_object_set_new(state, "poll_interval", json_real(round(events->interval * 10) / 10));
     json_object_set_new(state, "polled_ms", json_integer(events->polled_ms));
@@ -219,15 +258,27 @@ double events_poll_due_in(const struct events *events)
 
     if (wanted_after_ms > 0 && isfinite(interval))
         interval = fmin(interval, (double)wanted_after_ms / 1000);
+    for (size_t v2 = 0; v2 < COUNT_OF(events->pollers); v2++)
+        if (events->pollers[v2].enabled && events->pollers[v2].retry.since)
+            interval = fmin(interval, elapsed + (double)(events->pollers[v2].retry.due -
+                                                         reader_now(reader_of(events))));
     /* A clock that was set back must not put the poll off. */
     return elapsed < 0 && isfinite(interval) ? 0 : fmax(interval - elapsed, 0);
 }
 
+double events_longest_interval(const struct events *events)
+{
+    const json_t *config = reader_of(events)->config;
+
+    return json_flag_or(config, "poll_events", true)
+               ? json_number_or(config, "poll_interval", LONGEST_INTERVAL)
+               : INFINITY;
+}
+
 double events_idle_reads(const struct events *events)
 {
-    double interval = json_number_or(reader_of(events)->config, "poll_interval", LONGEST_INTERVAL);
-
-    return 30.0 * DAY / interval * (events->pollers[0].enabled + events->pollers[1].enabled);
+    return 30.0 * DAY / events_longest_interval(events) *
+           (events->pollers[0].enabled + events->pollers[1].enabled);
 }
 
 static bool send_poll(struct poller *poller)
@@ -237,14 +288,22 @@ static bool send_poll(struct poller *poller)
     AUTO_BUFFER struct buffer path = {0};
 
     if (!poller->polling || poller->given_up ||
+        (poller->retry.is_awaited && !retry_is_due(&poller->retry, account->reader)) ||
         !client_admit(account->reader->client, &poller->request, &endpoint))
         return false;
     buffer_add_text(&path, endpoint.path);
-    path_add_number(&path, "limit", !poller->cursor ? 1 : poller->v2 ? V2_PAGE_SIZE : PAGE_SIZE);
+    path_add_number(
+        &path, "limit",
+        !poller->cursor ? 1 : MIN(poller->page_size, poller->v2 ? V2_PAGE_SIZE : PAGE_SIZE));
     if (poller->cursor)
         path_add_created(&path, poller->v2, "gte", poll_start(poller));
     path_continue(&path, poller->v2, poller->after);
     client_send(account->reader->client, &poller->request, &endpoint, path.data);
+    /* The first page of a poll at a fixed interval is one of the idle reads. */
+    account->reader->change_reads +=
+        poller->after || (!json_object_get(account->reader->config, "poll_interval") &&
+                          poller->events->last_event_at + BUSY_SECONDS > poller->cursor &&
+                          poller->events->last_event_at);
     return true;
 }
 
@@ -266,7 +325,14 @@ bool events_are_active(const struct events *events)
 
 bool events_are_unfinished(const struct events *events)
 {
-    return events->scope.errand_count || events->pollers[0].polling || events->pollers[1].polling;
+    return errands_are_unfinished(&events->scope) || events->pollers[0].polling ||
+           events->pollers[1].polling;
+}
+
+bool events_announce(const struct resource *resource)
+{
+    return resource->events || resource->set_event ||
+           (resource->embedded && events_announce(resource->parent));
 }
 
 bool events_cover(const struct events *events, const struct resource *resource)

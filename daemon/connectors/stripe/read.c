@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/stripe/identity.h"
 #include "connectors/stripe/job.h"
 #include "connectors/stripe/report.h"
 #include "connectors/stripe/stripe_config.h"
@@ -22,22 +23,34 @@ struct session {
     double reported_at, linger_until;
     int64_t unacknowledged; /* the sequence of the last input that was applied; or 0 */
     struct websocket *websocket;
+    bool owes;      /* as of the last report */
     bool owes_poll; /* that begins after it was asked for, as one under way did not */
 };
 
-/* A read that has no end of its own ends for this, since only its `eof` can tell of it. */
+static struct watermark watermark_of(const struct session *session)
+{
+    struct watermark watermark = watermark_of_account(&session->account);
+
+    roster_add_owed(session->roster, &watermark);
+    return watermark;
+}
+
+/*
+ * A read that has no end of its own ends for this, since only its `eof` can tell of it. The daemon
+ * goes on by polling, so any owed work will do. Else only a stream that was never readable does.
+ */
 static bool needs_person(const struct session *session)
 {
     const struct listing *listing;
 
+    if (reader_option(&session->reader, "scheduled") &&
+        (session->owes || feed_has_owed_rows(session->reader.feed)))
+        return true;
     TAILQ_FOREACH (listing, &session->account.listings, link)
-        for (size_t i = 0; i < listing->member_count; i++) {
-            const struct member *member = &listing->members[i];
-            const struct stream *stream = reader_choice(&session->reader, member->resource)->stream;
-
-            if (member->blocked && !member->inline_prices && stream && stream->named)
-                return true;
-        }
+        if (!listing->history.listed_at && !listing->round.requests && !listing->round.checks &&
+            listing->windows && listing_is_refused(listing) &&
+            text_equal(json_text(listing->windows->retry.cause, "code"), "stripe_denied"))
+            return true;
     return account_refusal_of_all(&session->account) != NULL;
 }
 
@@ -48,6 +61,15 @@ static bool should_stay_open(const struct session *session)
 
     return json_flag_or(reader->config, "websocket", false) && reader_option(reader, "scheduled") &&
            account_is_loaded(&session->account) && !needs_person(session);
+}
+
+/* Whether the read is to wait, even if there is nothing to do just now. */
+static bool waits(const struct session *session)
+{
+    bool lingers = isinf(session->linger_until) ? !needs_person(session)
+                                                : clock_monotonic() < session->linger_until;
+
+    return !session->reader.failed && (session->reader.job || lingers);
 }
 
 static bool is_unfinished(const struct session *session)
@@ -64,6 +86,7 @@ static void save_global(struct session *session, bool is_last)
     json_t *state = account_state(&session->account, !is_last);
 
     json_object_set_new(state, "format", json_integer(STATE_FORMAT));
+    json_object_set_new(state, "key_digest", json_string(stripe_key_digest(reader->config).text));
     json_object_set_new(state, "usage", usage_to_json(&session->usage, reader));
     json_object_set_new(state, "unfinished", unfinished ? json_true() : NULL);
     json_object_set_new(state, "job", job_state(&session->job, reader));
@@ -89,8 +112,12 @@ static void save_changes(struct session *session)
 static void report(struct session *session)
 {
     struct roster_summary roster = roster_summarize(session->roster);
-    json_t *report = report_make(&session->account, &roster, &session->usage);
+    AUTO_WATERMARK struct watermark watermark = watermark_of(session);
+    json_t *report = report_make(&session->account, &roster, &watermark, &session->usage);
 
+    session->owes = json_array_size(watermark.owed) > 0;
+    if (session->owes && isinf(session->linger_until) && !waits(session))
+        client_wake_at(session->reader.client, 0);
     json_object_set_new(report, "job", job_report(&session->job, &session->account, &roster));
     if (should_stay_open(session))
         json_object_set_new(report, "next_run_in", json_real(0));
@@ -185,15 +212,6 @@ static bool pump(struct session *session)
     return true;
 }
 
-/* Whether the read is to wait, even if there is nothing to do just now. */
-static bool waits(const struct session *session)
-{
-    bool lingers = isinf(session->linger_until) ? !needs_person(session)
-                                                : clock_monotonic() < session->linger_until;
-
-    return !session->reader.failed && (session->reader.job || lingers);
-}
-
 /* Starts all that can be started. False once the read is over. */
 static bool advance(struct session *session)
 {
@@ -225,11 +243,10 @@ static bool advance(struct session *session)
 /* To skip every stream is to fail. Named streams fail by their own status. */
 static void fail_if_all_skipped(struct session *session)
 {
-    const struct catalog *catalog = session->reader.request->catalog;
     const json_t *blocked = account_refusal_of_all(&session->account);
     struct error error;
 
-    if (!blocked || catalog->streams->named)
+    if (!blocked)
         return;
     error_set(&error, ERROR_BLOCKED, "nothing_readable", "no stream can be read, such as: %s",
               json_text_or(blocked, "reason", ""));
@@ -244,6 +261,7 @@ static void session_init(struct session *session, const struct source_request *r
     struct reader *reader = &session->reader;
 
     reader_init(reader, request, resources);
+    reader->platform = &session->account;
     reader->skew = json_int_or(global, "skew", 0);
     usage_from_json(&session->usage, json_object_get(global, "usage"));
     job_init(&session->job, reader, global);
@@ -257,7 +275,7 @@ static void session_init(struct session *session, const struct source_request *r
                                          .looks = looks,
                                          .for_pushes = reader_option(reader, "pushed")});
     /* The look and the job are saved before anything that is done for them. */
-    session->account.changed |= looks || reader->job;
+    session->account.changed |= session->account.retries_now || reader->job;
     session->roster = roster_new(&session->account, checkpoint, looks);
 
     bool listens = reader_option(reader, "follow") || should_stay_open(session);
@@ -301,8 +319,13 @@ static bool can_use(json_t *checkpoint, struct error *error)
 bool stripe_read(const struct source_request *request, json_t *checkpoint, bool *has_more,
                  struct error *error)
 {
-    if (!can_use(checkpoint, error))
+    const json_t *global = json_object_get(checkpoint, GLOBAL_STATE_KEY);
+
+    if (!can_use(checkpoint, error) || !identity_confirm(request, global, error))
         return false;
+    /* Another engine's cursor into the events is of no use, since its streams are listed again. */
+    if (!json_object_get(global, "format"))
+        json_object_del(checkpoint, GLOBAL_STATE_KEY);
 
     AUTO_RESOURCES const struct resources *resources = resources_open(request->config, error);
 

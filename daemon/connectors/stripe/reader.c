@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "connectors/stripe/window.h"
 
 #include <inttypes.h>
 #include <stdio.h>

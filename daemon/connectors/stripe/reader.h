@@ -4,6 +4,8 @@
 #include "connectors/stripe/client.h"
 #include "connectors/stripe/resource.h"
 
+#define NO_BOUND INT64_MAX
+
 /* What the pipeline wants of one resource. */
 struct choice {
     const struct stream *stream; /* NULL if it is not selected */
@@ -21,8 +23,9 @@ struct reader {
     struct feed *feed;
     struct client *client;
     const struct resources *resources;
-    struct choice *choices;       /* by resource index */
-    const struct resource *price; /* or NULL */
+    struct choice *choices;         /* by resource index */
+    const struct resource *price;   /* or NULL */
+    const struct account *platform; /* the key's own */
     bool polls;
     bool only_events; /* it applies pushed or replayed events, and lists nothing */
     bool goes_on;     /* there is waiting or a long load, so what falls due meanwhile is done too */
@@ -30,6 +33,8 @@ struct reader {
     int64_t poll_by_ms; /* it wants a poll of each account at this time, by this machine's clock */
     int64_t skew;       /* of Stripe's clock from this machine's, when it was last known */
     json_t *serials;    /* by member's key: which load of that stream is the current one */
+
+    int64_t change_reads; /* the requests that changes have caused in this run */
 
     bool report_is_stale;
     /* The first failure. Unless it is fatal, what does not depend on the failed request goes on. */

@@ -81,9 +81,12 @@ void reply_classify(struct reply *reply)
         [OUTCOME_DENIED] = {ERROR_BLOCKED, "stripe_denied", "Stripe denied access",
                             "give the key permission to read it, or leave the stream out"},
         [OUTCOME_REFUSED] = {ERROR_BLOCKED, "stripe_refused", "Stripe refused the request",
-                             "check the stream's expand and the api_version, or leave it out"},
+                             "it is tried again by itself; if it lasts, check the stream's expand "
+                             "and the api_version, or leave the stream out"},
         [OUTCOME_NO_ACCOUNT] = {ERROR_BLOCKED, "stripe_no_account",
-                                "the key has no access to the account", ""},
+                                "the key has no access to the account",
+                                "use a key of the platform that it is connected to, or take it out "
+                                "of connected_accounts"},
         [OUTCOME_UNAUTHORIZED] = {ERROR_BLOCKED, "stripe_unauthorized",
                                   "Stripe refused the API key",
                                   "it is wrong, expired or revoked: give the pipeline a new one"},
@@ -105,12 +108,20 @@ void reply_classify(struct reply *reply)
         error_set(&reply->error, ERROR_PASSING, reply->error.code,
                   "%s, or is nested more than %d deep", reply->error.message, SCAN_DEPTH_LIMIT);
     error_hint(&reply->error, "%s", meanings[reply->outcome].hint);
+    if (reply_says_product_is_off(reply))
+        error_hint(&reply->error, "the account does not use this product: leave the stream out");
+    if (reply->outcome == OUTCOME_UNAUTHORIZED && message && strstr(message, " IP "))
+        error_hint(&reply->error, "add this machine's address to the key's IP allow list");
 }
 
-bool reply_may_blame_cursor(const struct reply *reply)
+bool reply_blames_cursor(const struct reply *reply)
 {
-    return reply->outcome == OUTCOME_BAD_CURSOR || reply->outcome == OUTCOME_GONE ||
-           reply->outcome == OUTCOME_REFUSED;
+    return reply->outcome == OUTCOME_BAD_CURSOR || reply->outcome == OUTCOME_GONE;
+}
+
+bool reply_says_product_is_off(const struct reply *reply)
+{
+    return reply->outcome == OUTCOME_DENIED && reply->status != 403;
 }
 
 static bool is_string(struct slice value)

@@ -8,6 +8,7 @@ enum outcome {
     OUTCOME_OK,
     OUTCOME_PASSING,      /* worth trying again; a caller sees it only once patience has run out */
     OUTCOME_THROTTLED,    /* the same, and the rate must come down */
+    OUTCOME_BROKEN,       /* Stripe keeps failing on this request, though it answers others */
     OUTCOME_MALFORMED,    /* a success that does not hold what was asked for */
     OUTCOME_GONE,         /* no such object */
     OUTCOME_BAD_CURSOR,   /* the object after which a page was to start has vanished */
@@ -43,8 +44,10 @@ void reply_classify(struct reply *reply);
 /* Then fails a success that is not an object with an id, or not a page. The error names `path`. */
 void reply_expect(struct reply *reply, enum answer_kind kind, const char *path);
 
-/* A v2 page token expires, and a cursor that has vanished is not always named as the cause. */
-bool reply_may_blame_cursor(const struct reply *reply);
+/* Of a request for a later page: whether the object after which it was to start has vanished. */
+bool reply_blames_cursor(const struct reply *reply);
+/* Whether Stripe's words are known to mean that the account does not use the product. */
+bool reply_says_product_is_off(const struct reply *reply);
 
 /* False if `list` is no list, or claims more with no way to get at it. */
 bool page_read(struct slice list, struct page *page) MUST_CHECK;

@@ -9,9 +9,25 @@
 
 void usage_from_json(struct usage *usage, const json_t *json)
 {
-    *usage = (struct usage){.day = json_int_or(json, "day", 0)};
+    *usage = (struct usage){.day = json_int_or(json, "day", 0),
+                            .recent_reads = json_number_or(json, "recent_reads", 0),
+                            .recent_seconds = json_number_or(json, "recent_seconds", 0),
+                            .updated_at = json_int_or(json, "updated_at", 0)};
     for (size_t i = 0; i < COUNT_OF(usage->reads); i++)
         usage->reads[i] = json_integer_value(json_array_get(json_object_get(json, "reads"), i));
+}
+
+static void update_pace(struct usage *usage, const struct reader *reader)
+{
+    int64_t now = reader_now(reader);
+    double elapsed = usage->updated_at ? (double)MAX(now - usage->updated_at, 0) : 0;
+    double kept = exp(-elapsed / HOUR);
+
+    usage->recent_reads =
+        usage->recent_reads * kept + (double)(reader->change_reads - usage->changes_counted);
+    usage->recent_seconds = usage->recent_seconds * kept + elapsed;
+    usage->changes_counted = reader->change_reads;
+    usage->updated_at = now;
 }
 
 static void usage_update(struct usage *usage, const struct reader *reader)
@@ -27,6 +43,7 @@ static void usage_update(struct usage *usage, const struct reader *reader)
     usage->day = today;
     usage->reads[last] += requests - usage->counted;
     usage->counted = requests;
+    update_pace(usage, reader);
 }
 
 json_t *usage_to_json(struct usage *usage, const struct reader *reader)
@@ -36,57 +53,17 @@ json_t *usage_to_json(struct usage *usage, const struct reader *reader)
     usage_update(usage, reader);
     for (size_t i = 0; i < COUNT_OF(usage->reads); i++)
         json_array_append_new(reads, json_integer(usage->reads[i]));
-    return json_pack("{sI so}", "day", (json_int_t)usage->day, "reads", reads);
+    return json_pack("{sI so sf sf sI}", "day", (json_int_t)usage->day, "reads", reads,
+                     "recent_reads", round(usage->recent_reads * 1000) / 1000, "recent_seconds",
+                     round(usage->recent_seconds), "updated_at", (json_int_t)usage->updated_at);
 }
 
-/* The time up to which all changes are in the copy; 0 if it has not been loaded. */
-static int64_t synced_through(const struct listing *listing, const struct resource *resource)
+static json_t *time_or_null(int64_t seconds)
 {
-    const struct events *events = &listing->scope.account->events;
-    const struct poller *poller = &events->pollers[resource->v2];
-    const struct history *history = &listing->history;
-
-    if (!history->listed_at || history->listed_at < listing->scope.account->relist_before)
-        return history->listed_at;
-    if (poller->enabled && events_cover(events, resource))
-        return MAX(history->listed_at, poller->cursor - 1);
-    return history->swept_at;
+    return seconds ? json_string(time_format(seconds).text) : json_null();
 }
 
-/* What a connected account denies is only skipped. */
-static bool has_failed_stream(const struct account *account)
-{
-    const struct listing *listing;
-
-    TAILQ_FOREACH (listing, &account->listings, link)
-        for (size_t i = 0; !listing->job && i < listing->member_count; i++)
-            if (!listing->members[i].inline_prices &&
-                member_has_failed(account->reader, &listing->members[i]))
-                return !account->connected;
-    return !account->connected && account_refusal_of_all(account);
-}
-
-int64_t report_synced_through(const struct account *account)
-{
-    int64_t through = has_failed_stream(account) ? 0 : reader_now(account->reader);
-    const struct listing *listing;
-
-    TAILQ_FOREACH (listing, &account->listings, link) {
-        bool polled = account->reader->polls && events_cover(&account->events, listing->root);
-
-        if (listing->job || !listing_has_readable_members(listing))
-            continue;
-        if (polled || !listing->history.listed_at)
-            through = MIN(through, synced_through(listing, listing->root));
-        else
-            through =
-                MIN(through, MAX(listing_due_at(listing),
-                                 listing->history.swept_at + listing->history.sweep_interval));
-    }
-    return through;
-}
-
-static json_t *describe_streams(const struct account *account, int64_t others_through)
+static json_t *describe_streams(const struct account *account, const struct roster_summary *roster)
 {
     json_t *streams = json_object();
     const struct listing *listing;
@@ -94,8 +71,6 @@ static json_t *describe_streams(const struct account *account, int64_t others_th
     TAILQ_FOREACH (listing, &account->listings, link)
         for (size_t i = 0; i < listing->member_count; i++) {
             const struct member *member = &listing->members[i];
-            int64_t through =
-                listing->job ? 0 : MIN(synced_through(listing, member->resource), others_through);
             bool unstarted = !listing->history.listed_at && listing->round.kind == ROUND_NONE;
 
             if (member->blocked || member->inline_prices)
@@ -110,15 +85,18 @@ static json_t *describe_streams(const struct account *account, int64_t others_th
                 json_object_set_new(stream, "completed_ranges",
                                     window_gaps(listing->windows, listing->round.gte,
                                                 MIN(listing->round.lt, listing->round.stamp + 1)));
-            /* Errands still hold changes from before the cursor. */
-            if (through && !account->events.scope.errand_count)
-                json_object_set_new(stream, "synced_through",
-                                    json_string(time_format(through).text));
+            if (listing->job)
+                continue;
+            json_object_set_new(
+                stream, "synced_through",
+                time_or_null(MIN(watermark_of_member(listing, member), roster->synced_through)));
+            json_object_set_new(stream, "listed_at",
+                                time_or_null(MIN(listing->history.listed_at, roster->listed_at)));
         }
     return streams;
 }
 
-/* What an idle pipeline reads, or the rate of the quieter of the last two days if that is more. */
+/* Idle reads and the present pace of changes; or the quieter of the last two days, if more. */
 static double projected_reads(const struct account *account, const struct usage *usage,
                               size_t accounts)
 {
@@ -128,14 +106,18 @@ static double projected_reads(const struct account *account, const struct usage 
 
     TAILQ_FOREACH (listing, &account->listings, link)
         idle += listing_idle_reads(listing);
-    return fmax(fmin(idle * (double)accounts, 1e15), 30.0 * (double)MIN(today[-1], today[-2]));
+    double busy = 30.0 * DAY * usage->recent_reads / fmax(usage->recent_seconds, MINUTE);
+
+    return fmax(fmin(idle * (double)accounts + busy, 1e15),
+                30.0 * (double)MIN(today[-1], today[-2]));
 }
 
 json_t *report_make(const struct account *account, const struct roster_summary *roster,
-                    struct usage *usage)
+                    const struct watermark *watermark, struct usage *usage)
 {
     struct client_counts counts = client_counts(account->reader->client);
-    double due_in = fmin(account_due_in(account), roster->due_in);
+    double due_in = fmin(account_due_in(account, watermark->retry_due), roster->due_in);
+    double interval = events_longest_interval(&account->events);
     json_int_t used = 0;
 
     usage_update(usage, account->reader);
@@ -144,16 +126,20 @@ json_t *report_make(const struct account *account, const struct roster_summary *
 
     json_t *report = json_pack(
         "{sb sf ss? sI sI s{sI sI} so}", "loaded", account_is_loaded(account) && roster->all_loaded,
-        "next_run_in", round(due_in * 1000) / 1000, "waiting_on", counts.trouble, "requests",
+        "next_run_in", round(due_in * 1000) / 1000, "waiting_on",
+        counts.trouble ? counts.trouble : watermark->waiting_on, "requests",
         (json_int_t)counts.requests, "throttled", (json_int_t)counts.throttled, "reads",
         "last_30_days", used, "projected",
         (json_int_t)projected_reads(account, usage, 1 + roster->count - roster->revoked), "streams",
-        describe_streams(account, roster->synced_through));
+        describe_streams(account, roster));
 
-    int64_t through = MIN(report_synced_through(account), roster->synced_through);
-
-    if (through && !account->events.scope.errand_count)
-        json_object_set_new(report, "synced_through", json_string(time_format(through).text));
+    /* The writer's thread gets its own copies. */
+    json_object_update_new(
+        report,
+        json_pack("{so sf so so*}", "synced_through",
+                  time_or_null(MIN(watermark->through, roster->synced_through)), "interval",
+                  isfinite(interval) ? interval : (double)listings_relist_interval(account), "owed",
+                  json_deep_copy(watermark->owed), "warning", json_deep_copy(watermark->warning)));
     if (json_object_get(account->reader->config, "connected_accounts"))
         json_object_set_new(report, "accounts",
                             json_pack("{sI sI sI}", "connected", (json_int_t)roster->count,

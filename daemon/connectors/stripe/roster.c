@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "connectors/stripe/finder.h"
 #include "connectors/stripe/packed.h"
-#include "connectors/stripe/report.h"
+#include "connectors/stripe/stripe_config.h"
 
 #include <math.h>
 #include <string.h>
@@ -15,15 +15,16 @@ enum {
     OPEN_ACCOUNTS = 16,
     LOADING_ACCOUNTS = 8, /* of those, so that first loads leave room for the others' polls */
     OPEN_LIMIT = 64,      /* with those that are opened for a pushed event */
-    REVOKED_RETRY = 6 * HOUR,
+    NAMED_ACCOUNTS = 10,  /* in a report of owed work */
 };
 
 /* What is needed to schedule an account without opening it. It is saved with its state. */
 struct entry {
     char *key; /* in the checkpoint: "@" and the id */
-    int64_t due_ms, polled_ms, serial, look, through;
-    bool loaded, revoked, unfinished, job_done;
-    bool visited, given_up; /* in this run */
+    int64_t due_ms, polled_ms, serial, look, retries, through, listed_at;
+    bool loaded, revoked, has_left, unfinished, job_done;
+    bool owes, warns, skips; /* its state has "owed", "warning" or "denied" */
+    bool visited, given_up;  /* in this run */
     struct account *open;
 };
 
@@ -60,6 +61,12 @@ static void read_entry(const struct roster *roster, struct entry *entry, const j
     entry->through = json_int_or(state, "through", 0);
     entry->loaded = !json_flag_or(state, "loading", !entry->serial);
     entry->revoked = json_flag_or(state, "revoked", false);
+    entry->has_left = json_flag_or(state, "left", false);
+    entry->listed_at = json_int_or(state, "listed_at", 0);
+    entry->owes = json_object_get(state, "owed");
+    entry->warns = json_object_get(state, "warning");
+    entry->skips = json_object_get(state, "denied");
+    entry->retries = json_int_or(global, "retries", 0);
     entry->unfinished = json_flag_or(state, "unfinished", false);
     entry->job_done = text_equal(json_text(state, "job"), json_text(reader_of(roster)->job, "id"));
     entry->polled_ms = json_int_or(global, "polled_ms", 0);
@@ -70,13 +77,10 @@ static struct entry *find_entry(struct roster *roster, const char *id, bool adds
 {
     AUTO_FREE char *key = xasprintf("@%s", id);
     const json_t *position = json_object_get(roster->positions, key);
-    static const char allowed[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
 
     if (position)
         return &roster->entries[json_integer_value(position)];
-    /* The id goes into a header. */
-    if (!adds || !text_starts_with(id, "acct_") || id[strspn(id, allowed)] ||
-        text_equal(id, roster->own->id))
+    if (!adds || !stripe_is_account_id(id) || text_equal(id, roster->own->id))
         return NULL;
     json_object_set_new(roster->positions, key, json_integer((json_int_t)roster->count));
     roster->entries = xreallocarray(roster->entries, roster->count + 1, sizeof *roster->entries);
@@ -100,8 +104,12 @@ static bool note_found(void *owner, const char *id)
 
     /* So that the next run knows of it, even if this one never gets to it. */
     if (entry && !json_object_get(roster->checkpoint, entry->key)) {
-        json_object_set_new(roster->checkpoint, entry->key, json_string("{}"));
-        feed_state(reader_of(roster)->feed, entry->key, json_string("{}"), true);
+        /* It had not joined at the last search, so the copy lacks nothing of it until then. */
+        json_t *state = json_sprintf("{\"through\":%lld}", (long long)roster->finder.found_at);
+
+        entry->through = roster->finder.found_at;
+        json_object_set(roster->checkpoint, entry->key, state);
+        feed_state(reader_of(roster)->feed, entry->key, state, true);
     }
     return roster->count > known;
 }
@@ -140,14 +148,30 @@ void roster_add_state(const struct roster *roster, json_t *global)
     finder_save(&roster->finder, global);
 }
 
+/* Whether a stream has been added or reshaped since the account was last open. */
+static bool lacks_new_stream(const struct roster *roster, const struct entry *entry)
+{
+    return entry->serial && entry->serial < roster->own->serial_in_use;
+}
+
 static void save_entry(struct roster *roster, struct entry *entry)
 {
     struct account *account = entry->open;
     AUTO_JSON json_t *state = packed_state(account);
-    double due_in = account->revoked ? REVOKED_RETRY : account_due_in(account);
+    AUTO_WATERMARK struct watermark watermark = watermark_of_account(account);
+    double due_in = account->revoked
+                        ? (double)(account->revocation.due - reader_now(account->reader))
+                        : account_due_in(account, watermark.retry_due);
+    bool is_joining = !entry->loaded && !watermark.through && !lacks_new_stream(roster, entry);
 
     json_set_nonzero(state, "due_ms", clock_wall_ms() + (int64_t)(due_in * 1000));
-    json_set_nonzero(state, "through", report_synced_through(account));
+    json_set_nonzero(state, "through", is_joining ? entry->through : watermark.through);
+    json_set_nonzero(state, "listed_at", MIN(watermark.listed_at, reader_now(account->reader)));
+    json_object_set(state, "owed", json_array_get(watermark.owed, 0));
+    json_object_set(state, "warning", account->revoked ? NULL : watermark.warning);
+    json_object_set(state, "left", account->has_left ? json_true() : NULL);
+    json_object_set_new(state, "revocation",
+                        account->revoked ? retry_to_json(&account->revocation, false) : NULL);
     json_object_set(state, "loading", account_is_loaded(account) ? NULL : json_true());
     json_object_set(state, "revoked", account->revoked ? json_true() : NULL);
     json_object_set(state, "unfinished", account_is_unfinished(account) ? json_true() : NULL);
@@ -219,7 +243,8 @@ static bool is_owed(const struct roster *roster, const struct entry *entry)
 {
     const struct reader *reader = reader_of(roster);
 
-    if (entry->look < roster->own->look)
+    if (entry->look < roster->own->look ||
+        (entry->retries < roster->own->retries && (entry->owes || entry->skips)))
         return true;
     return !entry->revoked && (entry->unfinished || lacks_streams(roster, entry) ||
                                (reader->job && !entry->job_done) ||
@@ -242,15 +267,13 @@ static int64_t due_ms_of(const struct roster *roster, const struct entry *entry,
 static void open_account(struct roster *roster, struct entry *entry, bool for_pushes)
 {
     AUTO_JSON json_t *stored = stored_state(roster, entry);
-    int64_t look = roster->own->look;
-    bool looks = entry->look < look;
+    bool looks = entry->look < roster->own->look;
 
     entry->open = xmalloc(sizeof *entry->open);
     entry->visited = true;
     roster->open[roster->open_count++] = (size_t)(entry - roster->entries);
-    account_init(
-        entry->open, reader_of(roster),
-        &(struct account_start){entry->key + 1, stored, looks, look, for_pushes && !looks});
+    account_init(entry->open, reader_of(roster),
+                 &(struct account_start){entry->key + 1, stored, looks, for_pushes && !looks});
 }
 
 /* Opens the account that has been due for longest. */
@@ -332,23 +355,67 @@ struct roster_summary roster_summarize(const struct roster *roster)
         .count = roster->count,
         .owes_work = roster->finder.searching,
         .due_in = finder_due_in(&roster->finder),
-        .synced_through = NO_BOUND,
+        .synced_through = roster->finder.enabled ? roster->finder.found_at : NO_BOUND,
+        .listed_at = NO_BOUND,
     };
     int64_t now_ms = clock_wall_ms();
 
     for (const struct entry *entry = roster->entries; entry < roster->entries + roster->count;
          entry++) {
         summary.revoked += entry->revoked;
+        summary.left += entry->has_left;
         summary.loaded += !entry->revoked && !lacks_streams(roster, entry);
         summary.job_done += entry->revoked || entry->job_done;
         summary.owes_work |= is_owed(roster, entry);
         summary.due_in = fmin(summary.due_in, fmax((double)(entry->due_ms - now_ms) / 1000, 0));
-        if (!entry->revoked)
-            summary.synced_through = MIN(summary.synced_through, entry->through);
+        if (entry->has_left)
+            continue;
+        summary.synced_through =
+            MIN(summary.synced_through, lacks_new_stream(roster, entry) ? 0 : entry->through);
+        summary.listed_at =
+            MIN(summary.listed_at, lacks_new_stream(roster, entry) ? 0 : entry->listed_at);
     }
+    if (summary.count && summary.left == summary.count)
+        summary.synced_through = 0;
     summary.all_loaded = summary.loaded + summary.revoked == summary.count &&
-                         (!roster->finder.enabled || roster->finder.found_all_ms);
+                         (!roster->finder.enabled || roster->finder.found_all_ms ||
+                          retry_is_owed(&roster->finder.retry));
     return summary;
+}
+
+void roster_add_owed(const struct roster *roster, struct watermark *watermark)
+{
+    struct owed_tally search = EMPTY_TALLY;
+    size_t left = roster_summarize(roster).left;
+    json_t *last = NULL;
+    int64_t count = 0;
+
+    if (roster->finder.enabled)
+        owed_tally_add(&search, &roster->finder.retry, roster->finder.found_at,
+                       "the list of connected accounts");
+    owed_tally_report(&search, roster->own->id, NULL, watermark->owed);
+    for (const struct entry *entry = roster->entries; entry < roster->entries + roster->count;
+         entry++) {
+        /* Accounts do leave. But if all have, the key is more likely to have lost them. */
+        bool owes = entry->owes && (!entry->has_left || left == roster->count);
+        bool is_named = owes && ++count <= NAMED_ACCOUNTS;
+        bool warns = entry->warns && !watermark->warning;
+        AUTO_JSON json_t *state = is_named || warns ? stored_state(roster, entry) : NULL;
+
+        if (is_named) {
+            last = json_object_get(state, "owed");
+            json_array_append(watermark->owed, last);
+        }
+        if (warns)
+            watermark->warning = json_incref(json_object_get(state, "warning"));
+    }
+    if (count <= NAMED_ACCOUNTS)
+        return;
+    last = json_deep_copy(last);
+    json_object_update_new(last, json_pack("{sn ss ss sI}", "stream", "account_id", roster->own->id,
+                                           "what", "other connected accounts", "count",
+                                           (json_int_t)(count - NAMED_ACCOUNTS)));
+    json_array_append_new(watermark->owed, last);
 }
 
 json_t *roster_job_misses(const struct roster *roster)

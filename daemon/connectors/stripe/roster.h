@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "connectors/stripe/account.h"
+#include "connectors/stripe/watermark.h"
 
 struct roster;
 
@@ -32,13 +32,16 @@ struct account *roster_open(struct roster *roster, const char *id);
 
 struct roster_summary {
     size_t count, loaded, revoked, job_done;
+    size_t left; /* of the revoked ones, those that the platform no longer has */
     bool all_loaded;
     bool owes_work; /* other than polls that have merely fallen due */
     double due_in;
-    int64_t synced_through;
+    int64_t synced_through, listed_at;
 };
 
 struct roster_summary roster_summarize(const struct roster *roster);
+/* Adds the connected accounts' owed work and warning to the platform's. */
+void roster_add_owed(const struct roster *roster, struct watermark *watermark);
 
 /* By stream, how many accounts that are not revoked have done the job without it. */
 json_t *roster_job_misses(const struct roster *roster);

@@ -19,16 +19,16 @@ enum {
     LONGEST_PENDING = 35 * DAY,
 };
 
-static int64_t reconcile_interval(const struct listing *listing)
+int64_t listings_relist_interval(const struct account *account)
 {
-    return json_int_or(listing->scope.account->reader->config, "reconcile_interval", 7 * DAY);
+    return json_int_or(account->reader->config, "reconcile_interval", 7 * DAY);
 }
 
 /* How changes that have no event are looked for between re-lists. */
 static enum round_kind sweep_kind(const struct listing *listing)
 {
     const struct account *account = listing->scope.account;
-    bool covered = true;
+    bool covered = true, announced = false;
 
     for (size_t i = 0; i < listing->member_count; i++) {
         const struct member *member = &listing->members[i];
@@ -38,15 +38,16 @@ static enum round_kind sweep_kind(const struct listing *listing)
         if (reader_choice(account->reader, member->resource)->full_refresh)
             return ROUND_SWEEP;
         covered &= events_cover(&account->events, member->resource);
+        announced |= events_announce(member->resource);
     }
     if (covered)
         return ROUND_NONE;
     if (listing->history.cost <= (listing->per_parent ? CHEAP_ROUND_PER_PARENT : CHEAP_ROUND))
         return ROUND_SWEEP;
+    if (announced && account->events.pollers[listing->root->v2].denied)
+        return ROUND_SWEEP;
     if (listing->per_parent)
         return ROUND_NONE;
-    if (listing->root->events && account->events.pollers[listing->root->v2].denied)
-        return ROUND_SWEEP;
     return listing->root->created_field ? ROUND_RECENT : ROUND_SWEEP;
 }
 
@@ -54,9 +55,10 @@ static int64_t relist_due_at(const struct listing *listing)
 {
     int64_t listed_at = listing->history.listed_at;
 
-    return listed_at < listing->scope.account->relist_before
-               ? 0
-               : listed_at + reconcile_interval(listing);
+    if (listed_at < listing->scope.account->relist_before)
+        return 0;
+    return MIN(listed_at + listings_relist_interval(listing->scope.account),
+               listing->relist.since ? listing->relist.due : NO_BOUND);
 }
 
 static bool look_is_owed(const struct listing *listing)
@@ -79,10 +81,22 @@ static int64_t sweep_due_at(const struct listing *listing)
                history->pending_due ? history->pending_due : NO_BOUND);
 }
 
+/* When a round that Stripe has refused goes on. Never 0, which would mean unfinished work. */
+static int64_t retry_due_at(const struct listing *listing)
+{
+    int64_t due = NO_BOUND;
+
+    for (const struct window *window = listing->windows; window; window = window->next)
+        due = MIN(due, window->retry.since ? window->retry.due : NO_BOUND);
+    return listing->relist.due ? listing->relist.due : MAX(due, 1);
+}
+
 int64_t listing_due_at(const struct listing *listing)
 {
     if (!listing_has_readable_members(listing) || (listing->job && listing->history.listed_at))
         return NO_BOUND;
+    if (!listing->job && listing_is_refused(listing))
+        return retry_due_at(listing);
     if (listing->round.kind != ROUND_NONE || !listing->history.listed_at)
         return 0;
     return MIN(relist_due_at(listing), sweep_due_at(listing));
@@ -116,6 +130,7 @@ static void start_round(struct listing *listing, enum round_kind kind, int64_t n
     if (skips && !listing->history.floor)
         listing->history.floor = now;
     listing->splits = (struct split_tally){0};
+    listing->relist.due = 0;
     /*
      * Its pages must outrank all that is stored: to replace it, and to show what they left out.
      * That can mean a wait of two seconds. A stamp that is further ahead is not of Stripe's clock.
@@ -125,16 +140,19 @@ static void start_round(struct listing *listing, enum round_kind kind, int64_t n
         .gte = MAX(MAX(choice->gte, listing->history.floor), json_time_or(range, "gte", 0)),
         .lt = MIN(choice->lt, json_time_or(range, "lt", NO_BOUND)),
         .look = account->look,
-        .stamp = MAX(now, MIN(account->stamp_at_start + 1, now + 3)),
+        .stamp = MAX(now, MIN(MAX(account->stamp_at_start + 1, listing->history.lost_at), now + 3)),
     };
     if (kind == ROUND_RECENT)
         round->gte = MAX(round->gte, start_of_recent_past(listing, now));
     else if (kind == ROUND_LOAD)
-        round->checks = listing_has_stale_rows(listing) ? CHECK_ASK : CHECK_NONE;
+        round->checks = listing_has_rows(listing, 0) ? CHECK_ASK : CHECK_NONE;
     else
         round->checks = range ? CHECK_NONE : CHECK_ASK;
     if (kind == ROUND_LOAD && !round->checks)
         round->stamp = now;
+    /* Another engine has just written, or wrote by a clock that is ahead of Stripe's. */
+    else if (kind == ROUND_LOAD && !account->stamp_at_start && listing_has_rows(listing, now))
+        round->stamp = feed_ceiling(account->reader->feed) + 1;
     for (size_t i = 0; !skips && round->gte < round->lt && i < resource_pass_count(listing->root);
          i++) {
         struct window *window = listing_add_window(listing);
@@ -204,6 +222,13 @@ void listing_end_round(struct listing *listing)
         history->listed_at = round->stamp;
         history->cost = round->requests + listing->scope.requests;
     }
+    errands_hand_over(&listing->scope, &listing->scope.account->events.scope);
+    if (kind != ROUND_RECENT && round->stamp >= history->lost_at) {
+        history->lost_at = history->lost_through = 0;
+        retry_clear(&listing->relist);
+    } else if (listing->relist.since) {
+        retry_put_off(&listing->relist, listing->scope.account->reader, DAY);
+    }
     listing->scope.requests = 0;
     listing->round.kind = ROUND_NONE;
     /* Events may have been lost while it went on, or a look asked for. */
@@ -212,6 +237,28 @@ void listing_end_round(struct listing *listing)
     listing_save(listing);
     if (kind == ROUND_LOAD || kind == ROUND_RELIST)
         listing_announce(listing);
+}
+
+void listings_owe_relist(struct account *account, const struct resource *resource, json_t *cause,
+                         int64_t through)
+{
+    struct listing *listing;
+
+    TAILQ_FOREACH (listing, &account->listings, link)
+        for (size_t i = 0; !listing->job && i < listing->member_count; i++) {
+            struct history *history = &listing->history;
+
+            if (listing->members[i].blocked ||
+                !resource_descends_from(listing->members[i].resource, resource))
+                continue;
+            history->lost_through =
+                history->lost_at ? MIN(history->lost_through, through) : through;
+            history->lost_at = MAX(reader_now(account->reader), listing->round.stamp + 1);
+            if (!listing->relist.since)
+                listing->relist = (struct retry){.since = reader_now(account->reader),
+                                                 .cause = json_incref(cause)};
+            listing->changed = account->reschedules = true;
+        }
 }
 
 double listing_idle_reads(const struct listing *listing)
@@ -224,6 +271,6 @@ double listing_idle_reads(const struct listing *listing)
     if (listing->job || !history->listed_at)
         return 0;
     if (sweep == ROUND_SWEEP)
-        return cost * MAX(sweeps, month / (double)reconcile_interval(listing));
-    return sweeps + cost * month / (double)reconcile_interval(listing);
+        return cost * MAX(sweeps, month / (double)listings_relist_interval(listing->scope.account));
+    return sweeps + cost * month / (double)listings_relist_interval(listing->scope.account);
 }

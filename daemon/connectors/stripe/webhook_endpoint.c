@@ -271,9 +271,12 @@ static bool remove_all(struct registrar *registrar, struct error *error)
         return true;
     if (error->kind == ERROR_PASSING)
         return false;
-    sink_log(registrar->request->sink, LOG_WARN,
-             "%s; if Stripe's Dashboard shows one whose metadata has syncd_pipeline=%s, delete it",
-             error->message, registrar->request->pipeline_id);
+    error_set(error, error->kind, "webhook_endpoint_left", "%s", error->message);
+    error_prefix(error, "a webhook endpoint may be left at Stripe");
+    error_hint(error,
+               "if Stripe's Dashboard shows one whose metadata has syncd_pipeline=%s, delete it",
+               registrar->request->pipeline_id);
+    sink_warn(registrar->request->sink, error);
     return true;
 }
 
@@ -311,9 +314,18 @@ json_t *webhook_endpoint_setup(const struct source_request *request, struct erro
     else if (registrar.url)
         sink_log(request->sink, LOG_WARN,
                  "webhook_url is not used: Stripe sends no webhooks for these streams");
-    if (registrar.wanted ? !sweep(&registrar, error) : !remove_all(&registrar, error))
-        return NULL;
-    return provide_all(&registrar, error);
+
+    bool is_clear = registrar.wanted ? sweep(&registrar, error) : remove_all(&registrar, error);
+    json_t *config = is_clear ? provide_all(&registrar, error) : NULL;
+
+    /* Polling keeps the copy exact without webhooks, only more slowly. */
+    if (config || !registrar.wanted || !json_flag_or(request->config, "poll_events", true) ||
+        text_equal(error->code, "interrupted") || text_equal(error->code, "stripe_unauthorized"))
+        return config;
+    text_copy(error->code, sizeof error->code, "webhook_endpoint_refused");
+    error_prefix(error, "changes come only by polling");
+    sink_warn(request->sink, error);
+    return json_deep_copy(request->config);
 }
 
 bool webhook_endpoint_teardown(const struct source_request *request, struct error *error)

@@ -12,6 +12,7 @@ enum {
     SPLITS_PER_PAGE = 4,
     SPARE_REQUESTS = 29,
     STRIPE_FOUNDED = 1293840000,
+    SMALL_PAGES_KEPT = 10,
 };
 
 bool window_split_is_affordable(const struct split_tally *tally)
@@ -75,7 +76,8 @@ struct window *window_choose(struct window *windows, int64_t oldest)
     int64_t most = 0;
 
     for (struct window *window = windows; window; window = window->next) {
-        int64_t left = window->span ? window_time_left(window, oldest, 0) : 0;
+        int64_t left =
+            window->span && !window->retry.since ? window_time_left(window, oldest, 0) : 0;
 
         if (left > most && left >= FEWEST_SPANS * window->span) {
             best = window;
@@ -95,7 +97,48 @@ void window_split(struct window *from, int64_t oldest, struct window *older)
     older->lt = cut;
     older->pass = from->pass;
     older->split_from = from->id;
+    older->shrinks = from->shrinks;
+    older->pages_to_grow = from->pages_to_grow;
     from->cut = cut;
+}
+
+int64_t window_page_size(const struct window *window)
+{
+    return PAGE_SIZE >> 2 * window->shrinks;
+}
+
+bool window_shrink_page(struct window *window)
+{
+    if (window_page_size(window) == 1)
+        return false;
+    window->shrinks++;
+    window->pages_to_grow = SMALL_PAGES_KEPT;
+    return true;
+}
+
+int64_t window_bottom(const struct window *window)
+{
+    return MAX(MAX(window->gte, window->cut), 1);
+}
+
+int64_t window_width(const struct window *window, int64_t now)
+{
+    return MIN(window->cursor_at ? window->cursor_at + 1 : window->lt, now + 2) -
+           window_bottom(window);
+}
+
+void window_halve(struct window *from, int64_t now, struct window *older)
+{
+    int64_t middle = window_bottom(from) + window_width(from, now) / 2;
+
+    older->gte = MAX(from->gte, from->cut);
+    older->lt = middle;
+    older->pass = from->pass;
+    older->shrinks = from->shrinks;
+    older->request.is_suspect = true;
+    window_drop_cursor(from, true);
+    from->gte = middle;
+    from->cut = from->pages_to_grow = 0;
 }
 
 void window_advance(struct window *window, char *cursor, int64_t newest, int64_t last)
@@ -104,6 +147,9 @@ void window_advance(struct window *window, char *cursor, int64_t newest, int64_t
     window->cursor = cursor;
     window->span = last ? MAX((window->cursor_at ? window->cursor_at : newest) - last, 1) : 0;
     window->cursor_at = last;
+    window->request.is_suspect = window->shrinks > 0;
+    if (window->shrinks && --window->pages_to_grow <= 0)
+        window->shrinks--;
 }
 
 void window_drop_cursor(struct window *window, bool bounded)

@@ -7,9 +7,7 @@
  */
 #pragma once
 
-#include "connectors/stripe/client.h"
-
-#define NO_BOUND INT64_MAX
+#include "connectors/stripe/retry.h"
 
 /* A span of `created` seconds that one chain of requests is listing, newest first. */
 struct window {
@@ -22,6 +20,11 @@ struct window {
     int64_t span;  /* the seconds that its last page covered; 0 before the first */
     bool cautious; /* a window split from it was nearly empty */
     int id, split_from, pages;
+
+    int shrinks;       /* how many times its pages have been made smaller, since Stripe failed */
+    int pages_to_grow; /* after this many more, they are made larger again */
+    bool tests_cursor; /* its next request leaves the cursor out, to learn if that is refused */
+    struct retry retry;
 
     struct request request;
     struct listing *listing;
@@ -45,6 +48,15 @@ json_t *window_gaps(const struct window *windows, int64_t gte, int64_t lt);
 struct window *window_choose(struct window *windows, int64_t oldest);
 /* Moves the older part of `from`, which window_choose has picked, into `older`. */
 void window_split(struct window *from, int64_t oldest, struct window *older);
+
+int64_t window_page_size(const struct window *window);
+/* False if its pages have one object already. */
+bool window_shrink_page(struct window *window);
+/* The oldest second that it is to list, and how many seconds it has left to list. */
+int64_t window_bottom(const struct window *window);
+int64_t window_width(const struct window *window, int64_t now);
+/* Moves the older half of what is left into `older`. Each then asks for its own half alone. */
+void window_halve(struct window *from, int64_t now, struct window *older);
 
 /* Notes a page that ran from `newest` to `last`, and takes `cursor` over. */
 void window_advance(struct window *window, char *cursor, int64_t newest, int64_t last);
