@@ -255,3 +255,25 @@ void progress_view_clear(struct progress_view *view)
     if (view && view->lines)
         replace_picture(view, "", 0);
 }
+
+int64_t progress_differences(const json_t *job)
+{
+    int64_t count = 0;
+    const char *name;
+    json_t *stream;
+
+    json_object_foreach (json_object_get(job, "streams"), name, stream)
+        count += json_int_or(stream, "remaining", 0);
+    return count;
+}
+
+bool progress_has_no_differences(const json_t *job, struct error *error)
+{
+    int64_t count = progress_differences(job);
+
+    if (!count)
+        return true;
+    error_set(error, ERROR_BLOCKED, "differences", "%s %s from Stripe", count_format(count).text,
+              count == 1 ? "row differs" : "rows differ");
+    return error_hint(error, "run it again with --repair");
+}

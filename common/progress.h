@@ -1,6 +1,8 @@
 /* Live progress bars on a terminal, drawn from the protocol's `progress` payload. */
 #pragma once
 
+#include "common/error.h"
+
 #include <jansson.h>
 #include <stdio.h>
 
@@ -21,3 +23,9 @@ void progress_view_clear(struct progress_view *view);
 
 /* Such as "3 of 9 streams done, 2 skipped; 1,200 writes". The caller frees it. */
 char *progress_summary(const json_t *progress);
+
+/* These two take a finished verify, with its `streams`. */
+
+int64_t progress_differences(const json_t *job);
+/* Fails with the code "differences". */
+bool progress_has_no_differences(const json_t *job, struct error *error);

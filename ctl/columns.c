@@ -46,17 +46,6 @@ json_t *stream_rows(const json_t *holder)
     return rows;
 }
 
-int64_t differences_left(const json_t *job)
-{
-    int64_t count = 0;
-    const char *name;
-    json_t *stream;
-
-    json_object_foreach (json_object_get(job, "streams"), name, stream)
-        count += json_int_or(stream, "remaining", 0);
-    return count;
-}
-
 char *format_drift(const json_t *drift)
 {
     int64_t rows = json_int_or(drift, "rows", 0);

@@ -15,5 +15,3 @@ char *format_config(const json_t *holder);
 char *format_drift(const json_t *drift);
 /* The `streams` of a status or a job as an array, each with its `name`. The caller releases it. */
 json_t *stream_rows(const json_t *holder);
-/* Over all the streams of a verify. */
-int64_t differences_left(const json_t *job);

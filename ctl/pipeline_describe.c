@@ -1,3 +1,4 @@
+#include "common/progress.h"
 #include "common/text.h"
 #include "ctl/columns.h"
 #include "ctl/session.h"
@@ -55,7 +56,7 @@ static char *format_relist(const json_t *job)
     AUTO_FREE char *detail = over ? format_relative(json_at(job, "finished_at"))
                                   : format_percent(json_at(job, "fraction"));
     AUTO_FREE char *differing = NULL;
-    int64_t remaining = differences_left(job);
+    int64_t remaining = progress_differences(job);
 
     if (remaining)
         differing = xasprintf("; differences left: %s", count_format(remaining).text);

@@ -1,5 +1,6 @@
 #include "ctl/relist.h"
 
+#include "common/progress.h"
 #include "common/text.h"
 #include "ctl/columns.h"
 
@@ -73,17 +74,13 @@ static void print_streams(const struct column *columns, const json_t *job)
 
 static bool judge(const struct session *session, const json_t *job, struct error *error)
 {
-    int64_t remaining = differences_left(job);
-
     if (!text_equal(json_text(job, "state"), "done")) {
         error_from_json(error, json_object_get(job, "last_error"));
         error->kind = ERROR_BLOCKED;
         return error_prefix(error, "the %s did not finish", json_text_or(job, "kind", ""));
     }
-    if (!remaining)
+    if (progress_has_no_differences(job, error))
         return true;
-    error_set(error, ERROR_BLOCKED, "differences", "%s %s from Stripe",
-              count_format(remaining).text, remaining == 1 ? "row differs" : "rows differ");
     return error_hint(error, "run: syncctl pipeline verify %s --repair", session->id);
 }
 

@@ -2,16 +2,10 @@
 #include "common/json.h"
 #include "follow.h"
 #include "foreground.h"
-#include "given_pipeline.h"
-
-#include <limits.h>
+#include "given_run.h"
 
 static const struct flag flags[] = {
-    GIVEN_PIPELINE_FLAGS,
-    {"time-limit", "SECONDS", "Stop after this long; the next run goes on from there", NULL, 0},
-    {"state-limit", "N", "Stop after this many checkpoints", NULL, 0},
-    {"no-state", NULL, "Neither use nor keep a checkpoint: load everything", NULL, 0},
-    {"alter-tables", NULL, "Add missing columns, even to tables that have rows", NULL, 0},
+    GIVEN_RUN_FLAGS,
     {"follow", NULL, "Keep the copy up to date until a signal comes", NULL, 0},
     {"webhook-listen", "HOST:PORT", "With --follow: take webhooks here, in place of webhook_port",
      NULL, 0},
@@ -21,32 +15,17 @@ static const struct flag flags[] = {
 static int run(struct invocation *invocation)
 {
     struct error error;
-    double time_limit = 0;
-    long state_limit = 0;
     bool follows = flag_given(invocation, "follow") != NULL;
     const char *address = flag_given(invocation, "webhook-listen");
 
-    if (!flag_positive_duration(invocation, "time-limit", &time_limit, &error) ||
-        !flag_integer(invocation, "state-limit", 1, INT_MAX, &state_limit, &error))
-        return error_report(&error);
     if (address && !follows) {
         error_usage(&error, "--webhook-listen needs --follow");
         return error_report(&error);
     }
-    json_t *pipeline = given_pipeline(invocation, &error);
+    AUTO_JSON json_t *request = given_run(invocation, &error);
 
-    if (!pipeline)
+    if (!request)
         return error_report(&error);
-
-    AUTO_JSON json_t *request =
-        json_pack("{ss so so* so* sb sb sb}", "operation", "sync", "pipeline", pipeline,
-                  "time_limit", time_limit > 0 ? json_real(time_limit) : NULL, "state_limit",
-                  state_limit ? json_integer(state_limit) : NULL, "no_state",
-                  flag_given(invocation, "no-state") != NULL, "alter_tables",
-                  flag_given(invocation, "alter-tables") != NULL, "budget_in_destination", true);
-
-    if (!flag_given(invocation, "no-state"))
-        json_object_set(request, "state", json_object_get(pipeline, "sync_state"));
     return follows ? follow_run(request, address) : foreground_run(request);
 }
 

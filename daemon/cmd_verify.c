@@ -1,37 +1,27 @@
 #include "common/command.h"
 #include "common/json.h"
 #include "foreground.h"
-#include "given_pipeline.h"
+#include "given_run.h"
 
 static const struct flag flags[] = {
-    GIVEN_PIPELINE_FLAGS,
+    GIVEN_RUN_FLAGS,
     {"repair", NULL, "Also write what differs", NULL, 0},
-    {"time-limit", "SECONDS", "Give up after this long", NULL, 0},
-    {"alter-tables", NULL, "Add missing columns, even to tables that have rows", NULL, 0},
     {0},
 };
 
 static int run(struct invocation *invocation)
 {
     struct error error;
-    double time_limit = 0;
+    AUTO_JSON json_t *request = given_run(invocation, &error);
 
-    if (!flag_positive_duration(invocation, "time-limit", &time_limit, &error))
-        return error_report(&error);
-
-    json_t *pipeline = given_pipeline(invocation, &error);
-
-    if (!pipeline)
+    if (!request)
         return error_report(&error);
 
     AUTO_FREE char *id = xasprintf("verify_%08x%08x", arc4random(), arc4random());
-    AUTO_JSON json_t *request =
-        json_pack("{ss so so* sb sb sO* s{ss sb sb}}", "operation", "sync", "pipeline", pipeline,
-                  "time_limit", time_limit > 0 ? json_real(time_limit) : NULL, "alter_tables",
-                  flag_given(invocation, "alter-tables") != NULL, "budget_in_destination", true,
-                  "state", json_object_get(pipeline, "sync_state"), "job", "id", id, "compare",
-                  true, "repair", flag_given(invocation, "repair") != NULL);
 
+    json_object_update_new(request, json_pack("{s{ss sb sb} sb}", "job", "id", id, "compare", true,
+                                              "repair", flag_given(invocation, "repair") != NULL,
+                                              "fails_with_job", true));
     return foreground_run(request);
 }
 

@@ -26,6 +26,31 @@ struct foreground {
     int signal;      /* the first that came; or 0 */
 };
 
+/* A line for each stream of a verify that had differences, and one for the whole. */
+static void print_findings(const json_t *job)
+{
+    static const char *const kinds[] = {"missing", "different", "extra"};
+    int64_t checked = 0;
+    const char *name;
+    json_t *stream;
+
+    json_object_foreach (json_object_get(job, "streams"), name, stream) {
+        checked += json_int_or(stream, "checked", 0);
+        for (size_t k = 0; k < COUNT_OF(kinds); k++) {
+            const json_t *ids = json_object_get(json_object_get(stream, "samples"), kinds[k]);
+            AUTO_FREE char *first = json_array_size(ids)
+                                        ? text_printable(json_string_value(json_array_get(ids, 0)))
+                                        : NULL;
+
+            if (first)
+                printf("%s: %s %s, such as %s\n", name,
+                       count_format(json_int_or(stream, kinds[k], 0)).text, kinds[k], first);
+        }
+    }
+    printf("objects compared: %s; differences left: %s\n", count_format(checked).text,
+           count_format(progress_differences(job)).text);
+}
+
 static void show(struct foreground *foreground, const char *type, const json_t *payload)
 {
     const char *message = json_text(payload, "message");
@@ -34,6 +59,8 @@ static void show(struct foreground *foreground, const char *type, const json_t *
         const json_t *final = json_object_get(payload, "run_progress");
 
         progress_view_draw(foreground->view, final ? final : payload);
+        if (foreground->for_people && json_is_true(json_at(final, "source.job.done")))
+            print_findings(json_at(final, "source.job"));
     } else if (foreground->for_people && text_equal(type, "connection_status")) {
         printf("%s: %s\n", json_text(payload, "side"), json_text(payload, "status"));
     } else if (foreground->for_people && message &&

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/job_result.h"
 #include "engine/owed.h"
 #include "engine/wire.h"
 
@@ -376,7 +377,10 @@ json_t *ledger_eof(struct ledger *ledger, bool has_more, const char *reason,
 
     if (error)
         reason = "error";
-    else if (find_failure(progress, &stream_error))
+    else if (find_failure(progress, &stream_error) ||
+             (json_flag_or(ledger->request, "fails_with_job", false) &&
+              !job_result_is_clean(json_object_get(ledger->request, "job"), progress,
+                                   &stream_error)))
         error = &stream_error;
 
     const char *status = error ? "failed" : has_more ? "started" : "succeeded";

@@ -42,6 +42,8 @@
  *                 "streams": names, or all; "time_range"; "compare": write nothing, but compare
  *                 with the stored rows; "repair": and write what differs}. The same job must be
  *                 given to each run until it is done; leaving it out abandons it
+ *   fails_with_job  the run fails unless its job is done, has read every stream and leaves no
+ *                 difference
  *   checkpoints   send `checkpoint` messages in place of `source_state` and `stream_status`
  *
  * Messages beyond the protocol's:

@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/job_result.h"
 #include "queue/health.h"
 #include "store/jobs.h"
 #include "store/journal.h"
@@ -98,48 +99,6 @@ json_t *relist_begin(struct transaction *transaction, const json_t *pipeline)
     return request;
 }
 
-static json_t *stream_error(const char *name, const json_t *stream)
-{
-    struct error error;
-
-    error_set(&error, ERROR_BLOCKED, "stream_failed", "stream \"%s\": %s", name,
-              json_text_or(stream, "message", "it was not read"));
-    return error_show(&error);
-}
-
-static bool has_status(const json_t *stream, const char *status)
-{
-    return text_equal(json_text(stream, "status"), status);
-}
-
-/*
- * The error for the first stream that the job did not read, or NULL. It may pass over only one that
- * nobody named and that the pipeline skips too, such as that of a product which is off.
- */
-static json_t *unread_stream(const json_t *request, json_t *streams, const json_t *synced)
-{
-    const char *name, *skipped = NULL;
-    bool read_any = false;
-    json_t *stream, *each;
-    size_t i;
-
-    json_array_foreach (json_object_get(request, "streams"), i, each) {
-        stream = json_object_get(streams, json_string_value(each));
-        if (!has_status(stream, "completed"))
-            return stream_error(json_string_value(each), stream);
-    }
-    json_object_foreach (streams, name, stream) {
-        if (has_status(stream, "completed"))
-            read_any = true;
-        else if (has_status(stream, "skipped") &&
-                 has_status(json_object_get(synced, name), "skipped"))
-            skipped = name;
-        else
-            return stream_error(name, stream);
-    }
-    return skipped && !read_any ? stream_error(skipped, json_object_get(streams, skipped)) : NULL;
-}
-
 void relist_note(struct transaction *transaction, json_t *pipeline, const json_t *progress)
 {
     const json_t *report = json_at(progress, "source.job");
@@ -152,8 +111,9 @@ void relist_note(struct transaction *transaction, json_t *pipeline, const json_t
     bool done = json_flag_or(report, "done", false);
     const json_t *request = json_object_get(job, "request");
     json_t *streams = json_object_get(report, "streams");
+    struct error unread;
     AUTO_JSON json_t *failure =
-        done ? unread_stream(request, streams, json_object_get(progress, "streams")) : NULL;
+        done && !job_result_is_whole(request, progress, &unread) ? error_show(&unread) : NULL;
 
     if (done)
         health_note_relist(pipeline, request, streams, transaction->now);

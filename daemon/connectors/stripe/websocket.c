@@ -109,6 +109,8 @@ static bool open_session(struct websocket *websocket, struct error *error)
     bool opened =
         client_call(client, &call, NULL, error) && read_session(websocket, call.reply.body, error);
 
+    if (!opened && call.reply.outcome == OUTCOME_DENIED)
+        error_prefix(error, "the key needs the permission stripecli_session_write");
     buffer_free(&call.storage);
     client_free(client);
     return opened;

@@ -1,0 +1,12 @@
+/* What a resync or a verify may claim, from the `source.job` of its run's progress. No I/O. */
+#pragma once
+
+#include "common/error.h"
+
+/*
+ * Fails with "stream_failed" for the first stream that a finished job did not read. It may pass
+ * over only one that nobody named and that the pipeline skips too, such as a product that is off.
+ */
+bool job_result_is_whole(const json_t *job_request, const json_t *progress, struct error *error);
+/* Also fails if the job is unfinished, or if differences remain. */
+bool job_result_is_clean(const json_t *job_request, const json_t *progress, struct error *error);
