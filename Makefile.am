@@ -23,8 +23,8 @@ CLEANFILES =
 TESTS = $(check_PROGRAMS)
 
 # Whole folders, so that a new page or test cannot be forgotten.
-EXTRA_DIST += .clang-format .clang-tidy CONTRIBUTING.md contrib debian dev docs scripts setup.cfg
-EXTRA_DIST += tests
+EXTRA_DIST += .clang-format .clang-tidy CHANGELOG.md CONTRIBUTING.md contrib debian dev docs
+EXTRA_DIST += scripts setup.cfg tests
 # Not all of web/, where npm puts what it fetches.
 EXTRA_DIST += web/.npmrc web/eslint.config.js web/package.json web/package-lock.json \
 	web/tsconfig.json web/explorer

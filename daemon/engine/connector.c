@@ -18,7 +18,10 @@ void sink_log(const struct sink *sink, enum log_level level, const char *format,
 
 void sink_warn(const struct sink *sink, const struct error *warning)
 {
+    AUTO_FREE char *line =
+        xasprintf("%s%s%s", warning->message, *warning->hint ? "; " : "", warning->hint);
+
     sink->send(sink->context, "log",
                json_pack("{ss so so}", "level", log_level_name(LOG_WARN), "message",
-                         json_lossy_string(warning->message), "data", error_show(warning)));
+                         json_lossy_string(line), "data", error_show(warning)));
 }

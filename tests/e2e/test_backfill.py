@@ -1,13 +1,14 @@
 """What a first `syncd sync` stores."""
 
 from fakes.stripe import DAY, DEFAULT_STREAMS, STREAMS, seed_business, seed_every_stream
-from harness.marks import on_postgres, on_sqlite
+from harness.marks import ideal_account, on_postgres, on_sqlite
 
 
 def statuses(run):
     return {name: each["status"] for name, each in run.eof["run_progress"]["streams"].items()}
 
 
+@ideal_account
 def test_every_stream_loads_exactly(account, sync, destination):
     seed_every_stream(account)
     run = sync(list(STREAMS))
@@ -16,6 +17,7 @@ def test_every_stream_loads_exactly(account, sync, destination):
     assert (run.eof["status"], run.eof["has_more"]) == ("succeeded", False)
 
 
+@ideal_account
 def test_with_no_streams_named_the_default_ones_load(stripe, account, sync, destination):
     seed_every_stream(account)
     sync()
@@ -70,6 +72,7 @@ def test_awkward_text_stays_text(account, sync, destination):
 
 
 @on_sqlite
+@ideal_account
 def test_rows_that_lists_hide_by_default(account, sync, destination):
     account.seed("subscription", 5)
     account.seed("subscription", 110, {"status": "canceled"})

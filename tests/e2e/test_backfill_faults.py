@@ -3,7 +3,7 @@
 import pytest
 
 from fakes.stripe import API_KEY, API_VERSION, FAULTS, Refusal, Response, seed_every_stream
-from harness.marks import on_sqlite
+from harness.marks import ideal_account, on_sqlite
 
 pytestmark = on_sqlite
 
@@ -74,15 +74,16 @@ def test_a_time_limit_ends_a_request_that_hangs(stripe, account, sync, destinati
     assert (run.eof["reason"], run.eof["has_more"]) == ("time_limit", True)
 
 
-def test_an_unexplained_400_fails_even_a_default_stream(stripe, account, sync, destination):
+def test_a_400_that_lasts_skips_a_default_stream_that_never_loaded(stripe, account, sync, destination):
     def refuse(request):
         if request.path == "/v1/charges":
             raise Refusal(400, "Something unheard of.")
 
     account.seed("customer", 5)
     stripe.before = refuse
-    charge = progress(sync(expect=1), "charge")
-    assert charge["status"] == "errored" and "Something unheard of." in charge["message"]
+    charge = progress(sync(), "charge")
+    assert charge["status"] == "skipped" and "Something unheard of." in charge["message"]
+    assert len(stripe.requests_to("/v1/charges")) > 1
     destination.assert_exact(account, "customer")
 
 
@@ -110,8 +111,8 @@ def test_a_named_stream_that_is_refused_fails_alone(stripe, account, sync, desti
     stripe.switched_off.update(["issuing", "accounts_v2"])
     run = sync([stream, "customer"], expect=1)
     assert (run.eof["status"], progress(run, stream)["status"]) == ("failed", "errored")
-    assert "synced_through" in progress(run, "customer")
-    assert "synced_through" not in run.eof["run_progress"]["source"]
+    assert progress(run, "customer")["synced_through"]
+    assert run.eof["run_progress"]["source"]["synced_through"] is None
     destination.assert_exact(account, "customer")
 
     stripe.denied.clear()
@@ -140,6 +141,7 @@ def test_a_key_revoked_during_a_load(stripe, account, sync, destination):
     destination.assert_exact(account, "customer")
 
 
+@ideal_account
 def test_every_request_pins_the_api_version(stripe, sync):
     sync(["customer", "v2_core_account"])
     assert {request.headers.get("stripe-version") for request in stripe.requests} == {API_VERSION}

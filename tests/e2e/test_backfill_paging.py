@@ -7,7 +7,7 @@ import pytest
 
 from fakes.stripe import DAY, STREAMS
 from harness import TIMEOUT, eventually
-from harness.marks import on_sqlite
+from harness.marks import ideal_account, on_sqlite
 
 
 def run_until_done(sync, streams, flag, limits, **source):
@@ -97,6 +97,7 @@ def test_a_parent_is_deleted_before_its_children_are_read(stripe, account, sync,
 @pytest.mark.parametrize("stream, rows", [
     ("charge", 900), ("invoiceitem", 900), ("quote", 900), ("v2_money_management_transaction", 180),
     ("v2_core_account", 180)])
+@ideal_account
 def test_state_limited_runs_add_up(stripe, account, sync, destination, stream, rows):
     stripe.lister.strict_cursors = True
     account.seed(stream, rows)

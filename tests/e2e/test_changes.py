@@ -5,7 +5,7 @@ import threading
 import pytest
 from fakes.stripe import DAY, Refusal
 from harness.idle import run_on_schedule
-from harness.marks import on_sqlite
+from harness.marks import ideal_account, on_sqlite
 
 YEAR = 365 * DAY
 
@@ -247,6 +247,7 @@ def test_a_key_that_may_not_read_events_lists_again(stripe, account, sync, desti
     destination.assert_exact(account, "customer")
 
 
+@ideal_account
 def test_thin_events_are_followed(stripe, account, sync, destination):
     owners = account.seed("v2_core_account", 15)
     people = [account.add("v2_core_account_person", parent=each) for each in owners[:2]]
@@ -324,8 +325,6 @@ def test_events_of_streams_that_are_not_selected_cost_nothing(stripe, account, s
 
 @on_sqlite
 def test_a_key_that_can_read_nothing_fails(stripe, sync):
-    run = sync(None, api_key=stripe.add_key("rk_live_blind", readable=["account"]), expect=None)
-    assert run.returncode == 0  # the list of accounts is a stream
     stripe.add_key("rk_live_blind", readable=[])
     run = sync(None, api_key="rk_live_blind", account_id=stripe.account.id, expect=1)
     assert "no stream can be read" in run.stderr

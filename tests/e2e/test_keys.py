@@ -28,7 +28,7 @@ def test_a_key_that_may_not_read_its_account_must_be_proved(stripe, account, syn
     other = stripe.new_account("acct_other")
     other.seed("customer", 2)
     for key, owner in (("rk_live_other", other), ("rk_live_next", account)):
-        stripe.add_key(key, account=owner).names_account = names_account
+        stripe.keys[stripe.add_key(key, account=owner)].names_account = names_account
         stripe.withdraw(OWN_ACCOUNT, key=key)
     sync(["customer"])
     stripe.clock.skip(8 * DAY)

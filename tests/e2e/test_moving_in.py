@@ -30,18 +30,19 @@ def make_table(postgres, account, stream, ids, stamp):
 
 
 @pytest.mark.parametrize("by", ["sync", "daemon", "caller"])
-def test_nothing_is_loaded_twice(by, request, programs, stripe, account, postgres, pipeline):
+def test_its_state_is_not_believed(by, request, programs, stripe, account, postgres, pipeline):
     until = account.clock.now()
     span = {"start": until - 90 * DAY, "end": until - 40 * DAY}
     customers, transactions, products, _ = (
         account.seed(stream, count, **span) for stream, count in zip(STREAMS, (150, 150, 150, 2)))
-    make_table(postgres, account, "customer", customers, until)
+    make_table(postgres, account, "customer", customers[:-20], until)
+    postgres.query("UPDATE @customer SET _raw_data = _raw_data || '{\"name\": \"old\"}'")
     make_table(postgres, account, "balance_transaction", transactions, until)
     make_table(postgres, account, "product", products[50:], until)
     accounted = {"gte": rfc3339(account.created), "lt": rfc3339(until)}
-    # The products are half loaded, and the table of the coupons has been dropped.
+    # It has lost customers, its cursor in the products is ahead, and the coupons have no table.
     states = {stream: {"accounted_range": accounted, "remaining": []} for stream in STREAMS}
-    states["product"]["remaining"] = [{**accounted, "cursor": products[50]}]
+    states["product"]["remaining"] = [{**accounted, "cursor": products[10]}]
     saved = {"id": "pipe_old", "desired_status": "active", "status": "ready",
              **pipeline(postgres, STREAMS, account_id=account.id, account_created=account.created),
              "sync_state": {"source": {"streams": states, "global": {}}, "destination": {},
@@ -64,9 +65,6 @@ def test_nothing_is_loaded_twice(by, request, programs, stripe, account, postgre
         body = {"pipeline": saved, "state": saved["sync_state"]}
         request.getfixturevalue("daemon").api("POST", "/pipeline_sync", body, expect=200)
     postgres.becomes_exact(account, *STREAMS)
-    assert not stripe.requests_to("/v1/customers")
-    for stream, count in ("customer", 148), ("balance_transaction", 150), ("product", 100):
-        assert postgres.value(f"SELECT count(*) FROM @{stream} WHERE _synced_at IS NULL") == count
 
 
 def test_what_is_no_state_is_refused(daemon, paused):

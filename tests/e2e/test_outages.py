@@ -92,7 +92,8 @@ def back_up(destination):
                 backup.backup(live)
 
         return restore
-    columns = {"_runners": "*", "_checkpoints": "*", "customer": "_raw_data, _updated_at"}
+    columns = {"_runners": "*", "_checkpoints": "*",
+               "customer": "id, _account_id, _raw_data, _updated_at"}
     lock = "LOCK @_runners IN EXCLUSIVE MODE;"
     destination.query(lock + "".join(
         f"CREATE TEMP TABLE old{table} AS SELECT {names} FROM @{table};"

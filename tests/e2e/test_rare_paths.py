@@ -9,7 +9,6 @@ from harness.marks import on_sqlite
 
 pytestmark = on_sqlite
 FAMILY = ["invoice", "line_item"]
-BAD_ANSWER = "stripe_bad_answer"
 
 
 def refusal(status, **details):
@@ -25,32 +24,31 @@ def answer_once(stripe, response, suffix, with_cursor=False):
     return answers
 
 
-@pytest.mark.parametrize("suffix, response", [
-    ("/lines", Response(200, b"{}")), ("/lines", refusal(403)),
-    ("/v1/events", Response(200, b"{}")), ("/v1/accounts", Response(200, b"{}")),
-    ("/v1/accounts", refusal(403))])
-def test_a_bad_answer_fails_the_run_and_the_next_makes_up_for_it(stripe, account, sync,
-                                                                 destination, suffix, response):
+@pytest.mark.parametrize("suffix, response, status", [
+    ("/lines", Response(200, b"{}"), 0), ("/lines", refusal(403), 1),
+    ("/v1/events", Response(200, b"{}"), 0), ("/v1/accounts", Response(200, b"{}"), 0),
+    ("/v1/accounts", refusal(403), 1)])
+def test_a_bad_answer_is_made_up_for(stripe, account, sync, destination, suffix, response, status):
     shop = stripe.connect("acct_Shop")
     for each in (account, shop):
         each.seed("line_item", 15, parent=each.add("invoice"))
     unused = answer_once(stripe, response, suffix)
-    sync(FAMILY, connected_accounts="all", expect=1)
+    sync(FAMILY, connected_accounts="all", expect=status)
     assert not unused
-    sync(FAMILY, connected_accounts="all")
+    if status:
+        sync(FAMILY, connected_accounts="all")
     for each in (account, shop):
         destination.assert_exact(each, *FAMILY)
 
 
 @pytest.mark.parametrize("suffix", ["/lines", "/v1/invoices", "/v1/events", "/v1/accounts"])
-def test_a_page_with_no_id_to_go_on_from_fails_the_run(stripe, account, sync, destination, suffix):
+def test_a_page_with_no_id_to_go_on_from_is_asked_again(stripe, account, sync, destination, suffix):
     if suffix == "/v1/events":  # the first poll only asks for the time
         sync(["coupon"])
     account.seed("line_item", 15, parent=account.add("invoice"))
     unused = answer_once(stripe, Response(200, b'{"data": [{}], "has_more": true}'), suffix)
-    assert sync(FAMILY, connected_accounts="all", expect=1).eof["error"]["code"] == BAD_ANSWER
-    assert not unused
     sync(FAMILY, connected_accounts="all")
+    assert not unused
     destination.assert_exact(account, *FAMILY)
 
 
@@ -60,9 +58,9 @@ def test_an_object_that_comes_with_no_id_is_fetched_again(stripe, account, sync,
     account.clock.skip(5)
     account.update("customer", customer, {"name": "New"})
     account.clock.skip(5)
-    answer_once(stripe, Response(200, b"{}"), customer)
-    assert sync(["customer"], revalidate_objects=True, expect=1).eof["error"]["code"] == BAD_ANSWER
+    unused = answer_once(stripe, Response(200, b"{}"), customer)
     sync(["customer"], revalidate_objects=True)
+    assert not unused
     destination.assert_exact(account, "customer")
 
 
@@ -112,11 +110,7 @@ def test_an_object_that_cannot_be_fetched_holds_up_no_other(stripe, account, syn
     for each in (stuck, other):
         account.update("customer", each, {"name": "New"})
     stripe.before = lambda request: refusal(400) if request.path.endswith(stuck) else None
-    runs = []
-    while not runs or runs[-1].returncode != 0:
-        runs.append(sync(["customer"], revalidate_objects=True, expect=None))
-        assert len(runs) < 10
-    assert len(runs) > 1 and f"{stuck} is left as it is stored" in runs[-1].stdout
+    assert stuck in sync(["customer"], revalidate_objects=True, expect=1).stderr
     assert destination.row("customer", stuck) == before
     assert destination.row("customer", other)["name"] == "New"
 

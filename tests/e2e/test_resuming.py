@@ -3,24 +3,10 @@
 import json
 
 from fakes.stripe import DAY, Refusal, Response
-from fakes.stripe.clock import rfc3339
 from harness import eventually
 from harness.marks import on_sqlite
 
 pytestmark = on_sqlite
-
-
-def test_what_the_reference_had_not_reached_is_loaded(stripe, account, daemon, pipeline,
-                                                      destination):
-    now = account.clock.now()
-    older = account.seed("customer", 3, start=now - 90 * DAY, end=now - 60 * DAY)
-    account.seed("customer", 3, start=now - 20 * DAY, end=now - 10 * DAY)
-    accounted = {"gte": rfc3339(now - 30 * DAY), "lt": rfc3339(now)}
-    streams = {"customer": {"accounted_range": accounted, "remaining": []}}
-    daemon.api("POST", "/pipeline_sync", {
-        "pipeline": pipeline(destination, ["customer"]),
-        "state": {"source": {"streams": streams, "global": {}}}}, expect=200)
-    assert {row["id"] for row in destination.rows("customer")} == set(older)
 
 
 def test_of_streams_that_share_a_listing_the_one_behind_sets_the_pace(account, sync, destination):

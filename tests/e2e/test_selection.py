@@ -3,7 +3,7 @@
 import json
 
 from fakes.stripe import DAY
-from harness.marks import on_sqlite
+from harness.marks import ideal_account, on_sqlite
 
 SECRET = "left-out@example.com"
 ADDRESS = {"line1": SECRET, "city": "Oslo"}
@@ -95,6 +95,7 @@ def test_narrowing_a_time_range_loses_no_row(stripe, account, sync, destination)
 
 
 @on_sqlite
+@ideal_account
 def test_a_limited_load_is_not_undone_or_extended_by_a_relist(stripe, account, sync, destination):
     customers = account.seed("customer", 400)
     account.seed("product", 5)

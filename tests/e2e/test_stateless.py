@@ -7,6 +7,7 @@ import signal
 from fakes.stripe import API_KEY
 from harness import eventually
 from harness.daemon import UnixConnection
+from harness.marks import ideal_account
 from harness.remote import READ_TOKEN, Remote
 
 STREAMS = ["customer", "invoice", "line_item"]
@@ -72,6 +73,7 @@ def test_what_is_read_can_be_written(daemon, account, sqlite, pipeline):
     assert sqlite.row("customer", "cus_flat")["_account_id"] == account.id
 
 
+@ideal_account
 def test_pushed_events_are_applied_and_nothing_is_listed(daemon, stripe, account, sqlite, pipeline):
     kept, other, _ = account.seed("customer", 3)
     config = pipeline(sqlite, ["customer"])
@@ -195,10 +197,11 @@ def test_a_stored_pipeline_keeps_its_streams(daemon, account, sqlite, pipeline):
 
 def test_roles_places_and_secrets(new_daemon, programs, stripe, sqlite, pipeline):
     remote = Remote(programs)
-    daemon = new_daemon("syncd", *remote.flags, "--allow", f"{sqlite.path},{stripe.url}/hook")
+    hook = f"{stripe.url.replace('http:', 'https:')}/hook"
+    daemon = new_daemon("syncd", *remote.flags, "--allow", f"{sqlite.path},{hook}")
     keys = {"api_key": API_KEY, "base_url": stripe.url}
     daemon.start().api("POST", "/credentials", {"id": "live", "type": "stripe", "stripe": keys})
-    inline = pipeline(sqlite, ["customer"], webhook_url=f"{stripe.url}/hook")
+    inline = pipeline(sqlite, ["customer"], webhook_url=hook)
     named = pipeline(sqlite, ["customer"], api_key=None, base_url=None, credential_id="live")
 
     remote.api("GET", "/meta/sources", token=READ_TOKEN, expect=200)

@@ -180,7 +180,7 @@ def test_it_tells_of_connected_accounts_that_it_cannot_read(stripe, daemon, load
     assert "message" not in verify(daemon)["customer"]
     stripe.before = deny
     stripe.disconnect(leaving.id)
-    found = verify(daemon)
+    found = verify(daemon, expect=1)
     assert "left out 2 connected accounts" in found["customer"]["message"]
     assert "left out 1 connected account " in found["product"]["message"]
 

@@ -7,6 +7,7 @@ import pytest
 from fakes.stripe import API_VERSION
 from fakes.stripe.webhooks import PATH
 from harness import TIMEOUT, eventually, free_port
+from harness.marks import ideal_account
 
 
 @pytest.fixture
@@ -52,6 +53,7 @@ def test_setup_makes_one_and_teardown_removes_only_that(daemon, stripe, config, 
     assert list(stripe.endpoints.all) == others
 
 
+@ideal_account
 def test_it_is_never_asked_to_approve_card_payments(daemon, stripe, config):
     start(daemon, config(["issuing_authorization"], poll_events=False))
     [endpoint] = stripe.endpoints.all.values()
@@ -120,16 +122,15 @@ def test_a_lost_answer_makes_no_second_one(daemon, stripe, config):
 
 def test_the_limit_is_explained_and_nothing_is_left(daemon, stripe, config, url):
     others = [stripe.endpoints.add(url)["id"] for _ in range(15)]
-    start(daemon, config(connected_accounts="all"), "error")
+    start(daemon, config(connected_accounts="all", poll_events=False), "error")
     assert "16 webhook endpoints" in daemon.get("/pipelines/billing/status")["last_error"]["hint"]
     assert list(stripe.endpoints.all) == others
 
 
 def test_a_key_that_may_not_write_is_explained(daemon, stripe, config):
     stripe.endpoints.writable = False
-    start(daemon, config(), "error")
-    hint = daemon.get("/pipelines/billing/status")["last_error"]["hint"]
-    assert "Webhook Endpoints: Write" in hint
+    start(daemon, config())
+    assert "Webhook Endpoints: Write" in daemon.get("/pipelines/billing/status")["warning"]["hint"]
 
 
 @pytest.mark.parametrize("mishap, said", [("gone", "gone already"), ("revoked", "delete it")])

@@ -188,8 +188,10 @@ def test_the_daemon_holds_it_while_ready(daemon, pipeline, stripe, account, dest
 
 
 def test_the_daemon_still_learns_of_a_failed_stream(daemon, pipeline, stripe, destination):
+    config = pipeline(destination, ["customer", "charge"], **SETTINGS)
+    daemon.create("billing", {**config, "desired_status": "paused"})
     stripe.denied.add("charge")
-    daemon.create("billing", pipeline(destination, ["customer", "charge"], **SETTINGS))
+    daemon.ctl("pipeline", "start", "billing", expect=None)
     daemon.reaches("billing", "error")
     assert not stripe.feed.open
 

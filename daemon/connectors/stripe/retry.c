@@ -10,7 +10,9 @@
 /* The seconds for which a run waits for a refusal to pass. A missing permission will not. */
 static int64_t patience_with(const struct reply *reply)
 {
-    return reply->outcome == OUTCOME_BROKEN ? 30 : reply->outcome == OUTCOME_REFUSED ? 4 : 0;
+    if (reply->outcome == OUTCOME_BROKEN)
+        return 30;
+    return reply->outcome == OUTCOME_REFUSED || reply->outcome == OUTCOME_MALFORMED ? 4 : 0;
 }
 
 void retry_put_off(struct retry *retry, const struct reader *reader, int64_t longest)

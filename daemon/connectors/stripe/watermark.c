@@ -46,7 +46,8 @@ static struct owed_tally tally_member(const struct listing *listing, const struc
 
     for (const struct window *window = listing->windows; window; window = window->next)
         if (window->retry.since)
-            owed_tally_add(&tally, &window->retry, window->retry.since, "a page of its list");
+            owed_tally_add(&tally, &window->retry, window->retry.since, "its list");
+    tally.count = MIN(tally.count, 1); /* however many windows the list is split into */
     errands_tally(&listing->scope.account->events.scope, member->resource, &tally);
     errands_tally(&listing->scope, member->resource, &tally);
     if (listing->relist.since)
