@@ -8,7 +8,7 @@ from itertools import count as counter
 from random import Random
 from threading import RLock
 
-from .catalog import API_VERSION, CHILDREN, NEVER_STORED, STREAMS, Json, Stream
+from .catalog import API_VERSION, CHILDREN, NEVER_STORED, SECRET_FIELDS, STREAMS, Json, Stream
 from .clock import DAY, Clock
 from .objects import Generator
 from .render import render
@@ -193,6 +193,8 @@ class Account:
         result, parent = render(self.tables, row, expand), row.stream.parent
         for name in NEVER_STORED:
             result.pop(name, None)
+        if result.get(secret := SECRET_FIELDS.get(row.stream.name, "")) is not None:
+            del result[secret]
         if parent and parent.add_field:
             result[parent.field] = row.parent
         result["_account_id"] = row.parent if parent and parent.owns_rows else self.id

@@ -20,6 +20,9 @@ NOT_BY_DEFAULT = {"apps_secret", "climate_product", "climate_supplier", "country
 STORED_EXPANDED = {"plan": ["tiers"], "price": ["tiers"]}
 STORED_UNDER_PARENT = {"capability"}  # every account has the same ids
 NEVER_STORED = ("client_secret", "auth_code")
+# More bearer secrets, by stream. A copy may keep such a field only while it is null.
+SECRET_FIELDS = {"apps_secret": "payload", "identity_verification_session": "url",
+                 "webhook_endpoint": "secret"}
 
 
 @dataclass(frozen=True)
