@@ -72,27 +72,37 @@ class Destination:
         """One row's `_raw_data`, or None."""
         return next((row for row in self.rows(stream) if row["id"] == object_id), None)
 
-    def assert_exact(self, account, *streams):
-        """Fails unless the account's rows in each table are its objects, field by field."""
-        problems = [problem for stream in streams for problem in self._compare(account, stream)]
+    def assert_exact(self, account, *streams, excluded=()):
+        """Fails unless the account's rows in each table are its objects, less `excluded` fields."""
+        problems = [problem for stream in streams
+                    for problem in self._compare(account, stream, excluded)]
         assert streams and not problems, "\n".join(problems)
 
     def becomes_exact(self, account, *streams):
         eventually(lambda: self.assert_exact(account, *streams), "an exact copy")
 
-    def _compare(self, account, stream):
+    def differing_fields(self, stream, stored, wanted, excluded=()):
+        """The names of the fields in which a row is not an object of `Account.truth`."""
+        def differs(name):
+            found, value = stored.get(name, ABSENT), wanted.get(name, ABSENT)
+            if name in excluded:
+                return name in stored
+            return found != value and found != self._storable(value)
+
+        # An embedded list is a first page at some moment; the child's own table is what is exact.
+        return sorted(filter(differs, {*wanted, *stored} - {"_updated_at", *EMBEDDED[stream]}))
+
+    def _compare(self, account, stream, excluded):
         parent = STREAMS[stream].parent
         wanted = {(row["_account_id"], row["id"]): row for row in account.truth(stream)}
         rows = [row for row in self.rows(stream)
                 if row["_account_id"] == account.id or (parent and parent.owns_rows)]
         stored = {(row["_account_id"], row["id"]): row for row in rows}
-        # An embedded list is a first page at some moment; the child's own table is what is exact.
-        ignored = {"_updated_at", *EMBEDDED[stream]}
         different = [
-            f"{key[1]}.{name} is {stored[key].get(name, ABSENT)!r}, not {row.get(name, ABSENT)!r}"
+            f"{key[1]}.{name} is {stored[key].get(name, ABSENT)!r}, "
+            f"not {ABSENT if name in excluded else row.get(name, ABSENT)!r}"
             for key, row in wanted.items() if key in stored
-            for name in sorted({*row, *stored[key]} - ignored)
-            if stored[key].get(name, ABSENT) != self._storable(row.get(name, ABSENT))]
+            for name in self.differing_fields(stream, stored[key], row, excluded)]
         findings = {"missing": sorted(wanted.keys() - stored.keys()), "different": different,
                     "extra": sorted(stored.keys() - wanted.keys()),
                     "doubled": rows[len(stored):]}
@@ -160,12 +170,12 @@ class Sqlite(Destination):
     def _settings(self):
         return {"path": str(self.path)}
 
-    def assert_exact(self, account, *streams):
+    def assert_exact(self, account, *streams, excluded=()):
         # One connection for all its queries, since each new one parses every table's definition.
         with self._connect() if self.path.exists() else nullcontext() as connection:
             self._held.connection = connection
             try:
-                super().assert_exact(account, *streams)
+                super().assert_exact(account, *streams, excluded=excluded)
             finally:
                 self._held.connection = None
 

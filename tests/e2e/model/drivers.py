@@ -1,10 +1,14 @@
 """Ways to keep a copy, with one interface: runs of `syncd sync`, and a pipeline in the daemon.
 
 `work` lets syncd take in what has happened, `interrupt` stops it in the middle of that, `rest`
-keeps it away from Stripe, and `settle` ends with a comparison that has passed.
+keeps it away from Stripe, and `settle` ends with a comparison that has passed. `edit` hands it
+the changed settings, `refuse_key` makes it try a wrong key, and `claims` gives, for each table,
+the time through which it says that the copy is synced.
 """
 
+import json
 import time
+from datetime import datetime
 from random import Random
 
 from fakes.stripe import DAY
@@ -14,6 +18,7 @@ POLL_INTERVAL = 0.2
 PIPELINE = "model"
 WEBHOOK_SECRET = "whsec_model"
 WEBHOOK_RETRIES_END = 3 * DAY
+KEY_REFUSALS = {"mode_mismatch", "wrong_account", "account_unknown"}
 
 
 def wait_until(condition, seconds):
@@ -23,13 +28,25 @@ def wait_until(condition, seconds):
         time.sleep(0.01)
 
 
+def seconds_of(figures):
+    text = figures.get("synced_through")
+    return int(datetime.fromisoformat(text).timestamp()) if text else 0
+
+
 class Driver:
-    def __init__(self, programs, stripe, config, random, note):
-        self._programs, self._stripe, self._config = programs, stripe, config
+    def __init__(self, programs, stripe, settings, troubles, random, note):
+        self._programs, self._stripe = programs, stripe
+        self._settings, self._troubles = settings, troubles
         self._random, self._note = random, note
 
     def close(self):
         pass
+
+    def _claims_in(self, whole, streams):
+        """The pipeline's claim is one about each of its tables."""
+        claims = {table: max(seconds_of(whole), seconds_of(streams.get(table, {})))
+                  for table in self._settings.tables}
+        return {table: through for table, through in claims.items() if through}
 
     def _await_some_requests(self, has_ended=lambda: False):
         count = self._random.randint(2, 14)
@@ -39,27 +56,39 @@ class Driver:
 
 
 class Runs(Driver):
-    _interrupted = False
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self._interrupted = False
+        self._claims = {}  # the highest of any run, since a copy never goes back
 
     def work(self):
         self._note("syncd sync")
-        process = self._start().wait(expect=0)
-        assert not process.eof["has_more"], process
-        self._interrupted = False
+        process = self._finish(self._start())
+        assert self._troubles or not process.eof["has_more"], process
+        self._interrupted = bool(self._troubles)
 
     def interrupt(self):
         self._interrupted = True
         if self._random.random() < 0.5:
             limit = self._random.randint(1, 8)
             self._note(f"syncd sync --state-limit {limit}")
-            self._start("--state-limit", limit).wait(expect=0)
+            self._finish(self._start("--state-limit", limit))
         else:
             process = self._start()
             self._await_some_requests(lambda: process.returncode is not None)
-            assert process.kill().returncode in (0, -9), process
+            assert process.kill().returncode in (0, 1, -9), process
+            self._take_claims(process)
 
     def rest(self):
         pass
+
+    def edit(self, *tables):
+        for table in tables:
+            self._claims.pop(table, None)
+
+    def refuse_key(self, key):
+        process = self._start(key=key).wait(expect=1)
+        assert process.eof["error"]["code"] in KEY_REFUSALS, process
 
     def settle(self, compare):
         # A run that finishes an interrupted listing does not start the next one.
@@ -69,9 +98,28 @@ class Runs(Driver):
         self.work()
         compare()
 
-    def _start(self, *flags):
-        path = self._programs.file("pipeline.json", self._config)
+    def claims(self):
+        return self._claims
+
+    def _start(self, *flags, key=None):
+        path = self._programs.file("pipeline.json", self._settings.config(key))
         return self._programs.start(self._programs.syncd, "sync", "--config", path, *flags)
+
+    def _finish(self, process):
+        """Only a refusal that lasts may fail a run."""
+        assert process.wait().returncode in ((0, 1) if self._troubles else (0,)), process
+        self._take_claims(process)
+        self._note(f"exit {process.returncode}, synced through "
+                   f"{seconds_of(process.eof['run_progress'].get('source', {}))}")
+        return process
+
+    def _take_claims(self, process):
+        # The text after the last newline is a message that a kill cut short.
+        for message in map(json.loads, process.stdout.split("\n")[:-1]):
+            progress = message.get("progress") or message.get("eof", {}).get("run_progress", {})
+            claims = self._claims_in(progress.get("source", {}), progress.get("streams", {}))
+            for table, through in claims.items():
+                self._claims[table] = max(self._claims.get(table, 0), through)
 
 
 class Served(Driver):
@@ -79,7 +127,7 @@ class Served(Driver):
         super().__init__(*arguments)
         self._patience = patience
         self._daemon = Daemon(self._programs)
-        self._paused = False
+        self._paused = self._was_troubled = False
 
     def close(self):
         self._daemon.close()
@@ -101,15 +149,47 @@ class Served(Driver):
             self._daemon.reaches(PIPELINE, "paused")
             self._paused = True
 
+    def edit(self, *tables):
+        if self._daemon.process:
+            self._patch("?skip_check=true", expect=200)
+
+    def refuse_key(self, key):
+        """The edit's check must refuse it. Without that check, the first run must."""
+        answer = self._patch(key=key)
+        assert answer.status in (400, 409), answer.text
+        if self._patch("?skip_check=true", key).status == 200:
+            self._daemon.ctl("pipeline", "start", PIPELINE)
+            self._paused = False
+            eventually(lambda: (self._status()["last_error"] or {}).get("code") in KEY_REFUSALS,
+                       "the key to be refused", self._patience)
+            self.rest()
+            self.edit()
+
     def settle(self, compare):
+        # A retry is timed by the machine's clock, which does not leap with Stripe's.
+        if self._was_troubled:
+            self.rest()
+            self._was_troubled = False
         self.work()
         self._daemon.reaches(PIPELINE, "ready")
         eventually(lambda: self._await_polls(1) or compare(), "an exact copy", self._patience)
 
+    def claims(self):
+        status = self._status() if self._daemon.process else {}
+        return self._claims_in(status, status.get("streams") or {})
+
+    def _status(self):
+        return self._daemon.get(f"/pipelines/{PIPELINE}/status")
+
+    def _patch(self, query="", key=None, expect=None):
+        return self._daemon.api("PATCH", f"/pipelines/{PIPELINE}{query}",
+                                self._settings.config(key), expect=expect)
+
     def _activate(self):
+        self._was_troubled |= bool(self._troubles)
         if not self._daemon.process:
             self._daemon.start().api("POST", "/pipelines?skip_check=true",
-                                     {"id": PIPELINE, **self._config}, expect=201)
+                                     {"id": PIPELINE, **self._settings.config()}, expect=201)
         elif self._paused:
             self._note("start")
             self._daemon.ctl("pipeline", "start", PIPELINE)
@@ -129,14 +209,13 @@ class Pushed(Served):
         self._luck = Random(self._random.random())
         self._address = f"127.0.0.1:{free_port()}"
         self._daemon.flags += ["--webhook-listen", self._address]
-        self._config["source"]["stripe"]["webhook_secret"] = WEBHOOK_SECRET
+        self._settings.source["webhook_secret"] = WEBHOOK_SECRET
 
     def settle(self, compare):
         super().settle(compare)
         # What is still owed is stale by now, and must not spoil a copy that is exact.
         self._deliver(share=1)
-        eventually(lambda: not self._daemon.get(f"/pipelines/{PIPELINE}/status")["inbox_depth"],
-                   "an empty inbox")
+        eventually(lambda: not self._status()["inbox_depth"], "an empty inbox")
         super().settle(compare)
 
     def _activate(self):

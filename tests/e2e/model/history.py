@@ -1,4 +1,7 @@
-"""One seed's history: changes and runs in a random order, with comparisons along the way.
+"""One seed's history: changes, troubles, edits and runs in a random order.
+
+After each step, no table may lack a change that Stripe had announced by its `synced_through`.
+Each episode ends with no trouble left, an exact copy, and a `synced_through` that has caught up.
 
 A seed fixes the changes, faults and runs. Where exactly a kill or a slow answer falls among
 syncd's requests also depends on the machine, so a failure may need a few tries to come again.
@@ -12,10 +15,12 @@ from random import Random
 from threading import Lock
 
 from fakes.stripe import DAY, FAULTS, STREAMS, FakeStripe
-from harness import TIMEOUT, pipeline_config
+from harness import TIMEOUT
 
 from .drivers import POLL_INTERVAL, Pushed, Runs, Served, wait_until
-from .world import LONGEST_LAG, TABLES, World
+from .settings import Settings
+from .troubles import Troubles
+from .world import LONGEST_LAG, TABLES, World, root_of
 
 LIST_PATHS = {STREAMS[name].path for name in TABLES if not STREAMS[name].parent}
 DAEMON_EVERY, WEBHOOKS_EVERY = 5, 10  # seeds
@@ -25,15 +30,19 @@ class Failure(AssertionError):
     pass
 
 
+class FalseClaim(Exception):
+    """No AssertionError, so that a wait for an exact copy does not try again after it."""
+
+
 def play(seed, programs, destination, patience=TIMEOUT):
     """Raises Failure, with the history and the command that repeats it."""
     with FakeStripe(seed) as stripe:
-        history = History(seed, stripe)
+        history = History(seed, stripe, destination)
         try:
-            with closing(history.driver_for(programs, destination, patience)) as driver:
-                history.play(driver, destination)
+            with closing(history.driver_for(programs, patience)) as driver:
+                history.play(driver)
             assert not stripe.crashes, stripe.crashes[0]
-        except AssertionError as error:
+        except (AssertionError, FalseClaim) as error:
             raise Failure("\n".join([
                 *history.notes, f"seed {seed} failed on {destination.kind}: {error}",
                 f"repeat it with: ./dev model --seed {seed} --destination {destination.kind}",
@@ -41,40 +50,50 @@ def play(seed, programs, destination, patience=TIMEOUT):
 
 
 class History:
-    def __init__(self, seed, stripe):
+    def __init__(self, seed, stripe, destination):
         self.notes = []
-        self._seed, self._stripe, self._random = seed, stripe, Random(seed)
-        self._began = stripe.clock.now()
-        self._world = World(stripe, self._random, self._note)
-        self._connects = self._random.random() < 0.25
+        self._seed, self._stripe, self._destination = seed, stripe, destination
+        self._random = random = Random(seed)
+        self._world = World(stripe, random, self._note)
+        self._connects = random.random() < 0.35
         # With no weekly re-list, a gap of weeks is bridged by events alone.
-        self._relists_weekly = self._random.random() < 0.6
+        self._relists_weekly = random.random() < 0.6
+        # Troubles and edits lead to listings, which repair what the events got wrong. So some
+        # histories have none.
+        self._is_troubled, self._is_edited = random.random() < 0.7, random.random() < 0.5
+        self._settings = Settings(
+            stripe, destination, random, self._note, poll_interval=POLL_INTERVAL,
+            connected_accounts="all" if self._connects else None,
+            reconcile_interval=None if self._relists_weekly else 3650 * DAY)
+        self._troubles = Troubles(self._world, self._settings, random, self._note)
         self._arrivals = {}
         self._slow, self._slow_lock = deque(), Lock()
-        self._driver = self._destination = None
+        self._driver = None
         stripe.lister.strict_cursors = True
         stripe.before, stripe.after = self._before, self._after
 
-    def driver_for(self, programs, destination, patience):
-        config = pipeline_config(
-            self._stripe, destination, TABLES, poll_interval=POLL_INTERVAL,
-            connected_accounts="all" if self._connects else None,
-            reconcile_interval=None if self._relists_weekly else 3650 * DAY)
-        arguments = programs, self._stripe, config, self._random, self._note
+    def driver_for(self, programs, patience):
+        arguments = (programs, self._stripe, self._settings, self._troubles, self._random,
+                     self._note)
         if self._seed % WEBHOOKS_EVERY == 0:
             return Pushed(*arguments, patience=patience, events=self._world.events)
         if self._seed % DAEMON_EVERY == 0:
             return Served(*arguments, patience=patience)
         return Runs(*arguments)
 
-    def play(self, driver, destination):
-        self._driver, self._destination = driver, destination
+    def play(self, driver):
+        self._driver = driver
         random = self._random
         if self._connects:
             self._world.connect()
         self._episode(listing=True)
         for _ in range(random.randint(1, 2)):
             self._gap()
+            # A re-list is often due now, in which a wrong key would delete every row.
+            if random.random() < 0.4:
+                self._step(self._try_wrong_key)
+            if random.random() < 0.25:
+                self._step(self._rotate_key)
             self._episode(listing=True)
         # No re-list follows these changes, since it would repair what the events got wrong.
         self._episode(listing=False)
@@ -84,21 +103,83 @@ class History:
         random = self._random
         runs = [self._driver.work, self._driver.interrupt, self._slow_run, self._faulty_run]
         if listing:
-            random.choice([self._slow_run, self._slow_run, self._driver.interrupt])()
+            self._vary_troubles(0.3)
+            self._step(random.choice([self._slow_run, self._slow_run, self._driver.interrupt]))
         for _ in range(random.randint(0, 1) if listing else random.randint(2, 4)):
             if random.random() < 0.3:
-                self._driver.rest()
-            self._changes()
+                self._step(self._driver.rest)
+            self._vary_troubles(0.45)
+            if self._is_edited and random.random() < 0.4:
+                self._edit_streams()
+            self._step(self._changes)
             # Without this, a run waits for the second of a tie to end.
             if random.random() < 0.85:
                 self._world.skip(random.choice([3, 3, 10, 45, 100, 3600]))
-            random.choice(runs)()
+            self._step(random.choice(runs))
         if not listing:
-            self._changes()
+            self._step(self._changes)
+        self._troubles.end_all()
+        last_announcement = self._stripe.clock.now() + LONGEST_LAG
         self._world.skip(LONGEST_LAG + 5)
-        self._driver.settle(self._compare)
-        self._world.note_copied()
+        self._driver.settle(lambda: self._compare(last_announcement))
+        self._world.note_copied(self._settings.tables)
         self._note("the copy is exact")
+
+    def _step(self, action):
+        action()
+        self._check_claims()
+
+    def _check_claims(self):
+        """The claims are read first: the copy can only have got further since."""
+        claims = self._driver.claims()
+        try:
+            self._world.timeline.check(self._destination, claims, self._settings.excluded)
+        except AssertionError as error:
+            raise FalseClaim(error) from error
+        return claims
+
+    def _compare(self, caught_up_at):
+        claims = self._check_claims()
+        for table in self._settings.tables:
+            for account in self._world.accounts:
+                self._destination.assert_exact(account, table,
+                                               excluded=self._settings.excluded[table])
+            assert claims.get(table, 0) >= caught_up_at, \
+                f"{table} is exact, but synced only through {claims.get(table)}"
+
+    def _vary_troubles(self, chance):
+        if self._troubles and self._random.random() < 0.4:
+            self._troubles.end_one()
+        if self._is_troubled and self._random.random() < chance:
+            subject = self._world.pick()
+            self._troubles.begin(*subject)
+            self._world.burst(*subject)
+            self._world.provoke_fetch(*subject)
+            self._world.skip(3)
+
+    def _edit_streams(self):
+        """Often the next edit takes this one back, when syncd has carried out a part of it."""
+        table = self._settings.pick()
+        for number in range(self._random.choice([1, 2, 2, 3])):
+            if number:
+                self._world.burst(self._random.choice(self._world.accounts), root_of(table))
+                self._step(self._random.choice([self._driver.work, self._driver.interrupt]))
+            self._settings.edit(table)
+            self._step(lambda: self._driver.edit(table))
+
+    def _rotate_key(self):
+        old = self._settings.rotate_key()
+        self._driver.edit()
+        self._stripe.revoke_key(old)
+
+    def _try_wrong_key(self):
+        def all_rows():
+            return {table: sorted(self._destination.rows(table), key=str)
+                    for table in self._destination.tables() & set(TABLES)}
+
+        before = all_rows()
+        self._driver.refuse_key(self._settings.wrong_key())
+        assert all_rows() == before, "a wrong key has changed the copy"
 
     def _changes(self, eventless=False):
         for _ in range(self._random.randint(2, 5)):
@@ -117,13 +198,9 @@ class History:
         self._changes()
         self._world.skip(3)
 
-    def _compare(self):
-        for account in self._world.accounts:
-            self._destination.assert_exact(account, *TABLES)
-
     def _faulty_run(self):
         for _ in range(self._random.randint(1, 2)):
-            kind = self._random.choice(FAULTS)
+            kind = self._random.choice([*FAULTS, "400", "400"])
             path = self._random.choice(["/v1/events", "/v1/invoices", "/v1/c", "/v1/p"])
             self._note(f"the next request to {path}* meets {kind}")
             self._stripe.fail(kind, path=path)
@@ -170,4 +247,4 @@ class History:
                 and (request.acting_as or self._stripe.account.id) == account.id)
 
     def _note(self, text):
-        self.notes.append(f"{self._stripe.clock.now() - self._began:>9} s  {text}")
+        self.notes.append(f"{self._stripe.clock.now()}  {text}")

@@ -1,7 +1,9 @@
 """Random changes to the fake's accounts. The same seed makes the same changes in the same order."""
 
-from fakes.stripe import API_VERSION, STREAMS
+from fakes.stripe import API_VERSION, OLD_API_VERSION, STREAMS
 from fakes.stripe.account import USUAL
+
+from .timeline import NEVER, Timeline
 
 CHILD_OF = {"invoice": "line_item", "subscription": "subscription_item"}
 DELETABLE = ["customer", "coupon", "product", "price", "invoice"]
@@ -9,10 +11,13 @@ TOP_LEVEL = [*DELETABLE, "subscription", "payment_method", "charge"]
 TABLES = [*TOP_LEVEL, *CHILD_OF.values()]
 
 COUPON_IDS = ["SPRING", "50% off/all", "two words"]
-OLD_VERSION = "2020-08-27"
 LONGEST_LAG = 55  # under the overlap of two polls
 # Changes go to this many of a stream's newest objects, so that they meet, and on the first page.
 BUSY_OBJECTS = 3
+
+
+def root_of(table):
+    return STREAMS[table].parent.stream if STREAMS[table].parent else table
 
 
 class World:
@@ -20,22 +25,42 @@ class World:
         self.stripe, self._random, self._note = stripe, random, note
         self.accounts = [stripe.account]
         self.events = []  # as webhooks carry them, oldest first
+        self.timeline = Timeline()
+        # The ordinary account has only old events. The rules for payloads need the other kind.
+        self._old_share = random.choice([1, 0.15])
         self._copied = set()
         self._revision = 0
         self._populate(stripe.account)
+        self.timeline.note_reachable(stripe.account, 0)
 
     def connect(self):
-        self.accounts.append(self.stripe.connect(f"acct_1Connected{len(self.accounts)}"))
-        self._populate(self.accounts[-1])
-        self._note(f"{self.accounts[-1].id} connects")
+        """A new connected account, which brings a history of its own."""
+        account = self.stripe.new_account(f"acct_1Connected{len(self.accounts)}")
+        self._populate(account)
+        self.accounts.append(account)
+        self.rejoin(account)
+
+    def leave(self, account):
+        with self.timeline.lock:
+            self.timeline.note_reachable(account, NEVER)
+            self.stripe.disconnect(account.id)
+        self._note(f"{account.id} leaves")
+
+    def rejoin(self, account):
+        with self.timeline.lock:
+            self.stripe.reconnect(account)
+            self.timeline.note_reachable(account, self.stripe.clock.now())
+        self._note(f"{account.id} connects")
 
     def skip(self, seconds):
         self.stripe.clock.skip(seconds)
         self._note(f"{seconds} s pass")
 
-    def note_copied(self):
+    def note_copied(self, tables):
         """No list shows a detached payment method, so only one that is copied may be detached."""
-        self._copied = {each for account in self.accounts for each in account.ids("payment_method")}
+        if "payment_method" in tables:
+            self._copied = {each for account in self.accounts
+                            for each in account.ids("payment_method")}
 
     def pick(self):
         """An account and a stream."""
@@ -56,19 +81,22 @@ class World:
         actions += [self._add_children, self._change_child] * 2 if stream in CHILD_OF else []
         action = random.choice(actions) if account.ids(stream) else self._create
         lag = random.randint(1, LONGEST_LAG) if random.random() < 0.25 else 0
-        version = OLD_VERSION if random.random() < 0.15 else API_VERSION
+        version = OLD_API_VERSION if random.random() < self._old_share else API_VERSION
         self._act(action, account, stream, version, event=None if eventless else USUAL, lag=lag)
 
     def provoke_fetch(self, account, stream):
         """Updates each busy object with an event whose payload cannot be used."""
         for object_id in account.ids(stream)[-BUSY_OBJECTS:]:
             self._act(lambda *_, **how: self._revise(account, stream, object_id, **how),
-                      account, stream, OLD_VERSION)
+                      account, stream, OLD_API_VERSION)
 
     def _act(self, action, account, stream, version, **how):
-        with account.lock:
-            account.api_version = version
+        with self.timeline.lock, account.lock:
+            account.api_version, known = version, len(self.events)
             what = action(account, stream, **how)
+            news = self.events[known:]
+            self.timeline.note(account, {stream, CHILD_OF.get(stream, stream)},
+                               news[0]["created"] + how.get("lag", 0) if news else NEVER)
         self._note(f"{account.id} {stream}: {what} {how} {version}")
 
     def _populate(self, account):
@@ -83,6 +111,8 @@ class World:
             for parent in account.ids(stream):
                 count = 105 if random.random() < 0.03 else random.choice([0, 1, 2, 3, 10, 12])
                 account.seed(child, count, parent=parent)
+        with self.timeline.lock:
+            self.timeline.note(account, TABLES, 0)
 
     def _busy(self, account, stream):
         return self._random.choice(account.ids(stream)[-BUSY_OBJECTS:])
