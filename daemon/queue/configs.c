@@ -167,6 +167,10 @@ void configs_replace(struct transaction *transaction, json_t *pipeline, const js
 
     if (moves || (before && configs_differ_in_streams(before, after)))
         relist_cancel(transaction, pipeline, NULL, "the streams or the destination were changed");
+    if (before && (configs_differ_in_streams(before, after) ||
+                   json_differ_at(pipeline_config(before, SIDE_SOURCE),
+                                  pipeline_config(after, SIDE_SOURCE), "connected_accounts")))
+        health_withdraw_claim(pipeline);
     if (moves)
         former_note_move(transaction, pipeline, before, after, is_same_place);
     /* The edit may have brought the right signing secret. */

@@ -32,6 +32,12 @@ static void note_synced_through(json_t *pipeline, const json_t *source, int64_t 
         json_object_set_new(pipeline, "unsynced_since", json_integer(behind_since));
 }
 
+void health_withdraw_claim(json_t *pipeline)
+{
+    json_set_nonzero(pipeline, "unsynced_since", json_int_or(pipeline, "synced_through", 0));
+    json_object_del(pipeline, "synced_through");
+}
+
 /* Consumes `streams`, the differing rows by name. */
 static void set_drift(json_t *pipeline, json_t *streams, int64_t found_at)
 {

@@ -10,6 +10,8 @@
 
 /* Takes in a run's progress, which has a `source`. Times are the store's, in milliseconds. */
 void health_note_progress(json_t *pipeline, const json_t *progress, int64_t now);
+/* Clears `synced_through`, which says nothing of the rows that an edit adds. */
+void health_withdraw_claim(json_t *pipeline);
 /* Takes in the first warning of a setup that has succeeded, or NULL, and plans its next try. */
 void health_note_setup(json_t *pipeline, json_t *warning, int64_t now);
 /* Takes in why a webhook was refused, or NULL for one that was kept. Says if the row changed. */

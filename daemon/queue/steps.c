@@ -157,7 +157,15 @@ static void save_checkpoint(const struct holding *holding, const json_t *report)
     if (!progress)
         return;
     relist_note(holding->transaction, holding->pipeline, progress);
+
+    /* A run from before an edit must not bring back the claim that the edit withdrew. */
+    bool may_claim = json_int_or(holding->pipeline, "synced_through", 0) ||
+                     json_int_or(holding->job, "generation", 0) >=
+                         json_int_or(holding->pipeline, "generation", 0);
+
     health_note_progress(holding->pipeline, progress, holding->transaction->now);
+    if (!may_claim)
+        health_withdraw_claim(holding->pipeline);
     if (holding->steers)
         json_object_set(holding->pipeline, "run_id",
                         json_is_true(json_at(progress, "source.loaded"))

@@ -72,6 +72,21 @@ def test_a_failure_shows_through_a_start_and_a_pause(stripe, daemon, pipeline, s
     assert failure() == first and daemon.get("/status")["problems"]["failing"] == 0
 
 
+@pytest.mark.parametrize("streams, accounts", [(["customer", "product"], None),
+                                               (["customer"], "all")])
+def test_an_edit_that_asks_for_more_rows_withdraws_the_claim(stripe, daemon, pipeline, sqlite,
+                                                             streams, accounts):
+    load(daemon, pipeline(sqlite, ["customer"]))
+    daemon.ctl("pipeline", "pause", "books")
+    daemon.reaches("books", "paused")
+    assert status(daemon)["synced_through"]
+    daemon.api("PATCH", "/pipelines/books", pipeline(sqlite, streams, connected_accounts=accounts),
+               expect=200)
+    assert status(daemon)["synced_through"] is None
+    daemon.ctl("pipeline", "start", "books")
+    eventually(lambda: bool(status(daemon)["synced_through"]), "a new claim")
+
+
 def test_a_brief_refusal_of_the_key_costs_seconds(stripe, account, daemon, pipeline, sqlite):
     load(daemon, pipeline(sqlite, ["customer"], poll_interval=1))
     stripe.revoke_key()
