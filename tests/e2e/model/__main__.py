@@ -28,8 +28,13 @@ def attempt(build, server, seed):
 
 
 def failures(build, server, seeds, jobs):
-    with ProcessPoolExecutor(jobs) as pool:
-        yield from filter(None, pool.map(partial(attempt, build, server), seeds))
+    """Gives each seed that fails, and its text. Closing it spares the seeds that have not begun."""
+    pool = ProcessPoolExecutor(jobs)
+    try:
+        texts = pool.map(partial(attempt, build, server), seeds)
+        yield from ((seed, text) for seed, text in zip(seeds, texts) if text)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def check_seeds(seeds, kinds, jobs):
@@ -38,7 +43,7 @@ def check_seeds(seeds, kinds, jobs):
         with ExitStack() as stack:
             server = stack.enter_context(disposable_postgres()) if kind == "postgres" else None
             failed = 0
-            for failed, text in enumerate(failures(ROOT / "build", server, seeds, jobs), 1):
+            for failed, (_, text) in enumerate(failures(ROOT / "build", server, seeds, jobs), 1):
                 # The whole history is long, so it is shown for a seed that is played alone.
                 print(text if len(seeds) == 1 else text[text.index("\nseed ") + 1:], flush=True)
         print(f"{kind}: {len(seeds) - failed} of {len(seeds)} seeds end exact", flush=True)
@@ -55,10 +60,12 @@ def check_mutants(seeds, jobs):
     with tempfile.TemporaryDirectory(prefix="syncd-mutants-") as folder:
         tree = mutants.copy_tree(Path(folder))
         for mutant in mutants.MUTANTS:
-            with mutants.built(mutant, tree) as build:
-                red = len(list(failures(build, None, seeds, jobs)))
-            print(f"{red:>4} of {len(seeds)} seeds fail  {mutant.rule}: {mutant.fault}", flush=True)
-            survivors += not red
+            with mutants.built(mutant, tree) as build, \
+                    closing(failures(build, None, seeds, jobs)) as found:
+                seed, _ = next(found, (None, None))
+            verdict = f"seed {seed} fails" if seed else "no seed fails"
+            print(f"{verdict:<15} {mutant.rule}: {mutant.fault}", flush=True)
+            survivors += not seed
     if survivors:
         print(f"error: no seed noticed {survivors} of the mutants", file=sys.stderr)
     return not survivors

@@ -38,6 +38,7 @@ class Driver:
         self._programs, self._stripe = programs, stripe
         self._settings, self._troubles = settings, troubles
         self._random, self._note = random, note
+        self._may_owe = False  # it has met a trouble, and has not been seen to recover
 
     def close(self):
         pass
@@ -64,8 +65,9 @@ class Runs(Driver):
     def work(self):
         self._note("syncd sync")
         process = self._finish(self._start())
-        assert self._troubles or not process.eof["has_more"], process
-        self._interrupted = bool(self._troubles)
+        assert self._may_owe or not process.eof["has_more"], process
+        self._interrupted = self._may_owe
+        self._may_owe = bool(self._troubles or process.returncode)
 
     def interrupt(self):
         self._interrupted = True
@@ -95,6 +97,7 @@ class Runs(Driver):
         if self._interrupted:
             self.work()
             self._stripe.clock.skip(5)
+        self._may_owe = False
         self.work()
         compare()
 
@@ -102,12 +105,13 @@ class Runs(Driver):
         return self._claims
 
     def _start(self, *flags, key=None):
+        self._may_owe |= bool(self._troubles)
         path = self._programs.file("pipeline.json", self._settings.config(key))
         return self._programs.start(self._programs.syncd, "sync", "--config", path, *flags)
 
     def _finish(self, process):
-        """Only a refusal that lasts may fail a run."""
-        assert process.wait().returncode in ((0, 1) if self._troubles else (0,)), process
+        """A run waits out a brief refusal, unless it is of work that was owed already."""
+        assert process.wait().returncode in ((0, 1) if self._may_owe else (0,)), process
         self._take_claims(process)
         self._note(f"exit {process.returncode}, synced through "
                    f"{seconds_of(process.eof['run_progress'].get('source', {}))}")
@@ -127,7 +131,8 @@ class Served(Driver):
         super().__init__(*arguments)
         self._patience = patience
         self._daemon = Daemon(self._programs)
-        self._paused = self._was_troubled = False
+        self._paused = False
+        self._reshaped = set()
 
     def close(self):
         self._daemon.close()
@@ -150,6 +155,7 @@ class Served(Driver):
             self._paused = True
 
     def edit(self, *tables):
+        self._reshaped.update(tables)
         if self._daemon.process:
             self._patch("?skip_check=true", expect=200)
 
@@ -167,16 +173,21 @@ class Served(Driver):
 
     def settle(self, compare):
         # A retry is timed by the machine's clock, which does not leap with Stripe's.
-        if self._was_troubled:
+        if self._may_owe:
             self.rest()
-            self._was_troubled = False
+            self._may_owe = False
         self.work()
         self._daemon.reaches(PIPELINE, "ready")
         eventually(lambda: self._await_polls(1) or compare(), "an exact copy", self._patience)
 
     def claims(self):
         status = self._status() if self._daemon.process else {}
-        return self._claims_in(status, status.get("streams") or {})
+        # A stream's own figures are the last run's, which may have had other fields.
+        if seconds_of(status):
+            self._reshaped.clear()
+        return self._claims_in(status, {table: figures
+                                        for table, figures in (status.get("streams") or {}).items()
+                                        if table not in self._reshaped})
 
     def _status(self):
         return self._daemon.get(f"/pipelines/{PIPELINE}/status")
@@ -186,7 +197,7 @@ class Served(Driver):
                                 self._settings.config(key), expect=expect)
 
     def _activate(self):
-        self._was_troubled |= bool(self._troubles)
+        self._may_owe |= bool(self._troubles)
         if not self._daemon.process:
             self._daemon.start().api("POST", "/pipelines?skip_check=true",
                                      {"id": PIPELINE, **self._settings.config()}, expect=201)

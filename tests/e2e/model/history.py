@@ -23,6 +23,7 @@ from .troubles import Troubles
 from .world import LONGEST_LAG, TABLES, World, root_of
 
 LIST_PATHS = {STREAMS[name].path for name in TABLES if not STREAMS[name].parent}
+FAULTY_PATHS = ["/v1/events", "/v1/invoices", "/v1/c", "/v1/p"]
 DAEMON_EVERY, WEBHOOKS_EVERY = 5, 10  # seeds
 
 
@@ -101,10 +102,12 @@ class History:
     def _episode(self, listing):
         """Ends in a comparison. `listing` says that its first run may have lists to read."""
         random = self._random
-        runs = [self._driver.work, self._driver.interrupt, self._slow_run, self._faulty_run]
+        runs = [self._driver.work, self._driver.interrupt, self._slow_run, self._faulty_run,
+                self._briefly_refused_run]
         if listing:
             self._vary_troubles(0.3)
-            self._step(random.choice([self._slow_run, self._slow_run, self._driver.interrupt]))
+            self._step(*random.choices(
+                [self._slow_run, self._driver.interrupt, self._briefly_refused_run], [4, 2, 1]))
         for _ in range(random.randint(0, 1) if listing else random.randint(2, 4)):
             if random.random() < 0.3:
                 self._step(self._driver.rest)
@@ -200,11 +203,17 @@ class History:
 
     def _faulty_run(self):
         for _ in range(self._random.randint(1, 2)):
-            kind = self._random.choice([*FAULTS, "400", "400"])
-            path = self._random.choice(["/v1/events", "/v1/invoices", "/v1/c", "/v1/p"])
+            kind = self._random.choice(FAULTS)
+            path = self._random.choice(FAULTY_PATHS)
             self._note(f"the next request to {path}* meets {kind}")
             self._stripe.fail(kind, path=path)
         self._driver.work()
+
+    def _briefly_refused_run(self):
+        path = self._random.choice([*FAULTY_PATHS, "/v1/invoices/"])
+        self._note(f"{path}* answers 400 for a second")
+        with self._stripe.refuse(path, seconds=1):
+            self._driver.work()
 
     def _slow_run(self):
         """A stream changes after an answer about it is read, and a poll overtakes that answer."""
