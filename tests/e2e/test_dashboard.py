@@ -46,7 +46,7 @@ def test_a_pipeline_from_its_first_load_to_its_deletion(stripe, account, daemon,
     customers, released = account.seed("customer", 150), threading.Event()
 
     def hold_customers(request):
-        if request.path == "/v1/customers":
+        if request in stripe.pages_of("/v1/customers"):
             released.wait(TIMEOUT)
 
     stripe.before = hold_customers
@@ -169,6 +169,30 @@ def test_a_stale_pipeline_says_why_and_stuck_deletions_end(account, daemon, pipe
     browser.click("button", "Sign out")
     browser.driver.refresh()
     browser.find(".sign-in")
+
+
+def test_drift_warnings_and_leftovers_are_not_green(stripe, account, daemon, pipeline, sqlite,
+                                                    visit, browser):
+    account.seed("customer", 3)
+    daemon.create("books", pipeline(sqlite, ["customer"], webhook_url="https://127.0.0.1/books"))
+    daemon.reaches("books", "ready")
+    daemon.api("POST", "/webhooks/books", {}, {"Stripe-Signature": "t=1,v1=00"}, expect=401)
+    visit("#/")
+    browser.find(".pipelines .badge.warn", "ready (warning)")
+    browser.find(".attention", "a webhook was refused")
+
+    sqlite.query("DELETE FROM customer WHERE id = (SELECT min(id) FROM customer)")
+    daemon.ctl("pipeline", "verify", "books", expect=1)
+    browser.find(".attention", "1 row to differ")
+    browser.click(".attention a", "books")
+    browser.find(".title .badge.warn", "ready (drift)")
+
+    stripe.revoke_key()
+    browser.click("button", "Delete")
+    confirm(browser)
+    browser.find(".toasts .notice", "webhook endpoint")
+    browser.click("button", "Dismiss")
+    browser.gone(".toasts .notice")
 
 
 def test_a_reader_searches_and_rides_out_a_restart(daemon, remote, programs, paused, visit,

@@ -111,6 +111,23 @@ def test_a_pipeline_is_created_with_a_credential_that_is_then_rotated(site, stri
     browser.find("h2", "needs an admin token")
 
 
+def test_an_edit_keeps_an_adjusted_default_selection(site, pipeline, postgres, browser):
+    streams = [{"name": "customer", "exclude_fields": ["email"]},
+               {"name": "product", "enabled": False}]
+    site.daemon.create("books", {**pipeline(postgres, streams), "default_streams": True,
+                                 "desired_status": "paused"})
+    visit(browser, site, "#/pipelines/books/edit")
+    browser.find("[data-stream=product]", "not synced")
+    browser.click("summary", "Following changes")
+    browser.fill(field("source.stripe.poll_interval"), "60")
+    browser.click("button", "Review changes")
+    browser.click("dialog button", "Save changes")
+    browser.gone("dialog")
+    saved = site.daemon.get("/pipelines/books")
+    assert saved["source"]["stripe"]["poll_interval"] == 60
+    assert (saved["streams"], saved["default_streams"]) == (streams, True)
+
+
 def test_an_edit_keeps_what_it_does_not_show_and_what_others_changed(site, stripe, account, cleanup,
                                                                      pipeline, postgres, browser):
     browser.expect_error("status of (403|412)")
@@ -267,6 +284,7 @@ def test_a_review_shows_only_what_the_user_changed(site, stripe, pipeline, postg
         expect=201)
     streams = [{"name": "charge", "expand": ["customer"], "fields": ["amount", "customer"]},
                {"name": "customer", "exclude_fields": ["email"]}]
+    stripe.connect("acct_a")
     config = pipeline(postgres, streams, poll_interval=2.0, connected_accounts=["acct_a"],
                       credential_id="live", webhook_secret=["whsec_a", "whsec_b"])
     before = site.daemon.create("books", {**config, "desired_status": "paused"})

@@ -15,6 +15,23 @@ export function toast(text) {
   setTimeout(() => line.remove(), TOAST_MS);
 }
 
+/**
+ * Stays until it is dismissed.
+ * @param {string} title
+ * @param {Problem[]} problems
+ */
+export function lastingToast(title, problems) {
+  /** @type {HTMLElement} */
+  const notice = h(
+    "div",
+    { class: "notice warn" },
+    h("strong", {}, title),
+    problems.map(({ message, hint }) => [h("p", {}, message), remedy(hint)]),
+    h("button", { onclick: () => notice.remove() }, "Dismiss"),
+  );
+  toasts.append(notice);
+}
+
 /** @param {string | null | undefined} hint */
 export function remedy(hint) {
   return hint ? h("p", { class: "remedy" }, h("b", {}, "Remedy: "), hint) : null;

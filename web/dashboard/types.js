@@ -6,6 +6,7 @@
 /**
  * @typedef {{id: string, synced_through: string | null, reason: string, hint: string}} Staleness
  */
+/** @typedef {{rows: number, found_at: string}} Drift */
 /** @typedef {{type: string} & Record<string, any>} Side Its settings are under its type. */
 
 /**
@@ -29,7 +30,8 @@
  * @property {Side} source
  * @property {Side} destination
  * @property {Record<string, string>} [labels]
- * @property {{name: string}[]} [streams]
+ * @property {{name: string, enabled?: boolean}[]} [streams]
+ * @property {boolean} [default_streams]
  * @property {string} created_at
  * @property {string} updated_at
  */
@@ -42,6 +44,7 @@
  * @property {string | null} next_run_at
  * @property {string | null} waiting_on
  * @property {Problem | null} warning
+ * @property {Drift | null} drift
  * @property {Staleness | null} stale
  * @property {{last_30_days: number, projected: number} | null} reads
  * @property {{connected: number, loaded: number, revoked: number} | null} accounts
@@ -58,7 +61,8 @@
  * @property {string} status
  * @property {number} [record_count]
  * @property {number} [fraction]
- * @property {string} [synced_through]
+ * @property {string | null} [synced_through]
+ * @property {string | null} [listed_at]
  * @property {Range} [total_range]
  * @property {Range[]} [completed_ranges]
  * @property {string} [message]
@@ -92,6 +96,8 @@
  * @property {{failing: number, stale: number}} problems
  * @property {{id: string, failing_since: string, last_error: Problem | null}[]} failing
  * @property {Staleness[]} stale
+ * @property {{id: string, warning: Problem}[]} warned
+ * @property {{id: string, drift: Drift}[]} drifted
  * @property {(Problem & {last_seen_at: string})[]} troubles
  */
 

@@ -7,7 +7,7 @@ from .waiting import TIMEOUT
 
 
 class Gate:
-    """Holds back the fake's answers on one path, after the first few, until it is opened."""
+    """Holds back the fake's pages of one path, after the first few, until it is opened."""
 
     def __init__(self, stripe, path, after=0):
         self._path, self._after = path, after
@@ -16,7 +16,7 @@ class Gate:
         stripe.before = self._hold
 
     def _hold(self, request):
-        if request.path == self._path and len(self._stripe.requests_to(self._path)) > self._after:
+        if request in self._stripe.pages_of(self._path)[self._after:]:
             self._reached.set()
             self._opened.wait(TIMEOUT)
 

@@ -183,6 +183,10 @@ class FakeStripe:
     def requests_to(self, path: str) -> list[Request]:
         return [request for request in self.requests if request.path == path]
 
+    def pages_of(self, path: str) -> list[Request]:
+        """Leaves out the requests for one object, with which a check tries a list."""
+        return [request for request in self.requests_to(path) if request.query.get("limit") != "1"]
+
     def _begin(self, outage: Outage) -> Outage:
         self._outages = [*(each for each in self._outages if each.until > time.monotonic()), outage]
         return outage

@@ -61,6 +61,7 @@ function pipelineFields({ stored, initial }, connectors, credentials, signal) {
     initial?.streams,
     async () => discover(stored, source.read(), signal),
     Boolean(stored),
+    Boolean(initial?.default_streams),
   );
   source.element.addEventListener("change", streams.sourceChanged);
   if (stored) void streams.load();
@@ -88,6 +89,7 @@ function pipelineFields({ stored, initial }, connectors, credentials, signal) {
       source: source.read(),
       destination: destination.read(),
       streams: streams.read(),
+      default_streams: initial?.default_streams,
     }),
   };
 }

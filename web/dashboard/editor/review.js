@@ -41,8 +41,10 @@ function reloadingKeys({ before, after, connectors, credentials }, side) {
  * @returns {Map<string, Json>}
  */
 function entriesOf(pipeline, catalog) {
-  const entries = pipeline.streams ?? defaultNames(catalog).map((name) => ({ name }));
-  return new Map(entries.map((/** @type {Json} */ entry) => [entry.name, entry]));
+  const defaults = pipeline.default_streams || !pipeline.streams ? defaultNames(catalog) : [];
+  /** @type {Json[]} */
+  const entries = [...defaults.map((name) => ({ name })), ...(pipeline.streams ?? [])];
+  return new Map(entries.map((entry) => [entry.name, entry]));
 }
 
 /**
@@ -51,6 +53,9 @@ function entriesOf(pipeline, catalog) {
  */
 function streamChanges(edit, catalog) {
   const [old, now] = [edit.before, edit.after].map((pipeline) => entriesOf(pipeline, catalog));
+  const [synced, toSync] = [old, now].map((entries) =>
+    [...entries.keys()].filter((name) => entries.get(name)?.enabled !== false),
+  );
   const moved = reloadingKeys(edit, "destination").length > 0;
   const sourceKeys = reloadingKeys(edit, "source");
   /** @type {(name: string, part: (entry: Json) => unknown) => boolean} */
@@ -76,9 +81,9 @@ function streamChanges(edit, catalog) {
   }
   return {
     widened: [...old.keys()].filter(widens),
-    added: [...now.keys()].filter((name) => !old.has(name)),
-    reloaded: [...now.keys()].filter((name) => old.has(name) && reloads(name)),
-    removed: [...old.keys()].filter((name) => !now.has(name)),
+    added: toSync.filter((name) => !synced.includes(name)),
+    reloaded: toSync.filter((name) => synced.includes(name) && reloads(name)),
+    removed: synced.filter((name) => !toSync.includes(name)),
   };
 }
 
@@ -133,6 +138,7 @@ function consequences(edit) {
     "div",
     { class: `notice ${fates.length ? "warn" : "neutral"}` },
     moved && h("p", {}, "The destination moves. The old one keeps its rows."),
+    moved && h("p", {}, "If the new address leads to the same tables, it reloads nothing."),
     fates,
     !unknown && !reloaded.length && h("p", {}, "No stream will be loaded again."),
     after.desired_status === "paused" && h("p", {}, "The pipeline stays paused."),

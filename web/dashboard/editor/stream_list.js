@@ -161,7 +161,10 @@ export function streamList(stored) {
       refresh() {
         const { exclude_fields: left = [], ...rest } = entries.get(name) ?? {};
         box.checked = chosen.has(name);
-        options.textContent = toText(Object.keys(rest).filter((key) => key !== "name"));
+        options.textContent =
+          rest.enabled === false
+            ? "not synced"
+            : toText(Object.keys(rest).filter((key) => key !== "name"));
         options.hidden = !box.checked || !options.textContent;
         fields.textContent = left.length ? `${left.length} left out…` : "Fields…";
         fields.ariaLabel = `${fields.textContent} of ${name}`;

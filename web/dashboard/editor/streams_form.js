@@ -12,8 +12,9 @@ import { defaultNames, streamList } from "./stream_list.js";
  * @param {Json[] | undefined} stored
  * @param {() => Promise<Json[]>} discover
  * @param {boolean} running Whether the pipeline exists, so that a choice starts from what it has.
+ * @param {boolean} adjustsDefault The pipeline's `default_streams`.
  */
-export function streamsForm(stored, discover, running) {
+export function streamsForm(stored, discover, running, adjustsDefault) {
   const list = streamList(stored ?? []);
   const state = h("div", { class: "stack" });
   const size = h("span");
@@ -68,7 +69,13 @@ export function streamsForm(stored, discover, running) {
         { class: "choice" },
         radio(true),
         h("span", {}, "Chosen streams"),
-        h("small", {}, "One that cannot be read is an error."),
+        h(
+          "small",
+          {},
+          adjustsDefault
+            ? "They add to the default selection, or adjust it."
+            : "One that cannot be read is an error.",
+        ),
       ),
       chooser,
     ),

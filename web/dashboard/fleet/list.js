@@ -38,9 +38,9 @@ function chips(pipeline, filter) {
  */
 function rows(pipeline, filter, survey) {
   const { id, synced_through: through, last_error: error } = pipeline;
-  const stale = survey.stale.find((each) => each.id === id);
-  // The survey names only the first few that are stale.
-  const late = stale || filter.criteria.problem === "stale";
+  const isThis = (/** @type {{id: string}} */ each) => each.id === id;
+  const stale = survey.stale.find(isThis);
+  const [drift, warning] = [survey.drifted.some(isThis), survey.warned.some(isThis)];
   const explains = filter.criteria.problem || filter.criteria.status === "error";
   const cause =
     (pipeline.failing_since && error) ||
@@ -50,13 +50,13 @@ function rows(pipeline, filter, survey) {
       "tr",
       { "data-key": id },
       h("td", {}, pipelineLink(id)),
-      h("td", {}, statusBadge(pipeline)),
+      h("td", {}, statusBadge(pipeline, { stale, drift, warning })),
       h("td", { class: "wide-only" }, connectorName(pipeline.destination)),
       h("td", { class: "wide-only" }, chips(pipeline, filter)),
       h(
         "td",
-        { class: `number ${late ? "warn toned" : "muted"}` },
-        late && h("span", { class: "wide-only" }, "stale · "),
+        { class: `number ${stale ? "warn toned" : "muted"}` },
+        stale && h("span", { class: "wide-only" }, "stale · "),
         through ? ago(through) : "not yet",
       ),
     ),

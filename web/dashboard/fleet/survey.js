@@ -3,13 +3,14 @@
 import { h } from "../dom.js";
 import { ago, count, plural } from "../format.js";
 import { errorNotice, remedy } from "../notices.js";
-import { badge, PHASE_TONES, pipelineLink } from "../parts.js";
+import { badge, driftProblem, PHASE_TONES, pipelineLink } from "../parts.js";
 
 /** @typedef {import("../types.js").Survey} Survey */
 /** @typedef {import("./filter.js").Filter} Filter */
 
 const MOST_CAUSES = 3;
 const MOST_NAMES = 4;
+const SINCE_WORDS = { failing: "began", stale: "synced", drift: "found", warning: "began" };
 
 /** @param {Survey} survey */
 export function daemonLine({ version, workers, jobs }) {
@@ -75,7 +76,7 @@ export function tiles({ pipelines, problems }, filter) {
 /** @typedef {{id: string, since: string | null, message: string, hint?: string}} Case */
 
 /**
- * @param {"failing" | "stale"} kind
+ * @param {"failing" | "stale" | "drift" | "warning"} kind
  * @param {Case[]} cases Longest first. Those with one cause, as a shared key gives, share an entry.
  * @param {number} unlisted How many more there are than the survey names.
  * @param {Filter} filter
@@ -103,7 +104,7 @@ function entries(kind, cases, unlisted, filter) {
       h(
         "small",
         { class: "muted" },
-        since && [kind === "failing" ? "began " : "synced ", ago(since)],
+        since && [SINCE_WORDS[kind], " ", ago(since)],
       ),
       h("div", { class: "cause" }, h("p", {}, message), remedy(hint)),
     );
@@ -116,7 +117,9 @@ function entries(kind, cases, unlisted, filter) {
         "li",
         { "data-key": kind },
         mark(),
-        filter.link({}, { problem: kind }, plural(others, "more pipeline")),
+        kind === "failing" || kind === "stale"
+          ? filter.link({}, { problem: kind }, plural(others, "more pipeline"))
+          : h("span", {}, plural(others, "more pipeline")),
       ),
   ];
 }
@@ -125,8 +128,8 @@ function entries(kind, cases, unlisted, filter) {
  * @param {Survey} survey
  * @param {Filter} filter
  */
-export function attention({ failing, stale, problems }, filter) {
-  if (!failing.length && !stale.length) return null;
+export function attention({ failing, stale, drifted, warned, problems }, filter) {
+  if (![failing, stale, drifted, warned].some((cases) => cases.length)) return null;
   const onlyStale = stale.filter(({ id }) => !failing.some((each) => each.id === id));
   return h(
     "section",
@@ -167,7 +170,18 @@ export function attention({ failing, stale, problems }, filter) {
           message,
           hint,
         })),
-        // Those that are not named may be failing too, and so counted above.
+        0,
+        filter,
+      ),
+      entries(
+        "drift",
+        drifted.map(({ id, drift }) => ({ id, since: drift.found_at, ...driftProblem(drift) })),
+        0,
+        filter,
+      ),
+      entries(
+        "warning",
+        warned.map(({ id, warning }) => ({ id, since: null, ...warning })),
         0,
         filter,
       ),

@@ -3,7 +3,7 @@
 import { request } from "../api.js";
 import { confirmDialog } from "../dialog.js";
 import { h } from "../dom.js";
-import { toast } from "../notices.js";
+import { lastingToast, toast } from "../notices.js";
 import { connectorName } from "../parts.js";
 import { jobUnderWay } from "./jobs.js";
 
@@ -232,18 +232,22 @@ export function cancelJob(context, { id, kind }) {
  * @param {import("../api.js").Query} query
  */
 async function sendDeletion(context, { id, generation }, query) {
+  // If someone has edited it since, the question may have named the wrong destination.
+  const headers = { "If-Match": String(generation) };
   context.deleting = true;
-  try {
-    // If someone has edited it since, the question may have named the wrong destination.
-    await request("DELETE", context.path, { query, headers: { "If-Match": String(generation) } });
-  } catch (error) {
+  /** @type {{status?: string, left_behind?: import("../api.js").Problem[]}} */
+  const answer = await request("DELETE", context.path, { query, headers }).catch((error) => {
     context.deleting = false;
     throw error;
-  }
-  toast(
-    `${query.force ? "Deleted" : "Deleting"} ${id}. Its rows ` +
-      `${query.drop_data ? "go too" : "stay"}.`,
-  );
+  });
+  // With force, the question has said what stays.
+  if (answer.left_behind && !query.force)
+    lastingToast(`The deletion of ${id} could not remove everything`, answer.left_behind);
+  else
+    toast(
+      `${answer.status ? "Deleting" : "Deleted"} ${id}. Its rows ` +
+        `${query.drop_data ? "go too" : "stay"}.`,
+    );
   location.replace("#/");
 }
 

@@ -62,7 +62,7 @@ function head(context, status, pipeline) {
         "div",
         { class: "row title" },
         h("h1", {}, status.id),
-        h("span", { role: "status" }, statusBadge(status)),
+        h("span", { role: "status" }, statusBadge(status, status)),
       ),
       context.admin && actionButtons(context, status, pipeline),
     ),

@@ -25,7 +25,14 @@ function group(title, settings) {
 }
 
 /** @param {import("../types.js").Pipeline} pipeline */
-function settingsView({ source, destination, streams, generation, created_at, updated_at }) {
+function selectionOf({ streams, default_streams: withDefault }) {
+  const names = (streams ?? []).filter(({ enabled }) => enabled !== false).map(({ name }) => name);
+  return [...(withDefault || !streams ? ["default"] : []), ...names].join(", ");
+}
+
+/** @param {import("../types.js").Pipeline} pipeline */
+function settingsView(pipeline) {
+  const { source, destination, streams, generation, created_at, updated_at } = pipeline;
   const tuned = (streams ?? []).filter((stream) => Object.keys(stream).length > 1);
   return h(
     "div",
@@ -33,7 +40,7 @@ function settingsView({ source, destination, streams, generation, created_at, up
     group(`Source: ${connectorName(source)}`, source[source.type] ?? {}),
     group(`Destination: ${connectorName(destination)}`, destination[destination.type] ?? {}),
     group("Streams", {
-      selection: streams?.map(({ name }) => name).join(", ") ?? "default",
+      selection: selectionOf(pipeline),
       ...Object.fromEntries(tuned.map(({ name, ...options }) => [name, options])),
     }),
     group("Pipeline", {

@@ -139,8 +139,11 @@ function rows(name, stream, axis) {
       h("td", { class: "timeline" }, !skipped && rangesView(stream, axis)),
       h(
         "td",
-        { class: "number muted" },
-        stage === "loaded" && stream.synced_through
+        {
+          class: "number muted",
+          title: stream.listed_at && `Last listed in full at ${utc(epoch(stream.listed_at))} UTC`,
+        },
+        stream.synced_through && loadedFraction(stream) === 1
           ? ago(stream.synced_through)
           : !skipped && percent(loadedFraction(stream)),
       ),
@@ -214,7 +217,7 @@ export function streamsTab({ draw }) {
             [
               ["Stream"],
               ["Status"],
-              ["Rows", "number"],
+              ["Writes", "number"],
               [axis ? axisView(axis) : "Loaded", "timeline"],
               ["Synced", "number"],
             ],

@@ -5,6 +5,7 @@ import { now } from "../clock.js";
 import { h } from "../dom.js";
 import { ago, count, duration, epoch, percent, plural, utc } from "../format.js";
 import { errorNotice } from "../notices.js";
+import { driftProblem } from "../parts.js";
 import { cancelJob, retry } from "./actions.js";
 import { jobName, jobUnderWay } from "./jobs.js";
 import { loadedFraction, rowsWritten, stageOf } from "./streams.js";
@@ -41,7 +42,10 @@ function failure(context, status, pipeline) {
   const blocked = status.status === "error";
   const title = {
     active: blocked ? "It needs your help" : "It is failing, and tries again by itself",
-    paused: "It was failing when it was paused",
+    paused:
+      error.code === "store_restored"
+        ? "The daemon has paused it"
+        : "It was failing when it was paused",
     deleted: "It cannot be deleted yet",
   }[desired];
   const notice = errorNotice(error, {
@@ -99,6 +103,7 @@ export function notices(context, status, pipeline) {
     { class: "stack tight", "data-key": "notices" },
     failure(context, status, pipeline),
     staleness(status),
+    status.drift && errorNotice(driftProblem(status.drift), { title: "Drift", tone: "warn" }),
     status.warning && errorNotice(status.warning, { title: "Warning", tone: "warn" }),
     job && jobProgress(context, job),
   );
@@ -121,7 +126,6 @@ function figure(name, value, ...notes) {
 
 /** @param {PipelineStatus} status */
 function freshness({ synced_through: through, lag_seconds: lag, stale, streams }) {
-  // The daemon's figure leaves these out.
   const failed = Object.values(streams).filter((stream) => stageOf(stream) === "failed").length;
   if (through)
     return figure(
@@ -129,12 +133,13 @@ function freshness({ synced_through: through, lag_seconds: lag, stale, streams }
       h("span", { class: stale && "warn toned" }, duration(lag)),
       `Complete up to ${utc(epoch(through)).slice(lag < 86400 ? 11 : 0)} UTC`,
       failed > 0 &&
-        h("p", { class: "bad toned" }, `Not counting ${plural(failed, "failed stream")}`),
+        h("p", { class: "bad toned" }, `Held back by ${plural(failed, "failed stream")}`),
     );
   const counted = Object.values(streams).filter((stream) => stageOf(stream) !== "skipped");
   if (!counted.length) return figure("First load", "–", "Not begun");
   // An average would say that a load is nearly done as soon as its small streams are.
   const fraction = Math.min(...counted.map(loadedFraction));
+  if (fraction === 1) return figure("Lag", "Unknown", "Not known to be complete up to any time");
   return figure(
     "First load",
     percent(fraction),
@@ -149,7 +154,7 @@ function volume(status) {
   const loaded = stages.filter((stage) => stage === "loaded").length;
   const { accounts } = status;
   return figure(
-    "Rows written",
+    "Writes",
     count(rowsWritten(status)),
     stages.length > 0 && h("p", {}, `${loaded} of ${plural(stages.length, "stream")} loaded`),
     accounts &&
