@@ -23,6 +23,20 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} has been failing for {{ $value | humanizeDuration }}"
 
+      - alert: SyncdPipelineDrift
+        expr: max without (instance) (syncd_pipeline_drift_rows)
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} rows of {{ $labels.pipeline }} differ from Stripe"
+
+      - alert: SyncdPipelineWarning
+        expr: max without (instance) (syncd_pipeline_warning)
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "The status of {{ $labels.pipeline }} has a warning"
+
       - alert: SyncdQueueBacklog
         expr: max without (instance) (syncd_jobs_longest_wait_seconds) > 5 * 60
         for: 10m

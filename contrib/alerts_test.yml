@@ -8,6 +8,8 @@ tests:
       - {series: 'up{job="syncd", instance="a"}', values: 1x10 0x3 1x80}
       - {series: 'syncd_pipeline_stale_seconds{pipeline="p"}', values: 1300x5 stale}
       - {series: 'syncd_pipeline_failing_seconds{pipeline="p"}', values: 0+60x10 stale}
+      - {series: 'syncd_pipeline_drift_rows{pipeline="p"}', values: 3x20 stale}
+      - {series: 'syncd_pipeline_warning{pipeline="p"}', values: 1x20 stale}
       - {series: syncd_jobs_longest_wait_seconds, values: 400x5 2x85}
       - {series: 'syncd_pipeline_inbox_depth{pipeline="p"}', values: 20000x5 40x85}
       - {series: syncd_source_requests_total, values: 0+100x90}
@@ -34,6 +36,10 @@ tests:
       - {series: 'syncd_pipeline_stale_seconds{pipeline="p", instance="b"}', values: 3590x90}
       - {series: 'syncd_pipeline_failing_seconds{pipeline="p", instance="a"}', values: 0+60x90}
       - {series: 'syncd_pipeline_failing_seconds{pipeline="p", instance="b"}', values: 0+60x90}
+      - {series: 'syncd_pipeline_drift_rows{pipeline="p", instance="a"}', values: 3x90}
+      - {series: 'syncd_pipeline_drift_rows{pipeline="p", instance="b"}', values: 3x90}
+      - {series: 'syncd_pipeline_warning{pipeline="p", instance="a"}', values: 1x90}
+      - {series: 'syncd_pipeline_warning{pipeline="p", instance="b"}', values: 1x90}
       - {series: 'syncd_jobs_longest_wait_seconds{instance="a"}', values: 400x90}
       - {series: 'syncd_jobs_longest_wait_seconds{instance="b"}', values: 400x90}
       - {series: 'syncd_pipeline_inbox_depth{pipeline="p", instance="a"}', values: 20000x90}
@@ -54,6 +60,8 @@ tests:
           - {labels: '{alertname="SyncdDown"}', value: 1}
           - {labels: '{alertname="SyncdPipelineStale"}', value: 1}
           - {labels: '{alertname="SyncdPipelineFailing"}', value: 1}
+          - {labels: '{alertname="SyncdPipelineDrift"}', value: 1}
+          - {labels: '{alertname="SyncdPipelineWarning"}', value: 1}
           - {labels: '{alertname="SyncdQueueBacklog"}', value: 1}
           - {labels: '{alertname="SyncdInboxFilling"}', value: 1}
           - {labels: '{alertname="SyncdThrottled"}', value: 1}
