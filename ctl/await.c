@@ -23,9 +23,12 @@ static bool is_settled_in(const json_t *status, const char *name)
 /* A passing stage can be over between two looks, so the stages after it count too. */
 static bool has_reached(const json_t *status, const char *target)
 {
-    return is_settled_in(status, target) ||
+    /* It stays `ready` through a transient error, but is then not up to date. */
+    bool retries = text_equal(target, "ready") && json_text(status, "failing_since");
+
+    return (is_settled_in(status, target) && !retries) ||
            (text_equal(target, "setup") && has_reached(status, "backfill")) ||
-           (text_equal(target, "backfill") && has_reached(status, "ready"));
+           (text_equal(target, "backfill") && is_settled_in(status, "ready"));
 }
 
 /* The daemon has paused it, so only a person can bring it to the target. */

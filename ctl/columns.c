@@ -57,18 +57,25 @@ char *format_drift(const json_t *drift)
                      rows == 1 ? "row differs" : "rows differ", found ? found : "earlier");
 }
 
-static char *format_stream_count(const json_t *streams)
+static char *format_stream_count(const json_t *pipeline)
 {
-    size_t count = json_array_size(streams);
+    json_t *streams = json_object_get(pipeline, "streams"), *stream;
+    size_t count = 0, i;
 
-    return count ? xasprintf("%zu", count) : xstrdup("default");
+    if (!json_array_size(streams))
+        return xstrdup("default");
+    if (json_flag_or(pipeline, "default_streams", false))
+        return xstrdup("default, adjusted");
+    json_array_foreach (streams, i, stream)
+        count += json_flag_or(stream, "enabled", true);
+    return xasprintf("%zu", count);
 }
 
 const struct column pipeline_columns[] = {
     {"ID", "id", format_plain},
     {"STATUS", NULL, format_pipeline_status},
     {"DESTINATION", "destination.type", format_plain},
-    {"STREAMS", "streams", format_stream_count},
+    {"STREAMS", NULL, format_stream_count},
     {"SYNCED", "synced_through", format_relative},
     {"CREATED", "created_at", format_relative},
     {"LABELS", "labels", format_pairs},

@@ -1,5 +1,6 @@
 /* Rehearses every document, and only if the daemon takes them all, makes the changes. */
 #include "common/text.h"
+#include "ctl/await.h"
 #include "ctl/changes.h"
 #include "ctl/columns.h"
 #include "ctl/input.h"
@@ -42,6 +43,7 @@ struct application {
     json_t *results; /* {"kind", "id", "action", "diff"} */
     size_t counts[COUNT_OF(actions)];
     size_t failures;
+    size_t partly_deleted;
     bool cut_off; /* no request can succeed any more */
 };
 
@@ -186,10 +188,13 @@ static void prune(struct application *application, const json_t *pipeline)
     AUTO_JSON json_t *answer =
         application->dry_run ? json_object() : client_send(&session->client, &request, &error);
 
-    if (answer)
-        record(application, "pipeline", id, change);
-    else
+    if (!answer) {
         report_failure(application, &error);
+        return;
+    }
+    json_object_set(change, "left_behind", json_object_get(answer, "left_behind"));
+    record(application, "pipeline", id, change);
+    application->partly_deleted += !await_report_leftovers(answer, &error);
 }
 
 static void print_summary(const struct application *application)
@@ -232,7 +237,10 @@ static bool apply(struct application *application, struct error *error)
         prune(application, json_array_get(application->surplus, i));
     print_summary(application);
     if (!application->failures)
-        return true;
+        return !application->partly_deleted ||
+               error_set(error, ERROR_BLOCKED, "left_behind",
+                         "%zu of %zu pruned pipelines were not wholly removed",
+                         application->partly_deleted, json_array_size(application->surplus));
 
     size_t total = application->manifest.documents.count + json_array_size(application->surplus);
 

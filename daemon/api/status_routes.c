@@ -12,7 +12,7 @@
 #include "store/jobs.h"
 #include "store/pipelines.h"
 
-enum { MOST_LISTED = 20, SECONDS_UNTIL_UNREADY = 5 };
+enum { MOST_FAILING_LISTED = 20, SECONDS_UNTIL_UNREADY = 5 };
 
 struct probe {
     struct call *call; /* NULL once it is answered */
@@ -98,9 +98,9 @@ static void add_total(json_t *counts)
 }
 
 /* Consumes `value`, and lists nothing if it is NULL. */
-static void list_some(json_t *list, const json_t *pipeline, const char *key, json_t *value)
+static void list_if_any(json_t *list, const json_t *pipeline, const char *key, json_t *value)
 {
-    if (value && json_array_size(list) < MOST_LISTED)
+    if (value)
         json_array_append_new(
             list, json_pack("{sO sO}", "id", json_object_get(pipeline, "id"), key, value));
     json_decref(value);
@@ -119,15 +119,15 @@ static json_t *status_survey(struct transaction *transaction, json_t *arguments)
 
     (void)arguments;
     json_array_foreach (troubled, i, pipeline) {
-        if (json_array_size(failing) < MOST_LISTED && json_int_or(pipeline, "failing", 0))
+        if (json_array_size(failing) < MOST_FAILING_LISTED && json_int_or(pipeline, "failing", 0))
             json_array_append_new(failing,
                                   view_columns(pipeline, "id status failing_since last_error"));
         if (json_int_or(pipeline, "stale", 0))
             json_array_append_new(stale,
                                   survey_stale(transaction, pipeline,
                                                json_object_get(jobs, json_text(pipeline, "id"))));
-        list_some(warned, pipeline, "warning", survey_warning(pipeline, transaction->now));
-        list_some(drifted, pipeline, "drift", health_drift(pipeline));
+        list_if_any(warned, pipeline, "warning", survey_warning(pipeline, transaction->now));
+        list_if_any(drifted, pipeline, "drift", health_drift(pipeline));
     }
     add_total(json_child(survey, "pipelines"));
     json_object_update_new(survey, json_pack("{ss so so so so}", "store", transaction->driver->name,

@@ -340,7 +340,7 @@ double ledger_publish(struct ledger *ledger)
                 ledger->state_changed ? ledger->checkpoint_due : INFINITY);
 }
 
-static bool find_failure(const json_t *progress, struct error *error)
+bool progress_find_failure(const json_t *progress, struct error *error)
 {
     const json_t *owed = json_array_get(json_object_get(progress, "owed"), 0);
     const json_t *first = NULL;
@@ -377,7 +377,7 @@ json_t *ledger_eof(struct ledger *ledger, bool has_more, const char *reason,
 
     if (error)
         reason = "error";
-    else if (find_failure(progress, &stream_error) ||
+    else if (progress_find_failure(progress, &stream_error) ||
              (json_flag_or(ledger->request, "fails_with_job", false) &&
               !job_result_is_clean(json_object_get(ledger->request, "job"), progress,
                                    &stream_error)))

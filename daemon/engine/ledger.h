@@ -33,6 +33,8 @@ void ledger_set_owed_rows(struct ledger *ledger, json_t *lines);
 /* Sends progress and a checkpoint, unless it has just done so. Returns when to call it again. */
 double ledger_publish(struct ledger *ledger);
 
+/* Whether a progress message has failed streams or owed work, which `error` then names. */
+bool progress_find_failure(const json_t *progress, struct error *error);
 /* The `eof` payload. `error` is NULL if the run went well, though streams may have failed. */
 json_t *ledger_eof(struct ledger *ledger, bool has_more, const char *reason,
                    const struct error *error);

@@ -19,7 +19,8 @@ static json_t *sample_destination(const struct source_request *source, struct er
         if (text_equal(builtin_destinations[i]->connector.type, type))
             context.destination = builtin_destinations[i];
     if (!context.destination || !context.destination->sample)
-        return json_object();
+        return json_pack("{so}", "checkpoint",
+                         checkpoint_from_state(json_object_get(context.request, "state")));
 
     struct destination_request request = operation_destination_request(&context);
 

@@ -15,7 +15,7 @@ struct source_request {
     struct budget *budget;
     const struct sink *sink;
     struct feed *feed; /* outside `read`, only to learn that the run is to stop */
-    /* The destination's `sample`, on a connection of its own. Empty if there is none to ask. */
+    /* The destination's `sample`, on its own connection; if it has none, the request's state. */
     json_t *(*sample)(const struct source_request *request, struct error *error);
     const struct operation_context *context; /* for `sample` */
 };

@@ -1,5 +1,6 @@
 #include "queue/former.h"
 
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "store/jobs.h"
@@ -7,6 +8,10 @@
 #include "store/leftovers.h"
 #include "store/pipelines.h"
 #include "store/seal.h"
+
+#define REMOVAL_HINT                                                                               \
+    "to remove the rows, make a paused pipeline \"%s\" for that destination, and delete it with "  \
+    "--drop-data"
 
 /* An array, oldest first. The first release stored a single one, with no array around it. */
 static json_t *load(struct transaction *transaction, const json_t *pipeline)
@@ -91,10 +96,7 @@ static void tell_failure(struct transaction *transaction, json_t *pipeline, cons
     error_from_json(&error, cause);
     error_prefix(&error, "cannot %s in the old destination",
                  json_int_or(pipeline, "drop_data", 0) ? "delete the rows" : "give up the streams");
-    error_hint(&error,
-               "if it still exists, make a paused pipeline \"%s\" for it, and delete that "
-               "with --drop-data to remove the rows",
-               id);
+    error_hint(&error, REMOVAL_HINT, id);
     if (pipelines_status(pipeline) == STATUS_TEARDOWN)
         leftovers_add(transaction, id, transaction_own(transaction, error_show(&error)));
     else
@@ -115,4 +117,21 @@ void former_note_release(struct transaction *transaction, json_t *pipeline, cons
     json_object_del(pipeline, "drift");
     if (error)
         tell_failure(transaction, pipeline, error);
+    if (!json_int_or(pipeline, "drop_data", 0))
+        json_object_set_new(pipeline, "moved_at", json_integer(transaction->now));
+}
+
+void former_tell_kept_rows(struct transaction *transaction, const json_t *pipeline)
+{
+    int64_t moved_at = json_int_or(pipeline, "moved_at", 0);
+    const char *id = json_text(pipeline, "id");
+    struct error error;
+
+    if (!moved_at || !json_int_or(pipeline, "drop_data", 0))
+        return;
+    error_set(&error, ERROR_BLOCKED, "rows_left",
+              "the rows in its earlier destinations were not deleted; it left the last at %s",
+              time_format(moved_at / 1000).text);
+    error_hint(&error, REMOVAL_HINT, id);
+    leftovers_add(transaction, id, transaction_own(transaction, error_show(&error)));
 }

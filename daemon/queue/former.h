@@ -23,3 +23,5 @@ json_t *former_release_request(struct transaction *transaction, const json_t *pi
 /* Forgets the one that was run as `sent`. `error` is why it could not be released, or NULL. */
 void former_note_release(struct transaction *transaction, json_t *pipeline, const json_t *sent,
                          const json_t *error);
+/* For a deletion with the data: a destination that was released earlier has kept its rows. */
+void former_tell_kept_rows(struct transaction *transaction, const json_t *pipeline);

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/ledger.h"
 #include "queue/configs.h"
 #include "queue/former.h"
 #include "queue/health.h"
@@ -224,32 +225,22 @@ static void set_error(const struct holding *holding, json_t *error)
                             json_integer(holding->transaction->now));
 }
 
-/* The error of the first stream that has failed, which the caller frees, or NULL. */
-static json_t *failed_stream(const json_t *progress)
-{
-    struct error error;
-    const char *name;
-    json_t *stream;
-
-    json_object_foreach (json_object_get(progress, "streams"), name, stream)
-        if (text_equal(json_text(stream, "status"), "errored")) {
-            error_set(&error, ERROR_BLOCKED, "stream_failed", "stream \"%s\": %s", name,
-                      json_text_or(stream, "message", ""));
-            error_hint(&error, "%s", json_text_or(stream, "hint", ""));
-            return error_to_json(&error);
-        }
-    return NULL;
-}
-
 /* A load can last for hours, and its status must not wait for its end. */
 static void settle(const struct holding *holding, const json_t *report)
 {
     const json_t *loaded = json_at(report, "progress.source.loaded");
-    AUTO_JSON json_t *failure = failed_stream(json_object_get(report, "progress"));
+    struct error error;
+    AUTO_JSON json_t *failure = progress_find_failure(json_object_get(report, "progress"), &error)
+                                    ? error_to_json(&error)
+                                    : NULL;
     enum trigger trigger = json_is_true(loaded) ? ON_LOADED : ON_LOADING;
     bool had_failed = text_equal(json_string_value(json_at(holding->pipeline, "last_error.code")),
                                  "stream_failed");
 
+    /* A run that has not settled can only show that the pipeline is no longer ready. */
+    if (!json_flag_or(report, "settled", false) &&
+        !(failure && pipelines_status(holding->pipeline) == STATUS_READY))
+        return;
     /* Until all is loaded, a stream that failed before may only be waiting for its next try. */
     if (!loaded || (had_failed && !failure && !json_is_true(loaded)))
         return;
@@ -368,9 +359,11 @@ static void note_success(const struct holding *holding, const json_t *report)
     if (holding->step != STEP_TEARDOWN)
         return;
     checkpoints_remove(holding->transaction, holding->id);
-    if (pipelines_status(holding->pipeline) == STATUS_TEARDOWN)
-        json_array_foreach (warnings, i, warning)
-            leftovers_add(holding->transaction, holding->id, warning);
+    if (pipelines_status(holding->pipeline) != STATUS_TEARDOWN)
+        return;
+    json_array_foreach (warnings, i, warning)
+        leftovers_add(holding->transaction, holding->id, warning);
+    former_tell_kept_rows(holding->transaction, holding->pipeline);
 }
 
 static void finish(const struct holding *holding, const json_t *report)
@@ -455,7 +448,7 @@ json_t *steps_report(struct transaction *transaction, json_t *report)
         finish_preliminary(&holding, report);
     else if (json_object_get(report, "eof"))
         finish(&holding, report);
-    else if (holding.steers && json_flag_or(report, "settled", false))
+    else if (holding.steers)
         settle(&holding, report);
     if (pipelines_status(holding.pipeline) == STATUS_GONE)
         pipelines_remove(transaction, holding.id);

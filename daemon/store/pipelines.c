@@ -69,7 +69,7 @@ void pipelines_save(struct transaction *transaction, json_t *pipeline)
         " owed_count = $owed_count, drift = $drift, source_warning = $source_warning,"
         " setup_warning = $setup_warning, setup_warned_at = $setup_warned_at,"
         " setup_retry_at = $setup_retry_at, webhook_warning = $webhook_warning,"
-        " webhook_refused_at = $webhook_refused_at,"
+        " webhook_refused_at = $webhook_refused_at, moved_at = $moved_at,"
         " last_error = $last_error, updated_at = $updated_at WHERE id = $id",
         json_incref(pipeline));
 }

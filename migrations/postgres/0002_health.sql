@@ -5,6 +5,7 @@ ALTER TABLE pipelines
     ADD COLUMN takes_over bigint NOT NULL DEFAULT 1,
     ADD COLUMN fence bigint NOT NULL DEFAULT 0,
     ADD COLUMN destination_id text,
+    ADD COLUMN moved_at bigint,
     ADD COLUMN source_interval_ms bigint NOT NULL DEFAULT 0,
     ADD COLUMN unsynced_since bigint,
     ADD COLUMN owed_count bigint NOT NULL DEFAULT 0,
@@ -17,6 +18,7 @@ ALTER TABLE pipelines
     ADD COLUMN webhook_refused_at bigint;
 
 UPDATE pipelines SET store_id = md5(random()::text || clock_timestamp() || id), fence = epoch;
+UPDATE pipelines SET takes_over = 0 WHERE set_up <> 0;
 UPDATE pipelines SET destination_id = '' WHERE set_up <> 0 AND former_document IS NULL;
 
 CREATE TABLE leftovers (

@@ -8,6 +8,8 @@ ALTER TABLE pipelines ADD COLUMN takes_over INTEGER NOT NULL DEFAULT 1;
 ALTER TABLE pipelines ADD COLUMN fence INTEGER NOT NULL DEFAULT 0;
 -- NULL until the present destination is set up, and empty if that holds no id.
 ALTER TABLE pipelines ADD COLUMN destination_id TEXT;
+-- When it last released a destination, and left its rows there.
+ALTER TABLE pipelines ADD COLUMN moved_at INTEGER;
 
 -- By how much `synced_through` may trail when all is well.
 ALTER TABLE pipelines ADD COLUMN source_interval_ms INTEGER NOT NULL DEFAULT 0;
@@ -24,6 +26,7 @@ ALTER TABLE pipelines ADD COLUMN webhook_warning TEXT;
 ALTER TABLE pipelines ADD COLUMN webhook_refused_at INTEGER;
 
 UPDATE pipelines SET store_id = lower(hex(randomblob(16))), fence = epoch;
+UPDATE pipelines SET takes_over = 0 WHERE set_up <> 0;
 UPDATE pipelines SET destination_id = '' WHERE set_up <> 0 AND former_document IS NULL;
 
 -- These outlive their pipeline.

@@ -79,7 +79,7 @@ def test_a_folder_is_rehearsed_applied_and_applied_again(ctl, daemon, programs, 
     assert daemon.get("/pipelines/one")["generation"] == generation
 
     programs.file("fleet/team/ONE.YML", active.replace("coupon", "price").replace(": a,", ": b,"))
-    programs.file("fleet/live.key", "sk_test_another")
+    programs.file("fleet/live.key", "sk_live_another")
     assert ctl("pipeline apply -f fleet --dry-run").stdout.splitlines()[:-1] == [
         "would update credential live", "  ~ stripe.api_key: (a new secret)",
         "would update pipeline one", '  ~ labels.team: "a" -> "b"',

@@ -19,17 +19,24 @@ def ids(page):
     return [each["id"] for each in page["data"]]
 
 
-def test_syncctl_takes_the_default_streams_to_ready(account, daemon, pipeline, postgres, programs):
+def test_syncctl_takes_the_default_streams_to_ready(stripe, account, daemon, pipeline, postgres,
+                                                    programs):
     seed_every_stream(account)
     file = programs.file("billing.json", {"id": "billing", **pipeline(postgres)})
     daemon.ctl("pipeline", "create", "-f", file)
     daemon.ctl("pipeline", "wait", "billing", "--for", "ready", "--timeout", "80")
-    postgres.assert_exact(account, *DEFAULT_STREAMS)
+    postgres.assert_exact(account, *filter(stripe.is_on, DEFAULT_STREAMS))
 
     status = daemon.get("/pipelines/billing/status")
     assert set(status["streams"]) == set(DEFAULT_STREAMS)
     assert status["synced_through"] and status["last_error"] is None
     assert daemon.get("/pipelines/billing")["source"]["stripe"]["account_id"] == account.id
+
+    account.update("customer", account.ids("customer")[0], {"name": "Ada"})
+    account.create("charge")
+    daemon.ctl("pipeline", "sync", "billing")
+    postgres.assert_exact(account, "customer", "charge")
+    daemon.ctl("pipeline", "verify", "billing")
 
 
 def test_pause_start_and_delete(stripe, account, daemon, pipeline, destination):
@@ -134,7 +141,8 @@ def test_a_denied_stream_does_not_stop_the_others(stripe, account, daemon, pipel
     customer, = account.seed("customer", 1)
     account.seed("charge", 3)
     stripe.denied.add("charge")
-    daemon.create("billing", pipeline(sqlite, ["customer", "charge"], poll_interval=1))
+    daemon.api("PUT", "/pipelines/billing?skip_check=true",
+               pipeline(sqlite, ["customer", "charge"], poll_interval=1), expect=201)
     assert daemon.reaches("billing", "error")["last_error"]["code"] == "stream_failed"
     account.update("customer", customer, {"name": "still polled"})
     sqlite.becomes_exact(account, "customer")

@@ -2,6 +2,8 @@
 
 import resource
 
+import pytest
+
 from harness import Sqlite, eventually
 from harness.webhooks import SECRET, post
 
@@ -39,6 +41,51 @@ def test_the_data_goes_with_a_pipeline_that_was_made_again_and_never_started(
     daemon.ctl("pipeline", "delete", "books", "--yes", "--drop-data")
     daemon.ctl("pipeline", "wait", "books", "--for", "deleted")
     assert destination.count("customer") == 0
+
+
+def test_the_data_goes_from_a_stream_that_was_removed_earlier(account, daemon, pipeline,
+                                                              destination):
+    account.seed("customer", 5)
+    account.seed("product", 5)
+    load(daemon, pipeline(destination, ["customer", "product"]))
+    daemon.api("PATCH", "/pipelines/books", {"streams": [{"name": "product"}]}, expect=200)
+    daemon.ctl("pipeline", "wait", "books")
+    assert destination.count("customer") == 5
+    daemon.ctl("pipeline", "delete", "books", "--yes", "--drop-data")
+    daemon.ctl("pipeline", "wait", "books", "--for", "deleted")
+    assert destination.count("customer") == destination.count("product") == 0
+
+
+def test_rows_that_an_earlier_destination_kept_are_told(account, daemon, pipeline, sqlite,
+                                                        tmp_path):
+    account.seed("customer", 5)
+    load(daemon, pipeline(sqlite, ["customer"]))
+    new = Sqlite(tmp_path / "new.db")
+    daemon.api("PATCH", "/pipelines/books", {"destination": new.config()}, expect=200)
+    daemon.ctl("pipeline", "wait", "books")
+    told = daemon.ctl("pipeline", "delete", "books", "--yes", "--drop-data", expect=1).stderr
+    assert "earlier destinations" in told
+    assert (sqlite.count("customer"), new.count("customer")) == (5, 0)
+
+
+@pytest.mark.parametrize("by", ["api", "delete", "prune"])
+def test_an_endpoint_under_a_revoked_key_is_told(stripe, programs, daemon, pipeline, paused,
+                                                 postgres, by):
+    labels = {"labels": {"team": "billing"}}
+    load(daemon, {**pipeline(postgres, ["customer"], webhook_url="https://127.0.0.1/books"),
+                  **labels})
+    stripe.revoke_key()
+    if by == "api":
+        told = str(daemon.api("DELETE", "/pipelines/books", expect=200).json["left_behind"])
+    elif by == "delete":
+        told = daemon.ctl("pipeline", "delete", "books", "--yes", expect=1).stderr
+    else:
+        file = programs.file("other.json", {"id": "other", **paused, **labels})
+        told = daemon.ctl("pipeline", "apply", "-f", file, "--skip-check", "--prune", "-l",
+                          "team=billing", expect=1).stderr
+    assert "webhook endpoint" in told and len(stripe.endpoints.all) == 1
+    [cause] = daemon.get("/pipelines/books/leftovers")["data"]
+    assert cause["code"] == "webhook_endpoint_left"
 
 
 def test_an_old_destination_that_cannot_be_reached_is_told(account, daemon, pipeline, sqlite,

@@ -13,7 +13,7 @@ def edit(daemon, **changes):
 
 def listed(stripe):
     """The lists that were read since the last call."""
-    paths = {request.path for request in stripe.requests} - {"/v1/events", "/v1/account"}
+    paths = set(filter(stripe.pages_of, ["/v1/customers", "/v1/products"]))
     stripe.requests.clear()
     return paths
 
@@ -37,7 +37,7 @@ def test_an_edit_of_one_stream_touches_no_other(stripe, account, daemon, pipelin
     account.update("product", product, {"name": "unseen"})
     customer = account.create("customer")
     eventually(lambda: destination.row("customer", customer) is not None, "a poll")
-    assert not listed(stripe) & {"/v1/customers", "/v1/products"}
+    assert not listed(stripe)
     assert destination.row("product", product)["name"] != "unseen"
 
     edit(daemon, streams=[{"name": "customer", "exclude_fields": ["email"]}, {"name": "product"}])
@@ -109,7 +109,8 @@ def test_mistakes_are_refused(daemon, new_daemon, pipeline, sqlite):
 def test_a_named_stream_recovers_by_itself(stripe, account, daemon, pipeline, sqlite):
     account.seed("charge", 3)
     stripe.denied.add("charge")
-    daemon.create("books", pipeline(sqlite, ["customer", "charge"], poll_interval=0.2))
+    daemon.api("PUT", "/pipelines/books?skip_check=true",
+               pipeline(sqlite, ["customer", "charge"], poll_interval=0.2), expect=201)
     daemon.reaches("books", "error")
     stripe.denied.clear()
     stripe.clock.skip(3700)

@@ -25,11 +25,11 @@ def test_first_loads_leave_a_worker_and_a_connection_for_changes(
             daemon.create(f"big_{n}", pipeline(postgres, ["charge"], api_key=key))
         for n in range(5):
             daemon.reaches(f"big_{n}", "backfill")
-        eventually(lambda: len(stripe.requests_to("/v1/charges")) >= 2, "two loads")
+        eventually(lambda: len(stripe.pages_of("/v1/charges")) >= 2, "two loads")
         for _ in range(2):
             account.create("customer")
             postgres.becomes_exact(account, "customer")
-        assert len({each.key for each in stripe.requests_to("/v1/charges")}) == 2
+        assert len({each.key for each in stripe.pages_of("/v1/charges")}) == 2
 
 
 def test_a_hundred_failing_pipelines_give_way(

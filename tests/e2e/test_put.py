@@ -59,7 +59,8 @@ def test_a_pipelines_etag_guards_each_change(daemon, paused):
     guard = {"If-Match": daemon.api("GET", "/pipelines/one").headers["ETag"]}
     daemon.api("PUT", "/pipelines/one", {**paused, "labels": {"a": "b"}}, guard, expect=200)
     for method in "PUT", "PATCH", "DELETE":
-        daemon.api(method, "/pipelines/one", paused, guard, expect=412)
+        daemon.api(method, "/pipelines/one", None if method == "DELETE" else paused, guard,
+                   expect=412)
 
 
 def test_label_filters(daemon, paused):

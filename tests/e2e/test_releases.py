@@ -14,7 +14,7 @@ pytestmark = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()),
 
 def assert_resumed(stripe):
     """A load that began again would ask for the newest page."""
-    pages = stripe.requests_to("/v1/customers")
+    pages = stripe.pages_of("/v1/customers")
     assert pages and all("starting_after" in page.query for page in pages), pages
 
 

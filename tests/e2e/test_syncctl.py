@@ -259,7 +259,7 @@ def test_watch_draws_bars_that_fit(daemon, terminal, stripe, account, sqlite, pi
     daemon.create("big", pipeline(sqlite, ["charge", "customer", "coupon"], backfill_concurrency=2))
     plain = daemon.start_ctl("pipeline", "watch", "big", "--until", "ready")
     screen = terminal("pipeline", "watch", "big", "--until", "ready", size=(8, 70))
-    screen.read_until(r"charge +\[[#.]+\] +\d+% +[1-9][\d,]* rows +[\d,]+/s +\w+ left")
+    screen.read_until(r"charge +\[[#.]+\] +\d+% +[1-9][\d,]* writes +[\d,]+/s +\w+ left")
     seen.set()
     assert screen.wait() == 0
 

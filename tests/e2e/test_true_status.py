@@ -125,7 +125,7 @@ def test_a_body_is_not_ignored(daemon, paused):
 
 def test_every_stale_pipeline_is_accounted_for(daemon, paused):
     for number in range(25):
-        daemon.api("POST", "/pipelines?skip_check=true", {"id": f"pipe{number}", **paused}, expect=201)
+        daemon.api("PUT", f"/pipelines/pipe{number}?skip_check=true", paused, expect=201)
     store = Sqlite(daemon.data_dir / "store.db")
     store.query("UPDATE pipelines SET desired_status = 'active',"
                 " synced_through = (unixepoch() - 3600) * 1000")

@@ -125,7 +125,7 @@ def test_a_restored_store_carries_on(stripe, account, new_site, pipeline, postgr
     account.create("customer")
     postgres.becomes_exact(account, "customer")
     assert new.daemon.reaches("books", "ready")["last_error"] is None
-    assert not stripe.requests_to("/v1/customers") + stripe.requests_to("/v1/products")
+    assert not stripe.pages_of("/v1/customers") + stripe.pages_of("/v1/products")
 
 
 @pytest.mark.parametrize("way", ["migrate", "copy"])

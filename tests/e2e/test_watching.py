@@ -25,13 +25,15 @@ def test_status_and_metrics_say_what_is_wrong(stripe, account, daemon, pipeline,
     account.seed("customer", 3)
     stripe.add_key("rk_live_doomed")
     stripe.fail("429", path="/v1/customers")
-    daemon.create("behind", pipeline(sqlite, ["customer"], poll_interval=3600))
+    daemon.api("PUT", "/pipelines/behind?skip_check=true",
+               pipeline(sqlite, ["customer"], poll_interval=3600), expect=201)
     daemon.reaches("behind", "ready")
     daemon.create("broken", pipeline(sqlite, ["product"], api_key="rk_live_doomed"))
     stripe.revoke_key("rk_live_doomed")
     code = daemon.reaches("broken", "error")["last_error"]["code"]
     eventually(lambda: daemon.get("/status")["jobs"]["running"] == 0)
-    assert daemon.get("/status")["problems"] == {"failing": 1, "stale": 0, "causes": {code: 1}}
+    assert daemon.get("/status")["problems"] == {"failing": 1, "stale": 0, "warned": 0,
+                                                 "drifted": 0, "causes": {code: 1}}
 
     with open_store(daemon) as store:
         store.execute("UPDATE pipelines SET synced_through = synced_through - 4 * 3600000"

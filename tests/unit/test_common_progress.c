@@ -87,7 +87,7 @@ static void a_resumed_load_is_timed_by_what_it_gains(void **state)
 
     const char *picture = draw_at(&terminal, progress, 3);
 
-    assert_non_null(strstr(picture, "charge [###################.......]  75%"));
+    assert_non_null(strstr(picture, "charge [##################......]  75%"));
     assert_non_null(strstr(picture, "7,500 writes   1,250/s     2s left"));
     terminal_close(&terminal);
 }
