@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/clock.h"
+#include "common/text.h"
 #include "engine/connector.h"
 #include "engine/feed.h"
 #include "engine/record.h"
@@ -73,6 +74,12 @@ struct batch {
     int64_t ceiling;
 };
 
+/* Whether reading back has failed only because another session holds the stream's table. */
+static inline bool is_table_lock(const struct error *error)
+{
+    return text_equal(error->code, "lock_timeout");
+}
+
 typedef void row_visitor(void *context, const struct record *row);
 
 struct destination {
@@ -104,7 +111,8 @@ struct destination {
      * Does what `setup` does, cheaply if there is nothing to do; gives up the pipeline's streams
      * that are not in the catalog; and fences off earlier runners. Whenever it or `setup` makes a
      * table, the same transaction removes all pipelines' checkpoint keys for that stream: its name,
-     * and its name followed by a dot and anything. The request outlives the handle.
+     * and its name followed by a dot and anything. It does the same for the pipeline's own streams
+     * whose tables were emptied. The request outlives the handle.
      */
     void *(*open)(const struct destination_request *request, struct error *error);
     void (*close)(void *handle);
@@ -123,6 +131,11 @@ struct destination {
      * owed, as an array of owed_to_json on this machine's clock. With nothing owed it does no I/O.
      */
     json_t *(*retry_owed)(void *handle, bool at_once, struct error *error);
+    /*
+     * Optional: whether `retry_owed` has more to do right now. It also takes excluded fields out of
+     * stored rows, a few at a time, and is called until that is done or the run is to stop.
+     */
+    bool (*is_unfinished)(void *handle);
 
     /*
      * Optional: lets runs that share nothing else share a request budget. `open_lender` gives a

@@ -30,7 +30,11 @@ void feed_state(struct feed *feed, const char *key, json_t *state, bool with_nex
  */
 void feed_message(struct feed *feed, const char *type, json_t *payload);
 
-/* Waits until all that was fed is committed. An empty array if the destination cannot tell. */
+/*
+ * Waits until all that was fed is committed. An empty array if the destination cannot tell. If the
+ * query `can_wait` and the table is locked, an object instead: the error, as error_to_json gives
+ * it.
+ */
 json_t *feed_stale_rows(struct feed *feed, const struct stale_query *query);
 
 /* Likewise: the findings of the `compared` records (see run.h); NULL if the feed is cut. */

@@ -35,7 +35,7 @@ struct child_set {
 struct mark {
     const struct stream *stream;
     const char *account_id, *id;
-    const char *verdict; /* "same", "missing", "different" or "extra" */
+    const char *verdict; /* "same", "missing", "different", "extra" or "unread" */
     int64_t stamp;       /* of the stored row or tombstone at that time; 0 if there was none */
 };
 
@@ -48,4 +48,5 @@ struct stale_query {
     size_t limit;
     bool unmarked;   /* and only rows that this pipeline has no mark for */
     int64_t ceiling; /* unless 0, also rows with a higher stamp than this; see `struct batch` */
+    bool can_wait;   /* a locked table does not end the run; see feed_stale_rows */
 };

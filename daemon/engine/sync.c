@@ -176,6 +176,7 @@ bool operation_transfer(struct operation_context *context, struct writer *writer
         json_object_get(context->request, "inputs") && feed_has_input(context->feed);
     feed_close(context->feed);
     pthread_join(thread, NULL);
+    context->has_more |= writer_is_unfinished(writer);
     if (writer->failed)
         *error = writer->error;
     return read && !writer->failed;

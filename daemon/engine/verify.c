@@ -176,6 +176,17 @@ static bool judge(const struct verifier *verifier, struct record *record, const 
     return true;
 }
 
+/* For a record whose table is locked. A repair writes it all the same, so it becomes owed. */
+static void leave_unread(const struct verifier *verifier, struct record *record,
+                         struct item_list *items)
+{
+    struct item *mark =
+        item_new_mark(&(struct mark){record->stream, record->account_id, record->id, "unread", 0});
+
+    STAILQ_INSERT_TAIL(items, mark, link);
+    record->compared = !verifier->repairs;
+}
+
 static bool judge_stream(const struct verifier *verifier, const struct stream *stream,
                          struct item_list *compared, struct item_list *items, struct error *error)
 {
@@ -188,11 +199,19 @@ static bool judge_stream(const struct verifier *verifier, const struct stream *s
 
     AUTO_JSON json_t *rows = read_stored(verifier, stream, ids, error);
 
-    STAILQ_FOREACH (item, compared, link)
-        if (rows && item->record.stream == stream &&
-            !judge(verifier, &item->record, rows, items, error))
+    if (!rows && !is_table_lock(error))
+        return false;
+    STAILQ_FOREACH (item, compared, link) {
+        struct record *record = &item->record;
+
+        if (record->stream != stream)
+            continue;
+        if (!rows)
+            leave_unread(verifier, record, items);
+        else if (!judge(verifier, record, rows, items, error))
             return false;
-    return rows != NULL;
+    }
+    return true;
 }
 
 /* Moves the items to `to`; but flagged records to `compared`, or nowhere, as are flagged sets. */
@@ -230,6 +249,15 @@ static void count_up(json_t *findings, const char *key)
     json_object_set_new(findings, key, json_integer(json_int_or(findings, key, 0) + 1));
 }
 
+/* Only the stream fails, so this returns true. */
+static bool fail_as_locked(json_t *findings)
+{
+    json_object_update_new(findings,
+                           json_pack("{ss ss}", "status", "errored", "message",
+                                     "its table was locked, so it was not compared in full"));
+    return true;
+}
+
 /* A row that has been written since it was marked was either repaired, or a change in flight. */
 static bool tally_marks(const struct verifier *verifier, const struct stream *stream,
                         const json_t *marks, json_t *findings, struct error *error)
@@ -238,11 +266,16 @@ static bool tally_marks(const struct verifier *verifier, const struct stream *st
     json_t *mark;
     size_t i;
 
-    json_array_foreach (marks, i, mark)
+    json_array_foreach (marks, i, mark) {
+        if (text_equal(json_text(mark, "verdict"), "unread"))
+            return fail_as_locked(findings);
         ask_for(ids, json_text(mark, "account_id"), json_text(mark, "id"));
+    }
 
     AUTO_JSON json_t *rows = read_stored(verifier, stream, ids, error);
 
+    if (!rows)
+        return is_table_lock(error) && fail_as_locked(findings);
     json_array_foreach (marks, i, mark) {
         const json_t *row = stored_row(rows, json_text(mark, "account_id"), json_text(mark, "id"));
         bool remains = json_int_or(row, "stamp", 0) == json_int_or(mark, "stamp", 0);
@@ -257,7 +290,7 @@ static bool tally_marks(const struct verifier *verifier, const struct stream *st
         if (json_array_size(samples) < SAMPLE_LIMIT)
             json_array_append(samples, json_object_get(mark, "id"));
     }
-    return rows != NULL;
+    return true;
 }
 
 static json_t *tally_stream(const struct verifier *verifier, const struct stream *stream,

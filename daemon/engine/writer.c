@@ -109,8 +109,13 @@ static json_t *look_up(struct writer *writer, const struct query *query)
 
     if (!destination->stale_rows)
         return json_array();
-    if (query->kind == QUERY_STALE_ROWS)
-        return destination->stale_rows(writer->handle, query->stale, &writer->error);
+    if (query->kind == QUERY_STALE_ROWS) {
+        json_t *rows = destination->stale_rows(writer->handle, query->stale, &writer->error);
+
+        return !rows && query->stale->can_wait && is_table_lock(&writer->error)
+                   ? error_to_json(&writer->error)
+                   : rows;
+    }
     if (query->kind == QUERY_TALLY)
         return writer->verifier ? verify_tally(writer->verifier, &writer->error) : json_object();
     return destination->clear_marks(writer->handle, &writer->error) ? json_null() : NULL;
@@ -156,24 +161,35 @@ static const struct query *collect(struct writer *writer, struct pending *pendin
     return NULL;
 }
 
+bool writer_is_unfinished(const struct writer *writer)
+{
+    return writer->destination->is_unfinished && writer->destination->is_unfinished(writer->handle);
+}
+
 void *writer_main(void *argument)
 {
     struct writer *writer = argument;
     struct pending pending = {.items = STAILQ_HEAD_INITIALIZER(pending.items)};
+    bool retries_at_end = writer->retries_now;
 
     writer->retry_at = INFINITY;
     writer->failed = !retry_owed(writer);
     while (!writer->failed) {
+        bool is_busy = writer_is_unfinished(writer) && !feed_is_stopping(writer->feed);
         double wake_at = fmin(ledger_publish(writer->ledger), writer->retry_at);
-        struct item *item = feed_next(writer->feed, wake_at - clock_monotonic());
+        struct item *item = feed_next(writer->feed, is_busy ? 0 : wake_at - clock_monotonic());
 
-        if (!item && feed_is_drained(writer->feed))
+        if (!item && !is_busy && feed_is_drained(writer->feed))
             break;
 
         const struct query *query = collect(writer, &pending, item);
 
         writer->failed = !commit(writer, &pending) || (query && !answer(writer, query));
     }
+    /* A row may have been refused only for want of a later one, as by a foreign key. */
+    writer->retries_now = retries_at_end;
+    if (!writer->failed && retries_at_end && !feed_is_stopping(writer->feed))
+        writer->failed = !retry_owed(writer);
     if (writer->failed)
         feed_break(writer->feed);
     pending_clear(&pending);

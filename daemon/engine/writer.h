@@ -23,5 +23,7 @@ struct writer {
     struct error error;
 };
 
+/* Whether the destination has work of its own left, for a later run if this one has ended. */
+bool writer_is_unfinished(const struct writer *writer);
 /* The thread's body: runs until the feed is closed and empty, or a write fails. */
 void *writer_main(void *writer);

@@ -26,6 +26,11 @@ struct diagnosis {
 static const struct diagnosis statement_faults[] = {
     {"42501", ERROR_BLOCKED, "permission_denied",
      "grant the role USAGE and CREATE on the schema, and ownership of the tables"},
+    {"42P10", ERROR_BLOCKED, "table_unfit", "give the table its primary key (id, _account_id)"},
+    {"55000", ERROR_BLOCKED, "table_unfit",
+     "if the table is in a publication, see its replica identity and its column list"},
+    {"53200", ERROR_PASSING, "postgres_failed",
+     "the server is short of memory, or of max_locks_per_transaction"},
     {"55P03", ERROR_PASSING, "lock_timeout", "another session holds a lock; see pg_stat_activity"},
     {"57014", ERROR_PASSING, "statement_timeout", "see whether the server is overloaded"},
     {"40P01", ERROR_PASSING, "deadlock", ""},
@@ -33,17 +38,28 @@ static const struct diagnosis statement_faults[] = {
     {"3F000", ERROR_PASSING, "table_dropped", "the next run makes the schema again"},
     {"42703", ERROR_PASSING, "table_changed", ""},
     {"42P07", ERROR_BLOCKED, "foreign_table", "rename it, or sync into another schema"},
-    {"25006", ERROR_PASSING, "read_only", "the url must lead to the primary server"},
+    {"25006", ERROR_PASSING, "read_only", READ_ONLY_HINT},
     {"53100", ERROR_PASSING, "disk_full", "free some space on the database server"},
     {"23", ERROR_BLOCKED, "constraint",
      "drop that constraint: syncd stores whatever the source has"},
-    {"22", ERROR_BLOCKED, "bad_value", "drop the column or trigger that cannot take this value"},
+    {"22", ERROR_BLOCKED, "bad_value",
+     "drop the column or index that cannot take this value, or leave the field out with "
+     "exclude_fields"},
     {"42", ERROR_BLOCKED, "postgres_refused",
      "check that the tables have the shape that `syncd schema` prints"},
     {"0A000", ERROR_PASSING, "not_supported", "if this lasts, see the server's log"},
-    {"54", ERROR_BLOCKED, "postgres_refused", "leave some of the stream's fields out"},
+    {"54011", ERROR_BLOCKED, "postgres_refused", "leave some of the stream's fields out"},
+    {"54", ERROR_BLOCKED, "too_large",
+     "drop the index that cannot take this value, or leave the field out with exclude_fields"},
     {"", ERROR_PASSING, "postgres_failed", "if this lasts, see the server's log"},
 };
+
+/* These two come with any SQLSTATE, or with that of a missing grant. */
+static const struct diagnosis trigger_fault = {
+    "", ERROR_BLOCKED, "trigger_refused",
+    "a trigger or function on the table has failed: change it or drop it"};
+static const struct diagnosis policy_fault = {
+    "", ERROR_BLOCKED, "row_security", "give the role a policy that allows all rows of the table"};
 
 /* libpq gives no SQLSTATE for a failed connection, so these go by its message. */
 static const struct diagnosis connection_faults[] = {
@@ -61,6 +77,9 @@ static const struct diagnosis connection_faults[] = {
      "turn TLS on in the server, or change sslmode in the url"},
     {"does not exist", ERROR_BLOCKED, "login_refused", "create it, or correct the url"},
     {"no such database", ERROR_BLOCKED, "login_refused", "create it, or correct the url"},
+    {"session is read-only", ERROR_PASSING, "read_only", READ_ONLY_HINT},
+    {"too many", ERROR_PASSING, "unreachable", "the server has no connection to spare"},
+    {"connection slots", ERROR_PASSING, "unreachable", "the server has no connection to spare"},
     {"invalid sslmode", ERROR_INVALID, "invalid_config", "correct the url"},
     {"", ERROR_PASSING, "unreachable",
      "check that the server is running, and the host and port in the url"},
@@ -127,6 +146,18 @@ static void ignore_notice(void *context, const char *message)
     (void)message;
 }
 
+/* Consumes `options`. */
+static bool names_several_hosts(PQconninfoOption *options)
+{
+    bool several = false;
+
+    for (const PQconninfoOption *option = options; option && option->keyword; option++)
+        several |=
+            text_starts_with(option->keyword, "host") && option->val && strchr(option->val, ',');
+    PQconninfoFree(options);
+    return several;
+}
+
 static PGconn *connect_to(const char *url, const char *authority_path)
 {
     /* The URL overrides what comes before it. A NULL value is no setting. */
@@ -140,6 +171,8 @@ static PGconn *connect_to(const char *url, const char *authority_path)
         /* A name that cannot exist: the daemon's own ~/.pgpass is not for pipelines to use. */
         {"passfile", "/dev/null/none"},
         {"sslmode", authority_path ? "verify-full" : NULL},
+        {"target_session_attrs",
+         names_several_hosts(PQconninfoParse(url, NULL)) ? "read-write" : NULL},
         {"dbname", url},
         {"sslrootcert", authority_path},
         {"client_encoding", "UTF8"},
@@ -250,6 +283,19 @@ static bool await(struct link *link, bool result, struct error *error)
     }
 }
 
+/* Whether a user's function has raised the error, for a reason other than the server's state. */
+static bool is_from_function(const PGresult *result, const char *state)
+{
+    static const char *const of_server[] = {"08", "25", "40", "53", "55P03", "57", "58", "XX"};
+    const char *context = PQresultErrorField(result, PG_DIAG_CONTEXT);
+
+    for (size_t i = 0; i < COUNT_OF(of_server); i++)
+        if (text_starts_with(state, of_server[i]))
+            return false;
+    return text_starts_with(state, "P0") ||
+           (context && (strstr(context, "SQL function") || strstr(context, "PL/")));
+}
+
 /* Only the primary message is passed on: the details may quote a row. */
 static void diagnose(const PGresult *result, struct error *error)
 {
@@ -257,8 +303,14 @@ static void diagnose(const PGresult *result, struct error *error)
     const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
     const struct diagnosis *fault = statement_faults;
 
-    while (!text_starts_with(state ? state : "", fault->sign))
+    state = state ? state : "";
+    while (!text_starts_with(state, fault->sign))
         fault++;
+    if (is_from_function(result, state))
+        fault = &trigger_fault;
+    else if (text_equal(PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION),
+                        "ExecWithCheckOptions"))
+        fault = &policy_fault;
     fail(fault, "Postgres", message ? message : PQresultErrorMessage(result), error);
 }
 
@@ -284,6 +336,10 @@ static PGresult *collect(struct link *link, struct error *error)
         }
     }
     PQclear(last);
+    /* The servers may have changed roles, and only a new connection finds the primary. */
+    if (failed && link->connection && text_equal(error->code, "read_only") &&
+        names_several_hosts(PQconninfo(link->connection)))
+        link_close(link);
     return NULL;
 }
 

@@ -11,6 +11,10 @@
 
 #define AUTO_RESULT __attribute__((cleanup(link_clear_result)))
 
+#define READ_ONLY_HINT                                                                             \
+    "the url must lead to the primary server. A host may also make a database read-only when its " \
+    "disk or quota is full"
+
 enum { TEXT_OID = 25 };
 
 struct link {

@@ -54,10 +54,12 @@ static const struct {
     {"_owed",
      OWNER_COLUMNS
      "stream text, account_id text, id text, kind text, stamp bigint NOT NULL, long_id text, "
-     "parent_id text, data text, filter_digest text, through bigint NOT NULL, "
-     "since bigint NOT NULL, retry_at bigint NOT NULL, code text NOT NULL, error text NOT NULL, "
+     "parent_id text, data text, through bigint NOT NULL, "
+     "since bigint NOT NULL, tried_ms bigint NOT NULL, cause text NOT NULL, "
      "PRIMARY KEY (pipeline_id, source_account_id, stream, account_id, id, kind)",
-     NULL},
+     "DROP INDEX IF EXISTS {schema}_owed_by_try;\n"
+     "CREATE INDEX _owed_by_try ON {schema}_owed "
+     "(pipeline_id, source_account_id, stream, tried_ms);\n"},
 };
 
 /* Text columns that format 1 lacked. */
@@ -69,6 +71,7 @@ static const struct {
     {"_pipelines", "account_with_rows"},
     {"_pipelines", "scrub_account"},
     {"_pipelines", "scrub_id"},
+    {"_pipelines", "lost_fields"},
 };
 
 static bool read_format(struct tables *tables, struct error *error)

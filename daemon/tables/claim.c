@@ -98,15 +98,23 @@ bool tables_check_claims(const struct destination_request *request, struct error
     return tables_visit(request, check_claims, error);
 }
 
+bool tables_forget_loads(struct tables *tables, const struct buffer *list, struct error *error)
+{
+    return tables_run(tables, NULL, error,
+                      "DELETE FROM {schema}_checkpoints WHERE " MINE " AND " LISTED_KEY,
+                      list->data) &&
+           tables_run(tables, NULL, error,
+                      "DELETE FROM {schema}_marks WHERE " MINE " AND " LISTED_STREAM, list->data);
+}
+
 /* A stream misses events while it is out, so its checkpoint must not be there if it returns. */
 bool tables_release_streams(struct tables *tables, const struct buffer *list, struct error *error)
 {
     static const char *const statements[] = {
         "DELETE FROM {schema}_pipelines WHERE " MINE " AND " LISTED_STREAM,
-        "DELETE FROM {schema}_checkpoints WHERE " MINE " AND " LISTED_KEY,
         "DELETE FROM {schema}_owed WHERE " MINE " AND " LISTED_STREAM,
     };
-    bool ok = true;
+    bool ok = !list->size || tables_forget_loads(tables, list, error);
 
     for (size_t i = 0; ok && list->size && i < COUNT_OF(statements); i++)
         ok = tables_run(tables, NULL, error, statements[i], list->data);

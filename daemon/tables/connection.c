@@ -23,6 +23,7 @@ struct tables *tables_new(const struct destination_request *request)
 
     *tables = (struct tables){
         .dialect = dialect, .request = request, .pipeline_id = xstrdup(request->owner.pipeline_id)};
+    tables->locked = json_object();
     tables_use_schema(tables, dialect->schema_name ? dialect->schema_name(request->config) : NULL);
     return tables;
 }
@@ -33,6 +34,9 @@ void tables_release(struct tables *tables)
     free(tables->pipeline_id);
     free(tables->destination_id);
     json_decref(tables->shape);
+    json_decref(tables->owed);
+    json_decref(tables->locked);
+    scrub_release(tables);
     free(tables);
 }
 

@@ -91,7 +91,8 @@ static bool take_over(struct tables *tables, struct error *error)
         tables, 0,
         tables->dialect->begin(tables, true, error) && tables_make(tables, false, error) &&
             tables_identify_unnamed(tables, true, error) && take_epoch(tables, error) &&
-            tables_claim_catalog(tables, true, error),
+            tables_claim_catalog(tables, true, error) && owed_survey(tables, error) &&
+            emptied_forget(tables, error) && scrub_plan(tables, error),
         error);
 }
 

@@ -6,17 +6,37 @@
 
 enum { TABLES_IN_STATEMENT = 200 }; /* SQLite unites at most 500 selects */
 
+static bool has_code(const struct error *error, const char *const *codes)
+{
+    while (*codes && !text_equal(error->code, *codes))
+        codes++;
+    return *codes;
+}
+
+bool is_fault_of_row(const struct error *error)
+{
+    return has_code(error, (const char *[]){"constraint", "bad_value", "too_large",
+                                            "trigger_refused", "row_security", NULL});
+}
+
+bool is_fault_of_account(const struct error *error)
+{
+    return has_code(error, (const char *[]){"stream_owned", "mode_mismatch", NULL});
+}
+
 bool is_fault_of_table(const struct error *error)
 {
-    static const char *const codes[] = {
-        "constraint",   "bad_value", "too_large",         "trigger_refused", "row_security",
-        "lock_timeout", "deadlock",  "permission_denied", "sqlite_failed",
-    };
+    return is_fault_of_row(error) || is_fault_of_account(error) ||
+           has_code(error, (const char *[]){"lock_timeout", "deadlock", "permission_denied",
+                                            "table_unfit", "sqlite_failed", NULL});
+}
 
-    for (size_t i = 0; i < COUNT_OF(codes); i++)
-        if (text_equal(error->code, codes[i]))
-            return true;
-    return false;
+void tables_note_lock(struct tables *tables, const char *stream, bool is_locked)
+{
+    if (is_locked)
+        json_object_set_new(tables->locked, stream, json_true());
+    else
+        json_object_del(tables->locked, stream);
 }
 
 /* Runs `first`, and then `second` unless it is NULL, in one round trip. */

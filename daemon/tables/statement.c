@@ -100,6 +100,8 @@ char *tables_expand(const struct tables *tables, const char *stream, const char 
         {"{epoch}", "CAST($7 AS bigint)"},
         {"{stream}", "$8"},
         {"{time}", tables->dialect->time},
+        {"{elements}", tables->dialect->elements},
+        {"{json}", tables->dialect->json},
         {"{now}", tables->dialect->microseconds},
         {"{unflushed}", tables->dialect->unflushed ? tables->dialect->unflushed : ""},
         {"{stamp}", tables->dialect->stamp},

@@ -24,6 +24,12 @@ struct tables {
     int64_t epoch;
     int64_t commits; /* the owner's, ever, up to its last write */
     int64_t ceiling; /* of the batch or query in hand; 0 for none */
+
+    json_t *owed; /* lines about `_owed`, by stream; see owed_to_json */
+    bool owed_is_stale;
+    json_t *locked;       /* by name, the streams whose tables could not be read at the last try */
+    double next_look;     /* for emptied tables, on the monotonic clock */
+    struct scrub *scrubs; /* those that are unfinished */
 };
 
 enum connection_purpose {
@@ -37,6 +43,7 @@ struct dialect {
     bool ignores_case;        /* of ASCII letters in names, even quoted ones */
     const char *elements;     /* the table of the `value`s in the JSON array $1 */
     const char *time;         /* `k.stamp` as the value of a time column */
+    const char *json;         /* `k.note` as the value of `_raw_data` */
     const char *stamp;        /* `_updated_at` in Unix seconds */
     const char *microseconds; /* the time now, since 1970 */
     const char *unflushed;    /* optional: more of a RETURNING list, so the commit does not wait */
@@ -51,6 +58,7 @@ struct dialect {
     const char *list_tables; /* the names of all tables that have `_raw_data` and `_account_id` */
     /* Optional statements, for the rest of a transaction: wait briefly for locks, and as usual. */
     const char *brief_waits, *usual_waits;
+    const char *check_at_once; /* optional, likewise: constraints are not put off to the commit */
 
     /* Optional: the schema that holds the tables, unless `connect` finds them in another. */
     const char *(*schema_name)(const json_t *config);
@@ -113,7 +121,7 @@ typedef bool tables_step(struct tables *tables, struct error *error);
 bool tables_visit(const struct destination_request *request, tables_step *step, struct error *error)
     MUST_CHECK;
 
-/* Each is one transaction at most, and does what destination.h says of its namesake. */
+/* Each does what destination.h says of its namesake. */
 bool tables_setup(const struct destination_request *request, struct error *error);
 bool tables_check_claims(const struct destination_request *request, struct error *error);
 bool tables_teardown(const struct destination_request *request, struct error *error);
@@ -124,6 +132,8 @@ void *tables_open_lender(const struct destination_request *request, struct error
 void tables_close(void *handle);
 bool tables_reserve(void *handle, uint64_t key, double seconds, double *wait, struct error *error);
 bool tables_write(void *handle, const struct batch *batch, struct error *error);
+json_t *tables_retry_owed(void *handle, bool at_once, struct error *error);
+bool tables_is_unfinished(void *handle);
 json_t *tables_read_checkpoint(void *handle, struct error *error);
 json_t *tables_stale_rows(void *handle, const struct stale_query *query, struct error *error);
 bool tables_read_rows(void *handle, const struct stream *stream, const char *account_id,
@@ -141,6 +151,7 @@ bool tables_clear_marks(void *handle, struct error *error);
     .teardown = tables_teardown, .sample = tables_sample, .schema = tables_schema,                 \
     .open = tables_open, .open_lender = tables_open_lender, .close = tables_close,                 \
     .reserve = tables_reserve, .write = tables_write, .read_checkpoint = tables_read_checkpoint,   \
+    .retry_owed = tables_retry_owed, .is_unfinished = tables_is_unfinished,                        \
     .stale_rows = tables_stale_rows, .read_rows = tables_read_rows,                                \
     .read_marks = tables_read_marks, .read_set = tables_read_set,                                  \
     .count_marks = tables_count_marks, .clear_marks = tables_clear_marks

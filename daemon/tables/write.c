@@ -7,98 +7,61 @@
 
 #include <sys/param.h>
 
-/* Removes the rows that `match` pairs with the list: `t` is the row and `k` the element. */
-static bool remove_rows(struct tables *tables, const char *stream, const char *match,
-                        const struct buffer *list, struct error *error)
+json_t *part_accounts(const struct batch_stream *part)
 {
-    AUTO_FREE char *pattern = xasprintf(
-        tables_keep_deleted(tables)
-            ? "UPDATE {table} AS t SET _deleted_at = {time}, _synced_at = CURRENT_TIMESTAMP "
-              "FROM {list} WHERE {live} AND t._account_id = k.account_id AND %s"
-            : "DELETE FROM {table} WHERE (id, _account_id) IN (SELECT t.id, t._account_id "
-              "FROM {list} CROSS JOIN {table} AS t WHERE t._account_id = k.account_id AND %s)",
-        match);
-    return tables_run(tables, stream, error, pattern, list->data);
-}
+    json_t *accounts = json_object();
 
-static bool write_stream(struct tables *tables, const struct batch_stream *part,
-                         struct error *error)
-{
-    static const char raise_sets[] =
-        "INSERT INTO {schema}_child_sets AS s SELECT {stream}, account_id, id, stamp FROM {list} "
-        "WHERE true ON CONFLICT (stream, account_id, parent_id) "
-        "DO UPDATE SET stamp = excluded.stamp "
-        "WHERE excluded.stamp > s.stamp OR s.stamp > {ceiling}";
-    static const char raise_tombstones[] =
-        "INSERT INTO {schema}_tombstones AS s SELECT {stream}, account_id, id, stamp FROM {list} "
-        "WHERE coalesce((SELECT {trusted_stamp} FROM {table} AS t WHERE t.id = k.id "
-        "AND t._account_id = k.account_id), k.stamp) <= k.stamp "
-        "ON CONFLICT (stream, account_id, id) DO UPDATE SET stamp = excluded.stamp "
-        "WHERE excluded.stamp > s.stamp OR s.stamp > {ceiling}";
-    static const char store_marks[] =
-        "INSERT INTO {schema}_marks "
-        "SELECT {pipeline}, {account}, {stream}, account_id, id, note, stamp FROM {list} "
-        "WHERE true ON CONFLICT (pipeline_id, source_account_id, stream, account_id, id) "
-        "DO UPDATE SET verdict = excluded.verdict, stamp = excluded.stamp "
-        "WHERE excluded.verdict <> 'same'";
-    const char *name = part->stream->name;
-    AUTO_BUFFER struct buffer sets = {0};
-    AUTO_BUFFER struct buffer deletes = {0};
-    AUTO_BUFFER struct buffer marks = {0};
-
-    for (size_t i = 0; i < part->set_count; i++)
-        sql_list_add(&sets, part->sets[i]->account_id, part->sets[i]->parent_id,
-                     part->sets[i]->stamp, NULL);
+    for (size_t i = 0; i < part->record_count; i++)
+        json_object_set_new(accounts, part->records[i]->account_id, json_true());
     for (size_t i = 0; i < part->delete_count; i++)
-        sql_list_add(&deletes, part->deletes[i]->account_id, part->deletes[i]->id,
-                     part->deletes[i]->stamp, NULL);
-    for (size_t i = 0; i < part->mark_count; i++)
-        sql_list_add(&marks, part->marks[i]->account_id, part->marks[i]->id, part->marks[i]->stamp,
-                     part->marks[i]->verdict);
-    bool ok =
-        (!sets.size || tables_run(tables, name, error, raise_sets, sets.data)) &&
-        (!part->record_count || tables->dialect->upsert(tables, part, error)) &&
-        (!deletes.size || (tables_run(tables, name, error, raise_tombstones, deletes.data) &&
-                           remove_rows(tables, name, "t.id = k.id AND {trusted_stamp} <= k.stamp",
-                                       &deletes, error))) &&
-        (!sets.size || remove_rows(tables, name, "{parent} = k.id AND {trusted_stamp} < k.stamp",
-                                   &sets, error)) &&
-        (!marks.size || tables_run(tables, name, error, store_marks, marks.data));
-    return ok || error_prefix(error, "stream \"%s\"", name);
+        json_object_set_new(accounts, part->deletes[i]->account_id, json_true());
+    for (size_t i = 0; i < part->set_count; i++)
+        json_object_set_new(accounts, part->sets[i]->account_id, json_true());
+    return accounts;
 }
 
-/* Claims each account that the batch changes, and finds the lowest stamp that it leaves behind. */
-static bool claim_batch(struct tables *tables, const struct batch *batch, int64_t number,
-                        int64_t *lowest, struct error *error)
+static bool claim_parts(struct commit *commit, const struct batch_stream *parts, size_t part_count,
+                        struct error *error)
 {
+    struct tables *tables = commit->tables;
     AUTO_BUFFER struct buffer list = {0};
     size_t count = 0;
     bool has_connected = false;
 
-    for (size_t i = 0; i < batch->stream_count; i++) {
-        const struct batch_stream *part = &batch->streams[i];
-        AUTO_JSON json_t *accounts = json_object();
+    for (size_t i = 0; i < part_count; i++) {
+        AUTO_JSON json_t *accounts = part_accounts(&parts[i]);
         const char *account_id;
         json_t *value;
 
-        for (size_t j = 0; j < part->record_count; j++)
-            json_object_set_new(accounts, part->records[j]->account_id, json_true());
-        for (size_t j = 0; j < part->delete_count; j++) {
-            json_object_set_new(accounts, part->deletes[j]->account_id, json_true());
-            *lowest = MIN(*lowest, part->deletes[j]->stamp);
-        }
-        for (size_t j = 0; j < part->set_count; j++) {
-            json_object_set_new(accounts, part->sets[j]->account_id, json_true());
-            *lowest = MIN(*lowest, part->sets[j]->stamp);
-        }
         json_object_foreach (accounts, account_id, value) {
-            sql_list_add(&list, account_id, part->stream->name, number, NULL);
+            sql_list_add(&list, account_id, parts[i].stream->name, commit->number, NULL);
             has_connected |= !text_equal(account_id, tables->request->owner.account_id);
         }
         count += json_object_size(accounts);
     }
     return (!count || tables_claim(tables, &list, count, error)) &&
            (!has_connected || tables_admit_accounts(tables, &list, error));
+}
+
+bool commit_claims(struct commit *commit, const struct batch_stream *part, struct error *error)
+{
+    return claim_parts(commit, part, 1, error);
+}
+
+/* Of the tombstones and sets that the batch leaves behind; INT64_MAX if there are none. */
+static int64_t lowest_stamp(const struct batch *batch)
+{
+    int64_t lowest = INT64_MAX;
+
+    for (size_t i = 0; i < batch->stream_count; i++) {
+        const struct batch_stream *part = &batch->streams[i];
+
+        for (size_t j = 0; j < part->delete_count; j++)
+            lowest = MIN(lowest, part->deletes[j]->stamp);
+        for (size_t j = 0; j < part->set_count; j++)
+            lowest = MIN(lowest, part->sets[j]->stamp);
+    }
+    return lowest;
 }
 
 #define EXPIRED                                                                                    \
@@ -128,6 +91,7 @@ static bool release_accounts(struct tables *tables, const struct buffer *account
     };
     bool ok = true;
 
+    tables->owed_is_stale |= accounts->size > 0;
     for (size_t i = 0; ok && accounts->size && i < COUNT_OF(statements); i++)
         ok = tables_run(tables, NULL, error, statements[i], accounts->data);
     return ok;
@@ -162,17 +126,21 @@ static bool write_checkpoint(struct tables *tables, const json_t *changes, struc
                        stored.data));
 }
 
-static bool apply(struct tables *tables, const struct batch *batch, struct error *error)
+bool commit_begin(struct commit *commit, bool expects_refusals, struct error *error)
 {
+    struct tables *tables = commit->tables;
+    const struct dialect *dialect = tables->dialect;
+
+    if (!dialect->begin(tables, true, error))
+        return false;
+
     AUTO_JSON json_t *rows = tables_query(
         tables, NULL, error,
         "UPDATE {schema}_runners SET checkpoint_number = checkpoint_number + 1 WHERE " MINE
         " AND epoch = {epoch} RETURNING checkpoint_number, pruned_at, lost_table",
         NULL);
     const json_t *runner = json_array_get(rows, 0);
-    int64_t lowest = INT64_MAX;
 
-    tables->ceiling = batch->ceiling;
     if (!runner)
         return rows && tables_fenced(tables, error);
     if (sql_cell(runner, 2))
@@ -184,21 +152,71 @@ static bool apply(struct tables *tables, const struct batch *batch, struct error
                   "the destination has lost commits of this run, as if it was restored");
         return error_hint(error, "the next run goes on from what it holds");
     }
-    bool ok = claim_batch(tables, batch, sql_number(runner, 0), &lowest, error);
+    *commit = (struct commit){.tables = tables,
+                              .retry_ms = commit->retry_ms,
+                              .fatal_tries = commit->fatal_tries,
+                              .number = sql_number(runner, 0),
+                              .pruned_at = sql_number(runner, 1)};
+    return !expects_refusals || !dialect->check_at_once ||
+           dialect->execute(tables, dialect->check_at_once, error);
+}
+
+static bool write_part(struct commit *commit, const struct batch_stream *part,
+                       bool expects_refusals, struct error *error)
+{
+    bool has_changes = part->record_count || part->delete_count || part->set_count;
+    bool ok = !has_changes ||
+              (expects_refusals ? commit_around_refusals : commit_rows)(commit, part, error);
+
+    return (ok && commit_marks(commit, part, error)) ||
+           error_prefix(error, "stream \"%s\"", part->stream->name);
+}
+
+static bool apply(struct commit *commit, const struct batch *batch, bool expects_refusals,
+                  struct error *error)
+{
+    struct tables *tables = commit->tables;
+    int64_t lowest = lowest_stamp(batch);
+    bool ok = emptied_watch(tables, error) &&
+              (expects_refusals || claim_parts(commit, batch->streams, batch->stream_count, error));
+
+    tables->ceiling = batch->ceiling;
     for (size_t i = 0; ok && i < batch->stream_count; i++)
-        ok = write_stream(tables, &batch->streams[i], error);
-    if (ok && lowest != INT64_MAX && lowest > sql_number(runner, 1) + DAY)
+        ok = write_part(commit, &batch->streams[i], expects_refusals, error);
+    if (ok && lowest != INT64_MAX && lowest > commit->pruned_at + DAY)
         ok = prune(tables, lowest, error);
     return ok && write_checkpoint(tables, batch->checkpoint, error);
+}
+
+/* Savepoints cost round trips, so a batch is first written without, unless a stream of it owes. */
+bool commit_batch(struct commit *commit, const struct batch *batch, struct error *error)
+{
+    struct tables *tables = commit->tables;
+    AUTO_JSON json_t *fatal_tries = json_object();
+    bool expects_refusals = false;
+
+    commit->fatal_tries = fatal_tries;
+    for (size_t i = 0; i < batch->stream_count; i++)
+        expects_refusals |= tables_owes(tables, batch->streams[i].stream->name);
+    for (;; expects_refusals = true) {
+        size_t known = json_object_size(fatal_tries);
+
+        if (!commit_begin(commit, expects_refusals, error))
+            return tables_finish(tables, false, error);
+        if (tables_finish_counted(tables, 1, apply(commit, batch, expects_refusals, error), error))
+            return true;
+        if (expects_refusals ? json_object_size(fatal_tries) == known
+                             : !batch->stream_count || !is_fault_of_table(error))
+            return false;
+    }
 }
 
 bool tables_write(void *handle, const struct batch *batch, struct error *error)
 {
     struct tables *tables = handle;
 
-    return tables_finish_counted(
-        tables, 1, tables->dialect->begin(tables, true, error) && apply(tables, batch, error),
-        error);
+    return owed_refresh(tables, error) &&
+           commit_batch(&(struct commit){.tables = tables}, batch, error);
 }
 
 bool tables_clear_marks(void *handle, struct error *error)
@@ -207,7 +225,7 @@ bool tables_clear_marks(void *handle, struct error *error)
 
     return tables_finish_counted(
         tables, 1,
-        tables->dialect->begin(tables, true, error) && apply(tables, &(struct batch){0}, error) &&
+        commit_begin(&(struct commit){.tables = tables}, false, error) &&
             tables_run(tables, NULL, error, "DELETE FROM {schema}_marks WHERE " MINE, NULL),
         error);
 }

@@ -211,10 +211,18 @@ static void test_a_stream_has_one_owner(void **state)
     assert_non_null(strstr(rival->error.message, "\"billing\""));
     rival->request.owner.account_id = "acct_other";
     runner_open(rival);
-    assert_refused(try_put(rival, connected, NULL), rival->error, ERROR_BLOCKED, "stream_owned");
-    fixture_sql(fixture, strstr(rival->error.hint, "DELETE"));
     put(rival, connected, "");
-    assert_refused(try_put(owner, connected, ""), owner->error, ERROR_BLOCKED, "stream_owned");
+
+    AUTO_JSON json_t *owed = rival->destination->retry_owed(rival->handle, false, &rival->error);
+    const json_t *cause = json_object_get(json_array_get(owed, 0), "error");
+
+    assert_string_equal(json_text(cause, "code"), "stream_owned");
+    fixture_sql(fixture, strstr(json_text(cause, "hint"), "DELETE"));
+    json_decref(owed);
+    owed = rival->destination->retry_owed(rival->handle, true, &rival->error);
+    assert_int_equal(json_array_size(owed), 0);
+    put(owner, connected, "");
+    assert_sql(fixture, "SELECT pipeline_id, account_id FROM _owed", "billing|acct_connected");
 }
 
 static void test_a_stream_that_leaves_the_catalog_is_given_up(void **state)
@@ -347,7 +355,7 @@ static void test_stale_rows_and_marks_are_paged(void **state)
     struct runner *runner = &fixture->first;
     const struct destination *destination = fixture->destination;
     const struct stream *invoices = &runner->streams[INVOICES];
-    struct stale_query query = {invoices, "acct", 5, "", 1, false, 0};
+    struct stale_query query = {invoices, "acct", 5, "", 1, false, 0, false};
     struct draft draft = {.runner = runner};
     AUTO_JSON json_t *after = json_pack("{ss ss}", "account_id", "acct", "id", "x");
 
@@ -365,10 +373,10 @@ static void test_stale_rows_and_marks_are_paged(void **state)
     draft_write(&draft);
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"a\",\"parent_id\":null}]");
-    query = (struct stale_query){invoices, "acct", 5, "a", 9, false, 0};
+    query = (struct stale_query){invoices, "acct", 5, "a", 9, false, 0, false};
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"d\",\"parent_id\":null}]");
-    query = (struct stale_query){invoices, "acct", 5, "", 9, true, 0};
+    query = (struct stale_query){invoices, "acct", 5, "", 9, true, 0, false};
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"d\",\"parent_id\":null}]");
     assert_json(destination->read_marks(runner->handle, invoices, NULL, 1, &runner->error),

@@ -248,14 +248,14 @@ static void test_rows_that_cannot_be_dropped_are_told(void **state)
     tear_down(runner, true);
     assert_sql(fixture, "SELECT id FROM invoice UNION SELECT id FROM line", "in");
     assert_logged(fixture, "stream \"invoice\" were not deleted");
-    assert_logged(fixture, "they are in: charge\n");
+    assert_logged(fixture, "they are in: charge;");
 }
 
 static void test_a_stamp_above_the_ceiling_is_void(void **state)
 {
     struct fixture *fixture = *state;
     struct runner *runner = &fixture->first;
-    struct stale_query query = {&runner->streams[INVOICES], "acct", 5, "", 9, false, 100};
+    struct stale_query query = {&runner->streams[INVOICES], "acct", 5, "", 9, false, 100, false};
     struct record line = {.account_id = "acct", .id = "il", .parent_id = "in", .stamp = 5};
     struct draft draft = {.runner = runner};
 

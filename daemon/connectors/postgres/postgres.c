@@ -195,6 +195,7 @@ static const struct dialect dialect = {
     .handle_size = sizeof(struct postgres),
     .elements = "jsonb_array_elements($1::jsonb)",
     .time = "to_timestamp(k.stamp)",
+    .json = "CAST(k.note AS jsonb)",
     .stamp = "floor(least(greatest(date_part('epoch', t._updated_at), 0), 1e12))::bigint",
     .microseconds = "(date_part('epoch', clock_timestamp()) * 1e6)::bigint",
     .unflushed = ", set_config('synchronous_commit', 'off', true)",
@@ -218,6 +219,7 @@ static const struct dialect dialect = {
                    "(SELECT oid FROM pg_namespace WHERE nspname = $1)",
     .brief_waits = "SET LOCAL lock_timeout = '100ms'",
     .usual_waits = USUAL_WAITS,
+    .check_at_once = "SET CONSTRAINTS ALL IMMEDIATE",
     .schema_name = schema_name,
     .connect = open_link,
     .disconnect = close_link,
@@ -250,7 +252,7 @@ static bool check_grants(struct tables *tables, struct error *error)
 
     if (json_is_string(json_array_get(row, 2))) {
         error_set(error, ERROR_BLOCKED, "read_only", "the database is read-only");
-        return error_hint(error, "the url must lead to the primary server");
+        return error_hint(error, READ_ONLY_HINT);
     }
     if (!grant)
         return rows;

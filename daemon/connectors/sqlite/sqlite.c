@@ -39,9 +39,12 @@ static const struct fault {
     {SQLITE_CORRUPT, ERROR_BLOCKED, "damaged",
      "restore the file, or remove it to load everything again"},
     {SQLITE_READONLY, ERROR_BLOCKED, "permission_denied",
-     "let syncd write the file and its folder"},
+     "let syncd write the file and its folder, and see that their disk is not mounted read-only"},
     {SQLITE_CONSTRAINT, ERROR_BLOCKED, "constraint",
      "drop that constraint: syncd stores whatever the source has"},
+    {SQLITE_CONSTRAINT_TRIGGER, ERROR_BLOCKED, "trigger_refused",
+     "change or drop that trigger: syncd stores whatever the source has"},
+    {SQLITE_TOOBIG, ERROR_BLOCKED, "too_large", "leave the large field out with exclude_fields"},
     {SQLITE_BUSY, ERROR_PASSING, "lock_timeout", "another program keeps a write transaction open"},
     {SQLITE_FULL, ERROR_PASSING, "disk_full", "free some space on its disk"},
     {SQLITE_IOERR, ERROR_PASSING, "disk_failed", "see whether its disk is full or failing"},
@@ -98,6 +101,14 @@ static const char *path_of(const struct tables *tables)
     return json_text_or(tables->request->config, "path", "");
 }
 
+/* A table that a trigger misses is named with "main." before it. */
+static bool is_missing_own_table(const struct tables *tables)
+{
+    const char *message = sqlite3_errmsg(database_of(tables));
+
+    return text_starts_with(message, "no such table: ") && !strstr(message, ": main.");
+}
+
 static bool fail(const struct tables *tables, struct error *error)
 {
     const struct fault *fault = faults;
@@ -107,6 +118,12 @@ static bool fail(const struct tables *tables, struct error *error)
     /* A quota, and a full disk under the journal's index, come as I/O errors. */
     if (result == SQLITE_IOERR && (cause == ENOSPC || cause == EDQUOT || cause == EFBIG))
         result = SQLITE_FULL;
+    if (sqlite3_extended_errcode(database_of(tables)) == SQLITE_CONSTRAINT_TRIGGER)
+        result = SQLITE_CONSTRAINT_TRIGGER;
+    /* SQLite has no code of its own for this. */
+    if (result == SQLITE_ERROR && is_missing_own_table(tables))
+        return error_set(error, ERROR_PASSING, "table_dropped", "%s: %s", path_of(tables),
+                         sqlite3_errmsg(database_of(tables)));
     while (fault->result != SQLITE_OK && fault->result != result)
         fault++;
     error_set(error, fault->kind, fault->code, "%s: %s", path_of(tables),
@@ -314,6 +331,7 @@ static const struct dialect dialect = {
     .ignores_case = true,
     .elements = "json_each($1)",
     .time = "datetime(k.stamp, 'unixepoch')",
+    .json = "k.note",
     .stamp = "unixepoch(t._updated_at)",
     .microseconds = "CAST((julianday('now') - 2440587.5) * 86400e6 AS INTEGER)",
     .time_type = "TEXT",

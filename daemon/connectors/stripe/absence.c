@@ -6,7 +6,7 @@
 #include "connectors/stripe/account.h"
 #include "connectors/stripe/object.h"
 
-enum { CHECK_BATCH = 100 };
+enum { CHECK_BATCH = 100, LONGEST_LOCK_PAUSE = 30 };
 
 /* `query` has its bounds. */
 static json_t *stale_rows(const struct listing *listing, const struct member *member,
@@ -20,6 +20,7 @@ static json_t *stale_rows(const struct listing *listing, const struct member *me
     query.stream = reader_choice(reader, member->resource)->stream;
     query.account_id = listing->scope.account->id;
     query.unmarked = listing->scope.compares;
+    query.can_wait = true;
     return feed_stale_rows(reader->feed, &query);
 }
 
@@ -34,7 +35,8 @@ bool listing_has_rows(struct listing *listing, int64_t from)
     for (size_t i = 0; i < listing->member_count; i++) {
         AUTO_JSON json_t *rows = stale_rows(listing, &listing->members[i], query);
 
-        if (json_array_size(rows))
+        /* A table that is locked may have some. */
+        if (json_array_size(rows) || json_is_object(rows))
             return true;
     }
     return false;
@@ -65,6 +67,20 @@ static void check_row(struct listing *listing, const struct resource *resource, 
                       &(struct origin){.parent_id = parent_id, .stamp = listing->round.stamp});
 }
 
+/* The round cannot end while its table is locked. A job goes on, and reports the stream. */
+static void wait_for_table(struct listing *listing, const struct member *member, json_t *cause)
+{
+    if (listing->job) {
+        listing_block(listing, member->resource, cause);
+        return;
+    }
+    if (!listing->relist.since)
+        listing->history.lost_through = listing_through(listing);
+    json_decref(listing->relist.cause);
+    listing->relist.cause = json_incref(cause);
+    retry_put_off(&listing->relist, listing->scope.account->reader, LONGEST_LOCK_PAUSE);
+}
+
 bool listing_check_stale_rows(struct listing *listing)
 {
     size_t first = 0;
@@ -81,6 +97,10 @@ bool listing_check_stale_rows(struct listing *listing)
                                  .after_id = resumes ? listing->checked_id : "",
                                  .limit = CHECK_BATCH});
 
+        if (json_is_object(rows)) {
+            wait_for_table(listing, member, rows);
+            return true;
+        }
         for (size_t r = 0; r < json_array_size(rows); r++) {
             const char *id = json_text(json_array_get(rows, r), "id");
             const char *parent_id = json_text(json_array_get(rows, r), "parent_id");

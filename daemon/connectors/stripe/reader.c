@@ -53,6 +53,7 @@ static void set_shape(const struct reader *reader, const struct resource *resour
             hash_of_fields(0, stream->entry) != hash_of_fields(0, NULL))
             shape = hash_of_fields(shape, stream->entry);
     }
+    shape ^= choice->stream->copies_digest;
     snprintf(choice->shape, sizeof choice->shape, "%016" PRIx64, shape);
 }
 
