@@ -26,6 +26,13 @@ struct owner {
     bool yields;
 };
 
+/*
+ * Fails if the owner yields, and the pipeline's last writer was not of its store. A writer with no
+ * daemon is stored as "". NULL is what 0.1.0 left, which may be anyone's.
+ */
+bool owner_check_writer(const struct owner *owner, const char *last_store_id, struct error *error)
+    MUST_CHECK;
+
 struct destination_request {
     const struct connector *self;
     const json_t *config;

@@ -4,7 +4,6 @@
 #include "common/json.h"
 #include "common/text.h"
 
-/* A writer with no daemon is stored as "". NULL is what 0.1.0 left, which may be anyone's. */
 bool tables_check_writer(struct tables *tables, struct error *error)
 {
     const struct owner *owner = &tables->request->owner;
@@ -16,16 +15,8 @@ bool tables_check_writer(struct tables *tables, struct error *error)
         tables_query(tables, NULL, error,
                      "SELECT store_id FROM {schema}_runners WHERE " MINE " AND store_id <> $1",
                      owner->store_id, NULL);
-    const char *other = sql_cell(json_array_get(rows, 0), 0);
 
-    if (!other)
-        return rows;
-    error_set(error, ERROR_BLOCKED, "another_writer", "%s has taken over pipeline \"%s\"",
-              *other ? "a daemon with another store" : "a `syncd sync`", tables->pipeline_id);
-    return error_hint(error,
-                      "stop that writer or give it another id; then run: syncctl pipeline "
-                      "start %s",
-                      tables->pipeline_id);
+    return rows && owner_check_writer(owner, sql_cell(json_array_get(rows, 0), 0), error);
 }
 
 bool tables_fenced(struct tables *tables, struct error *error)

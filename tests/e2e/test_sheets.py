@@ -99,7 +99,7 @@ def test_values_stay_what_they_are(account, sync, sheets):
     numbers = account.add("customer", {"balance": 2**63 - 1, "next_invoice_sequence": 10**15 - 1,
                                        "rate": -0.125, "delinquent": True, "name": "a\0\ud800"})
     long = account.add("customer", {"description": "😀x" * 20_000, "name": "n" * 50_000})
-    sync(["customer"])
+    assert sync(["customer"]).stdout.count(f'\\"description\\" of {long} is cut') == 1
     assert [cells_of(sheets, each)["name"] for each in ids] == texts
     assert cells_of(sheets, numbers).items() >= {
         "balance": str(2**63 - 1), "next_invoice_sequence": 10**15 - 1, "rate": -0.125,
@@ -109,17 +109,18 @@ def test_values_stay_what_they_are(account, sync, sheets):
         "😀x" * 16_633 + "[cut by syncd: 60000 characters in all]")
 
 
-def test_a_load_stops_short_of_the_cell_limit_and_goes_on_when_there_is_room(account, sync, sheets):
+def test_a_load_stops_at_googles_cell_limit_and_goes_on_when_there_is_room(account, sync, sheets):
     account.seed("customer", 300)
     sheets.book.sheets[0] = Sheet(0, "Mine", (CELL_LIMIT - 6000) // 10, 10)
     config = {**sync.config(["customer"]), "destination": sheets.config(batch_size=100)}
     error = sync.start_with(config).wait(1).eof["error"]
     assert error["code"] == "spreadsheet_full" and '"Mine"' in error["message"]
     assert 0 < sheets.count("customer") < 300
-    assert {request.status for request in writes(sheets)} == {200}
+    assert [request.status for request in writes(sheets)].count(400) == 1
 
-    del sheets.book.sheets[0]
+    sheets.book.cell_limit = 2 * CELL_LIMIT
     sync(["customer"])
+    assert sheets.book.cell_count > CELL_LIMIT
     sheets.assert_exact(account, "customer")
 
 
@@ -150,14 +151,18 @@ def test_a_write_that_is_retried_takes_effect_once(account, sync, sheets, fault)
     sheets.assert_exact(account, "customer")
 
 
-def test_a_row_lost_to_a_sort_just_before_a_write_is_reported(account, sync, sheets):
+def test_a_row_lost_to_a_sort_just_before_a_write_is_loaded_again(account, sync, sheets):
     customers = account.seed("customer", 4)
     sync(["customer"])
     sheets.google.before = lambda request: (
         b"racing" in request.body and sort(sheets, "customer"))
     account.update("customer", customers[0], {"name": "racing"})
-    sync(["customer"])
+    assert sync(["customer"], expect=1).eof["error"]["code"] == "tab_moving"
     sheets.google.before = lambda request: None
+    sync(["customer"])
+    sheets.assert_exact(account, "customer")
+
+    del sheets.book.find("customer").rows[2]
     account.create("customer")
     assert "verify default --repair" in sync(["customer"]).stdout
 

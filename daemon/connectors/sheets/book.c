@@ -9,7 +9,7 @@
 
 #define REVISION_PREFIX "syncd_revision_"
 
-enum { CELL_LIMIT = 10000000, COLUMN_LIMIT = 18278, PATH_BYTES = 7000, REPLANS = 2 };
+enum { PATH_BYTES = 7000, REPLANS = 2 };
 
 static void forget_survey(struct book *book)
 {
@@ -256,7 +256,14 @@ void book_put(struct book *book, const struct sheet *sheet, struct area area, ce
     buffer_add_text(to, "]}},");
 }
 
-static bool fits(const struct book *book, struct error *error)
+/* Google's limit on cells has changed before, so only its refusal is believed. */
+static bool is_over_cell_limit(const struct error *error)
+{
+    return text_equal(error->code, GOOGLE_REFUSED) &&
+           strstr(error->message, "above the limit of") && strstr(error->message, " cells");
+}
+
+static bool explain_full(const struct book *book, struct error *error)
 {
     const struct sheet *sheet, *largest = SLIST_FIRST(&book->sheets);
     size_t cells = 0;
@@ -265,17 +272,10 @@ static bool fits(const struct book *book, struct error *error)
         cells += sheet->rows * sheet->columns;
         if (sheet->rows * sheet->columns > largest->rows * largest->columns)
             largest = sheet;
-        if (sheet->columns > COLUMN_LIMIT)
-            return error_set(error, ERROR_BLOCKED, "spreadsheet_full",
-                             "the tab \"%s\" would have more than Google's 18,278 columns",
-                             sheet->title);
     }
-    if (cells <= CELL_LIMIT)
-        return true;
-    error_set(error, ERROR_BLOCKED, "spreadsheet_full",
-              "the spreadsheet would have %s cells, and Google allows 10,000,000; its largest tab "
-              "is \"%s\"",
-              count_format((int64_t)cells).text, largest->title);
+    text_copy(error->code, sizeof error->code, "spreadsheet_full");
+    error_prefix(error, "the spreadsheet would have %s cells, and its largest tab is \"%s\"",
+                 count_format((int64_t)cells).text, largest->title);
     return error_hint(error, "delete tabs or columns and leave out their streams or fields, set a "
                              "time_range, or sync to a database");
 }
@@ -319,13 +319,15 @@ static bool commit(struct book *book, bool surveys, edit_planner *plan, void *co
             return error_set(error, ERROR_FENCED, "fenced",
                              "another run has taken over the spreadsheet");
         buffer_truncate(&book->edits, 0);
-        if (!plan(context, error) || !fits(book, error))
+        if (!plan(context, error))
             return false;
         if (!book->edits.size)
             return true;
         if (send_edits(book, revision, error))
             break;
         book->setbacks++;
+        if (is_over_cell_limit(error))
+            return explain_full(book, error);
         /* A refusal may come of a change since the survey, which the next one will show. */
         if (text_equal(error->code, GOOGLE_REFUSED)
                 ? ++refusals > REPLANS

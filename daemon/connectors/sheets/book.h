@@ -15,6 +15,8 @@
 /* The hidden sheet on which that range lies. A plan must see to it that it exists. */
 #define STATE_SHEET "_syncd"
 
+enum { COLUMN_LIMIT = 18278 };
+
 /* Valid until the next survey. Its size includes the edits planned so far. */
 struct sheet {
     char *title;

@@ -1,9 +1,12 @@
 #include "connectors/sheets/cell.h"
 
 #include "common/json.h"
+#include "common/text.h"
 
 #include <ctype.h>
 #include <string.h>
+
+#define CUT_MARK "[cut by syncd: "
 
 /* A spreadsheet keeps no more. */
 enum { EXACT_DIGITS = 15 };
@@ -40,7 +43,7 @@ static json_t *fitted(const char *text)
     }
     if (characters <= CELL_CHARACTERS)
         return json_string(text);
-    return json_sprintf("%.*s[cut by syncd: %zu characters in all]", (int)kept, text, characters);
+    return json_sprintf("%.*s" CUT_MARK "%zu characters in all]", (int)kept, text, characters);
 }
 
 void cell_add_text(struct buffer *to, const char *text)
@@ -64,6 +67,42 @@ void cell_add_value(struct buffer *to, struct slice value)
         cell_add_text(to, text);
 }
 
+static void add_name(struct buffer *object, const char *name)
+{
+    if (object->size > 1)
+        buffer_add_char(object, ',');
+    buffer_add_json(object, json_string(name));
+    buffer_add_char(object, ':');
+}
+
+void cell_add_exact_member(struct buffer *object, const char *name, struct slice value)
+{
+    AUTO_FREE char *text = cell_text(value);
+    size_t had = strlen(text), size = had;
+
+    if (!had)
+        return;
+    add_name(object, name);
+    if (strchr("{[", *text) && scan_minify(text, &size) && size == had)
+        buffer_add(object, text, size);
+    else
+        buffer_add(object, value.data, value.size);
+}
+
+bool cell_would_cut(struct slice value)
+{
+    AUTO_FREE char *text = value.size > CELL_BYTES ? cell_text(value) : NULL;
+    AUTO_JSON json_t *kept = text ? fitted(text) : NULL;
+
+    return kept && !text_equal(json_string_value(kept), text);
+}
+
+bool cell_is_cut_json(struct slice value)
+{
+    return value.size > CELL_BYTES && value.data[0] == '"' && strchr("{[", value.data[1]) &&
+           memmem(value.data, value.size, CUT_MARK, strlen(CUT_MARK));
+}
+
 void cell_add_member(struct buffer *object, const char *name, struct slice value)
 {
     AUTO_FREE char *text = cell_text(value);
@@ -75,10 +114,7 @@ void cell_add_member(struct buffer *object, const char *name, struct slice value
     AUTO_FREE char *parsed = xstrdup(json_string_value(kept));
     size_t size = strlen(parsed);
 
-    if (object->size > 1)
-        buffer_add_char(object, ',');
-    buffer_add_json(object, json_string(name));
-    buffer_add_char(object, ':');
+    add_name(object, name);
     /* As JSON, a number may be spelt in any way, and `verify` can leave out volatile fields. */
     if (scan_minify(parsed, &size))
         buffer_add(object, parsed, size);

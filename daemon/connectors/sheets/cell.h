@@ -11,10 +11,14 @@ enum { CELL_BYTES = 49900 };
 void cell_add_text(struct buffer *to, const char *text);
 void cell_add_value(struct buffer *to, struct slice value);
 
-/*
- * Adds a member to an open JSON object, unless its cell is empty. A value of a record, and what is
- * read back from the cell that was made of it, give the same member.
- */
-void cell_add_member(struct buffer *object, const char *name, struct slice value);
+/* Adds a member to an open JSON object, unless its cell is empty. */
+typedef void member_adder(struct buffer *object, const char *name, struct slice value);
+/* A value of a record, and what is read back from the cell that was made of it, give the same. */
+member_adder cell_add_member;
+/* For what is read from a cell: the member makes the same cell again. */
+member_adder cell_add_exact_member;
+bool cell_would_cut(struct slice value);
+/* Whether the value is text that cell_add_value has cut from an object or an array. */
+bool cell_is_cut_json(struct slice value);
 /* A value as text, "" for none. The caller frees it. */
 char *cell_text(struct slice value);

@@ -1,4 +1,4 @@
-/* The state of a spreadsheet, and claiming it and giving it up. */
+/* The state of a spreadsheet, and the shape of its tabs. */
 #include "connectors/sheets/copy.h"
 
 #include "common/json.h"
@@ -66,7 +66,7 @@ static void make_piece(void *context, size_t row, size_t column, struct buffer *
     cell_add_text(to, piece);
 }
 
-static bool load_state(struct copy *copy, struct error *error)
+json_t *copy_read_state(struct copy *copy, struct error *error)
 {
     AUTO_JSON json_t *ranges = json_array();
     AUTO_BUFFER struct buffer text = {0};
@@ -74,15 +74,24 @@ static bool load_state(struct copy *copy, struct error *error)
     if (book_find(&copy->book, STATE_SHEET))
         book_add_range(ranges, STATE_SHEET, "A:A");
     if (!book_read(&copy->book, ranges, take_pieces, &text, error))
-        return false;
-    json_decref(copy->state);
-    copy->state = text.size ? json_loads(text.data, JSON_ALLOW_NUL, NULL)
-                            : json_pack("{si}", "version", STATE_VERSION);
-    if (json_int_or(copy->state, "version", 0) == STATE_VERSION)
-        return true;
+        return NULL;
+
+    AUTO_JSON json_t *state = text.size ? json_loads(text.data, JSON_ALLOW_NUL, NULL)
+                                        : json_pack("{si}", "version", STATE_VERSION);
+
+    if (json_int_or(state, "version", 0) == STATE_VERSION)
+        return json_incref(state);
     error_set(error, ERROR_BLOCKED, "bad_checkpoint",
               "the hidden tab " STATE_SHEET " was edited, or written by a newer syncd");
-    return error_hint(error, "delete that tab, and all streams are loaded again");
+    error_hint(error, "delete that tab, and all streams are loaded again");
+    return NULL;
+}
+
+bool copy_load_state(struct copy *copy, struct error *error)
+{
+    json_decref(copy->state);
+    copy->state = copy_read_state(copy, error);
+    return copy->state;
 }
 
 void copy_save(struct copy *copy)
@@ -94,6 +103,18 @@ void copy_save(struct copy *copy)
     book_grow(&copy->book, sheet, strlen(text) / CELL_BYTES + 1, 1);
     book_put(&copy->book, sheet, (struct area){0, sheet->rows, 0, 1}, make_piece, text);
     notes_save(&copy->notes, &copy->book);
+}
+
+static bool plan_saving(void *context, struct error *error)
+{
+    (void)error;
+    copy_save(context);
+    return true;
+}
+
+bool copy_commit_state(struct copy *copy, struct error *error)
+{
+    return book_commit(&copy->book, plan_saving, copy, error) || copy_explain_fence(copy, error);
 }
 
 bool copy_load_tabs(struct copy *copy, struct error *error)
@@ -110,48 +131,22 @@ bool copy_load_tabs(struct copy *copy, struct error *error)
     return true;
 }
 
-static bool is_owner(const struct copy *copy)
+/* A spreadsheet is known by Google's id for it, whoever signs in and at whatever address. */
+void copy_tell_commits(const struct copy *copy, bool with_count)
 {
-    const json_t *owner = json_object_get(copy->state, "owner");
+    const struct sink *sink = copy->request->sink;
 
-    return text_equal(json_text(owner, "pipeline_id"), copy->request->owner.pipeline_id) &&
-           text_equal(json_text(owner, "account_id"), copy->request->owner.account_id);
+    if (copy->request->tells_commits)
+        sink->send(sink->context, "commits",
+                   json_pack("{so* ss}", "count", with_count ? json_integer(copy->commits) : NULL,
+                             "destination_id", copy->book.id));
 }
 
-static bool claim(struct copy *copy, struct error *error)
+void checkpoint_forget_stream(json_t *checkpoint, const char *stream)
 {
-    const struct owner *us = &copy->request->owner;
-    const json_t *owner = json_object_get(copy->state, "owner");
-
-    if (!owner)
-        json_object_set_new(
-            copy->state, "owner",
-            json_pack("{ss ss}", "pipeline_id", us->pipeline_id, "account_id", us->account_id));
-    if (is_owner(copy))
-        return true;
-    error_set(error, ERROR_BLOCKED, "stream_owned",
-              "the spreadsheet is already written by pipeline \"%s\" of account \"%s\"",
-              json_text_or(owner, "pipeline_id", ""), json_text_or(owner, "account_id", ""));
-    return error_hint(error, "give each pipeline its own spreadsheet. If that one no longer "
-                             "exists, delete the hidden tab " STATE_SHEET);
-}
-
-bool copy_check_claim(struct copy *copy, struct error *error)
-{
-    if (!book_survey(&copy->book, error) || !load_state(copy, error))
-        return false;
-
-    const char *holder = json_string_value(json_at(copy->state, "owner.pipeline_id"));
-    const struct owner *us = &copy->request->owner;
-
-    return (!*us->account_id && text_equal(holder, us->pipeline_id)) || claim(copy, error);
-}
-
-static void forget_checkpoint(const struct copy *copy, const char *stream)
-{
-    json_t *checkpoint = copy_owned(copy, "checkpoint"), *state;
     AUTO_FREE char *prefix = xasprintf("%s.", stream);
     const char *key;
+    json_t *state;
     void *next;
 
     json_object_foreach_safe (checkpoint, next, key, state)
@@ -159,17 +154,48 @@ static void forget_checkpoint(const struct copy *copy, const char *stream)
             json_object_del(checkpoint, key);
 }
 
+void copy_forget_stream(struct copy *copy, const char *stream)
+{
+    json_t *line;
+    size_t i;
+
+    checkpoint_forget_stream(copy_owned(copy, "checkpoint"), stream);
+    json_array_foreach (json_at(copy->state, "owner.parked"), i, line)
+        checkpoint_forget_stream(json_object_get(line, "checkpoint"), stream);
+    json_object_del(copy_owned(copy, "digests"), stream);
+    json_object_del(copy_owned(copy, "refused"), stream);
+}
+
+bool copy_suspects_emptied(const struct copy *copy, const struct tab *tab)
+{
+    return tab->starts_empty && json_int_or(copy_owned(copy, "digests"), tab->name, 0);
+}
+
+/* If the state was deleted, the catalog's fields tell which columns hold what syncd wrote. */
+static void adopt_columns(struct tab *tab, const struct stream *stream)
+{
+    const char *name;
+    json_t *schema;
+
+    json_object_foreach (json_at(stream->entry, "stream.json_schema.properties"), name, schema)
+        if (!tab_is_key(name) && json_contains_text(tab->header, name))
+            json_object_set_new(tab->fields, name, json_true());
+}
+
+static void notice_emptying(struct copy *copy, const struct tab *tab)
+{
+    if (!copy_suspects_emptied(copy, tab) ||
+        tab_digest(tab, NULL, 0) == json_int_or(copy_owned(copy, "digests"), tab->name, 0))
+        return;
+    sink_log(copy->request->sink, LOG_WARN, "the tab \"%s\" was emptied, so it is loaded again",
+             tab->name);
+    copy_forget_stream(copy, tab->name);
+}
+
 static bool shape_tab(struct copy *copy, const struct stream *stream, struct error *error)
 {
     struct tab *tab = &copy->tabs[stream->index];
 
-    tab->fields = json_child(json_child(copy->state, "fields"), stream->name);
-    for (size_t i = 0; i < KEY_PARENT + (size_t)stream->has_parent; i++)
-        json_object_set_new(tab->fields, tab_key_names[i], json_true());
-    /* A tab whose first row is empty may still be someone's. */
-    tab->wants_rows = !json_array_size(tab->header);
-    if (!tabs_load(tab, 1, &copy->book, error))
-        return false;
     if ((json_array_size(tab->header) || tab->count) && !tab_keys_are_in_place(tab)) {
         error_set(error, ERROR_BLOCKED, "foreign_tab",
                   "the tab \"%s\" does not start with the columns id, _account_id, _updated_at%s",
@@ -186,26 +212,49 @@ static bool shape_tab(struct copy *copy, const struct stream *stream, struct err
         json_object_foreach_safe (tab->fields, next, name, value)
             if (!tab_is_key(name) && !json_contains_text(tab->header, name))
                 json_object_del(tab->fields, name);
-        forget_checkpoint(copy, stream->name);
-        json_object_del(copy_owned(copy, "digests"), stream->name);
+        copy_forget_stream(copy, stream->name);
     }
+    notice_emptying(copy, tab);
+    if (!copy_is_scrubbed(copy, stream) && tab->starts_empty && !tab->count)
+        copy_note_scrubbed(copy, stream);
     for (size_t i = 0; i < stream->column_count; i++)
         if (*stream->columns[i].name && !tab_is_key(stream->columns[i].name))
             json_object_set_new(tab->fields, stream->columns[i].name, json_true());
-    json_object_set_new(copy_owned(copy, "streams"), stream->name, json_true());
     tab_add_columns(tab, &copy->book);
     return true;
+}
+
+static void inspect_header(struct copy *copy, const struct stream *stream)
+{
+    struct tab *tab = &copy->tabs[stream->index];
+
+    tab->fields = json_child(json_child(copy->state, "fields"), stream->name);
+
+    bool is_new = !json_object_size(tab->fields);
+
+    for (size_t i = 0; i < KEY_PARENT + (size_t)stream->has_parent; i++)
+        json_object_set_new(tab->fields, tab_key_names[i], json_true());
+    if (is_new)
+        adopt_columns(tab, stream);
+    /* A tab whose first row is empty may still be someone's. */
+    tab->wants_rows = !json_array_size(tab->header) || copy_suspects_emptied(copy, tab) ||
+                      (tab->starts_empty && !copy_is_scrubbed(copy, stream));
 }
 
 static bool prepare(struct copy *copy, struct error *error)
 {
     const struct catalog *catalog = copy->request->catalog;
 
-    for (size_t i = 0; i < catalog->count; i++)
+    for (size_t i = 0; i < catalog->count; i++) {
+        tab_forget_rows(&copy->tabs[i]);
         copy->tabs[i].wants_header = true;
+    }
+    if (!tabs_load(copy->tabs, catalog->count, &copy->book, error))
+        return false;
+    for (size_t i = 0; i < catalog->count; i++)
+        inspect_header(copy, &catalog->streams[i]);
 
-    bool ready = load_state(copy, error) && claim(copy, error) &&
-                 tabs_load(copy->tabs, catalog->count, &copy->book, error);
+    bool ready = tabs_load(copy->tabs, catalog->count, &copy->book, error);
 
     for (size_t i = 0; ready && i < catalog->count; i++)
         ready = shape_tab(copy, &catalog->streams[i], error);
@@ -214,9 +263,11 @@ static bool prepare(struct copy *copy, struct error *error)
 
 bool copy_plan_setup(void *context, struct error *error)
 {
-    if (!prepare(context, error))
+    struct copy *copy = context;
+
+    if (!copy_load_state(copy, error) || !copy_claim(copy, error) || !prepare(copy, error))
         return false;
-    copy_save(context);
+    copy_save(copy);
     return true;
 }
 
@@ -224,54 +275,9 @@ bool copy_plan_takeover(void *context, struct error *error)
 {
     struct copy *copy = context;
 
-    if (!prepare(copy, error))
+    if (!copy_load_state(copy, error) || !copy_claim(copy, error) ||
+        !copy_take_epoch(copy, error) || !prepare(copy, error))
         return false;
-
-    json_t *owner = json_object_get(copy->state, "owner");
-    int64_t last = json_int_or(owner, "epoch", 0), epoch = copy->request->owner.epoch;
-
-    if (epoch && epoch < last)
-        return error_set(error, ERROR_FENCED, "fenced", "a later run has the spreadsheet");
-    json_object_set_new(owner, "epoch", json_integer(epoch ? epoch : last + 1));
-    copy_save(copy);
-    return true;
-}
-
-/* An earlier owner may have left the rows of other accounts. */
-static bool drop_rows(struct copy *copy, const char *stream, struct error *error)
-{
-    struct tab tab = {.name = stream,
-                      .fields = json_object_get(json_object_get(copy->state, "fields"), stream),
-                      .wants_header = true,
-                      .wants_rows = true};
-    bool loaded = tabs_load(&tab, 1, &copy->book, error);
-
-    for (size_t i = 0; i < tab.count; i++)
-        tab.rows[i].doomed = json_object_get(copy_owned(copy, "accounts"), tab.rows[i].account_id);
-    if (loaded && tab.count && tab_keys_are_in_place(&tab))
-        tab_save(&tab, &copy->book, NULL, 0);
-    tab_release(&tab);
-    return loaded;
-}
-
-bool copy_plan_teardown(void *context, struct error *error)
-{
-    struct copy *copy = context;
-    bool drops = copy->request->drop_data;
-    const char *stream;
-    json_t *value;
-
-    if (!load_state(copy, error))
-        return false;
-    if (!is_owner(copy))
-        return true;
-    json_object_foreach (copy_owned(copy, "streams"), stream, value)
-        if (drops && !drop_rows(copy, stream, error))
-            return false;
-    if (!notes_load(&copy->notes, &copy->book, error))
-        return false;
-    notes_clear(&copy->notes, !drops);
-    json_object_del(copy->state, "owner");
     copy_save(copy);
     return true;
 }

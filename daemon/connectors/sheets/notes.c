@@ -153,11 +153,11 @@ void notes_remove(struct notes *notes, struct note_key key)
     notes->vacant = MIN(notes->vacant, (size_t)row);
 }
 
-void notes_clear(struct notes *notes, bool only_marks)
+void notes_clear_marks(struct notes *notes)
 {
     struct note note;
 
     for (size_t cursor = 0; notes_next(notes, &cursor, &note);)
-        if (!only_marks || note.key.kind == NOTE_MARK)
+        if (note.key.kind == NOTE_MARK)
             notes_remove(notes, note.key);
 }

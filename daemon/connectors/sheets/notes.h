@@ -39,4 +39,4 @@ int64_t notes_stamp(const struct notes *notes, struct note_key key);
 bool notes_next(const struct notes *notes, size_t *cursor, struct note *note);
 void notes_put(struct notes *notes, struct note note);
 void notes_remove(struct notes *notes, struct note_key key);
-void notes_clear(struct notes *notes, bool only_marks);
+void notes_clear_marks(struct notes *notes);

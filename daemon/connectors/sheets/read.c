@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Rows this close together are read as one range. */
-enum { RANGE_GAP = 20, READ_ATTEMPTS = 3, SMALL_TAB_ROWS = 2000 };
+enum { RANGE_GAP = 20, SMALL_TAB_ROWS = 2000 };
 
 json_t *copy_read_checkpoint(void *handle, struct error *error)
 {
@@ -16,7 +16,7 @@ json_t *copy_read_checkpoint(void *handle, struct error *error)
     return json_deep_copy(copy_owned(handle, "checkpoint"));
 }
 
-static struct tab *load_tab(struct copy *copy, const struct stream *stream, struct error *error)
+struct tab *copy_load_keys(struct copy *copy, const struct stream *stream, struct error *error)
 {
     struct tab *tab = &copy->tabs[stream->index];
 
@@ -35,14 +35,15 @@ static struct tab *load_tab(struct copy *copy, const struct stream *stream, stru
 json_t *copy_stale_rows(void *handle, const struct stale_query *query, struct error *error)
 {
     struct copy *copy = handle;
-    const struct tab *tab = load_tab(copy, query->stream, error);
+    const struct tab *tab = copy_load_keys(copy, query->stream, error);
     json_t *found = tab ? json_array() : NULL;
 
     for (size_t i = 0; tab && i < tab->count && json_array_size(found) < query->limit; i++) {
         const struct row *row = &tab->rows[i];
         struct note_key mark = {NOTE_MARK, tab->name, row->account_id, row->id};
 
-        if (!row->doomed && row->stamp < query->before && strcmp(row->id, query->after_id) > 0 &&
+        if (!row->doomed && stamp_under(query->ceiling, row->stamp) < query->before &&
+            strcmp(row->id, query->after_id) > 0 &&
             text_equal(row->account_id, query->account_id) &&
             (!query->unmarked || notes_stamp(&copy->notes, mark) == INT64_MIN))
             json_array_append_new(found, json_pack("{ss ss?}", "id", row->id, "parent_id",
@@ -61,7 +62,7 @@ char *copy_as_stored(const struct record *record)
         AUTO_FREE char *name = tab_column_name(key);
 
         if (!tab_is_key(name))
-            cell_add_member(&object, name, value);
+            cell_add_member(&object, tab_field_name(name), value);
     }
     buffer_add_char(&object, '}');
     return buffer_take(&object);
@@ -72,6 +73,7 @@ struct reading {
     const struct stream *stream;
     const struct row **wanted; /* by position; NULL once it has been visited */
     size_t *starts, left;      /* of each range; and how many rows are still wanted */
+    member_adder *add_member;
     row_visitor *visit;
     void *context;
 };
@@ -95,7 +97,7 @@ static bool visit_row(const struct reading *reading, const struct row *row, stru
         if (column == KEY_STAMP)
             stamp = slice_int_or(cell, 0);
         if (tab_owns(reading->tab, column) && !tab_is_key(name))
-            cell_add_member(&object, name, cell);
+            reading->add_member(&object, tab_field_name(name), cell);
     }
     buffer_add_char(&object, '}');
     if (column)
@@ -141,35 +143,44 @@ static bool read_wanted(struct book *book, struct reading *reading, struct error
     return book_read(book, ranges, take_range, reading, error);
 }
 
-bool copy_read_rows(void *handle, const struct stream *stream, const char *account_id,
-                    const json_t *ids, row_visitor *visit, void *context, struct error *error)
+static void want_rows(const struct copy *copy, struct reading *reading, const char *account_id,
+                      const json_t *ids)
 {
-    struct copy *copy = handle;
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        const char *id = json_string_value(json_array_get(ids, i));
+        const struct row *row = tab_find(reading->tab, account_id, id);
+        struct note_key key = {NOTE_TOMBSTONE, reading->stream->name, account_id, id};
+        struct note tombstone;
 
+        if (row) {
+            reading->left += !reading->wanted[row->at];
+            reading->wanted[row->at] = row;
+        } else if (notes_find(&copy->notes, key, &tombstone)) {
+            reading->visit(reading->context,
+                           &(struct record){reading->stream, account_id, id, NULL, tombstone.stamp,
+                                            true, NULL, 0, false, 0});
+        }
+    }
+}
+
+bool copy_read_cells(struct copy *copy, const struct stream *stream, json_t *keys,
+                     member_adder *add_member, row_visitor *visit, void *context,
+                     struct error *error)
+{
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-        struct tab *tab = load_tab(copy, stream, error);
+        struct tab *tab = copy_load_keys(copy, stream, error);
 
         if (!tab)
             return false;
 
         AUTO_FREE const struct row **wanted = xcalloc(tab->end, sizeof *wanted);
-        AUTO_FREE size_t *starts = xcalloc(json_array_size(ids), sizeof *starts);
-        struct reading reading = {tab, stream, wanted, starts, 0, visit, context};
+        AUTO_FREE size_t *starts = xcalloc(tab->end / RANGE_GAP + 1, sizeof *starts);
+        struct reading reading = {tab, stream, wanted, starts, 0, add_member, visit, context};
+        const char *account_id;
+        json_t *ids;
 
-        for (size_t i = 0; i < json_array_size(ids); i++) {
-            const char *id = json_string_value(json_array_get(ids, i));
-            const struct row *row = tab_find(tab, account_id, id);
-            struct note_key key = {NOTE_TOMBSTONE, stream->name, account_id, id};
-            struct note tombstone;
-
-            if (row) {
-                reading.left += !wanted[row->at];
-                wanted[row->at] = row;
-            } else if (notes_find(&copy->notes, key, &tombstone)) {
-                visit(context, &(struct record){stream, account_id, id, NULL, tombstone.stamp, true,
-                                                NULL, 0, false, 0});
-            }
-        }
+        json_object_foreach (keys, account_id, ids)
+            want_rows(copy, &reading, account_id, ids);
         if (!read_wanted(&copy->book, &reading, error) && !text_equal(error->code, GOOGLE_REFUSED))
             return false;
         if (!reading.left)
@@ -178,6 +189,14 @@ bool copy_read_rows(void *handle, const struct stream *stream, const char *accou
     }
     return error_set(error, ERROR_PASSING, "tab_moving", "the rows of the tab \"%s\" keep moving",
                      stream->name);
+}
+
+bool copy_read_rows(void *handle, const struct stream *stream, const char *account_id,
+                    const json_t *ids, row_visitor *visit, void *context, struct error *error)
+{
+    AUTO_JSON json_t *keys = json_pack("{sO}", account_id, ids);
+
+    return copy_read_cells(handle, stream, keys, cell_add_member, visit, context, error);
 }
 
 static bool next_mark(const struct copy *copy, const struct stream *stream, size_t *cursor,

@@ -86,6 +86,8 @@ static bool sheets_setup(const struct destination_request *request, struct error
     bool done = can_be_titles(request->catalog, error) && (copy->book.id || create(copy, error)) &&
                 book_commit(&copy->book, copy_plan_setup, copy, error);
 
+    if (done)
+        copy_tell_commits(copy, false);
     copy_free(copy);
     return done;
 }
@@ -102,11 +104,28 @@ static bool sheets_check_claims(const struct destination_request *request, struc
 static bool sheets_teardown(const struct destination_request *request, struct error *error)
 {
     struct copy *copy = copy_new(request);
-    bool done = !copy->book.id || book_commit(&copy->book, copy_plan_teardown, copy, error) ||
-                text_equal(error->code, GOOGLE_NOT_FOUND);
+    bool done = !copy->book.id || text_equal(copy->book.id, request->spared_id) ||
+                copy_teardown(copy, error);
 
     copy_free(copy);
     return done;
+}
+
+static json_t *sheets_sample(const struct destination_request *request, struct error *error)
+{
+    struct copy *copy = copy_new(request);
+    json_t *sample = copy_sample(copy, error);
+
+    copy_free(copy);
+    return sample;
+}
+
+static bool take_over(struct copy *copy, struct error *error)
+{
+    if (!book_commit(&copy->book, copy_plan_takeover, copy, error))
+        return false;
+    copy_tell_commits(copy, true);
+    return copy_scrub(copy, error);
 }
 
 static void *sheets_open(const struct destination_request *request, struct error *error)
@@ -116,8 +135,7 @@ static void *sheets_open(const struct destination_request *request, struct error
     if (!copy->book.id)
         needs_id("a sync cannot save the id of a new spreadsheet, and would make one each time",
                  error);
-    else if (can_be_titles(request->catalog, error) &&
-             book_commit(&copy->book, copy_plan_takeover, copy, error))
+    else if (can_be_titles(request->catalog, error) && take_over(copy, error))
         return copy;
     copy_free(copy);
     return NULL;
@@ -128,17 +146,18 @@ const struct destination sheets_destination = {
                   .spec = sheets_spec,
                   .validate = grant_validate,
                   .check = sheets_check},
-    /* A commit takes two of a minute's 60 reads. Cells take up to four times a record's bytes, and
-     * Google advises requests of 2 MB. */
+    /* A commit that adds rows takes two of a minute's 60 reads. */
     .commit_interval = 2.5,
-    .batch_bytes = 500000,
+    .batch_bytes = SHEETS_BATCH_BYTES,
     .setup = sheets_setup,
     .check_claims = sheets_check_claims,
     .teardown = sheets_teardown,
+    .sample = sheets_sample,
     .open = sheets_open,
     .close = copy_free,
     .read_checkpoint = copy_read_checkpoint,
     .write = copy_write,
+    .retry_owed = copy_retry_owed,
     .stale_rows = copy_stale_rows,
     .read_rows = copy_read_rows,
     .as_stored = copy_as_stored,

@@ -72,6 +72,18 @@ struct row *tab_find(const struct tab *tab, const char *account_id, const char *
     return row;
 }
 
+int64_t tab_digest(const struct tab *tab, const struct record *const *added, size_t count)
+{
+    uint64_t sum = 0;
+
+    for (size_t i = 0; i < tab->count; i++)
+        if (!tab->rows[i].doomed)
+            sum += text_hash(text_hash(0, tab->rows[i].account_id), tab->rows[i].id);
+    for (size_t i = 0; i < count; i++)
+        sum += text_hash(text_hash(0, added[i]->account_id), added[i]->id);
+    return (int64_t)(sum >> 1);
+}
+
 static void add_row(struct tab *tab, struct row row)
 {
     if ((tab->count & (tab->count - 1)) == 0)
@@ -113,6 +125,11 @@ static void take_header(struct tab *tab, struct slice rows)
 
         json_array_append_new(tab->header, json_string(name));
     }
+    if (slice_next(&rows, &row)) {
+        struct slice rest = slice_inside(row);
+
+        tab->starts_empty = !slice_next(&rest, &cell) || slice_equals(cell, "");
+    }
 }
 
 /* The ranges come in the order in which they were asked for. */
@@ -142,13 +159,14 @@ bool tabs_load(struct tab *tabs, size_t count, struct book *book, struct error *
         if (tab->wants_header) {
             json_decref(tab->header);
             tab->header = json_array();
+            tab->starts_empty = true;
         }
         if (tab->wants_rows)
             tab_forget_rows(tab);
         if (!sheet)
             tab->wants_header = tab->wants_rows = false;
         if (tab->wants_header)
-            book_add_range(ranges, tab->name, "1:1");
+            book_add_range(ranges, tab->name, sheet->rows > 1 ? "1:2" : "1:1");
         if (tab->wants_rows) {
             book_add_range(ranges, tab->name, "A:D");
             tab->grid_rows = sheet->rows;
@@ -170,6 +188,11 @@ char *tab_column_name(struct slice key)
 {
     /* An empty cell would not tell its column from an unused one. */
     return slice_equals(key, "") ? xstrdup("\"\"") : slice_text(key);
+}
+
+const char *tab_field_name(const char *column)
+{
+    return text_equal(column, "\"\"") ? "" : column;
 }
 
 static const char *name_at(const struct tab *tab, size_t column)
@@ -267,7 +290,7 @@ static void put_records(const struct tab *tab, struct book *book, size_t at,
     struct block block = {tab, records, at, names, values, NULL};
 
     for (size_t i = 0; i < width; i++)
-        names[i] = text_equal(name_at(tab, i), "\"\"") ? "" : name_at(tab, i);
+        names[i] = tab_field_name(name_at(tab, i));
     for (size_t start = 0, end = 0; start < width; start = ++end) {
         while (tab_owns(tab, end))
             end++;

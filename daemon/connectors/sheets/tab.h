@@ -19,10 +19,17 @@ struct row {
     bool doomed;                 /* it is to be deleted */
 };
 
+/* A stored stamp as it counts; see `ceiling` in `struct batch`. */
+static inline int64_t stamp_under(int64_t ceiling, int64_t stamp)
+{
+    return ceiling && stamp > ceiling ? 0 : stamp;
+}
+
 struct tab {
     const char *name;
-    json_t *fields; /* borrowed: an object of the names of the columns that syncd writes */
-    json_t *header; /* an array of names */
+    json_t *fields;    /* borrowed: an object of the names of the columns that syncd writes */
+    json_t *header;    /* an array of names */
+    bool starts_empty; /* as of the header: the row under it has no id */
     bool wants_header, wants_rows; /* from the next tabs_load */
 
     bool has_rows;
@@ -43,6 +50,7 @@ bool tabs_load(struct tab *tabs, size_t count, struct book *book, struct error *
 bool tab_is_key(const char *name);
 /* The name of a field's column. The caller frees it. */
 char *tab_column_name(struct slice key);
+const char *tab_field_name(const char *column);
 /* Whether the header has all of `fields`, and the keys in their places. */
 bool tab_is_intact(const struct tab *tab);
 bool tab_keys_are_in_place(const struct tab *tab);
@@ -52,5 +60,7 @@ bool tab_owns(const struct tab *tab, size_t column);
 void tab_add_columns(struct tab *tab, struct book *book);
 
 struct row *tab_find(const struct tab *tab, const char *account_id, const char *id);
+/* Of the keys of the rows that stay, and of those that are added, in any order. 0 for none. */
+int64_t tab_digest(const struct tab *tab, const struct record *const *added, size_t count);
 /* Plans the edits that the rows' `record` and `doomed` ask for, and a row for each of `added`. */
 void tab_save(struct tab *tab, struct book *book, const struct record *const *added, size_t count);

@@ -8,13 +8,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* A note must fit its cell, with every byte of it escaped. */
-enum { KEY_BYTES = 2000 };
-
 struct writing {
     struct copy *copy;
     const struct batch *batch;
-    const json_t *fields, *digests; /* of the state, before the first attempt */
+    const json_t *fields, *digests, *refused; /* of the state, before the first attempt */
+    bool *by_position; /* by the index of the stream: the commit changes or deletes rows */
 };
 
 static bool changes_rows(const struct batch_stream *part)
@@ -33,17 +31,17 @@ static json_t *index_sets(const struct batch_stream *part)
     return sets;
 }
 
-static bool is_outlived(const json_t *sets, const struct row *row)
+static bool is_outlived(const json_t *sets, const struct row *row, int64_t ceiling)
 {
     const struct record *record = row->record;
     const char *parent = record ? record->parent_id : row->parent_id;
 
-    return parent && (record ? record->stamp : row->stamp) <
+    return parent && (record ? record->stamp : stamp_under(ceiling, row->stamp)) <
                          json_int_or(json_object_get(sets, row->account_id), parent, INT64_MIN);
 }
 
 /* Adding rows, which is all that a first load does, needs no fresh look at where the others are. */
-static bool needs_positions(const struct tab *tab, const struct batch_stream *part)
+static bool needs_positions(const struct tab *tab, const struct batch_stream *part, int64_t ceiling)
 {
     AUTO_JSON json_t *sets = index_sets(part);
 
@@ -51,14 +49,14 @@ static bool needs_positions(const struct tab *tab, const struct batch_stream *pa
         if (tab_find(tab, part->records[i]->account_id, part->records[i]->id))
             return true;
     for (size_t i = 0; i < tab->count; i++)
-        if (tab->rows[i].doomed || is_outlived(sets, &tab->rows[i]))
+        if (tab->rows[i].doomed || is_outlived(sets, &tab->rows[i], ceiling))
             return true;
     return part->delete_count;
 }
 
-static void raise_stamp(struct notes *notes, struct note_key key, int64_t stamp)
+static void raise_stamp(struct notes *notes, struct note_key key, int64_t stamp, int64_t ceiling)
 {
-    if (stamp > notes_stamp(notes, key))
+    if (stamp > stamp_under(ceiling, notes_stamp(notes, key)))
         notes_put(notes, (struct note){key, stamp, ""});
 }
 
@@ -68,38 +66,38 @@ static struct note_key tombstone_of(const struct record *record)
 }
 
 static bool is_superseded(const struct notes *notes, const struct record *record,
-                          const struct row *row)
+                          const struct row *row, int64_t ceiling)
 {
     struct note_key set = {NOTE_SET, record->stream->name, record->account_id, record->parent_id};
 
-    return (row && row->stamp > record->stamp) ||
-           notes_stamp(notes, tombstone_of(record)) >= record->stamp ||
-           (record->parent_id && notes_stamp(notes, set) > record->stamp);
+    return (row && stamp_under(ceiling, row->stamp) > record->stamp) ||
+           stamp_under(ceiling, notes_stamp(notes, tombstone_of(record))) >= record->stamp ||
+           (record->parent_id && stamp_under(ceiling, notes_stamp(notes, set)) > record->stamp);
 }
 
 /* A field that the catalog does not know gets a column too, since no cell holds the whole. */
-static bool admit(struct copy *copy, struct tab *tab, const struct record *record,
-                  struct error *error)
+static void admit(struct copy *copy, struct tab *tab, const struct record *record)
 {
     struct slice rest = slice_inside((struct slice){record->data, record->size}), key, value;
-    size_t longest = MAX(strlen(record->id), strlen(record->account_id));
 
-    while (longest <= KEY_BYTES && slice_next_member(&rest, &key, &value)) {
+    while (slice_next_member(&rest, &key, &value)) {
         AUTO_FREE char *name = tab_column_name(key);
 
-        longest = MAX(longest, key.size);
         if (!json_object_get(tab->fields, name) && !tab_is_key(name))
             json_object_set_new(tab->fields, name, json_true());
+        if (cell_would_cut(value))
+            sink_log(copy->request->sink, LOG_WARN,
+                     "stream \"%s\": the field \"%s\" of %s is cut, since a cell holds at most "
+                     "50,000 characters",
+                     tab->name, name, record->id);
     }
     json_object_set_new(copy_owned(copy, "accounts"), record->account_id, json_true());
     notes_remove(&copy->notes, tombstone_of(record));
-    return longest <= KEY_BYTES ||
-           error_set(error, ERROR_BLOCKED, "key_too_long",
-                     "stream \"%s\": the id of \"%.60s\", or a field's name, is over %d bytes",
-                     tab->name, record->id, KEY_BYTES);
+    copy_settle(copy, record);
 }
 
-static void doom_rows(struct copy *copy, struct tab *tab, const struct batch_stream *part)
+static void doom_rows(struct copy *copy, struct tab *tab, const struct batch_stream *part,
+                      int64_t ceiling)
 {
     AUTO_JSON json_t *sets = index_sets(part);
 
@@ -107,75 +105,70 @@ static void doom_rows(struct copy *copy, struct tab *tab, const struct batch_str
         const struct record *record = part->deletes[i];
         struct row *row = tab_find(tab, record->account_id, record->id);
 
-        if (row && row->stamp > record->stamp)
+        copy_settle(copy, record);
+        if (row && stamp_under(ceiling, row->stamp) > record->stamp)
             continue;
         if (row)
             row->doomed = true;
-        raise_stamp(&copy->notes, tombstone_of(record), record->stamp);
+        if (strlen(record->id) <= KEY_BYTES)
+            raise_stamp(&copy->notes, tombstone_of(record), record->stamp, ceiling);
     }
     for (size_t i = 0; i < tab->count; i++)
-        tab->rows[i].doomed |= is_outlived(sets, &tab->rows[i]);
+        tab->rows[i].doomed |= is_outlived(sets, &tab->rows[i], ceiling);
 }
 
-/* Of the keys of the rows that stay, and of those that are added, in any order. */
-static json_int_t digest_keys(const struct tab *tab, const struct record **added, size_t count)
+/* Someone may have deleted rows. If it is all of them, the next takeover loads the tab again. */
+static bool check_rows_are_there(const struct writing *writing, const struct tab *tab,
+                                 struct error *error)
 {
-    uint64_t sum = 0;
+    int64_t digest = tab_digest(tab, NULL, 0);
 
-    for (const struct row *row = tab->rows; row < tab->rows + tab->count; row++)
-        sum += row->doomed ? 0 : text_hash(text_hash(0, row->account_id), row->id);
-    for (size_t i = 0; i < count; i++)
-        sum += text_hash(text_hash(0, added[i]->account_id), added[i]->id);
-    return (json_int_t)(sum >> 1);
+    if (digest == json_int_or(writing->digests, tab->name, digest))
+        return true;
+    if (copy_suspects_emptied(writing->copy, tab))
+        return error_set(error, ERROR_PASSING, "table_dropped",
+                         "the tab \"%s\" was emptied during the run", tab->name);
+    sink_log(writing->copy->request->sink, LOG_WARN,
+             "the tab \"%s\" does not have the rows that syncd left in it; to restore them, "
+             "run: syncctl pipeline verify %s --repair",
+             tab->name, writing->copy->request->owner.pipeline_id);
+    return true;
 }
 
-/* The API addresses rows by position alone, so a sort just before a write can cost a row. */
-static void warn_of_lost_rows(const struct writing *writing, const struct tab *tab)
-{
-    json_int_t digest = digest_keys(tab, NULL, 0);
-
-    if (digest != json_int_or(writing->digests, tab->name, digest))
-        sink_log(writing->copy->request->sink, LOG_WARN,
-                 "the tab \"%s\" does not have the rows that syncd left in it; to restore them, "
-                 "run: syncctl pipeline verify %s --repair",
-                 tab->name, writing->copy->request->owner.pipeline_id);
-}
-
-static bool plan_rows(const struct writing *writing, const struct batch_stream *part,
-                      struct error *error)
+static void plan_rows(const struct writing *writing, const struct batch_stream *part)
 {
     struct copy *copy = writing->copy;
     struct tab *tab = &copy->tabs[part->stream->index];
     AUTO_FREE const struct record **added = xcalloc(part->record_count, sizeof *added);
+    int64_t ceiling = writing->batch->ceiling;
     size_t count = 0;
 
-    warn_of_lost_rows(writing, tab);
     for (size_t i = 0; i < part->set_count; i++) {
         const struct child_set *set = part->sets[i];
 
         raise_stamp(&copy->notes,
                     (struct note_key){NOTE_SET, tab->name, set->account_id, set->parent_id},
-                    set->stamp);
+                    set->stamp, ceiling);
     }
     for (size_t i = 0; i < part->record_count; i++) {
         const struct record *record = part->records[i];
         struct row *row = tab_find(tab, record->account_id, record->id);
 
-        if (is_superseded(&copy->notes, record, row))
+        if (is_superseded(&copy->notes, record, row, ceiling) || copy_refuse(copy, record))
             continue;
-        if (!admit(copy, tab, record, error))
-            return false;
+        admit(copy, tab, record);
         if (row)
             row->record = record;
         else
             added[count++] = record;
     }
-    doom_rows(copy, tab, part);
+    doom_rows(copy, tab, part, ceiling);
+    for (size_t i = 0; i < tab->count; i++)
+        writing->by_position[part->stream->index] |= tab->rows[i].record || tab->rows[i].doomed;
     json_object_set_new(copy_owned(copy, "digests"), tab->name,
-                        json_integer(digest_keys(tab, added, count)));
+                        json_integer(tab_digest(tab, added, count)));
     tab_add_columns(tab, &copy->book);
     tab_save(tab, &copy->book, added, count);
-    return true;
 }
 
 static void plan_marks(struct notes *notes, const struct batch_stream *part)
@@ -205,37 +198,67 @@ static void prune(struct notes *notes, const struct batch_stream *part)
             notes_remove(notes, note.key);
 }
 
-static bool plan_batch(const struct writing *writing, struct error *error)
+static bool load_tabs(const struct writing *writing, struct error *error)
 {
     struct copy *copy = writing->copy;
     const struct batch *batch = writing->batch;
-    const char *key;
-    json_t *state;
 
-    if (batch->stream_count && !notes_load(&copy->notes, &copy->book, error))
-        return false;
     for (size_t i = 0; i < batch->stream_count; i++) {
         const struct batch_stream *part = &batch->streams[i];
         struct tab *tab = &copy->tabs[part->stream->index];
 
         tab->wants_header = changes_rows(part);
-        tab->wants_rows =
-            tab->wants_header && (!tab_knows_rows(tab, &copy->book) || needs_positions(tab, part));
+        tab->wants_rows = tab->wants_header && (!tab_knows_rows(tab, &copy->book) ||
+                                                needs_positions(tab, part, batch->ceiling));
     }
     if (!copy_load_tabs(copy, error))
         return false;
+    /* Clearing a tab's cells does not change its size, by which its keys are taken to be known. */
     for (size_t i = 0; i < batch->stream_count; i++) {
-        prune(&copy->notes, &batch->streams[i]);
-        plan_marks(&copy->notes, &batch->streams[i]);
-        if (changes_rows(&batch->streams[i]) && !plan_rows(writing, &batch->streams[i], error))
-            return false;
+        struct tab *tab = &copy->tabs[batch->streams[i].stream->index];
+
+        tab->wants_rows = changes_rows(&batch->streams[i]) && copy_suspects_emptied(copy, tab);
     }
-    json_object_foreach ((json_t *)batch->checkpoint, key, state) {
-        if (json_is_null(state))
-            json_object_del(copy_owned(copy, "checkpoint"), key);
-        else
+    return copy_load_tabs(copy, error);
+}
+
+static void plan_checkpoint(struct copy *copy, const json_t *changes)
+{
+    const char *key;
+    json_t *state;
+
+    json_object_foreach ((json_t *)changes, key, state) {
+        if (!json_is_null(state)) {
             json_object_set_new(copy_owned(copy, "checkpoint"), key, json_deep_copy(state));
+            continue;
+        }
+        json_object_del(copy_owned(copy, "checkpoint"), key);
+        json_object_del(copy_owned(copy, "refused"), key);
     }
+    json_object_set_new(json_object_get(copy->state, "owner"), "commits",
+                        json_integer(copy->commits + 1));
+}
+
+static bool plan_batch(const struct writing *writing, struct error *error)
+{
+    struct copy *copy = writing->copy;
+    const struct batch *batch = writing->batch;
+
+    if ((batch->stream_count && !notes_load(&copy->notes, &copy->book, error)) ||
+        !load_tabs(writing, error))
+        return false;
+    for (size_t i = 0; i < batch->stream_count; i++) {
+        const struct batch_stream *part = &batch->streams[i];
+
+        prune(&copy->notes, part);
+        plan_marks(&copy->notes, part);
+        if (!changes_rows(part))
+            continue;
+        if (!check_rows_are_there(writing, &copy->tabs[part->stream->index], error))
+            return false;
+        plan_rows(writing, part);
+    }
+    plan_checkpoint(copy, batch->checkpoint);
     copy_save(copy);
     return true;
 }
@@ -252,7 +275,41 @@ static bool plan_batch_afresh(void *context, struct error *error)
         json_object_clear(tab->fields);
         json_object_update(tab->fields, json_object_get(writing->fields, tab->name));
     }
+    json_object_update_new(json_object_get(copy->state, "owner"),
+                           json_pack("{so so}", "digests", json_deep_copy(writing->digests),
+                                     "refused", json_deep_copy(writing->refused)));
     return plan_batch(writing, error);
+}
+
+/*
+ * The API addresses rows by position alone, so a sort just before a commit makes it hit other rows.
+ * That shows in the keys, and the stream is then loaded again.
+ */
+static bool check_aim(const struct writing *writing, struct error *error)
+{
+    struct copy *copy = writing->copy;
+    size_t count = copy->request->catalog->count;
+    const char *missed = NULL;
+
+    for (size_t i = 0; i < count; i++)
+        copy->tabs[i].wants_rows = writing->by_position[i];
+    if (!copy_load_tabs(copy, error))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const struct tab *tab = &copy->tabs[i];
+
+        if (writing->by_position[i] &&
+            tab_digest(tab, NULL, 0) != json_int_or(copy_owned(copy, "digests"), tab->name, 0)) {
+            missed = tab->name;
+            copy_forget_stream(copy, missed);
+        }
+    }
+    if (!missed || !copy_commit_state(copy, error))
+        return !missed;
+    error_set(error, ERROR_PASSING, "tab_moving",
+              "rows of the tab \"%s\" were moved during a write, so the next run loads it again",
+              missed);
+    return error_hint(error, "sort in a filter view, which moves no rows");
 }
 
 bool copy_write(void *handle, const struct batch *batch, struct error *error)
@@ -260,11 +317,16 @@ bool copy_write(void *handle, const struct batch *batch, struct error *error)
     struct copy *copy = handle;
     AUTO_JSON json_t *fields = json_deep_copy(json_object_get(copy->state, "fields"));
     AUTO_JSON json_t *digests = json_copy(copy_owned(copy, "digests"));
-    struct writing writing = {copy, batch, fields, digests};
+    AUTO_JSON json_t *refused = json_deep_copy(copy_owned(copy, "refused"));
+    AUTO_FREE bool *by_position = xcalloc(copy->request->catalog->count, sizeof *by_position);
+    struct writing writing = {copy, batch, fields, digests, refused, by_position};
 
-    if (!batch->stream_count)
-        return book_commit_state(&copy->book, plan_batch_afresh, &writing, error);
-    return book_commit(&copy->book, plan_batch_afresh, &writing, error);
+    if (!(batch->stream_count ? book_commit : book_commit_state)(&copy->book, plan_batch_afresh,
+                                                                 &writing, error))
+        return copy_explain_fence(copy, error);
+    copy->commits++;
+    copy_tell_commits(copy, true);
+    return check_aim(&writing, error);
 }
 
 static bool plan_clearing(void *context, struct error *error)
@@ -273,12 +335,13 @@ static bool plan_clearing(void *context, struct error *error)
 
     if (!notes_load(&copy->notes, &copy->book, error))
         return false;
-    notes_clear(&copy->notes, true);
+    notes_clear_marks(&copy->notes);
     copy_save(copy);
     return true;
 }
 
 bool copy_clear_marks(void *handle, struct error *error)
 {
-    return book_commit(&((struct copy *)handle)->book, plan_clearing, handle, error);
+    return book_commit(&((struct copy *)handle)->book, plan_clearing, handle, error) ||
+           copy_explain_fence(handle, error);
 }

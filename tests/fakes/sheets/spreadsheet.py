@@ -32,7 +32,8 @@ def cell_of(data: Json) -> Cell:
     require(value.keys() == {"stringValue"}, f"neither text nor a number: {data}")
     text: str = value["stringValue"]
     require(len(text.encode("utf-16-le")) <= 2 * CHARACTER_LIMIT,
-            f"a cell holds at most {CHARACTER_LIMIT} characters")
+            f"Your input contains more than the maximum of {CHARACTER_LIMIT} characters in a "
+            "single cell.")
     return text
 
 
@@ -80,6 +81,7 @@ class Spreadsheet:
     title: str
     sheets: list[Sheet] = field(default_factory=list)
     named_ranges: dict[str, Json] = field(default_factory=dict)
+    cell_limit: int = CELL_LIMIT  # as documented; Google has also been seen to allow twice that
 
     @property
     def cell_count(self) -> int:
@@ -108,7 +110,9 @@ class Spreadsheet:
         for request in requests:
             [(kind, details)] = request.items()
             handlers[kind](details)
-            require(draft.cell_count <= CELL_LIMIT, f"above the limit of {CELL_LIMIT} cells")
+            require(draft.cell_count <= self.cell_limit,
+                    "This action would increase the number of cells in the workbook above the "
+                    f"limit of {self.cell_limit} cells.")
             require(all(each.column_count <= COLUMN_LIMIT for each in draft.sheets), "too wide")
         self.sheets, self.named_ranges = draft.sheets, draft.named_ranges
 
