@@ -215,6 +215,52 @@ def test_a_failing_source_keeps_what_it_has_sent(scripts, sqlite, fault):
     assert (states(process), sqlite.count("thing")) == ({"thing": {"at": 1}}, 1)
 
 
+TWO_STREAMS = [{"name": name, "primary_key": [["id"]]} for name in ("thing", "other")]
+
+
+def test_a_bad_record_holds_back_only_its_stream(scripts, sqlite):
+    read = """
+row(1); state(1); send("record", stream="thing", data={}); row(2); state(2)
+send("stream_status", stream="thing", status="complete")
+send("record", stream="other", data={"id": "one"})
+send("source_state", stream="other", data={"at": 1})
+send("source_state", state_type="global", data={"at": 1})
+"""
+    eof = scripts.start(scripts.pipeline(streams=TWO_STREAMS, read=read)).wait(1).eof
+    assert (sqlite.count("thing"), sqlite.count("other")) == (2, 1)
+    assert eof["ending_state"]["source"] == {"streams": {"thing": {"at": 1}, "other": {"at": 1}},
+                                             "global": {}}
+    progress = eof["run_progress"]
+    assert [bool(each.get("synced_through")) for each in (
+        progress["source"], progress["streams"]["thing"], progress["streams"]["other"])] == [
+        False, False, True]
+
+
+def test_only_a_stream_that_is_neither_named_nor_loaded_may_be_skipped(scripts):
+    skipping = scripts.pipeline(read="send('stream_status', stream='thing', status='skip', "
+                                     "reason='switched off')")
+    scripts.start(skipping).wait(0)
+    named = {**skipping, "streams": [{"name": "thing"}]}
+    assert "switched off" in scripts.start(named).wait(1).stderr
+    scripts.start(scripts.pipeline(read="row(1); state(1)")).wait(0)
+    assert "synced_through" not in scripts.start(skipping).wait(1).eof["run_progress"]["source"]
+
+
+def test_following_clears_a_streams_error_once_a_read_goes_well(scripts):
+    read = "if 'state' not in given: state(1); send('record', stream='thing', data={})"
+    process = scripts.start(scripts.pipeline(read=read, poll_interval=0.1), "--follow")
+    eventually(lambda: scripts.calls("read")[2:])
+    process.signal(signal.SIGTERM)
+    assert '"status":"error"' in process.wait(0).stdout
+
+
+def test_a_deletion_tells_that_a_program_cannot_drop_its_data(host, scripts):
+    host.create("keeps", scripts.pipeline(scripts.end(), read="row(1); state(1)"))
+    host.reaches("keeps", "ready")
+    done = host.ctl("pipeline", "delete", "keeps", "--yes", "--drop-data", expect=None)
+    assert "destination-scripted has no teardown" in done.stderr
+
+
 def test_a_hung_program_is_given_up_on_however_much_it_logs(scripts):
     read = "while True: sys.stderr.write('stuck\\n' * 99 + 'x' * 99999)"
     process = scripts.start(scripts.pipeline(read=read), "--connector-timeout", "1").wait(1)

@@ -25,11 +25,28 @@ static bool setup(const struct destination_request *request, struct error *error
     return exchange_tell(program_of(request->self), "setup", request->catalog, error);
 }
 
+static bool drop_data(const struct destination_request *request, struct error *error)
+{
+    struct program *program = program_of(request->self);
+    struct error warning;
+
+    if (!exchange_tell(program, "teardown", NULL, error))
+        return false;
+    if (!program->lacks_teardown)
+        return true;
+    error_set(&warning, ERROR_BLOCKED, "rows_left",
+              "the rows were not deleted, since destination-%s has no teardown command",
+              request->self->type);
+    error_hint(&warning, "if they are to go, delete them by hand");
+    sink_warn(request->sink, &warning);
+    return true;
+}
+
 /* A program's teardown may drop all that it holds. */
 static bool teardown(const struct destination_request *request, struct error *error)
 {
     if (request->drop_data)
-        return exchange_tell(program_of(request->self), "teardown", NULL, error);
+        return drop_data(request, error);
     sink_log(request->sink, LOG_INFO,
              "destination-%s: its teardown is not run, since it may drop the data; deleting a "
              "stored pipeline with drop_data runs it",

@@ -320,6 +320,7 @@ bool exchange_tell(struct program *program, const char *command, const struct ca
     json_t *answer = NULL;
     bool done = exchange && run_to_end(exchange, NULL, &answer, error);
 
+    program->lacks_teardown |= done && exchange->lacks_command && text_equal(command, "teardown");
     exchange_free(exchange);
     return done;
 }

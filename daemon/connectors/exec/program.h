@@ -13,7 +13,8 @@ struct program {
     struct engagement run;
     json_t *spec, *mask;
     char *spec_text;
-    json_t *config; /* the newest, since a `control` message replaces it */
+    json_t *config;      /* the newest, since a `control` message replaces it */
+    bool lacks_teardown; /* known once it has been asked for one */
 };
 
 static inline struct program *program_of(const struct connector *connector)

@@ -3,7 +3,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "connectors/exec/exchange.h"
-#include "connectors/exec/mask.h"
+#include "connectors/exec/stream_health.h"
 #include "engine/intake.h"
 #include "engine/schema.h"
 
@@ -75,6 +75,7 @@ struct reading {
     struct program *program;
     struct exchange *exchange;
     struct intake intake;
+    struct stream_health *health;
     json_t *checkpoint;
     json_t *group; /* [key, state] of those that wait for the state that ends their group */
     bool warned_of_state;
@@ -138,37 +139,28 @@ static bool take_state(struct reading *reading, const json_t *payload, struct er
     if (!global && ((!groups && !catalog_find(reading->request->catalog, key)) ||
                     (!json_is_null(state) && !is_resumable(reading, state))))
         return true;
+    /* A global state, or a group, may stand for any stream. */
+    if (stream_health_holds_back(reading->health, global || groups ? NULL : key))
+        return true;
     json_array_append_new(reading->group, json_pack("[s O]", key, state));
     if (!groups || !json_flag_or(payload, "with_next", false))
         feed_group(reading);
     return true;
 }
 
-/* Only known keys are passed on, since no other has had its secrets hidden. */
-static void take_status(const struct reading *reading, const json_t *payload)
+/* A record that cannot be taken fails only its stream, which is read again from its last state. */
+static bool take_row(struct reading *reading, const struct message *message, struct error *error)
 {
-    static const char *const texts[] = {"error", "reason", "hint"};
-    const char *stream = json_text(payload, "stream");
+    if (intake_row(&reading->intake, message, error))
+        return true;
 
-    if (!catalog_find(reading->request->catalog, stream))
-        return;
+    AUTO_FREE char *stream = slice_text(slice_get(message->payload, "stream"));
 
-    json_t *status =
-        json_pack("{ss ss* sO* sO*}", "stream", stream, "status", json_text(payload, "status"),
-                  "time_range", json_object_get(payload, "time_range"), "range_complete",
-                  json_object_get(payload, "range_complete"));
-
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        if (json_text(payload, texts[i])) {
-            AUTO_FREE char *masked =
-                mask_apply(reading->program->mask, json_text(payload, texts[i]));
-            char shown[sizeof((struct error){0}).message];
-
-            text_copy(shown, sizeof shown, masked);
-            json_object_set_new(status, texts[i], json_string(shown));
-        }
-    feed_message(reading->request->feed, "stream_status", json_deep_copy(status));
-    json_decref(status);
+    if (!stream)
+        return false;
+    exchange_blame(reading->exchange, error);
+    stream_health_refuse_record(reading->health, stream, error);
+    return true;
 }
 
 static void answer_query(const struct reading *reading, const json_t *payload)
@@ -190,7 +182,7 @@ static bool take_message(struct reading *reading, const struct message *message,
                     wire_has_addition(reading->program->spec, ADDITION_STALE_ROWS);
 
     if (message_is_row(message))
-        return intake_row(&reading->intake, message, error);
+        return take_row(reading, message, error);
     if (!is_state && !is_query && !message_is(message, "stream_status"))
         return true;
 
@@ -201,7 +193,7 @@ static bool take_message(struct reading *reading, const struct message *message,
     if (is_query)
         answer_query(reading, payload);
     else
-        take_status(reading, payload);
+        stream_health_take_status(reading->health, payload);
     return true;
 }
 
@@ -248,7 +240,7 @@ static bool take_messages(struct reading *reading, bool *has_more, struct error 
         if (is_work)
             last_work = clock_monotonic();
     }
-    if (event == EXCHANGE_DONE && sequence)
+    if (event == EXCHANGE_DONE && sequence && !json_object_size(reading->health->failed))
         feed_message(feed, "ack", json_pack("{sI}", "sequence", (json_int_t)sequence));
     return event == EXCHANGE_DONE;
 }
@@ -259,18 +251,22 @@ static double poll_interval(const struct source_request *request)
                 DAY);
 }
 
-/* `through` is 0 while the copy is not whole. */
-static void report(const struct source_request *request, int64_t through)
+/* `began` is the start of a read that went to its end, or 0. */
+static void report(struct stream_health *health, int64_t began)
 {
-    feed_message(request->feed, "report",
-                 json_pack("{sb sf ss*}", "loaded", through != 0, "next_run_in",
-                           poll_interval(request), "synced_through",
-                           through ? time_format(through).text : NULL));
+    bool is_whole = began && !json_object_size(health->failed);
+
+    feed_message(health->request->feed, "report",
+                 json_pack("{sb sf ss* so*}", "loaded", began || health->has_ended_a_read,
+                           "next_run_in", poll_interval(health->request), "synced_through",
+                           is_whole ? time_format(began).text : NULL, "streams",
+                           began ? stream_health_end_read(health, began) : NULL));
 }
 
-static bool read_once(const struct source_request *request, json_t *checkpoint, bool *has_more,
+static bool read_once(struct stream_health *health, json_t *checkpoint, bool *has_more,
                       struct error *error)
 {
+    const struct source_request *request = health->request;
     struct program *program = program_of(request->self);
     AUTO_JSON json_t *catalog = program_catalog(program, request->catalog);
     AUTO_JSON json_t *state = json_object_size(checkpoint) ? state_for_program(checkpoint) : NULL;
@@ -283,15 +279,19 @@ static bool read_once(const struct source_request *request, json_t *checkpoint, 
         .intake = {.feed = request->feed,
                    .catalog = request->catalog,
                    .account_id = json_text_or(request->config, "account_id", "")},
+        .health = health,
         .checkpoint = checkpoint,
         .group = group,
     };
+
+    stream_health_begin_read(health);
+
     bool done = reading.exchange && take_messages(&reading, has_more, error);
 
     exchange_free(reading.exchange);
     intake_release(&reading.intake);
     if (done)
-        report(request, *has_more ? 0 : began);
+        report(health, *has_more ? 0 : began);
     return done;
 }
 
@@ -311,14 +311,18 @@ static bool rest(const struct source_request *request)
 static bool read_program(const struct source_request *request, json_t *checkpoint, bool *has_more,
                          struct error *error)
 {
+    struct stream_health health;
+    bool ok;
+
+    stream_health_init(&health, request, checkpoint);
     *has_more = false;
     if (!json_object_size(checkpoint))
-        report(request, 0);
-    do {
-        if (!read_once(request, checkpoint, has_more, error))
-            return false;
-    } while (json_flag_or(request->options, "follow", false) && !*has_more && rest(request));
-    return true;
+        report(&health, 0);
+    do
+        ok = read_once(&health, checkpoint, has_more, error);
+    while (ok && json_flag_or(request->options, "follow", false) && !*has_more && rest(request));
+    stream_health_release(&health);
+    return ok;
 }
 
 const struct source program_source = {
