@@ -36,7 +36,7 @@ static const struct command cmd_sync = {
         "The checkpoint is kept in the destination, so the next run goes on from there, on\n"
         "any machine. Prints NDJSON ending in \"eof\", or progress bars on a terminal.\n"
         "Exits with 0, with 1 if something failed, or with 2 for bad usage or config.\n"
-        "A signal that leaves work undone gives 128 plus its number, but 0 with --follow.\n\n"
+        "A signal that leaves work undone gives 128 plus its number.\n\n"
         "  STRIPE_API_KEY=rk_live_... syncd sync --sqlite-path stripe.db\n"
         "  syncd sync --config billing.json --time-limit 5m\n"
         "  syncd sync --config billing.json --follow",

@@ -24,16 +24,21 @@ struct follower {
     double deadline;
     uint64_t shown_digest;
     double shown_at;
+    json_t *warning; /* the source's own from its setup, as shown; or NULL */
+    double warned_at;
 };
 
 /* Of all in a progress message that does not change by itself. */
 static uint64_t digest_of(const json_t *progress)
 {
     uint64_t digest =
-        text_hash(0, json_text_or(json_object_get(progress, "source"), "waiting_on", ""));
+        text_hash(json_array_size(json_object_get(progress, "owed")),
+                  json_text_or(json_object_get(progress, "source"), "waiting_on", ""));
     const char *name;
     json_t *stream;
 
+    digest = text_hash(digest + json_is_true(json_at(progress, "source.loaded")),
+                       json_text_or(json_at(progress, "source.warning"), "code", ""));
     json_object_foreach (json_object_get(progress, "streams"), name, stream)
         digest = text_hash(digest + (uint64_t)json_int_or(stream, "record_count", 0),
                            json_text_or(stream, "status", ""));
@@ -57,6 +62,23 @@ static bool is_news(struct follower *follower, const char *type, const json_t *p
     return true;
 }
 
+/* The source cannot know of webhooks that never reached it. */
+static void add_warning(struct follower *follower, json_t *progress)
+{
+    json_t *source = json_object_get(progress, "source");
+    struct error refusal;
+    bool has_refused = receiver_has_refused(follower->receiver, &refusal);
+
+    if (!json_is_object(json_object_get(source, "warning")))
+        json_object_set_new(source, "warning",
+                            has_refused ? error_show(&refusal) : json_incref(follower->warning));
+    /* Anyone can send a bad webhook, so this is rationed. */
+    if (has_refused && clock_monotonic() >= follower->warned_at + QUIET_SECONDS) {
+        follower->warned_at = clock_monotonic();
+        sink_warn(&(struct sink){foreground_print, follower->foreground}, &refusal);
+    }
+}
+
 static void take_message(void *context, const char *type, json_t *payload)
 {
     struct follower *follower = context;
@@ -64,6 +86,8 @@ static void take_message(void *context, const char *type, json_t *payload)
     json_t *end = json_object_get(follower->pipeline,
                                   text_equal(kind, "source_config") ? "source" : "destination");
 
+    if (text_equal(type, "progress"))
+        add_warning(follower, payload);
     if (text_equal(type, "ack"))
         receiver_acknowledge(follower->receiver, json_int_or(payload, "sequence", 0));
     else if (text_equal(type, "control")) /* it holds secrets, and is not for printing */
@@ -122,11 +146,8 @@ static json_t *persist(struct follower *follower, json_t *request)
         attempt.failures = outcome.failures;
         sink_log(&follower->sink, LOG_WARN, "%s (next try in %s)", error.message,
                  duration_format(ceil(outcome.delay)).text);
-        if (!foreground_rest(follower->foreground, outcome.delay)) {
-            json_object_del(eof, "error");
-            json_object_update_new(eof, outcome_eof(NULL));
+        if (!foreground_rest(follower->foreground, outcome.delay))
             return eof;
-        }
         /* For a destination that keeps no checkpoint. */
         json_object_set(request, "state", json_object_get(eof, "ending_state"));
         json_decref(eof);
@@ -139,11 +160,27 @@ static json_t *request_for_source(const struct follower *follower, const char *o
                      follower->pipeline);
 }
 
+/* Keeps a warning of the setup, such as that the endpoint was refused. */
+static void take_setup_message(void *context, const char *type, json_t *payload)
+{
+    struct follower *follower = context;
+
+    if (text_equal(type, "log") && json_is_string(json_at(payload, "data.code"))) {
+        json_decref(follower->warning);
+        follower->warning = json_deep_copy(json_object_get(payload, "data"));
+    }
+    take_message(context, type, payload);
+}
+
 static json_t *sync_with_endpoint(struct follower *follower)
 {
     AUTO_JSON json_t *setup = request_for_source(follower, "setup");
+
+    follower->sink.send = take_setup_message;
+
     json_t *eof = persist(follower, setup);
 
+    follower->sink.send = take_message;
     if (!text_equal(json_text(eof, "status"), "succeeded"))
         return eof;
     json_decref(eof);
@@ -182,6 +219,22 @@ static bool start_receiver(struct follower *follower, const char *address, struc
     return follower->receiver != NULL;
 }
 
+/* With no polling, the change in a refused webhook is missing from the copy. */
+static void judge_refusals(struct follower *follower, json_t *eof)
+{
+    struct error error;
+
+    add_warning(follower, json_object_get(eof, "run_progress"));
+    if (json_object_get(eof, "error") || !receiver_has_refused(follower->receiver, &error) ||
+        json_flag_or(pipeline_config(follower->pipeline, SIDE_SOURCE), "poll_events", true))
+        return;
+    error.kind = ERROR_BLOCKED;
+    error_hint(&error, "check the signing secret and this machine's clock; one run that polls "
+                       "brings in what was missed");
+    json_object_update_new(eof, json_pack("{ss ss so}", "status", "failed", "reason", "error",
+                                          "error", error_to_json(&error)));
+}
+
 int follow_run(json_t *request, const char *address)
 {
     struct error error;
@@ -191,6 +244,7 @@ int follow_run(json_t *request, const char *address)
         .request = request,
         .pipeline = json_object_get(request, "pipeline"),
         .deadline = clock_monotonic() + json_number_or(request, "time_limit", INFINITY),
+        .warned_at = -INFINITY,
     };
 
     if (!follower.foreground || !start_receiver(&follower, address, &error)) {
@@ -204,6 +258,9 @@ int follow_run(json_t *request, const char *address)
             ? sync_with_endpoint(&follower)
             : persist(&follower, request);
 
+    judge_refusals(&follower, eof);
     receiver_free(follower.receiver);
-    return foreground_finish(follower.foreground, eof);
+    json_decref(follower.warning);
+    return foreground_finish(follower.foreground, eof,
+                             json_is_true(json_at(eof, "run_progress.source.loaded")));
 }

@@ -226,11 +226,16 @@ int foreground_report(const json_t *eof)
     return error_report(&error);
 }
 
-int foreground_finish(struct foreground *foreground, json_t *eof)
+int foreground_finish(struct foreground *foreground, json_t *eof, bool is_done)
 {
+    int number = expose_to_signals(foreground, NULL);
+
     foreground_print(foreground, "eof", json_incref(eof));
     foreground_free(foreground);
-    return foreground_report(eof);
+
+    int status = foreground_report(eof);
+
+    return !status && number && !is_done ? 128 + number : status;
 }
 
 int foreground_run(json_t *request)
@@ -246,11 +251,7 @@ int foreground_run(json_t *request)
     struct run *run =
         run_new(request, foreground->budget, &(struct sink){print_without_secrets, foreground});
     AUTO_JSON json_t *eof = foreground_execute(foreground, run);
-    int number = expose_to_signals(foreground, NULL);
 
     run_free(run);
-
-    int status = foreground_finish(foreground, eof);
-
-    return !status && number && json_flag_or(eof, "has_more", false) ? 128 + number : status;
+    return foreground_finish(foreground, eof, !json_flag_or(eof, "has_more", false));
 }

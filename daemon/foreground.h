@@ -27,5 +27,8 @@ void foreground_print(void *context, const char *type, json_t *payload);
 json_t *foreground_execute(struct foreground *foreground, struct run *run);
 /* False, at once, if a signal comes or has come. */
 bool foreground_rest(struct foreground *foreground, double seconds);
-/* Prints the `eof` and its error, frees the foreground, and returns the exit status. */
-int foreground_finish(struct foreground *foreground, json_t *eof);
+/*
+ * Prints the `eof` and its error, frees the foreground, and returns the exit status. Unless the
+ * work `is_done`, a signal makes that 128 plus its number.
+ */
+int foreground_finish(struct foreground *foreground, json_t *eof, bool is_done);

@@ -44,6 +44,7 @@ struct receiver {
     STAILQ_HEAD(, delivery) waiting;
     size_t waiting_bytes;
     int64_t sequence;
+    struct error refusal; /* its code is empty unless receiver_has_refused */
 };
 
 static void answer(struct evhttp_request *request, struct client *client, int status,
@@ -101,6 +102,9 @@ static int admit(struct receiver *receiver, struct evhttp_request *request, stru
     AUTO_FREE char *id = receiver->source->authenticate(receiver->config, signature, body, size,
                                                         clock_wall_ms() / 1000, error);
 
+    /* What has no signature at all is not from the source. */
+    if (signature)
+        receiver->refusal = id ? (struct error){0} : *error;
     if (!id)
         return error->kind == ERROR_INVALID ? HTTP_BADREQUEST : HTTP_UNAUTHORIZED;
 
@@ -212,4 +216,14 @@ void receiver_detach(struct receiver *receiver)
 void receiver_acknowledge(struct receiver *receiver, int64_t sequence)
 {
     decide(receiver, sequence, HTTP_OK);
+}
+
+bool receiver_has_refused(struct receiver *receiver, struct error *error)
+{
+    if (!receiver)
+        return false;
+    pthread_mutex_lock(&receiver->lock);
+    *error = receiver->refusal;
+    pthread_mutex_unlock(&receiver->lock);
+    return *error->code && !error_prefix(error, "a webhook was refused");
 }

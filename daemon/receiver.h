@@ -20,3 +20,5 @@ void receiver_attach(struct receiver *receiver, struct run *run, const json_t *c
 /* The run has ended. What it has not acknowledged is refused. */
 void receiver_detach(struct receiver *receiver);
 void receiver_acknowledge(struct receiver *receiver, int64_t sequence);
+/* Whether a signed webhook has been refused since the last one that was taken, and if so why. */
+bool receiver_has_refused(struct receiver *receiver, struct error *error);

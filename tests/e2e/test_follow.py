@@ -4,6 +4,7 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from datetime import datetime
 from socket import create_server
 
 import psycopg2
@@ -52,12 +53,12 @@ def test_it_outlasts_an_outage(sync, stripe, account, destination):
 
 
 @on_sqlite
-def test_a_signal_between_tries_ends_it_cleanly(sync, stripe):
+def test_a_signal_between_tries_ends_it_with_the_fault(sync, stripe):
     stripe.fail("reset", times=10 ** 6)
     process = sync.start(["customer"], "--follow")
     eventually(lambda: "next try in" in process.stdout, "a retry")
-    stop(process)
-    assert process.eof["has_more"]
+    process.signal(signal.SIGTERM)
+    assert "Stripe" in process.wait(1).eof["error"]["message"]
 
 
 @on_sqlite
@@ -87,6 +88,7 @@ def listening(sync, destination, account, *flags, **source):
     return process
 
 
+@pytest.mark.ideal_account
 def test_a_webhook_is_answered_once_it_is_stored(sync, stripe, account, destination):
     customer, *_ = account.seed("customer", 3)
     port = free_port()
@@ -132,12 +134,28 @@ def test_a_webhook_from_before_the_load_brings_no_row_back(sync, stripe, account
 
 
 @on_postgres
-def test_a_webhook_that_cannot_be_stored_is_refused(sync, stripe, account, destination):
+def test_a_webhook_that_cannot_be_stored_yet_is_not_lost(sync, stripe, account, destination):
     account.seed("customer", 3)
     address = f"127.0.0.1:{free_port()}"
     process = listening(sync, destination, account, "--webhook-listen", address,
                         webhook_secret=SECRET)
     table, events = destination.table("customer"), []
+    account.on_event.append(events.append)
+    account.create("customer")
+    with closing(psycopg2.connect(destination.url)) as blocker:
+        blocker.cursor().execute(f"LOCK {table}")
+        assert stripe.deliver(f"http://{address}", [SECRET], events[0]) == 200
+        process.kill()
+    stop(listening(sync, destination, account))
+
+
+@on_postgres
+def test_a_webhook_is_refused_while_nothing_can_be_committed(sync, stripe, account, destination):
+    account.seed("customer", 3)
+    address = f"127.0.0.1:{free_port()}"
+    process = listening(sync, destination, account, "--webhook-listen", address,
+                        webhook_secret=SECRET)
+    table, events = destination.table("_runners"), []
     account.on_event.append(events.append)
     account.create("customer")
     with ThreadPoolExecutor() as pool, closing(psycopg2.connect(destination.url)) as blocker:
@@ -147,12 +165,54 @@ def test_a_webhook_that_cannot_be_stored_is_refused(sync, stripe, account, desti
             "SELECT pid FROM pg_locks WHERE NOT granted AND relation = ?::regclass", table))
         assert not wait([answer], 0.2).done
         destination.query("SELECT pg_terminate_backend(?)", writer)
-        if not wait([answer], 2).done:  # the destination may try again by itself
-            blocker.rollback()
-        assert answer.result() == 503 or destination.count("customer") == 4
+        assert answer.result() == 503
     eventually(lambda: stripe.deliver(f"http://{address}", [SECRET], events[0]) == 200)
-    destination.assert_exact(account, "customer")
+    destination.becomes_exact(account, "customer")
     stop(process)
+
+
+@on_sqlite
+@pytest.mark.parametrize("polls", [False, True])
+def test_a_refused_webhook_is_told(sync, stripe, account, destination, polls):
+    customer, *_ = account.seed("customer", 3)
+    port = free_port()
+    process = sync.start(["customer"], "--follow", poll_events=polls, webhook_port=port,
+                         webhook_secret=SECRET)
+    eventually(lambda: '"loaded":true' in process.stdout, "the load")
+    stripe.clock.skip(5)
+    event = account.update("customer", customer, {"name": "missed"})
+    assert stripe.deliver(f"http://127.0.0.1:{port}/", ["whsec_rolled"], event) == 401
+    process.signal(signal.SIGTERM)
+    source = process.wait(0 if polls else 1).eof["run_progress"]["source"]
+    assert "a webhook was refused" in source["warning"]["message"]
+    assert polls or datetime.fromisoformat(source["synced_through"]).timestamp() < event["created"]
+
+
+@on_sqlite
+def test_it_polls_on_if_its_endpoint_is_refused(sync, stripe, account, destination):
+    stripe.withdraw("webhook_write")
+    port = free_port()
+    process = sync.start(["customer"], "--follow", poll_interval=0.1, webhook_port=port,
+                         webhook_url=f"https://127.0.0.1:{port}/")
+    eventually(lambda: '"loaded":true' in process.stdout, "the load")
+    account.create("customer")
+    destination.becomes_exact(account, "customer")
+    stop(process)
+    assert process.eof["run_progress"]["source"]["warning"]["code"] == "webhook_endpoint_refused"
+
+
+@on_sqlite
+def test_a_stream_that_is_refused_later_holds_up_no_other(sync, stripe, account, destination):
+    [charge], _ = account.seed("charge", 1), account.seed("customer", 1)
+    process = sync.start(["customer", "charge"], "--follow", poll_interval=0.1)
+    eventually(lambda: '"loaded":true' in process.stdout, "the load")
+    stripe.refuse(f"/v1/charges/{charge}")
+    account.update("charge", charge, {"description": "owed"})
+    eventually(lambda: '"owed":[{' in process.stdout, "the refusal")
+    account.create("customer")
+    destination.becomes_exact(account, "customer")
+    process.signal(signal.SIGTERM)
+    assert process.wait(1).eof["error"]["code"] == "stream_failed"
 
 
 @on_sqlite
@@ -194,10 +254,11 @@ def test_a_port_in_use_is_named(sync):
 
 
 @on_sqlite
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_plain_sync_that_is_cut_short_says_so(sync, account, destination, number):
+@pytest.mark.parametrize("number, flags", [(signal.SIGINT, []), (signal.SIGTERM, []),
+                                           (signal.SIGTERM, ["--follow"])])
+def test_a_load_that_is_cut_short_says_so(sync, account, destination, number, flags):
     account.synthesize("customer", 100_000)
-    process = sync.start(["customer"], rate_limit=5)
+    process = sync.start(["customer"], *flags, rate_limit=5)
     eventually(lambda: destination.count("customer"), "the first rows")
     process.signal(number)
     assert process.wait(128 + number).eof["has_more"]
