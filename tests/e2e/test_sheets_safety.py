@@ -1,10 +1,11 @@
 """A spreadsheet keeps the promises that a database does: whose rows it holds, and no leftovers."""
 
 import json
+from copy import deepcopy
 
 import pytest
 
-from fakes.sheets import Sheet
+from fakes.sheets import ApiError, Sheet
 from fakes.stripe import TEST_KEY
 from harness import eventually
 
@@ -57,7 +58,8 @@ def test_a_test_key_is_refused_on_a_live_copy(account, sync, sheets, history):
 def test_a_key_that_names_no_account_is_proved_by_the_rows(stripe, account, sync, sheets):
     account.seed("customer", 5)
     sync(["customer"], account_id=account.id)
-    for text, holder in ("rk_live_stranger", stripe.new_account("acct_2")), ("rk_live_new", account):
+    holders = {"rk_live_stranger": stripe.new_account("acct_2"), "rk_live_new": account}
+    for text, holder in holders.items():
         stripe.add_key(text, readable=["customer", "event"], account=holder)
         stripe.keys[text].names_account = False
     refused = sync(["customer"], api_key="rk_live_stranger", account_id=account.id, expect=1)
@@ -118,6 +120,50 @@ def test_an_exclusion_reaches_rows_that_stripe_no_longer_lists(account, sync, sh
     [row] = sheets.cells("customer")
     assert row.items() >= {"id": old, "address": '{"city":"Oslo"}', "name": "12",
                            "description": '{"a": 1}'}.items()
+
+
+def test_an_exclusion_reaches_every_row_of_a_long_tab_of_children(account, sync, sheets):
+    invoice = account.add("invoice")
+    account.seed("line_item", 2100, {"description": PRIVATE}, parent=invoice)
+    kept = [{"name": "line_item", "fields": ["amount", "description"]}]
+    sync(kept)
+    sync([{**kept[0], "fields": ["amount"], "skip_backfill": True}])
+    assert PRIVATE not in str(sheets.book.sheets)
+    assert [row["_parent_id"] for row in sheets.cells("line_item") if "amount" in row] == [
+        invoice] * 2100
+
+
+def test_a_write_that_could_not_be_checked_is_checked_by_the_next_run(account, sync, sheets):
+    def sort_and_go_away(request):
+        if struck:
+            raise ApiError(403, "Not now")
+        if b"racing" in request.body:
+            struck.append(request)
+            tab = sheets.book.find("customer")
+            tab.rows[1:] = reversed([row for row in tab.rows[1:] if row])
+
+    struck, customers = [], account.seed("customer", 4)
+    sync(["customer"])
+    account.update("customer", customers[0], {"name": "racing"})
+    sheets.google.before = sort_and_go_away
+    sync(["customer"], expect=1)
+    sheets.google.before = lambda request: None
+    sync(["customer"])
+    sheets.assert_exact(account, "customer")
+
+
+def test_a_version_that_is_restored_during_a_run_catches_up(account, sync, sheets):
+    account.seed("customer", 3)
+    sync(["customer"])
+    earlier = deepcopy(sheets.book)
+    follower = sync.start(["customer"], "--follow", poll_interval=0.2)
+    account.create("customer")
+    sheets.becomes_exact(account, "customer")
+    with sheets.google.lock:
+        sheets.google.spreadsheets[sheets.id] = earlier
+    account.create("customer")
+    sheets.becomes_exact(account, "customer")
+    assert "restored from its history" in follower.kill().stdout
 
 
 @pytest.mark.parametrize("how", ["rows deleted", "cells cleared"])

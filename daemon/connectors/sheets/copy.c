@@ -182,14 +182,27 @@ static void adopt_columns(struct tab *tab, const struct stream *stream)
             json_object_set_new(tab->fields, name, json_true());
 }
 
-static void notice_emptying(struct copy *copy, const struct tab *tab)
+bool copy_is_unchecked(const struct copy *copy, const struct tab *tab)
 {
-    if (!copy_suspects_emptied(copy, tab) ||
-        tab_digest(tab, NULL, 0) == json_int_or(copy_owned(copy, "digests"), tab->name, 0))
-        return;
-    sink_log(copy->request->sink, LOG_WARN, "the tab \"%s\" was emptied, so it is loaded again",
-             tab->name);
+    return json_object_get(copy_owned(copy, "unchecked"), tab->name);
+}
+
+bool copy_check_keys(struct copy *copy, const struct tab *tab)
+{
+    int64_t digest = tab_digest(tab, NULL, 0);
+
+    json_object_del(copy_owned(copy, "unchecked"), tab->name);
+    if (digest == json_int_or(copy_owned(copy, "digests"), tab->name, digest))
+        return true;
+    sink_log(copy->request->sink, LOG_WARN, "the tab \"%s\" %s, so it is loaded again", tab->name,
+             tab->count ? "has lost rows" : "was emptied");
     copy_forget_stream(copy, tab->name);
+    return false;
+}
+
+static bool is_in_doubt(const struct copy *copy, const struct tab *tab)
+{
+    return copy_suspects_emptied(copy, tab) || copy_is_unchecked(copy, tab);
 }
 
 static bool shape_tab(struct copy *copy, const struct stream *stream, struct error *error)
@@ -214,7 +227,8 @@ static bool shape_tab(struct copy *copy, const struct stream *stream, struct err
                 json_object_del(tab->fields, name);
         copy_forget_stream(copy, stream->name);
     }
-    notice_emptying(copy, tab);
+    if (is_in_doubt(copy, tab))
+        copy_check_keys(copy, tab);
     if (!copy_is_scrubbed(copy, stream) && tab->starts_empty && !tab->count)
         copy_note_scrubbed(copy, stream);
     for (size_t i = 0; i < stream->column_count; i++)
@@ -237,7 +251,7 @@ static void inspect_header(struct copy *copy, const struct stream *stream)
     if (is_new)
         adopt_columns(tab, stream);
     /* A tab whose first row is empty may still be someone's. */
-    tab->wants_rows = !json_array_size(tab->header) || copy_suspects_emptied(copy, tab) ||
+    tab->wants_rows = !json_array_size(tab->header) || is_in_doubt(copy, tab) ||
                       (tab->starts_empty && !copy_is_scrubbed(copy, stream));
 }
 

@@ -22,7 +22,8 @@ enum {
  *   owner     "pipeline_id" and "account_id"; the "streams" and "accounts" that it has written;
  *             its last run's "epoch", "store_id" and "selected" streams; its "checkpoint", and
  *             those that are "parked" (see claim.c); the count of its "commits"; and by stream,
- *             the "digests" of a tab's keys and the rows that were "refused"
+ *             the "digests" of a tab's keys, whether it is "unchecked" since a write by position,
+ *             and the rows that were "refused"
  *   former    earlier owners whose rows are still there, with the first four of those keys
  */
 struct copy {
@@ -32,6 +33,7 @@ struct copy {
     struct tab *tabs; /* by the index of the stream */
     json_t *state;
     int64_t epoch, commits;
+    bool has_unsaved_check; /* the stored state calls a tab unchecked that is not */
 };
 
 /* copy.c */
@@ -51,6 +53,9 @@ bool copy_commit_state(struct copy *copy, struct error *error) MUST_CHECK;
 bool copy_load_tabs(struct copy *copy, struct error *error) MUST_CHECK;
 /* Whether a tab whose header has just been read may have lost all its rows. Its keys will tell. */
 bool copy_suspects_emptied(const struct copy *copy, const struct tab *tab);
+bool copy_is_unchecked(const struct copy *copy, const struct tab *tab);
+/* Whether the keys that were just read are those that syncd left. If not, forgets the stream. */
+bool copy_check_keys(struct copy *copy, const struct tab *tab);
 void checkpoint_forget_stream(json_t *checkpoint, const char *stream);
 /* Once the state is saved, the stream is loaded again. */
 void copy_forget_stream(struct copy *copy, const char *stream);
@@ -119,6 +124,7 @@ bool copy_teardown(struct copy *copy, struct error *error) MUST_CHECK;
 
 /* The rest is as in struct destination. */
 bool copy_write(void *handle, const struct batch *batch, struct error *error);
+bool copy_finish(void *handle, struct error *error);
 json_t *copy_retry_owed(void *handle, bool at_once, struct error *error);
 bool copy_clear_marks(void *handle, struct error *error);
 json_t *copy_read_checkpoint(void *handle, struct error *error);

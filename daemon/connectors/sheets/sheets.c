@@ -155,6 +155,7 @@ const struct destination sheets_destination = {
     .sample = sheets_sample,
     .open = sheets_open,
     .close = copy_free,
+    .finish = copy_finish,
     .read_checkpoint = copy_read_checkpoint,
     .write = copy_write,
     .retry_owed = copy_retry_owed,

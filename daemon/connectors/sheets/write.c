@@ -12,7 +12,6 @@ struct writing {
     struct copy *copy;
     const struct batch *batch;
     const json_t *fields, *digests, *refused; /* of the state, before the first attempt */
-    bool *by_position; /* by the index of the stream: the commit changes or deletes rows */
 };
 
 static bool changes_rows(const struct batch_stream *part)
@@ -164,7 +163,8 @@ static void plan_rows(const struct writing *writing, const struct batch_stream *
     }
     doom_rows(copy, tab, part, ceiling);
     for (size_t i = 0; i < tab->count; i++)
-        writing->by_position[part->stream->index] |= tab->rows[i].record || tab->rows[i].doomed;
+        if (tab->rows[i].record || tab->rows[i].doomed)
+            json_object_set_new(copy_owned(copy, "unchecked"), tab->name, json_true());
     json_object_set_new(copy_owned(copy, "digests"), tab->name,
                         json_integer(tab_digest(tab, added, count)));
     tab_add_columns(tab, &copy->book);
@@ -285,24 +285,21 @@ static bool plan_batch_afresh(void *context, struct error *error)
  * The API addresses rows by position alone, so a sort just before a commit makes it hit other rows.
  * That shows in the keys, and the stream is then loaded again.
  */
-static bool check_aim(const struct writing *writing, struct error *error)
+static bool check_aim(struct copy *copy, struct error *error)
 {
-    struct copy *copy = writing->copy;
     size_t count = copy->request->catalog->count;
     const char *missed = NULL;
 
     for (size_t i = 0; i < count; i++)
-        copy->tabs[i].wants_rows = writing->by_position[i];
+        copy->tabs[i].wants_rows = copy_is_unchecked(copy, &copy->tabs[i]);
     if (!copy_load_tabs(copy, error))
         return false;
-    for (size_t i = 0; i < count; i++) {
-        const struct tab *tab = &copy->tabs[i];
-
-        if (writing->by_position[i] &&
-            tab_digest(tab, NULL, 0) != json_int_or(copy_owned(copy, "digests"), tab->name, 0)) {
+    for (const struct tab *tab = copy->tabs; tab < copy->tabs + count; tab++) {
+        if (!copy_is_unchecked(copy, tab))
+            continue;
+        copy->has_unsaved_check = true;
+        if (!copy_check_keys(copy, tab))
             missed = tab->name;
-            copy_forget_stream(copy, missed);
-        }
     }
     if (!missed || !copy_commit_state(copy, error))
         return !missed;
@@ -318,15 +315,22 @@ bool copy_write(void *handle, const struct batch *batch, struct error *error)
     AUTO_JSON json_t *fields = json_deep_copy(json_object_get(copy->state, "fields"));
     AUTO_JSON json_t *digests = json_copy(copy_owned(copy, "digests"));
     AUTO_JSON json_t *refused = json_deep_copy(copy_owned(copy, "refused"));
-    AUTO_FREE bool *by_position = xcalloc(copy->request->catalog->count, sizeof *by_position);
-    struct writing writing = {copy, batch, fields, digests, refused, by_position};
+    struct writing writing = {copy, batch, fields, digests, refused};
 
     if (!(batch->stream_count ? book_commit : book_commit_state)(&copy->book, plan_batch_afresh,
                                                                  &writing, error))
         return copy_explain_fence(copy, error);
     copy->commits++;
+    copy->has_unsaved_check = false;
     copy_tell_commits(copy, true);
-    return check_aim(&writing, error);
+    return check_aim(copy, error);
+}
+
+bool copy_finish(void *handle, struct error *error)
+{
+    struct copy *copy = handle;
+
+    return !copy->has_unsaved_check || copy_commit_state(copy, error);
 }
 
 static bool plan_clearing(void *context, struct error *error)
