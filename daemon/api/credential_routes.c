@@ -164,7 +164,7 @@ static json_t *rotate(struct transaction *transaction, const json_t *edited,
 
         /* A pipeline may itself name the place to which the new secret would go. */
         if (!after || !vet_places(transaction, before, document, after, arguments) ||
-            !pipeline_validate(after, &transaction->error)) {
+            !pipeline_validate_edit(after, after, &transaction->error)) {
             error_prefix(&transaction->error, "pipeline \"%s\"", json_text(each, "id"));
             break;
         }

@@ -86,14 +86,15 @@ static bool assume(struct transaction *transaction, const json_t *document, enum
 }
 
 /* For a pipeline that lacks the keys of a credential which does not exist yet. */
-static bool validate_in_part(json_t *filled, const bool assumed[], struct error *error)
+static bool validate_in_part(json_t *filled, const json_t *before, const bool assumed[],
+                             struct error *error)
 {
     if (!pipeline_validate_shape(filled, error))
         return false;
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++)
         if (!assumed[side] && !pipeline_validate_side(filled, side, error))
             return false;
-    return pipeline_validate_streams(filled, error);
+    return pipeline_validate_streams(filled, before, error);
 }
 
 static bool is_own_store(const struct transaction *transaction, const char *path)
@@ -163,8 +164,8 @@ json_t *vet_document(struct transaction *transaction, const json_t *before, json
     if (!filled || !vet_places(transaction, before, document, filled, arguments))
         return NULL;
     if (!(assumed[SIDE_SOURCE] || assumed[SIDE_DESTINATION]
-              ? validate_in_part(filled, assumed, &transaction->error)
-              : pipeline_validate(filled, &transaction->error)))
+              ? validate_in_part(filled, before, assumed, &transaction->error)
+              : pipeline_validate_edit(filled, before, &transaction->error)))
         return NULL;
     /* Validation trims secrets, and they are stored as trimmed. */
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++)

@@ -145,7 +145,16 @@ bool pipeline_validate_shape(const json_t *pipeline, struct error *error)
            validate_time_ranges(json_object_get(pipeline, "streams"), error);
 }
 
-static bool validate_streams(const json_t *pipeline, const json_t *before, struct error *error)
+static bool names_fields(const json_t *selection)
+{
+    for (size_t i = 0; i < json_array_size(selection); i++)
+        if (json_object_get(json_array_get(selection, i), "fields") ||
+            json_object_get(json_array_get(selection, i), "exclude_fields"))
+            return true;
+    return false;
+}
+
+bool pipeline_validate_streams(const json_t *pipeline, const json_t *before, struct error *error)
 {
     const struct source *source = resolve_source(pipeline, error);
 
@@ -156,7 +165,11 @@ static bool validate_streams(const json_t *pipeline, const json_t *before, struc
     const json_t *selection = json_object_get(pipeline, "streams");
     AUTO_JSON json_t *discovered = source->discover(&source->connector, config, error);
     struct known_fields known = {0};
+    AUTO_JSON json_t *shapes = source->field_shapes && names_fields(selection)
+                                   ? source->field_shapes(config, &known.is_complete)
+                                   : NULL;
 
+    known.shapes = shapes;
     if (!discovered ||
         !catalog_check(discovered, selection, json_object_get(before, "streams"), &known, error))
         return false;
@@ -168,11 +181,6 @@ static bool validate_streams(const json_t *pipeline, const json_t *before, struc
     return is_valid;
 }
 
-bool pipeline_validate_streams(const json_t *pipeline, struct error *error)
-{
-    return validate_streams(pipeline, NULL, error);
-}
-
 bool pipeline_validate_edit(json_t *pipeline, const json_t *before, struct error *error)
 {
     if (!pipeline_validate_shape(pipeline, error) ||
@@ -181,7 +189,7 @@ bool pipeline_validate_edit(json_t *pipeline, const json_t *before, struct error
         return false;
     return (!json_object_get(pipeline, "streams") &&
             json_flag_or(pipeline, "default_streams", true)) ||
-           validate_streams(pipeline, before, error);
+           pipeline_validate_streams(pipeline, before, error);
 }
 
 bool pipeline_validate(json_t *pipeline, struct error *error)

@@ -23,7 +23,8 @@ bool pipeline_validate_edit(json_t *pipeline, const json_t *before, struct error
 bool pipeline_validate_shape(const json_t *pipeline, struct error *error) MUST_CHECK;
 bool pipeline_validate_side(json_t *pipeline, enum side side, struct error *error) MUST_CHECK;
 /* The streams and their fields. Those of a program, like its config, are checked by each run. */
-bool pipeline_validate_streams(const json_t *pipeline, struct error *error) MUST_CHECK;
+bool pipeline_validate_streams(const json_t *pipeline, const json_t *before, struct error *error)
+    MUST_CHECK;
 /* The same for {"id", "type", <type>: {...}}, which may hold any of that connector's keys. */
 bool credential_validate(json_t *credential, struct error *error) MUST_CHECK;
 /* Replaces the side's `credential_id` with the credential's keys. Fails if the types differ. */

@@ -33,6 +33,8 @@ struct source {
     json_t *(*identify)(const struct source_request *request, struct error *error);
     /* Optional, in place of the connector's `check`: tries the streams, after `identify`. */
     bool (*check_access)(const struct source_request *request, struct error *error);
+    /* Optional: the `shapes` of a struct known_fields, which the caller releases. No I/O. */
+    json_t *(*field_shapes)(const json_t *config, bool *is_complete);
     /* Optional: "live" or "test". No I/O. */
     const char *(*mode)(const json_t *config);
     /* Optional: makes what the source needs at its own end, and returns the config to keep. */

@@ -2,6 +2,10 @@
 
 import json
 
+import pytest
+
+from harness import ROOT
+from harness.descriptions import TEXT, page_of, reference
 from harness.marks import on_sqlite
 
 pytestmark = on_sqlite
@@ -59,6 +63,68 @@ def test_no_bearer_secret_is_stored(account, sync, destination):
     assert "_hidden" not in output + stored_text(destination)
 
 
-def test_the_id_cannot_be_left_out(sync, stripe):
-    refused = sync([{"name": "customer", "exclude_fields": ["id"]}], expect=2)
-    assert '"id" cannot be left out of customer' in refused.stderr and not stripe.requests
+@pytest.mark.parametrize("path, complaint", [
+    ("id", '"id" cannot be left out of customer'),
+    ("address.lin1", 'did you mean "address.line1"?'),
+    ("line1", 'did you mean "address.line1"?'),
+    ("email.domain", '"email" has no fields inside it'),
+    ("address.*", "no wildcards"),
+    ("social_security_number", 'no field "social_security_number"'),
+])
+def test_an_exclusion_that_matches_nothing_is_refused(sync, stripe, path, complaint):
+    refused = sync([{"name": "customer", "exclude_fields": [path]}], expect=2)
+    assert complaint in refused.stderr and not stripe.requests
+
+
+def test_keys_of_maps_and_unchecked_fields_can_be_left_out(account, sync, destination):
+    account.add("customer", {"metadata": {"a.b": SECRET}})
+    account.add("product", {"in_preview": {"contact": SECRET}})
+    sync([{"name": "customer", "exclude_fields": ["metadata.a.b"]},
+          {"name": "product", "exclude_fields": ["in_preview.contact"], "check_fields": False}])
+    assert destination.count("product") == 1 and SECRET not in stored_text(destination)
+
+
+def test_the_daemon_checks_only_paths_that_are_new(daemon, paused, destination):
+    entry = {"name": "customer", "exclude_fields": ["address.lin1"]}
+    refusal = daemon.api("POST", "/pipelines", {**paused, "streams": [entry]}, expect=400)
+    assert "address.line1" in refusal.text
+
+    # It is stored as 0.1.0, which looked only at first names, would have let it be.
+    daemon.create("books", {**paused, "streams": [{**entry, "check_fields": False}]})
+    daemon.api("PATCH", "/pipelines/books", {"streams": [entry]}, expect=200)
+    entry["exclude_fields"].append("address.lin2")
+    refusal = daemon.api("PATCH", "/pipelines/books", {"streams": [entry]}, expect=400)
+    assert "address.lin2" in refusal.text
+
+
+def test_the_daemon_follows_an_edit_of_the_default_selection(account, daemon, sync, destination):
+    account.seed("customer", 2)
+    account.seed("product", 2)
+    daemon.create("books", sync.config([{"name": "customer"}]))
+    daemon.reaches("books", "ready")
+    daemon.api("PATCH", "/pipelines/books", {
+        "default_streams": True, "streams": [{"name": "customer", "enabled": False}]}, expect=200)
+    destination.becomes_exact(account, "product")
+    daemon.reaches("books", "ready")
+    account.create("customer")
+    account.create("product")
+    daemon.ctl("pipeline", "sync", "books")
+    assert (destination.count("customer"), destination.count("product")) == (2, 3)
+
+
+def test_the_known_fields_are_remade_from_a_description(programs, destination):
+    folder = ROOT / "daemon/connectors/stripe"
+    stub = {"required": ["deleted"], "properties": {"object": {"enum": ["customer"]}}}
+    fields = {"object": {**TEXT, "enum": ["customer"]}, "address": {"anyOf": [reference("postal")]},
+              "metadata": {"type": "object", "additionalProperties": TEXT},
+              "twin": {"anyOf": [TEXT, reference("customer"), reference("deleted_customer")]},
+              "homes": page_of(reference("postal"))}
+    schemas = {"deleted_customer": stub, "customer": {"properties": fields},
+               "postal": {"properties": {"city": TEXT}}}
+    shapes = programs.run("/usr/bin/python3", folder / "remake_fields.py",
+                          programs.file("spec3.json", {"components": {"schemas": schemas}}),
+                          folder / "fields.json").json
+    assert [shapes[name] for name in ("customer", "customer.homes", "postal")] == [
+        "object address=postal metadata=* twin=customer homes=customer.homes",
+        "object=* data=postal", "city"]
+    assert "amount" in shapes["charge"].split()

@@ -53,6 +53,7 @@ const struct source stripe_source = {
     .discover = discover,
     .identify = identity_pin,
     .check_access = access_check,
+    .field_shapes = resources_field_shapes,
     .mode = mode,
     .setup = webhook_endpoint_setup,
     .teardown = webhook_endpoint_teardown,
