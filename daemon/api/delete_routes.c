@@ -14,13 +14,15 @@
 #include "store/space.h"
 
 enum { LONGEST_WAIT = 5 }; /* seconds, for the teardown */
+/* The store reclaims what it can after each failure, so the next try may fit. */
+enum { MOST_FAILURES = 4 };
 static const double LOOK_INTERVAL = 0.05;
 
 struct deletion {
     struct call *call;
     struct event *timer;
     double deadline;
-    bool made_room;
+    int failures; /* in a row, on a full store */
 };
 
 /* The answer: how far the deletion is. While its teardown fails, that is `left_behind` too. */
@@ -111,13 +113,21 @@ static void submit(struct deletion *deletion, store_work *work, store_done *done
 
 static store_done on_looked;
 
+static bool may_retry(struct deletion *deletion, const struct error *error)
+{
+    return error && text_equal(error->code, STORE_FULL) && ++deletion->failures < MOST_FAILURES;
+}
+
 static void on_room_made(void *context, json_t *more, const struct error *error)
 {
-    (void)error;
-    if (json_is_true(more))
-        submit(context, make_room, on_room_made);
+    struct deletion *deletion = context;
+
+    if (!error && json_is_true(more))
+        deletion->failures = 0;
+    if (error ? may_retry(deletion, error) : json_is_true(more))
+        submit(deletion, make_room, on_room_made);
     else
-        submit(context, pipeline_delete, on_looked);
+        submit(deletion, pipeline_delete, on_looked);
 }
 
 static void on_looked(void *context, json_t *result, const struct error *error)
@@ -125,8 +135,7 @@ static void on_looked(void *context, json_t *result, const struct error *error)
     struct deletion *deletion = context;
     struct call *call = deletion->call;
 
-    if (error && text_equal(error->code, STORE_FULL) && !deletion->made_room) {
-        deletion->made_room = true;
+    if (may_retry(deletion, error)) {
         submit(deletion, make_room, on_room_made);
         return;
     }

@@ -32,6 +32,7 @@ struct driver {
     const char *lock_name;   /* optional: locks `$name` until the transaction ends */
     const char *lock_schema; /* optional: a script that keeps others from migrating */
     const char *end_frozen;  /* optional: ends the sessions of daemons that froze holding locks */
+    const char *reclaim;     /* optional: frees what it can, after a failure with STORE_FULL */
 
     void *(*open)(const char *location, struct error *error);
     void (*close)(void *connection);

@@ -13,7 +13,8 @@ enum { WINDOW_EVENTS = 2000, WINDOW_BYTES = 8 << 20 };
 enum { SPARED_BYTES = 8 << 20 };
 /* An inbox that nothing empties may pass the first only while all together are under the second. */
 enum { SMALL_INBOX_BYTES = 1 << 20, ALL_INBOXES_BYTES = 1 << 30 };
-enum { DISCARDED_EVENTS = 50 };
+/* For one transaction. SQLite may overwrite what it deletes, which takes room in its log. */
+enum { DISCARDED_EVENTS = 50, DISCARDED_BYTES = 256 << 10 };
 
 static void recount(struct transaction *transaction, json_t *pipeline, int64_t events,
                     int64_t bytes)
@@ -129,9 +130,11 @@ bool inbox_discard_some(struct transaction *transaction, json_t *pipeline)
 {
     const json_t *last = transaction_row(
         transaction,
-        "SELECT max(id) AS id FROM (SELECT id FROM inbox WHERE pipeline_id = $id"
-        " ORDER BY id LIMIT $most) AS oldest",
-        json_pack("{ss si}", "id", json_text(pipeline, "id"), "most", DISCARDED_EVENTS));
+        "SELECT max(id) AS id FROM (SELECT id, sum(size) OVER (ORDER BY id) - size AS earlier"
+        " FROM (SELECT id, size FROM inbox WHERE pipeline_id = $id ORDER BY id LIMIT $most)"
+        " AS oldest) AS summed WHERE earlier < $bytes",
+        json_pack("{ss si si}", "id", json_text(pipeline, "id"), "most", DISCARDED_EVENTS, "bytes",
+                  DISCARDED_BYTES));
 
     inbox_remove(transaction, pipeline, json_int_or(last, "id", 0));
     return json_int_or(last, "id", 0);

@@ -9,7 +9,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-enum { RESERVE_BYTES = 2 << 20 };
+/* A checkpoint may add all of SQLite's log, usually 4 MiB, to the store's file. */
+enum { RESERVE_BYTES = 6 << 20 };
 
 int64_t space_left(const char *path)
 {
@@ -34,7 +35,9 @@ static char *reserve_path(const char *path)
 
 void space_make_reserve(const char *path)
 {
-    if (space_left(path) < 2L * RESERVE_BYTES)
+    int64_t size = MIN(RESERVE_BYTES, space_left(path) / 4);
+
+    if (size <= 0)
         return;
 
     AUTO_FREE char *name = reserve_path(path);
@@ -42,7 +45,7 @@ void space_make_reserve(const char *path)
 
     if (file < 0)
         return;
-    if (posix_fallocate(file, 0, RESERVE_BYTES) != 0)
+    if (posix_fallocate(file, 0, size) != 0)
         unlink(name);
     close(file);
 }

@@ -262,6 +262,8 @@ const struct driver store_sqlite_driver = {
     .tables = "SELECT name FROM sqlite_schema WHERE type = 'table'",
     .lock_row = "",
     .skip_locked = "",
+    /* Only a commit sets off a checkpoint, so a log that cannot grow would never be reused. */
+    .reclaim = "PRAGMA wal_checkpoint(PASSIVE)",
     .open = open_database,
     .close = close_database,
     .script = run_script,

@@ -77,6 +77,8 @@ static void run_group(struct submissions *group)
     sound = sound && execute(transaction, "COMMIT", &error);
     if (!sound)
         execute(transaction, "ROLLBACK", &ignored);
+    if (!sound && text_equal(error.code, STORE_FULL) && transaction->driver->reclaim)
+        execute(transaction, transaction->driver->reclaim, &ignored);
     STAILQ_FOREACH (each, group, link) {
         if (!sound)
             each->transaction.error = error;

@@ -145,9 +145,10 @@ def test_a_slow_reader_holds_its_worker_back(stripe, account, new_daemon, pipeli
 
     # Each progress message of this many streams is large, and the latency makes for many.
     stripe.latency = 0.2
+    stripe.switched_off.clear()
     account.seed("charge", 10000)
     daemon = new_daemon("syncd", "--workers", "1").start()
-    config = pipeline(sqlite, filter(stripe.is_on, STREAMS), max_segments_per_stream=1)
+    config = pipeline(sqlite, list(STREAMS), max_segments_per_stream=1)
     daemon.create("wide", {**config, "desired_status": "paused"})
     [worker], counts = daemon.workers, []
     with closing(UnixConnection(daemon.socket)) as client:

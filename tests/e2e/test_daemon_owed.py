@@ -6,6 +6,7 @@ import pytest
 
 from fakes.stripe import API_KEY, CONNECT, EVENTS
 from harness import eventually
+from harness.webhooks import SECRET, post
 
 
 def status(daemon):
@@ -81,6 +82,23 @@ def test_old_owed_work_is_tried_at_once_when_someone_acts(stripe, account, machi
     else:
         rotate(daemon, stripe.add_key("rk_live_next"), 200)
     sqlite.becomes_exact(account, "customer")
+    daemon.reaches("books", "ready")
+
+
+def test_a_webhook_that_the_destination_refuses_costs_only_itself(account, daemon, pipeline,
+                                                                  postgres):
+    bad, good = account.seed("customer", 2)
+    load(daemon, pipeline(postgres, ["customer"], webhook_secret=SECRET, poll_events=False))
+    postgres.query("ALTER TABLE @customer ADD CONSTRAINT mine CHECK (name <> 'refused')")
+    for customer, name in (bad, "refused"), (good, "Ada"):
+        event = account.update("customer", customer, {"name": name})
+        assert post(daemon, event, "books").status == 200
+    eventually(lambda: postgres.row("customer", good)["name"] == "Ada")
+    eventually(lambda: status(daemon)["inbox_depth"] == 0)
+    daemon.reaches("books", "error")
+    assert [each["what"] for each in status(daemon)["owed"]] == [bad]
+    postgres.query("ALTER TABLE @customer DROP CONSTRAINT mine")
+    postgres.becomes_exact(account, "customer")
     daemon.reaches("books", "ready")
 
 

@@ -130,6 +130,17 @@ def test_an_inbox_leaves_room_for_others_and_for_its_deletion(account, daemon, p
     eventually(lambda: daemon.api("GET", "/pipelines/books").status == 404)
 
 
+def test_a_deletion_fits_in_a_log_that_cannot_grow(daemon, pipeline, postgres):
+    load(daemon, pipeline(postgres, ["customer"], webhook_secret=SECRET))
+    pause(daemon)
+    for number in range(3):
+        post(daemon, {"id": f"evt_{number}", "type": "x", "pad": "x" * 200_000}, "books")
+    size = (daemon.data_dir / "store.db-wal").stat().st_size
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (size, size))
+    daemon.api("DELETE", "/pipelines/books", expect=200)
+    eventually(lambda: daemon.api("GET", "/pipelines/books").status == 404)
+
+
 def test_a_deletion_frees_the_reserve_of_a_full_disk(machine, new_daemon, paused):
     daemon = new_daemon().start(machine.env)
     daemon.create("books", paused)
