@@ -37,6 +37,10 @@ static const struct {
      OWNER_COLUMNS "key text, state text NOT NULL, "
                    "PRIMARY KEY (pipeline_id, source_account_id, key)",
      NULL},
+    {"_parked",
+     OWNER_COLUMNS "label text, key text, state text NOT NULL, parked_at bigint NOT NULL, "
+                   "PRIMARY KEY (pipeline_id, source_account_id, label, key)",
+     NULL},
     {"_tombstones",
      "stream text, account_id text, id text, stamp bigint NOT NULL, "
      "PRIMARY KEY (stream, account_id, id)",
@@ -72,6 +76,7 @@ static const struct {
     {"_pipelines", "scrub_account"},
     {"_pipelines", "scrub_id"},
     {"_pipelines", "lost_fields"},
+    {"_pipelines", "options_digest"},
 };
 
 static bool read_format(struct tables *tables, struct error *error)

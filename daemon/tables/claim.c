@@ -100,11 +100,16 @@ bool tables_check_claims(const struct destination_request *request, struct error
 
 bool tables_forget_loads(struct tables *tables, const struct buffer *list, struct error *error)
 {
-    return tables_run(tables, NULL, error,
-                      "DELETE FROM {schema}_checkpoints WHERE " MINE " AND " LISTED_KEY,
-                      list->data) &&
-           tables_run(tables, NULL, error,
-                      "DELETE FROM {schema}_marks WHERE " MINE " AND " LISTED_STREAM, list->data);
+    static const char *const statements[] = {
+        "DELETE FROM {schema}_checkpoints WHERE " MINE " AND " LISTED_KEY,
+        "DELETE FROM {schema}_parked WHERE " MINE " AND " LISTED_KEY,
+        "DELETE FROM {schema}_marks WHERE " MINE " AND " LISTED_STREAM,
+    };
+    bool ok = true;
+
+    for (size_t i = 0; ok && i < COUNT_OF(statements); i++)
+        ok = tables_run(tables, NULL, error, statements[i], list->data);
+    return ok;
 }
 
 /* A stream misses events while it is out, so its checkpoint must not be there if it returns. */
@@ -122,7 +127,7 @@ bool tables_release_streams(struct tables *tables, const struct buffer *list, st
 }
 
 /* The owner's own account is claimed for all its streams, so those rows tell what it has. */
-bool tables_claim_catalog(struct tables *tables, bool give_up_others, struct error *error)
+bool tables_claim_catalog(struct tables *tables, const json_t *kept, struct error *error)
 {
     const struct destination_request *request = tables->request;
     AUTO_JSON json_t *rows =
@@ -150,10 +155,11 @@ bool tables_claim_catalog(struct tables *tables, bool give_up_others, struct err
         json_object_del(held, name);
     }
     json_object_foreach (held, name, row)
-        sql_list_add(&unwanted, NULL, name, 0, NULL);
+        if (kept && !json_object_get(kept, name))
+            sql_list_add(&unwanted, NULL, name, 0, NULL);
     if (!rows || (count && !(tables_check_mode(tables, error) &&
                              tables_claim(tables, &wanted, count, error) &&
                              tables_record_copies(tables, &wanted, error))))
         return false;
-    return !give_up_others || tables_release_streams(tables, &unwanted, error);
+    return tables_release_streams(tables, &unwanted, error);
 }

@@ -51,7 +51,8 @@ static json_t *find_emptied(struct tables *tables, struct error *error)
     size_t i;
 
     json_array_foreach (rows, i, row)
-        json_object_set(asked, sql_cell(row, 0), json_array_get(row, 1));
+        if (catalog_find(tables->request->catalog, sql_cell(row, 0)))
+            json_object_set(asked, sql_cell(row, 0), json_array_get(row, 1));
 
     AUTO_JSON json_t *found =
         rows ? tables_probe(tables, asked, HAS_ROWS_OF("k.account_id"), error) : NULL;

@@ -166,7 +166,8 @@ bool owed_survey(struct tables *tables, struct error *error)
     tables->owed = json_array();
     tables->owed_is_stale = false;
     json_array_foreach (rows, i, row)
-        json_array_append_new(tables->owed, line_of(row));
+        if (catalog_find(tables->request->catalog, sql_cell(row, 0)))
+            json_array_append_new(tables->owed, line_of(row));
     return true;
 }
 
@@ -257,7 +258,7 @@ json_t *tables_retry_owed(void *handle, bool at_once, struct error *error)
             catalog_find(tables->request->catalog, json_text(line, "stream"));
         bool is_due = at_once || json_time_or(line, "retry_at", 0) <= clock_wall_ms() / 1000;
 
-        if (stream && stream != last && is_due && !retry_stream(tables, stream, error))
+        if (stream != last && is_due && !retry_stream(tables, stream, error))
             return NULL;
         last = stream;
     }

@@ -58,7 +58,7 @@ static bool set_up(struct tables *tables, struct error *error)
                        tables->dialect->begin(tables, true, error) &&
                            tables_make(tables, true, error) &&
                            tables_identify_unnamed(tables, true, error) &&
-                           tables_claim_catalog(tables, false, error),
+                           tables_claim_catalog(tables, NULL, error),
                        error))
         return false;
     if (tables->request->tells_commits)
@@ -76,15 +76,24 @@ bool tables_setup(const struct destination_request *request, struct error *error
     return done;
 }
 
+/* Brings what is recorded of the streams in line with the catalog and the tables. */
+static bool take_streams(struct tables *tables, struct error *error)
+{
+    AUTO_JSON json_t *kept = parked_take_turn(tables, error);
+
+    return kept && tables_claim_catalog(tables, kept, error) &&
+           parked_drop_outdated(tables, error) && owed_survey(tables, error) &&
+           emptied_forget(tables, error) && scrub_plan(tables, error);
+}
+
 static bool take_over(struct tables *tables, struct error *error)
 {
-    return tables_finish_counted(
-        tables, 0,
-        tables->dialect->begin(tables, true, error) && tables_make(tables, false, error) &&
-            tables_identify_unnamed(tables, true, error) && take_epoch(tables, error) &&
-            tables_claim_catalog(tables, true, error) && owed_survey(tables, error) &&
-            emptied_forget(tables, error) && scrub_plan(tables, error),
-        error);
+    return tables_finish_counted(tables, 0,
+                                 tables->dialect->begin(tables, true, error) &&
+                                     tables_make(tables, false, error) &&
+                                     tables_identify_unnamed(tables, true, error) &&
+                                     take_epoch(tables, error) && take_streams(tables, error),
+                                 error);
 }
 
 void *tables_open(const struct destination_request *request, struct error *error)

@@ -116,8 +116,11 @@ bool tables_claim(struct tables *tables, const struct buffer *list, size_t count
                   struct error *error);
 /* Notes that the pipeline is the writer of the rows of the (account, stream) pairs in `list`. */
 bool tables_record_copies(struct tables *tables, const struct buffer *list, struct error *error);
-/* Claims the catalog's streams for the owner's own account, and checks and records its mode. */
-bool tables_claim_catalog(struct tables *tables, bool give_up_others, struct error *error);
+/*
+ * Claims the catalog's streams for the owner's own account, and checks and records its mode.
+ * Unless `kept` is NULL, gives up the other streams that are not among its keys.
+ */
+bool tables_claim_catalog(struct tables *tables, const json_t *kept, struct error *error);
 /* Removes the checkpoints and marks of the streams in `list`, so that they are loaded again. */
 bool tables_forget_loads(struct tables *tables, const struct buffer *list, struct error *error);
 /* Gives up the streams in `list`, for all accounts, with their checkpoints. */
@@ -146,6 +149,13 @@ bool tables_is_unnamed_peer(const struct tables *tables, const char *pipeline_id
  * up the streams that it selects.
  */
 bool tables_identify_unnamed(struct tables *tables, bool claiming, struct error *error);
+
+/* parked.c */
+
+/* Puts the checkpoint that suits the catalog in use. Returns, as keys, the streams to keep. */
+json_t *parked_take_turn(struct tables *tables, struct error *error);
+/* A parked checkpoint no longer holds for a stream that this run writes with other options. */
+bool parked_drop_outdated(struct tables *tables, struct error *error);
 
 /* write.c, rules.c and refusals.c */
 

@@ -274,6 +274,7 @@ bool tables_make(struct tables *tables, bool report, struct error *error)
         "WHERE p.pipeline_id = r.pipeline_id AND p.account_id = r.source_account_id "
         "AND " LISTED_STREAM,
         "DELETE FROM {schema}_checkpoints WHERE " LISTED_KEY,
+        "DELETE FROM {schema}_parked WHERE " LISTED_KEY,
         "UPDATE {schema}_pipelines SET account_with_rows = NULL "
         "WHERE account_with_rows IS NOT NULL AND " LISTED_STREAM,
         "DELETE FROM {schema}_tombstones WHERE " LISTED_STREAM,

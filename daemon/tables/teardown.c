@@ -133,8 +133,8 @@ static bool check_is_ours(struct tables *tables, struct error *error)
 static bool give_up(struct tables *tables, struct error *error)
 {
     /* The first one waits for a batch in flight, and refuses later ones. */
-    static const char *const owned[] = {"_runners", "_checkpoints", "_marks", "_owed",
-                                        "_pipelines"};
+    static const char *const owned[] = {"_runners", "_checkpoints", "_parked",
+                                        "_marks",   "_owed",        "_pipelines"};
     bool ok = upgrade(tables, error) && tables_identify_unnamed(tables, false, error);
 
     if (ok && !check_is_ours(tables, error)) {

@@ -87,6 +87,7 @@ static bool release_accounts(struct tables *tables, const struct buffer *account
 {
     static const char *const statements[] = {
         "DELETE FROM {schema}_pipelines WHERE " MINE " AND account_id IN (SELECT id FROM {list})",
+        "DELETE FROM {schema}_parked WHERE " MINE " AND key IN (SELECT '@' || id FROM {list})",
         "DELETE FROM {schema}_owed WHERE " MINE " AND account_id IN (SELECT id FROM {list})",
     };
     bool ok = true;

@@ -63,17 +63,38 @@ def test_another_url_of_the_same_database_reloads_nothing(stripe, account, daemo
     assert not stripe.requests_to("/v1/customers")
 
 
-@on_sqlite
-def test_two_unnamed_pipelines_keep_their_checkpoints(stripe, account, sync, destination):
-    for stream in ("customer", "product"):
+@pytest.mark.parametrize("lines", [
+    [["customer"], ["product"]],
+    [["customer", "product"], ["customer", "coupon"]],
+    [["customer", "product", "coupon"], ["customer", "product"], ["customer"]],
+], ids=["apart", "overlapping", "nested"])
+def test_unnamed_pipelines_do_not_make_each_other_load(stripe, account, sync, destination, lines):
+    streams = {stream for line in lines for stream in line}
+    for stream in streams:
         account.seed(stream, 3)
-        sync([stream])
+    for line in lines:
+        sync(line)
     stripe.requests.clear()
-    for stream in ("customer", "product"):
-        account.create(stream)
-        sync([stream])
-        destination.assert_exact(account, stream)
-        assert not stripe.requests_to(f"/v1/{stream}s")
+    for line in lines * 2:
+        for stream in streams:
+            account.create(stream)
+        stripe.clock.skip(600)
+        sync(line)
+        destination.assert_exact(account, *line)
+    assert not [stream for stream in streams if stripe.requests_to(f"/v1/{stream}s")]
+
+
+@on_sqlite
+@pytest.mark.parametrize("meanwhile", ["emptied", "dropped", "narrowed"])
+def test_a_parked_checkpoint_does_not_hide_a_loss(account, sync, destination, meanwhile):
+    account.seed("product", 3)
+    sync(["customer", "product"])
+    account.create("customer", {"email": "ada@example.com"})
+    if meanwhile != "narrowed":
+        destination.query("DELETE FROM product" if meanwhile == "emptied" else "DROP TABLE product")
+    sync([{"name": "customer", "exclude_fields": ["email"] if meanwhile == "narrowed" else []}])
+    sync(["customer", "product"])
+    destination.assert_exact(account, "customer", "product")
 
 
 @on_sqlite
@@ -189,6 +210,7 @@ def test_the_references_stamps_do_not_block_updates(account, sync, destination):
     destination.query("""CREATE TABLE customer (id TEXT, _account_id TEXT, _raw_data TEXT,
                          _synced_at TEXT, _updated_at TEXT, PRIMARY KEY (id, _account_id))""")
     destination.query("INSERT INTO customer VALUES (?, ?, '{}', NULL,"
-                      " strftime('%Y-%m-%dT%H:%M:%fZ', 'now', '-10 seconds'))", customer, account.id)
+                      " strftime('%Y-%m-%dT%H:%M:%fZ', 'now', '-10 seconds'))",
+                      customer, account.id)
     sync(["customer"])
     destination.assert_exact(account, "customer")
