@@ -100,6 +100,17 @@ def test_an_owed_row_that_stripe_has_lost_is_not_written(stripe, account, sync, 
     assert destination.count("customer") == 0
 
 
+def test_a_table_that_refused_every_row_gets_them_all(account, sync, destination):
+    sync(["customer"])
+    refuse_the_name(destination)
+    account.seed("customer", 450, {"name": "refused"})
+    owed = sync(["customer"], "--no-state", expect=1).eof["run_progress"]["owed"]
+    assert [line["count"] for line in owed] == [1, 1, 1, 1, 446]
+    allow_the_name(destination)
+    sync(["customer"])
+    destination.assert_exact(account, "customer")
+
+
 @on_postgres
 def test_a_child_stays_while_its_new_version_is_owed(stripe, account, sync, destination):
     invoice = account.add("invoice")
@@ -157,6 +168,20 @@ def test_a_locked_table_stalls_only_its_stream(stripe, account, sync, destinatio
     assert run.eof["reason"] != "error" and "lock" in run.stderr
     sync(STREAMS)
     destination.assert_exact(account, *STREAMS)
+
+
+@on_postgres
+def test_a_daemon_follows_other_streams_past_a_locked_table(account, daemon, pipeline, destination):
+    customer, charge = account.add("customer"), account.add("charge")
+    daemon.create("books", pipeline(destination, STREAMS, poll_interval=1))
+    daemon.reaches("books", "ready")
+    with locked(destination, "customer"):
+        account.update("customer", customer, {"name": "Ada"})
+        eventually(lambda: customer in json.dumps(daemon.get("/pipelines/books/status")))
+        account.update("charge", charge, {"description": "later"})
+        destination.becomes_exact(account, "charge")
+    destination.becomes_exact(account, "customer")
+    daemon.reaches("books", "ready")
 
 
 @on_postgres

@@ -24,8 +24,8 @@ USES = {
     "daemon": {"api", "queue", "workflows", "store", "engine"},
 }
 ENGINE_PUBLIC_HEADERS = {"budget.h", "catalog.h", "connector.h", "destination.h", "feed.h",
-                         "intake.h", "memo.h", "record.h", "scan.h", "schema.h", "source.h",
-                         "wire.h"}
+                         "filter.h", "intake.h", "memo.h", "owed.h", "record.h", "scan.h",
+                         "schema.h", "source.h", "wire.h"}
 REGISTRY = "daemon/connectors/registry.c"
 
 

@@ -24,7 +24,8 @@ def test_bounded_runs_through_pgbouncer(stripe, account, programs, postgres):
     account.update("customer", customer, {"name": "between two runs"})
     stripe.requests.clear()
     assert not run("60s")
-    assert [request.path for request in stripe.requests] == ["/v1/account", "/v1/events"]
+    assert [request.path for request in stripe.requests] == [
+        "/v1/account", "/v1/events", f"/v1/customers/{customer}"]
     postgres.assert_exact(account, "customer", "invoice")
     assert [each.name for each in programs.folder.iterdir() if each.suffix != ".ini"] == [
         "processes"]

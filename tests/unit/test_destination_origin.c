@@ -33,6 +33,8 @@ static void make_like_0_1_0(struct fixture *fixture)
                          "ALTER TABLE _pipelines DROP COLUMN account_with_rows;"
                          "ALTER TABLE _pipelines DROP COLUMN scrub_account;"
                          "ALTER TABLE _pipelines DROP COLUMN scrub_id;"
+                         "ALTER TABLE _pipelines DROP COLUMN lost_fields;"
+                         "ALTER TABLE _pipelines DROP COLUMN options_digest; DROP TABLE _parked;"
                          "UPDATE _format SET version = 1");
 }
 
@@ -190,7 +192,15 @@ static void test_unnamed_pipelines_are_known_by_their_streams(void **state)
     save(one, "{\"line\": 3}");
     assert_sql(fixture, "SELECT DISTINCT pipeline_id FROM _pipelines", "default");
     select_streams(one, LINES, 1);
-    assert_checkpoint(one, "{\"@global\":1,\"line\":3}");
+    save(one, "{\"@global\": 4, \"invoice\": null}");
+    select_streams(one, INVOICES, 2);
+    assert_checkpoint(one, "{\"@global\":1,\"invoice\":1,\"line\":3}");
+
+    select_streams(one, LINES, 1);
+    save(one, "{\"invoice\": null}");
+    fixture_sql(fixture, "UPDATE _parked SET parked_at = parked_at - 9 * 86400");
+    select_streams(one, LINES, 1);
+    assert_sql(fixture, "SELECT stream FROM _pipelines", "line");
 }
 
 static void test_an_account_is_released_with_its_checkpoint(void **state)
