@@ -28,7 +28,9 @@ ANNOUNCE_ROWS = """
 
 def signed_requests(account, count):
     """Events that each make a new charge, in the order of the charges' numbers."""
-    model = account.update("charge", account.ids("charge")[0], {"description": "model"})
+    # As from an endpoint that syncd has made, which pins the API version.
+    model = account.in_version(
+        account.update("charge", account.ids("charge")[0], {"description": "model"}))
     text = json.dumps({**model, "id": "evt_NUMBER", "created": "SECOND"}, indent=2)
     text = text.replace(model["data"]["object"]["id"], "ch_NUMBER")
     requests = []
