@@ -2,8 +2,8 @@
 
 `work` lets syncd take in what has happened, `interrupt` stops it in the middle of that, `rest`
 keeps it away from Stripe, and `settle` ends with a comparison that has passed. `edit` hands it
-the changed settings, `refuse_key` makes it try a wrong key, and `claims` gives, for each table,
-the time through which it says that the copy is synced.
+the changed settings, `refuse_key` makes it try a wrong key, and `claims` gives what it says of
+each table.
 """
 
 import json
@@ -14,10 +14,13 @@ from random import Random
 from fakes.stripe import DAY
 from harness import Daemon, eventually, free_port
 
+from .timeline import Claim
+
 POLL_INTERVAL = 0.2
 PIPELINE = "model"
 WEBHOOK_SECRET = "whsec_model"
 WEBHOOK_RETRIES_END = 3 * DAY
+CLOCK_SLACK = 3  # syncd knows Stripe's time from Date headers, in whole seconds
 KEY_REFUSALS = {"mode_mismatch", "wrong_account", "account_unknown"}
 
 
@@ -28,9 +31,10 @@ def wait_until(condition, seconds):
         time.sleep(0.01)
 
 
-def seconds_of(figures):
-    text = figures.get("synced_through")
-    return int(datetime.fromisoformat(text).timestamp()) if text else 0
+def claim_of(figures):
+    """Of a pipeline's or a stream's figures, in progress or status."""
+    return Claim(*(int(datetime.fromisoformat(text).timestamp()) if text else 0
+                   for text in map(figures.get, Claim._fields)))
 
 
 class Driver:
@@ -45,9 +49,9 @@ class Driver:
 
     def _claims_in(self, whole, streams):
         """The pipeline's claim is one about each of its tables."""
-        claims = {table: max(seconds_of(whole), seconds_of(streams.get(table, {})))
+        claims = {table: claim_of(whole).joined(claim_of(streams.get(table, {})))
                   for table in self._settings.tables}
-        return {table: through for table, through in claims.items() if through}
+        return {table: claim for table, claim in claims.items() if any(claim)}
 
     def _await_some_requests(self, has_ended=lambda: False):
         count = self._random.randint(2, 14)
@@ -64,7 +68,11 @@ class Runs(Driver):
 
     def work(self):
         self._note("syncd sync")
+        began = self._stripe.clock.now()
         process = self._finish(self._start())
+        # Success is a claim too: about the time at which the run began.
+        if not process.returncode and not process.eof["has_more"]:
+            self._raise_claims(dict.fromkeys(self._settings.tables, Claim(began - CLOCK_SLACK)))
         assert self._may_owe or not process.eof["has_more"], process
         self._interrupted = self._may_owe
         self._may_owe = bool(self._troubles or process.returncode)
@@ -98,7 +106,10 @@ class Runs(Driver):
             self.work()
             self._stripe.clock.skip(5)
         self._may_owe = False
-        self.work()
+        self._claims.clear()  # so that it is the run's own figures that must have caught up
+        self._note("syncd sync")
+        process = self._finish(self._start())
+        assert not process.eof["has_more"], process
         compare()
 
     def claims(self):
@@ -113,17 +124,20 @@ class Runs(Driver):
         """A run waits out a brief refusal, unless it is of work that was owed already."""
         assert process.wait().returncode in ((0, 1) if self._may_owe else (0,)), process
         self._take_claims(process)
-        self._note(f"exit {process.returncode}, synced through "
-                   f"{seconds_of(process.eof['run_progress'].get('source', {}))}")
+        through = claim_of(process.eof["run_progress"].get("source", {})).synced_through
+        self._note(f"exit {process.returncode}, synced through {through}")
         return process
 
     def _take_claims(self, process):
         # The text after the last newline is a message that a kill cut short.
         for message in map(json.loads, process.stdout.split("\n")[:-1]):
             progress = message.get("progress") or message.get("eof", {}).get("run_progress", {})
-            claims = self._claims_in(progress.get("source", {}), progress.get("streams", {}))
-            for table, through in claims.items():
-                self._claims[table] = max(self._claims.get(table, 0), through)
+            self._raise_claims(
+                self._claims_in(progress.get("source", {}), progress.get("streams", {})))
+
+    def _raise_claims(self, claims):
+        for table, claim in claims.items():
+            self._claims[table] = self._claims.get(table, Claim()).joined(claim)
 
 
 class Served(Driver):
@@ -183,7 +197,7 @@ class Served(Driver):
     def claims(self):
         status = self._status() if self._daemon.process else {}
         # A stream's own figures are the last run's, which may have had other fields.
-        if seconds_of(status):
+        if status.get("synced_through"):
             self._reshaped.clear()
         return self._claims_in(status, {table: figures
                                         for table, figures in (status.get("streams") or {}).items()

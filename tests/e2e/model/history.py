@@ -1,6 +1,7 @@
 """One seed's history: changes, troubles, edits and runs in a random order.
 
-After each step, no table may lack a change that Stripe had announced by its `synced_through`.
+After each step, no table may lack a change that Stripe had announced by its `synced_through`,
+or any change from before its `listed_at`.
 Each episode ends with no trouble left, an exact copy, and a `synced_through` that has caught up.
 
 A seed fixes the changes, faults and runs. Where exactly a kill or a slow answer falls among
@@ -19,6 +20,7 @@ from harness import TIMEOUT
 
 from .drivers import POLL_INTERVAL, Pushed, Runs, Served, wait_until
 from .settings import Settings
+from .timeline import Timeline
 from .troubles import Troubles
 from .world import LONGEST_LAG, TABLES, World, root_of
 
@@ -55,8 +57,8 @@ class History:
         self.notes = []
         self._seed, self._stripe, self._destination = seed, stripe, destination
         self._random = random = Random(seed)
-        self._world = World(stripe, random, self._note)
-        self._connects = random.random() < 0.35
+        self._connects = random.choices([None, "all", "named"], [6, 3, 1])[0]
+        self._world = World(stripe, random, self._note, Timeline(self._connects == "all"))
         # With no weekly re-list, a gap of weeks is bridged by events alone.
         self._relists_weekly = random.random() < 0.6
         # Troubles and edits lead to listings, which repair what the events got wrong. So some
@@ -64,7 +66,7 @@ class History:
         self._is_troubled, self._is_edited = random.random() < 0.7, random.random() < 0.5
         self._settings = Settings(
             stripe, destination, random, self._note, poll_interval=POLL_INTERVAL,
-            connected_accounts="all" if self._connects else None,
+            connected_accounts="all" if self._connects == "all" else None,
             reconcile_interval=None if self._relists_weekly else 3650 * DAY)
         self._troubles = Troubles(self._world, self._settings, random, self._note)
         self._arrivals = {}
@@ -86,7 +88,7 @@ class History:
         self._driver = driver
         random = self._random
         if self._connects:
-            self._world.connect()
+            self._connect()
         self._episode(listing=True)
         for _ in range(random.randint(1, 2)):
             self._gap()
@@ -147,8 +149,8 @@ class History:
             for account in self._world.accounts:
                 self._destination.assert_exact(account, table,
                                                excluded=self._settings.excluded[table])
-            assert claims.get(table, 0) >= caught_up_at, \
-                f"{table} is exact, but synced only through {claims.get(table)}"
+            assert table in claims and claims[table].synced_through >= caught_up_at, \
+                f"{table} is exact, but has only {claims.get(table)}"
 
     def _vary_troubles(self, chance):
         if self._troubles and self._random.random() < 0.4:
@@ -169,6 +171,13 @@ class History:
                 self._step(self._random.choice([self._driver.work, self._driver.interrupt]))
             self._settings.edit(table)
             self._step(lambda: self._driver.edit(table))
+
+    def _connect(self):
+        self._world.connect()
+        if self._connects == "named":
+            self._settings.source["connected_accounts"] = [
+                account.id for account in self._world.accounts[1:]]
+            self._driver.edit(*TABLES)
 
     def _rotate_key(self):
         old = self._settings.rotate_key()
@@ -196,7 +205,7 @@ class History:
         if days > 30 or (days > 7 and self._relists_weekly):
             self._changes(eventless=True)
         if self._connects and random.random() < 0.3:
-            self._world.connect()
+            self._connect()
         self._world.skip(days * DAY)
         self._changes()
         self._world.skip(3)

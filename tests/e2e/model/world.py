@@ -3,7 +3,7 @@
 from fakes.stripe import API_VERSION, OLD_API_VERSION, STREAMS
 from fakes.stripe.account import USUAL
 
-from .timeline import NEVER, Timeline
+from .timeline import NEVER
 
 CHILD_OF = {"invoice": "line_item", "subscription": "subscription_item"}
 DELETABLE = ["customer", "coupon", "product", "price", "invoice"]
@@ -21,11 +21,11 @@ def root_of(table):
 
 
 class World:
-    def __init__(self, stripe, random, note):
+    def __init__(self, stripe, random, note, timeline):
         self.stripe, self._random, self._note = stripe, random, note
         self.accounts = [stripe.account]
         self.events = []  # as webhooks carry them, oldest first
-        self.timeline = Timeline()
+        self.timeline = timeline
         # The ordinary account has only old events. The rules for payloads need the other kind.
         self._old_share = random.choice([1, 0.15])
         self._copied = set()
@@ -92,10 +92,11 @@ class World:
 
     def _act(self, action, account, stream, version, **how):
         with self.timeline.lock, account.lock:
-            account.api_version, known = version, len(self.events)
+            account.api_version = version
+            made_at, known = self.stripe.clock.now(), len(self.events)
             what = action(account, stream, **how)
             news = self.events[known:]
-            self.timeline.note(account, {stream, CHILD_OF.get(stream, stream)},
+            self.timeline.note(account, {stream, CHILD_OF.get(stream, stream)}, made_at,
                                news[0]["created"] + how.get("lag", 0) if news else NEVER)
         self._note(f"{account.id} {stream}: {what} {how} {version}")
 
@@ -112,7 +113,7 @@ class World:
                 count = 105 if random.random() < 0.03 else random.choice([0, 1, 2, 3, 10, 12])
                 account.seed(child, count, parent=parent)
         with self.timeline.lock:
-            self.timeline.note(account, TABLES, 0)
+            self.timeline.note(account, TABLES, 0, 0)
 
     def _busy(self, account, stream):
         return self._random.choice(account.ids(stream)[-BUSY_OBJECTS:])
