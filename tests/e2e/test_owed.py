@@ -100,6 +100,29 @@ def test_one_refused_parent_costs_only_its_children(stripe, account, sync, desti
     destination.assert_exact(account, "customer_balance_transaction")
 
 
+def test_a_listing_that_left_a_fetch_owed_is_not_a_full_one(stripe, account, sync):
+    def listed_at(expect):
+        return progress(sync(["invoice"], expect=expect))["streams"]["invoice"]["listed_at"]
+
+    invoices = account.seed("invoice", 3)
+    assert listed_at(0)
+    account.delete("invoice", invoices[0], event=None)
+    stripe.clock.skip(8 * DAY)
+    with stripe.refuse("/v1/invoices/", status=403):
+        assert listed_at(1) is None
+    assert listed_at(0)
+
+
+def test_no_listing_is_a_full_one_while_connected_accounts_cannot_be_found(stripe, sync):
+    sync(["customer"], connected_accounts="all")
+    joined_at = stripe.clock.now()
+    stripe.connect("acct_new").add("customer")
+    stripe.clock.skip(8 * DAY)
+    stripe.withdraw("account")
+    report = progress(sync(["customer"], connected_accounts="all", expect=1))
+    assert seconds(report["streams"]["customer"]["listed_at"]) <= joined_at
+
+
 def test_a_product_that_is_off_in_new_words_is_skipped(stripe, account, sync, destination):
     account.seed("customer", 3)
     stripe.switched_off |= {"climate", "billing_alerts"}

@@ -90,8 +90,9 @@ static json_t *describe_streams(const struct account *account, const struct rost
             json_object_set_new(
                 stream, "synced_through",
                 time_or_null(MIN(watermark_of_member(listing, member), roster->synced_through)));
-            json_object_set_new(stream, "listed_at",
-                                time_or_null(MIN(listing->history.listed_at, roster->listed_at)));
+            json_object_set_new(
+                stream, "listed_at",
+                time_or_null(MIN(watermark_listed_at(listing, member), roster->listed_at)));
         }
     return streams;
 }

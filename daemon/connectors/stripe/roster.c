@@ -356,7 +356,7 @@ struct roster_summary roster_summarize(const struct roster *roster)
         .owes_work = roster->finder.searching,
         .due_in = finder_due_in(&roster->finder),
         .synced_through = roster->finder.enabled ? roster->finder.found_at : NO_BOUND,
-        .listed_at = NO_BOUND,
+        .listed_at = roster->finder.enabled ? roster->finder.found_at : NO_BOUND,
     };
     int64_t now_ms = clock_wall_ms();
 

@@ -60,6 +60,15 @@ int64_t watermark_of_member(const struct listing *listing, const struct member *
     return MIN(stream_through(listing, member->resource), tally_member(listing, member).through);
 }
 
+int64_t watermark_listed_at(const struct listing *listing, const struct member *member)
+{
+    struct owed_tally tally = EMPTY_TALLY;
+
+    /* A round ends without its refused errands, which it hands over to the events' scope. */
+    errands_tally(&listing->scope.account->events.scope, member->resource, &tally);
+    return tally.count || listing->relist.since ? 0 : listing->history.listed_at;
+}
+
 /* Like stream_through, but changes that have no event are not counted until a sweep is overdue. */
 static int64_t current_through(const struct listing *listing, const struct resource *resource)
 {
@@ -129,7 +138,7 @@ struct watermark watermark_of_account(const struct account *account)
 
             add_tally(&watermark, account, member->resource->name, &tally);
             watermark.through = MIN(watermark.through, current_through(listing, member->resource));
-            watermark.listed_at = MIN(watermark.listed_at, listing->history.listed_at);
+            watermark.listed_at = MIN(watermark.listed_at, watermark_listed_at(listing, member));
         }
     if (!account->connected && account_refusal_of_all(account))
         watermark.through = 0;

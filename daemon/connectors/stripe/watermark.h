@@ -20,3 +20,5 @@ void watermark_release(struct watermark *watermark);
 
 /* The time up to which all changes of the member's stream are in the copy. */
 int64_t watermark_of_member(const struct listing *listing, const struct member *member);
+/* When the member's stream was last listed in full; 0 while a part of that listing may be owed. */
+int64_t watermark_listed_at(const struct listing *listing, const struct member *member);
