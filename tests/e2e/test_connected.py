@@ -133,3 +133,21 @@ def test_the_daemon_picks_up_new_accounts(stripe, daemon, pipeline, postgres):
     first.create("customer")
     eventually(lambda: [postgres.assert_exact(each, "customer") for each in (first, second)],
                "exact copies of both")
+
+
+def test_the_daemon_picks_up_an_account_that_returns(stripe, daemon, pipeline, sqlite):
+    def revoked():
+        return daemon.get("/pipelines/books/status")["accounts"]["revoked"]
+
+    returning, _ = stripe.connect("acct_returning"), stripe.connect("acct_staying")
+    daemon.create("books", pipeline(sqlite, ["customer"], poll_interval=0.2,
+                                    connected_accounts="all"))
+    daemon.reaches("books", "ready")
+    stripe.disconnect(returning.id)
+    eventually(lambda: revoked() == 1)
+    stripe.clock.skip(3600)  # its next try is refused too, and the one after is an hour away
+    stripe.requests.clear()
+    eventually(lambda: bool(stripe.requests_to(f"/v1/accounts/{returning.id}")))
+    customer = returning.create("customer")
+    stripe.reconnect(returning)
+    eventually(lambda: sqlite.row("customer", customer) is not None, timeout=20)

@@ -111,6 +111,12 @@ static bool note_found(void *owner, const char *id)
         json_object_set(roster->checkpoint, entry->key, state);
         feed_state(reader_of(roster)->feed, entry->key, state, true);
     }
+    /* One that had left is back. It holds the watermark again, and does not wait for its retry. */
+    if (entry && entry->has_left) {
+        entry->has_left = false;
+        entry->due_ms = 0;
+        roster->next_scan = 0;
+    }
     return roster->count > known;
 }
 

@@ -98,6 +98,8 @@ class History:
             if random.random() < 0.25:
                 self._step(self._rotate_key)
             self._episode(listing=True)
+        if self._connects and random.random() < 0.5:
+            self._absence(random.choice(self._world.accounts[1:]))
         # No re-list follows these changes, since it would repair what the events got wrong.
         self._episode(listing=False)
 
@@ -178,6 +180,17 @@ class History:
             self._settings.source["connected_accounts"] = [
                 account.id for account in self._world.accounts[1:]]
             self._driver.edit(*TABLES)
+
+    def _absence(self, account):
+        """A connected account leaves, changes, and returns when syncd has long known of that."""
+        self._troubles.send_away(account)
+        self._step(self._driver.work)
+        self._world.burst(account, self._world.pick()[1])
+        self._world.skip(3600)
+        self._step(self._driver.work)
+        self._troubles.end_all()
+        self._world.skip(10)
+        self._step(self._driver.work)
 
     def _rotate_key(self):
         old = self._settings.rotate_key()

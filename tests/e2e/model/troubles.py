@@ -24,9 +24,10 @@ class Troubles:
             kinds += [self._refuse_parent]
         if account.id in self._stripe.connected:
             kinds += [self._deny_connect, self._leave, self._leave, self._refuse_roster]
-        what, end = self._random.choice(kinds)(account, stream)
-        self._lasting.append((what, end))
-        self._note(f"trouble begins: {what}")
+        self._add(*self._random.choice(kinds)(account, stream))
+
+    def send_away(self, account):
+        self._add(*self._leave(account, None))
 
     def end_one(self):
         what, end = self._lasting.pop(self._random.randrange(len(self._lasting)))
@@ -36,6 +37,10 @@ class Troubles:
     def end_all(self):
         while self:
             self.end_one()
+
+    def _add(self, what, end):
+        self._lasting.append((what, end))
+        self._note(f"trouble begins: {what}")
 
     def _deny(self, permission, for_connected=False):
         key = self._settings.key
