@@ -23,7 +23,8 @@ def test_the_copy_is_exact(programs, new_daemon, stripe, account, target, source
     killed = threading.Event()
 
     def first_pages():
-        return [each for each in stripe.requests if each.path == "/v1/products"]
+        """A check of the key asks for one object."""
+        return [each for each in stripe.requests_to("/v1/products") if each.query["limit"] != "1"]
 
     def hold_later_pages(request, response):
         if request.path == "/v1/customers" and "starting_after" in request.query:

@@ -273,7 +273,9 @@ def test_a_skipped_stream_is_tried_again_without_a_restart(sync, stripe, account
     stripe.denied.update(["charge", "invoice", "product"])
     process = sync.start(None, "--follow", poll_interval=0.2)
     destination.becomes_exact(account, "customer")
-    eventually(lambda: process.stdout.count('"skip"') >= 4, "the refusals")
+    eventually(lambda: all(f'"stream":"{each}","status":"skip"' in process.stdout
+                           for each in ("charge", "invoice", "product")), "the refusals")
+    asked = len(stripe.requests_to("/v1/products"))
     stripe.denied -= {"charge", "invoice"}
     stripe.clock.skip(3 * 86400)
     for stream in ("charge", "invoice", "line_item"):
@@ -281,7 +283,7 @@ def test_a_skipped_stream_is_tried_again_without_a_restart(sync, stripe, account
     account.update("charge", charge, {"description": "followed"})
     destination.becomes_exact(account, "charge")
     polls_more(stripe, 5)
-    assert len(stripe.requests_to("/v1/products")) == 2
+    assert len(stripe.requests_to("/v1/products")) - asked in (1, 2)
     stop(process)
 
 
