@@ -1,4 +1,4 @@
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/daemon \
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib -I$(srcdir)/daemon \
 	$(JANSSON_CFLAGS) $(CURL_CFLAGS) $(EVENT_CFLAGS) $(OPENSSL_CFLAGS) $(PQ_CFLAGS) \
 	$(SQLITE_CFLAGS) $(YAML_CFLAGS) $(CMOCKA_CFLAGS)
 # The assembler's include path is where EMBED finds its files.
@@ -6,13 +6,14 @@ AM_CFLAGS = $(SYNCD_CFLAGS) -Wa,-I$(srcdir)
 ARFLAGS = cr
 AM_LDFLAGS = $(SYNCD_LDFLAGS)
 
-# All of syncd but main() is one archive, which the unit tests link too.
-noinst_LIBRARIES = libcommon.a libsyncd.a
+# All of syncd but its commands is in archives, which the unit tests link too.
+noinst_LIBRARIES = libcommon.a libsyncd.a libdaemon.a
+libdaemon_a_SOURCES =
 libcommon_a_SOURCES =
 libsyncd_a_SOURCES =
 COMMON_LIBS = libcommon.a $(JANSSON_LIBS) $(YAML_LIBS) -lm
-LDADD = libsyncd.a $(COMMON_LIBS) $(CURL_LIBS) $(EVENT_LIBS) $(OPENSSL_LIBS) $(PQ_LIBS) \
-	$(SQLITE_LIBS) $(WSLAY_LIBS)
+LDADD = libdaemon.a libsyncd.a $(COMMON_LIBS) $(CURL_LIBS) $(EVENT_LIBS) $(OPENSSL_LIBS) \
+	$(PQ_LIBS) $(SQLITE_LIBS) $(WSLAY_LIBS)
 TEST_LIBS = $(LDADD) $(CMOCKA_LIBS)
 
 bin_PROGRAMS =
@@ -40,18 +41,21 @@ include contrib/Makemodule.am
 include ctl/Makemodule.am
 include daemon/Makemodule.am
 include daemon/api/Makemodule.am
-include daemon/connectors/Makemodule.am
-include daemon/connectors/exec/Makemodule.am
-include daemon/connectors/postgres/Makemodule.am
-include daemon/connectors/sheets/Makemodule.am
-include daemon/connectors/sqlite/Makemodule.am
-include daemon/connectors/stripe/Makemodule.am
-include daemon/engine/Makemodule.am
-include daemon/libpq/Makemodule.am
-include daemon/queue/Makemodule.am
+include daemon/http/Makemodule.am
+include daemon/pipeline/Makemodule.am
+include daemon/scheduler/Makemodule.am
 include daemon/store/Makemodule.am
-include daemon/tables/Makemodule.am
+include daemon/worker/Makemodule.am
 include docs/Makemodule.am
+include lib/connectors/Makemodule.am
+include lib/connectors/exec/Makemodule.am
+include lib/connectors/postgres/Makemodule.am
+include lib/connectors/sheets/Makemodule.am
+include lib/connectors/sqlite/Makemodule.am
+include lib/connectors/stripe/Makemodule.am
+include lib/engine/Makemodule.am
+include lib/pg/Makemodule.am
+include lib/sql/Makemodule.am
 include man/Makemodule.am
 include migrations/Makemodule.am
 include tests/bench/Makemodule.am

@@ -8,7 +8,7 @@
 #include <string.h>
 
 static const char *const kind_names[] = {
-    [ERROR_PASSING] = "passing",     [ERROR_INVALID] = "invalid",   [ERROR_BLOCKED] = "blocked",
+    [ERROR_TRANSIENT] = "passing",   [ERROR_INVALID] = "invalid",   [ERROR_BLOCKED] = "blocked",
     [ERROR_NOT_FOUND] = "not_found", [ERROR_CONFLICT] = "conflict", [ERROR_FENCED] = "fenced",
 };
 
@@ -70,7 +70,7 @@ json_t *error_to_json(const struct error *error)
 
 void error_from_json(struct error *error, const json_t *json)
 {
-    error_set(error, ERROR_PASSING, json_text_or(json, "code", "failed"), "%s",
+    error_set(error, ERROR_TRANSIENT, json_text_or(json, "code", "failed"), "%s",
               json_text_or(json, "message", "failed for an unknown reason"));
     for (size_t i = 0; i < COUNT_OF(kind_names); i++)
         if (text_equal(json_text(json, "kind"), kind_names[i]))

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 enum error_kind {
-    ERROR_PASSING,   /* trying again can help: a time-out, a 500, a full disk */
+    ERROR_TRANSIENT, /* trying again can help: a time-out, a 500, a full disk */
     ERROR_INVALID,   /* bad usage, config or request */
     ERROR_BLOCKED,   /* needs a person: a revoked key, a missing grant */
     ERROR_NOT_FOUND, /* no such pipeline, credential or job */

@@ -1,7 +1,7 @@
 /* Where the daemon is: a Unix socket, or a URL with its token. */
 #pragma once
 
-#include "common/command.h"
+#include "common/cli/command.h"
 #include "ctl/client.h"
 
 /* Fills the client's address from the flags and the environment. Fails with ERROR_INVALID. */

@@ -118,7 +118,7 @@ static void explain_no_connection(const char *socket, int cause, struct error *e
         error_hint(error, "run syncctl as syncd's user, or join the group that owns the socket");
         return;
     }
-    error_set(error, ERROR_PASSING, "no_daemon", "syncd is not running at %s: %s", socket,
+    error_set(error, ERROR_TRANSIENT, "no_daemon", "syncd is not running at %s: %s", socket,
               strerror(cause));
     error_hint(error, "start it with \"syncd serve\", or name its socket with --socket or "
                       "SYNCD_SOCKET");
@@ -132,8 +132,8 @@ static bool explain_network_failure(const struct transfer *transfer, CURLcode re
         enum error_kind kind;
         const char *hint;
     } causes[] = {
-        {CURLE_COULDNT_RESOLVE_HOST, ERROR_PASSING, "check the host's name in --url"},
-        {CURLE_COULDNT_CONNECT, ERROR_PASSING, "check --url, and that syncd runs with --listen"},
+        {CURLE_COULDNT_RESOLVE_HOST, ERROR_TRANSIENT, "check the host's name in --url"},
+        {CURLE_COULDNT_CONNECT, ERROR_TRANSIENT, "check --url, and that syncd runs with --listen"},
         {CURLE_SSL_CONNECT_ERROR, ERROR_BLOCKED, "check that syncd serves TLS at that port"},
         {CURLE_SSL_CACERT_BADFILE, ERROR_INVALID, "--ca-file must hold certificates, as PEM"},
         {CURLE_PEER_FAILED_VERIFICATION, ERROR_BLOCKED,
@@ -173,12 +173,12 @@ static void explain_failure(const struct transfer *transfer, CURLcode result)
         break;
     case CURLE_OPERATION_TIMEDOUT:
     case CURLE_ABORTED_BY_CALLBACK:
-        error_set(error, ERROR_PASSING, "no_answer", "syncd at %s did not answer within %.3g s",
+        error_set(error, ERROR_TRANSIENT, "no_answer", "syncd at %s did not answer within %.3g s",
                   client->address, client->timeout);
         error_hint(error, "%s, and restart it or raise --request-timeout%s", log_hint, doubt);
         break;
     default:
-        error_set(error, ERROR_PASSING, "connection_lost",
+        error_set(error, ERROR_TRANSIENT, "connection_lost",
                   "syncd at %s hung up before its answer was complete", client->address);
         error_hint(error, "%s, and start it again if it has stopped%s", log_hint, doubt);
     }
@@ -190,7 +190,7 @@ static void explain_refusal(const json_t *answer, long status, struct error *err
         long status;
         enum error_kind kind;
     } kinds[] = {{400, ERROR_INVALID},  {404, ERROR_NOT_FOUND}, {409, ERROR_CONFLICT},
-                 {412, ERROR_CONFLICT}, {413, ERROR_INVALID},   {503, ERROR_PASSING}};
+                 {412, ERROR_CONFLICT}, {413, ERROR_INVALID},   {503, ERROR_TRANSIENT}};
 
     if (json_is_object(json_object_get(answer, "error"))) {
         error_from_json(error, json_object_get(answer, "error"));
@@ -336,7 +336,7 @@ bool client_is_cut_off(const struct error *error)
     for (size_t i = 0; i < COUNT_OF(codes); i++)
         if (text_equal(error->code, codes[i]))
             return true;
-    return error->kind == ERROR_PASSING;
+    return error->kind == ERROR_TRANSIENT;
 }
 
 static void add_escaped(struct buffer *path, const char *text)

@@ -1,6 +1,6 @@
 /*
  * The REST API, over a Unix socket or TCP. A refusal keeps the daemon's message and hint. An
- * error is ERROR_PASSING only if the daemon is away or cannot answer for now.
+ * error is ERROR_TRANSIENT only if the daemon is away or cannot answer for now.
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 /* The pipelines and credentials that files declare. No daemon is asked. */
 #pragma once
 
-#include "common/document.h"
+#include "common/cli/document.h"
 #include "ctl/session.h"
 
 struct manifest {

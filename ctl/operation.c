@@ -1,6 +1,6 @@
 #include "ctl/operation.h"
 
-#include "common/progress.h"
+#include "common/cli/progress.h"
 #include "common/text.h"
 #include "ctl/output.h"
 

@@ -1,4 +1,4 @@
-#include "common/pipeline_flags.h"
+#include "common/cli/pipeline_flags.h"
 #include "common/text.h"
 #include "ctl/columns.h"
 #include "ctl/input.h"

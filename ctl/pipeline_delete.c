@@ -96,7 +96,7 @@ static bool await_teardown(struct session *session, double deadline, struct erro
     AUTO_JSON json_t *gone = await_pipeline(session, &await, error);
 
     if (!gone)
-        return (text_equal(error->code, "timed_out") || error->kind == ERROR_PASSING) &&
+        return (text_equal(error->code, "timed_out") || error->kind == ERROR_TRANSIENT) &&
                explain_unfinished(session->id, failure, error);
     if (!session->json)
         output_line(stdout, "deleted pipeline %s", session->id);

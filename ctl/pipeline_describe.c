@@ -1,4 +1,4 @@
-#include "common/progress.h"
+#include "common/cli/progress.h"
 #include "common/text.h"
 #include "ctl/columns.h"
 #include "ctl/session.h"

@@ -1,6 +1,6 @@
+#include "common/cli/yaml_text.h"
 #include "common/file.h"
 #include "common/text.h"
-#include "common/yaml_text.h"
 #include "ctl/changes.h"
 #include "ctl/input.h"
 #include "ctl/output.h"

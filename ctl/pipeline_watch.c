@@ -1,5 +1,5 @@
+#include "common/cli/progress.h"
 #include "common/clock.h"
-#include "common/progress.h"
 #include "common/text.h"
 #include "ctl/await.h"
 #include "ctl/columns.h"

@@ -1,6 +1,6 @@
 #include "ctl/relist.h"
 
-#include "common/progress.h"
+#include "common/cli/progress.h"
 #include "common/text.h"
 #include "ctl/columns.h"
 

@@ -116,7 +116,7 @@ bool session_check_choice(const struct session *session, const char *flag,
 
 bool session_rides_out(struct session *session, const struct error *error)
 {
-    if (error->kind != ERROR_PASSING || !session->client.answered)
+    if (error->kind != ERROR_TRANSIENT || !session->client.answered)
         return false;
     if (!session->in_outage)
         output_line(stderr, "%s; trying again", error->message);

@@ -1,8 +1,8 @@
 /* What every command starts from: its command line, and a client for the daemon. */
 #pragma once
 
-#include "common/command.h"
-#include "common/document.h"
+#include "common/cli/command.h"
+#include "common/cli/document.h"
 #include "ctl/client.h"
 
 struct column;

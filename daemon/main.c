@@ -1,4 +1,4 @@
-#include "common/command.h"
+#include "common/cli/command.h"
 #include "common/json.h"
 
 #include <curl/curl.h>

@@ -81,7 +81,7 @@ static bool take_request(struct call *call, enum listener listener, struct error
     const char *path = evhttp_uri_get_path(uri);
 
     if (call->api->draining)
-        return error_set(error, ERROR_PASSING, "shutting_down", "the daemon is shutting down");
+        return error_set(error, ERROR_TRANSIENT, "shutting_down", "the daemon is shutting down");
 
     bool found = routes_find(call, listener, method_of(call->request), path ? path : "", error);
 
@@ -128,7 +128,7 @@ void api_serve(struct api *api, enum listener listener, int socket)
                                   listener == LISTENER_REMOTE ? api->access : NULL);
 }
 
-struct api *api_new(struct event_base *loop, struct store *store, struct queue *queue,
+struct api *api_new(struct event_base *loop, struct store *store, struct scheduler *scheduler,
                     const struct access *access, size_t most_clients)
 {
     struct api *api = xmalloc(sizeof *api);
@@ -136,7 +136,7 @@ struct api *api_new(struct event_base *loop, struct store *store, struct queue *
     *api = (struct api){
         .loop = loop,
         .store = store,
-        .queue = queue,
+        .scheduler = scheduler,
         .access = access,
         .most_clients = most_clients,
         .started_ms = clock_wall_ms(),

@@ -1,15 +1,15 @@
 /* The REST API: HTTP servers on the loop, which hand each request to its route. */
 #pragma once
 
-#include "api/access.h"
-#include "queue/queue.h"
+#include "http/access.h"
+#include "scheduler/scheduler.h"
 
 struct api;
 
 enum listener { LISTENER_SOCKET, LISTENER_REMOTE, LISTENER_WEBHOOKS, LISTENER_COUNT };
 
 /* `access` is borrowed, and may be reloaded between callbacks. `most_clients` is per listener. */
-struct api *api_new(struct event_base *loop, struct store *store, struct queue *queue,
+struct api *api_new(struct event_base *loop, struct store *store, struct scheduler *scheduler,
                     const struct access *access, size_t most_clients);
 void api_free(struct api *api);
 

@@ -9,7 +9,7 @@
 #include <string.h>
 
 static const int status_of_kind[] = {
-    [ERROR_PASSING] = 503,   [ERROR_INVALID] = 400,  [ERROR_BLOCKED] = 500,
+    [ERROR_TRANSIENT] = 503, [ERROR_INVALID] = 400,  [ERROR_BLOCKED] = 500,
     [ERROR_NOT_FOUND] = 404, [ERROR_CONFLICT] = 409, [ERROR_FENCED] = 409,
 };
 
@@ -86,7 +86,7 @@ void call_succeed(struct call *call, const json_t *answer, int status)
     if (tag)
         call_add_header(call, "ETag", tag);
     if (!text_equal(call->route->method, "GET"))
-        queue_wake(call->api->queue);
+        scheduler_wake(call->api->scheduler);
     call_answer(call, status ? status : HTTP_OK, answer);
 }
 

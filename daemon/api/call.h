@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/api.h"
-#include "api/clients.h"
+#include "http/clients.h"
 
 #include <event2/http.h>
 #include <sys/queue.h>
@@ -21,7 +21,7 @@ struct server {
 struct api {
     struct event_base *loop;
     struct store *store;
-    struct queue *queue;
+    struct scheduler *scheduler;
     const struct access *access;
     size_t most_clients;
     struct server servers[LISTENER_COUNT];

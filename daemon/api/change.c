@@ -1,9 +1,9 @@
 #include "api/change.h"
 
-#include "api/diff.h"
 #include "api/routes.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "pipeline/diff.h"
 
 enum { MOST_REHEARSALS = 4 };
 
@@ -50,7 +50,7 @@ json_t *change_propose(struct transaction *transaction, const json_t *arguments,
             if (!contains(json_object_get(arguments, "passed"), check))
                 json_array_append(pending, check);
     json_decref(checks);
-    transaction->rehearsal = dry_run || json_array_size(pending) > 0;
+    transaction->is_dry_run = dry_run || json_array_size(pending) > 0;
     return json_pack("{so so}", "checks", pending, "answer", answer);
 }
 
@@ -80,7 +80,7 @@ static void on_checked(void *context, json_t *eof)
     if (json_object_get(eof, "error"))
         error_from_json(&error, json_object_get(eof, "error"));
     else
-        error_set(&error, ERROR_PASSING, "check_stopped",
+        error_set(&error, ERROR_TRANSIENT, "check_stopped",
                   "the check of the connections was stopped before it had an answer");
     /* Unless the fault is the daemon's, it is the request that names something unusable. */
     if (json_object_get(eof, "run_progress") && !change->call->api->draining)
@@ -119,7 +119,7 @@ static void go_on(struct change *change)
     json_t *check = json_array_get(change->pending, 0);
 
     if (check)
-        task_start(queue_pool(call->api->queue), check, LONGEST_CHECK,
+        task_start(scheduler_pool(call->api->scheduler), check, LONGEST_CHECK,
                    &(struct task_observer){.done = on_checked, .context = change});
     else
         store_submit(call->api->store, call->route->work, json_incref(call->arguments),

@@ -1,12 +1,12 @@
 /* Deleting a pipeline, and telling what that could not remove. */
 #include "api/routes.h"
 
-#include "api/vet.h"
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "queue/lifecycle.h"
-#include "queue/timer.h"
+#include "common/timer.h"
+#include "pipeline/validate.h"
+#include "scheduler/lifecycle.h"
 #include "store/inbox.h"
 #include "store/jobs.h"
 #include "store/leftovers.h"
@@ -141,7 +141,7 @@ static void on_looked(void *context, json_t *result, const struct error *error)
     }
     if (!error && !json_flag_or(result, "settled", false) && !call->api->draining &&
         clock_monotonic() < deletion->deadline) {
-        queue_wake(call->api->queue);
+        scheduler_wake(call->api->scheduler);
         timer_start(deletion->timer, LOOK_INTERVAL);
         return;
     }

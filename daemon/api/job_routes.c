@@ -3,8 +3,8 @@
 
 #include "api/view.h"
 #include "common/json.h"
-#include "queue/lifecycle.h"
-#include "queue/relist.h"
+#include "scheduler/lifecycle.h"
+#include "scheduler/relist.h"
 #include "store/jobs.h"
 #include "store/pipelines.h"
 

@@ -81,7 +81,7 @@ static void describe(struct call *call, json_t *types)
     struct asking *asking = xmalloc(sizeof *asking);
 
     *asking = (struct asking){call, json_incref(schemas)};
-    task_start(queue_pool(call->api->queue), request, LONGEST_ASKING,
+    task_start(scheduler_pool(call->api->scheduler), request, LONGEST_ASKING,
                &(struct task_observer){on_message, on_asked, asking});
 }
 

@@ -1,7 +1,7 @@
 /* /metrics, in Prometheus's text format. */
 #include "api/routes.h"
 
-#include "api/survey.h"
+#include "api/status_summary.h"
 #include "common/buffer.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -126,13 +126,13 @@ static json_t *metrics_survey(struct transaction *transaction, json_t *arguments
 
 static void measure_process(json_t *survey, const struct api *api)
 {
-    struct pool_figures pool = pool_figures(queue_pool(api->queue));
+    struct pool_figures pool = pool_figures(scheduler_pool(api->scheduler));
 
     json_object_update_new(
         survey, json_pack("{sI so si si sO sO}", "start_time", (json_int_t)api->started_ms / 1000,
                           "workers", survey_workers(api), "workers_started", (int)pool.started,
                           "workers_died", (int)pool.died, "answers", api->answers, "totals",
-                          queue_totals(api->queue)));
+                          scheduler_totals(api->scheduler)));
     for (size_t i = 0; i < LISTENER_COUNT; i++) {
         const struct clients *clients = api->servers[i].clients;
 

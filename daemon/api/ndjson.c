@@ -2,8 +2,8 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "common/timer.h"
 #include "engine/wire.h"
-#include "queue/timer.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>

@@ -1,12 +1,12 @@
 /* Reading pipelines. */
 #include "api/routes.h"
 
-#include "api/survey.h"
+#include "api/status_summary.h"
 #include "api/view.h"
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "queue/health.h"
+#include "scheduler/copy_status.h"
 #include "store/checkpoints.h"
 #include "store/jobs.h"
 #include "store/journal.h"

@@ -2,13 +2,13 @@
 #include "api/routes.h"
 
 #include "api/ndjson.h"
-#include "api/vet.h"
 #include "api/view.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "common/timer.h"
 #include "engine/resolve.h"
-#include "queue/relist.h"
-#include "queue/timer.h"
+#include "pipeline/validate.h"
+#include "scheduler/relist.h"
 #include "store/jobs.h"
 #include "store/pipelines.h"
 
@@ -157,7 +157,7 @@ static void on_asked(void *context, json_t *job, const struct error *error)
 {
     struct call *call = context;
 
-    queue_wake(call->api->queue);
+    scheduler_wake(call->api->scheduler);
     if (error) {
         call_fail(call, error);
     } else if (!json_flag_or(call->arguments, "wait", true) ||

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "api/call.h"
-#include "api/query.h"
+#include "http/query.h"
 
 struct route {
     const char *method;

@@ -4,11 +4,11 @@
 #include "api/body.h"
 #include "api/change.h"
 #include "api/run_stream.h"
-#include "api/vet.h"
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "queue/configs.h"
+#include "pipeline/validate.h"
+#include "scheduler/configs.h"
 #include "store/checkpoints.h"
 #include "store/pipelines.h"
 
@@ -34,15 +34,15 @@ static void on_prepared(void *context, json_t *prepared, const struct error *err
                          json_object_get(prepared, "state"));
 
         json_object_set_new(request, "operation", json_string(operation));
-        stream->task =
-            task_start(queue_pool(call->api->queue), request, LONGEST_CHECK, &stream->observer);
+        stream->task = task_start(scheduler_pool(call->api->scheduler), request, LONGEST_CHECK,
+                                  &stream->observer);
         return;
     }
     for (size_t i = 0; i < COUNT_OF(option_names); i++)
         json_object_set(options, option_names[i],
                         json_object_get(call->arguments, option_names[i]));
     json_object_set(options, "replay_after", json_object_get(call->arguments, "created_after"));
-    stream->runner = queue_attend(call->api->queue, json_text(call->arguments, "id"), operation,
+    stream->runner = queue_attend(call->api->scheduler, json_text(call->arguments, "id"), operation,
                                   options, &stream->observer);
 }
 

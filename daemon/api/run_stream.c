@@ -3,8 +3,8 @@
 #include "api/routes.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/ledger.h"
 #include "engine/pipeline.h"
+#include "engine/run_progress.h"
 
 enum { MOST_UNSENT = 256 << 10 };
 
@@ -60,13 +60,14 @@ static void on_message(void *context, const char *type, json_t *payload)
 static void complete_eof(const json_t *body, json_t *eof)
 {
     const json_t *failure = json_object_get(eof, "error");
-    struct ledger *ledger = ledger_new(body, NULL);
+    struct run_progress *run_progress = run_progress_new(body, NULL);
     struct error error;
 
     if (failure)
         error_from_json(&error, failure);
-    json_object_update_missing_new(eof, ledger_eof(ledger, !failure, "", failure ? &error : NULL));
-    ledger_free(ledger);
+    json_object_update_missing_new(
+        eof, run_progress_eof(run_progress, !failure, "", failure ? &error : NULL));
+    run_progress_free(run_progress);
 }
 
 static void on_run_ended(void *context, json_t *eof)

@@ -3,14 +3,14 @@
 
 #include "api/openapi.h"
 #include "api/run_stream.h"
-#include "api/vet.h"
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/handover.h"
 #include "engine/resolve.h"
 #include "engine/schema.h"
-#include "queue/configs.h"
+#include "pipeline/validate.h"
+#include "scheduler/configs.h"
 #include "store/pipelines.h"
 
 #include <sys/param.h>
@@ -93,13 +93,13 @@ static void on_prepared(void *context, json_t *result, const struct error *error
 {
     struct call *call = context;
     struct api *api = call->api;
-    struct pool *pool = queue_pool(api->queue);
+    struct pool *pool = scheduler_pool(api->scheduler);
     size_t limit = MAX(pool_figures(pool).limit / 2, 1);
     struct error busy;
 
     /* They take no turns, so the other half of the workers is kept for stored pipelines. */
     if (!error && api->stateless_runs >= limit) {
-        error_set(&busy, ERROR_PASSING, "too_many_runs",
+        error_set(&busy, ERROR_TRANSIENT, "too_many_runs",
                   "%zu stateless runs are under way, which is half of --workers", limit);
         error_hint(&busy, "try again when one has ended");
         call_add_header(call, "Retry-After", "1");

@@ -1,14 +1,14 @@
 /* The daemon as a whole: /health, /ready, /caller and /status. */
 #include "api/routes.h"
 
-#include "api/survey.h"
+#include "api/status_summary.h"
 #include "api/view.h"
 #include "common/clock.h"
+#include "common/health.h"
 #include "common/json.h"
-#include "common/trouble.h"
+#include "common/timer.h"
 #include "config.h"
-#include "queue/health.h"
-#include "queue/timer.h"
+#include "scheduler/copy_status.h"
 #include "store/jobs.h"
 #include "store/pipelines.h"
 
@@ -54,7 +54,7 @@ EVENT_CALLBACK(on_probe_late)
     struct probe *probe = context;
     struct error error;
 
-    error_set(&error, ERROR_PASSING, "store_slow", "the store has not answered for %d seconds",
+    error_set(&error, ERROR_TRANSIENT, "store_slow", "the store has not answered for %d seconds",
               SECONDS_UNTIL_UNREADY);
     error_hint(&error, "see whether its disk or server is overloaded, or something holds a lock");
     call_fail(probe->call, &error);
@@ -66,7 +66,7 @@ static void on_probed(void *context, json_t *result, const struct error *error)
     struct probe *probe = context;
     struct error trouble;
 
-    if (!error && !trouble_check(&trouble))
+    if (!error && !health_check(&trouble))
         error = &trouble;
     if (probe->call && error)
         call_fail(probe->call, error);
@@ -149,7 +149,7 @@ static void on_surveyed(void *context, json_t *survey, const struct error *error
                   time_format_ms(call->api->started_ms).text, "workers", survey_workers(call->api));
 
     json_object_update(status, survey);
-    json_object_set_new(status, "troubles", trouble_list());
+    json_object_set_new(status, "troubles", health_list());
     call_answer(call, HTTP_OK, status);
 }
 

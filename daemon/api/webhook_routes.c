@@ -5,8 +5,8 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/resolve.h"
-#include "queue/configs.h"
-#include "queue/health.h"
+#include "scheduler/configs.h"
+#include "scheduler/copy_status.h"
 #include "store/inbox.h"
 #include "store/jobs.h"
 #include "store/pipelines.h"
@@ -60,7 +60,7 @@ static json_t *warning_of(struct error cause)
 
 static bool report_full_inbox(const char *id, struct error *error)
 {
-    error_set(error, ERROR_PASSING, "inbox_full", "the inbox of the pipeline \"%s\" is full", id);
+    error_set(error, ERROR_TRANSIENT, "inbox_full", "the inbox of the pipeline \"%s\" is full", id);
     return error_hint(error, "start the pipeline, mend what makes it fail, or give the store more "
                              "disk space");
 }
@@ -173,7 +173,7 @@ static void answer(struct call *call, const json_t *verdict)
         return;
     }
     if (!verdict)
-        error_set(&error, ERROR_PASSING, "unavailable", "the event cannot be stored just now");
+        error_set(&error, ERROR_TRANSIENT, "unavailable", "the event cannot be stored just now");
     else if (json_object_get(verdict, "text"))
         report_full_inbox(json_text(call->arguments, "id"), &error);
     else
@@ -200,7 +200,7 @@ static void on_received(void *context, json_t *result, const struct error *error
     size_t count = mailbag->storing;
 
     /* One that the store cannot hold must not take the others with it. */
-    if (error && count > 1 && !store_failure_passes(error)) {
+    if (error && count > 1 && !store_failure_is_transient(error)) {
         mailbag->suspects = count;
         submit(mailbag);
         return;
@@ -209,9 +209,9 @@ static void on_received(void *context, json_t *result, const struct error *error
     if (error)
         log_write(LOG_ERROR, NULL, "cannot store a webhook: %s", error->message);
     if (json_flag_or(result, "woken", false))
-        queue_wake(mailbag->api->queue);
+        scheduler_wake(mailbag->api->scheduler);
     if (json_flag_or(result, "any", false))
-        queue_deliver(mailbag->api->queue, mailbag->id);
+        scheduler_deliver(mailbag->api->scheduler, mailbag->id);
     memcpy(stored, mailbag->calls, count * sizeof(struct call *));
     mailbag->count -= count;
     memmove(mailbag->calls, mailbag->calls + count, mailbag->count * sizeof(struct call *));

@@ -134,7 +134,7 @@ static int64_t copy_rows(struct direct *source, struct direct *target, copy_fini
     int64_t count = count_pipelines(to);
     bool read = direct_end(source, error);
 
-    to->rehearsal = !read;
+    to->is_dry_run = !read;
     return direct_end(target, error) && read ? count : -1;
 }
 

@@ -148,8 +148,8 @@ bool direct_end(struct direct *store, struct error *error)
     struct transaction *transaction = &store->transaction;
     struct error ignored;
 
-    transaction_rows(transaction, transaction->rehearsal ? "ROLLBACK" : "COMMIT", NULL);
-    transaction->rehearsal = false;
+    transaction_rows(transaction, transaction->is_dry_run ? "ROLLBACK" : "COMMIT", NULL);
+    transaction->is_dry_run = false;
     if (!transaction_failed(transaction))
         return true;
     json_decref(transaction->driver->query(transaction->connection, "ROLLBACK", NULL, &ignored));

@@ -7,10 +7,10 @@
 #include "common/clock.h"
 #include "common/crash.h"
 #include "common/embed.h"
+#include "common/health.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "common/trouble.h"
-#include "libpq/link.h"
+#include "pg/connection.h"
 
 #include <poll.h>
 #include <string.h>
@@ -58,12 +58,12 @@ static bool fail(struct connection *connection, struct error *error)
     if (text_equal(cause.code, "read_only"))
         link_close(&connection->link);
     /* A server that shuts down says so in an error of the statement, and then hangs up. */
-    error_set(error, ERROR_PASSING,
+    error_set(error, ERROR_TRANSIENT,
               fault->cause || connection->link.connection ? fault->code : STORE_UNREACHABLE,
               "the store failed: %s", cause.message);
     error_hint(error, "%s", fault->hint ? fault->hint : cause.hint);
     if (text_equal(error->code, STORE_FULL))
-        trouble_note(error, true);
+        health_note(error, true);
     return false;
 }
 
@@ -234,7 +234,7 @@ static json_t *run_query(void *handle, const char *sql, const json_t *parameters
         fail(connection, error);
         /* A later statement has only the vaguer news that the connection failed earlier. */
         if (connected && !connection->link.connection)
-            trouble_note(error, false);
+            health_note(error, false);
         return NULL;
     }
     json_t *rows = json_array();

@@ -4,9 +4,9 @@
 #include "common/crash.h"
 #include "common/embed.h"
 #include "common/file.h"
+#include "common/health.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "common/trouble.h"
 
 #include <fcntl.h>
 #include <sqlite3.h>
@@ -18,7 +18,7 @@ EMBED(sqlite_migrations, "migrations/sqlite.bundle");
 
 static bool report_damage(const char *path, const char *damage, struct error *error)
 {
-    error_set(error, ERROR_PASSING, "store_damaged", "the store %s is damaged: %s", path, damage);
+    error_set(error, ERROR_TRANSIENT, "store_damaged", "the store %s is damaged: %s", path, damage);
     return error_hint(error, STORE_DAMAGE_HINT);
 }
 
@@ -31,19 +31,19 @@ static bool fail(sqlite3 *database, struct error *error)
         report_damage(path, message, error);
     } else if (code == SQLITE_FULL || code == SQLITE_IOERR) {
         /* A quota, and a full disk under the journal's index, come as I/O errors. */
-        error_set(error, ERROR_PASSING, STORE_FULL, "the store failed: %s", message);
+        error_set(error, ERROR_TRANSIENT, STORE_FULL, "the store failed: %s", message);
         error_hint(error, "free some space on the disk that holds %s, or see whether it is failing",
                    path);
     } else if (code == SQLITE_READONLY) {
-        error_set(error, ERROR_PASSING, "store_read_only", "the store failed: %s", message);
+        error_set(error, ERROR_TRANSIENT, "store_read_only", "the store failed: %s", message);
         error_hint(error, "let syncd write %s and its folder, and restart it", path);
     } else if (code == SQLITE_BUSY) {
-        error_set(error, ERROR_PASSING, STORE_BUSY, "the store failed: %s", message);
+        error_set(error, ERROR_TRANSIENT, STORE_BUSY, "the store failed: %s", message);
         return error_hint(error, "end the program that keeps a transaction open on %s", path);
     } else {
-        return error_set(error, ERROR_PASSING, "store_failed", "the store failed: %s", message);
+        return error_set(error, ERROR_TRANSIENT, "store_failed", "the store failed: %s", message);
     }
-    trouble_note(error, true);
+    health_note(error, true);
     return false;
 }
 

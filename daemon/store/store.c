@@ -115,7 +115,7 @@ static void run_once_migrated(struct store *store, struct submissions *group)
     if (store->migrated || migrate(store, &first->transaction.error))
         submissions_run(group);
     else
-        first->found_unusable = first->transaction.error.kind != ERROR_PASSING;
+        first->found_unusable = first->transaction.error.kind != ERROR_TRANSIENT;
 }
 
 static void run_waiting(struct store *store)
@@ -308,7 +308,7 @@ struct store *store_open(struct event_base *loop, const struct store_location *l
                             pthread_create(&store->thread, NULL, serve_submissions, store) == 0;
         if (store->has_thread)
             return store;
-        error_set(error, ERROR_PASSING, "no_thread", "cannot start the store's thread");
+        error_set(error, ERROR_TRANSIENT, "no_thread", "cannot start the store's thread");
     }
     store_close(store);
     return NULL;
@@ -338,7 +338,7 @@ void store_close(struct store *store)
     free(store);
 }
 
-bool store_failure_passes(const struct error *error)
+bool store_failure_is_transient(const struct error *error)
 {
     return text_equal(error->code, STORE_UNREACHABLE) || text_equal(error->code, STORE_DEADLOCK) ||
            text_equal(error->code, STORE_BUSY) || text_equal(error->code, STORE_FULL);

@@ -53,7 +53,7 @@ void store_close(struct store *store);
 const struct driver *store_driver(const struct store *store);
 
 /* Whether the store is merely down, full or locked, so that the same work will succeed later. */
-bool store_failure_passes(const struct error *error);
+bool store_failure_is_transient(const struct error *error);
 
 /* Consumes `arguments`. Transactions run, and are reported, in the order of their submission. */
 void store_submit(struct store *store, store_work *work, json_t *arguments, store_done *done,

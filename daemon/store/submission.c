@@ -44,7 +44,7 @@ static bool run_in_savepoint(struct submission *submission, struct error *error)
     if (!execute(transaction, "SAVEPOINT work", error))
         return false;
     run_work(submission);
-    if ((transaction_failed(transaction) || transaction->rehearsal) &&
+    if ((transaction_failed(transaction) || transaction->is_dry_run) &&
         !execute(transaction, "ROLLBACK TO work", error)) {
         if (transaction_failed(transaction))
             *error = transaction->error;
@@ -58,7 +58,7 @@ static void write_notices(const struct transaction *transaction)
     json_t *notice;
     size_t i;
 
-    if (!transaction_failed(transaction) && !transaction->rehearsal)
+    if (!transaction_failed(transaction) && !transaction->is_dry_run)
         json_array_foreach (transaction->notices, i, notice)
             log_write((enum log_level)json_int_or(notice, "level", LOG_INFO),
                       json_incref(json_object_get(notice, "fields")), "%s",
@@ -100,7 +100,7 @@ static bool try_alone(struct submission *submission)
     }
     if (execute(transaction, transaction->driver->begin, error))
         run_work(submission);
-    if (!transaction_failed(transaction) && !transaction->rehearsal) {
+    if (!transaction_failed(transaction) && !transaction->is_dry_run) {
         execute(transaction, "COMMIT", error);
         return false;
     }
@@ -117,7 +117,7 @@ static void run_alone(struct submission *submission)
         submission->result = NULL;
         json_array_clear(transaction->notices);
         transaction->error = (struct error){0};
-        transaction->rehearsal = false;
+        transaction->is_dry_run = false;
     }
     write_notices(transaction);
 }

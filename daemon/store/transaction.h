@@ -19,7 +19,7 @@ struct transaction {
     struct keyring *keyring;
     int64_t now; /* the database's clock, in milliseconds */
     struct error error;
-    bool rehearsal;  /* set it to undo the changes and still succeed */
+    bool is_dry_run; /* set it to undo the changes and still succeed */
     json_t *owned;   /* what is freed at the end */
     json_t *notices; /* lines for the process's log, written only after a commit */
 };

@@ -4,7 +4,7 @@
 ALTER TABLE pipelines ADD COLUMN store_id TEXT NOT NULL DEFAULT '';
 -- Its next run takes the destination from any other writer.
 ALTER TABLE pipelines ADD COLUMN takes_over INTEGER NOT NULL DEFAULT 1;
--- The epoch that its other runs show the destination; see daemon/queue/takeover.h.
+-- The epoch that its other runs show the destination; see daemon/scheduler/takeover.h.
 ALTER TABLE pipelines ADD COLUMN fence INTEGER NOT NULL DEFAULT 0;
 -- NULL until the present destination is set up, and empty if that holds no id.
 ALTER TABLE pipelines ADD COLUMN destination_id TEXT;

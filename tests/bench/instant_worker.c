@@ -7,7 +7,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/wire.h"
-#include "queue/worker.h"
+#include "worker/worker.h"
 
 #include <stdio.h>
 

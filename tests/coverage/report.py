@@ -14,7 +14,7 @@ def main(build: Path) -> None:
     pages, summary = build / "report/index.html", build / "report/summary.json"
     pages.parent.mkdir(exist_ok=True)
     # A process that is killed within a function can leave a branch with a negative count.
-    subprocess.run([sys.executable, "-m", "gcovr", "--filter", "(common|ctl|daemon|workflows)/",
+    subprocess.run([sys.executable, "-m", "gcovr", "--filter", "(common|ctl|daemon|lib|workflows)/",
                     "--gcov-ignore-parse-errors", "--html-details", pages,
                     "--txt", build / "report/missed.txt", "--json-summary", summary, build],
                    check=True)

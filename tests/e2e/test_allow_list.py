@@ -161,7 +161,7 @@ def test_a_draft_is_tried_with_the_stored_secrets_only_where_it_could_be_saved(s
 
 
 def test_each_key_that_looks_like_a_place_is_marked():
-    specs = list(ROOT.glob("daemon/connectors/*/spec.json"))
+    specs = list(ROOT.glob("lib/connectors/*/spec.json"))
     assert specs
     for spec in specs:
         config = json.loads(spec.read_text())["config"]

@@ -23,10 +23,10 @@ USES = {
     "api": {"queue", "workflows", "store", "engine"},
     "daemon": {"api", "queue", "workflows", "store", "engine"},
 }
-ENGINE_PUBLIC_HEADERS = {"budget.h", "catalog.h", "connector.h", "destination.h", "feed.h",
-                         "filter.h", "intake.h", "memo.h", "owed.h", "record.h", "scan.h",
+ENGINE_PUBLIC_HEADERS = {"rate_limiter.h", "catalog.h", "connector.h", "destination.h", "record_queue.h",
+                         "filter.h", "intake.h", "catalog_cache.h", "owed.h", "record.h", "scan.h",
                          "schema.h", "source.h", "wire.h"}
-REGISTRY = "daemon/connectors/registry.c"
+REGISTRY = "lib/connectors/registry.c"
 
 
 def layer_of(path):
@@ -42,7 +42,7 @@ def may_include(path, header):
     if target in (layer, "common"):
         return True
     if layer.startswith("connectors") and target == "tables":
-        return header == "daemon/tables/tables.h"
+        return header == "lib/sql/sql.h"
     if layer.startswith(("connectors", "tables")) and target == "engine":
         return header.split("/")[-1] in ENGINE_PUBLIC_HEADERS
     if target.startswith("connectors"):
@@ -69,13 +69,13 @@ def test_includes_point_one_way():
 
 
 @pytest.mark.parametrize("path, header", [
-    ("common/log.c", "daemon/engine/run.h"),
+    ("common/log.c", "lib/engine/run.h"),
     ("ctl/main.c", "daemon/store/store.h"),
-    ("daemon/engine/run.c", "daemon/store/store.h"),
-    ("daemon/engine/run.c", "daemon/connectors/stripe/stripe.h"),
-    ("daemon/store/store.c", "daemon/queue/queue.h"),
-    ("daemon/connectors/sqlite/sqlite.c", "daemon/connectors/postgres/postgres.h"),
-    ("daemon/connectors/sqlite/sqlite.c", "daemon/engine/run.h"),
+    ("lib/engine/run.c", "daemon/store/store.h"),
+    ("lib/engine/run.c", "lib/connectors/stripe/stripe.h"),
+    ("daemon/store/store.c", "daemon/scheduler/scheduler.h"),
+    ("lib/connectors/sqlite/sqlite.c", "lib/connectors/postgres/postgres.h"),
+    ("lib/connectors/sqlite/sqlite.c", "lib/engine/run.h"),
 ])
 def test_the_rules_refuse_a_wrong_include(path, header):
     assert not may_include(path, header)

@@ -82,7 +82,7 @@ def test_keys_routes_and_metrics(daemon):
     schemas = {each["type"].upper().replace("_", " "): each["config_schema"]
                for side in ("sources", "destinations")
                for each in daemon.get(f"/meta/{side}")["items"]}
-    schemas["DESCRIPTION"] = json.loads(read("daemon/engine/pipeline.json"))
+    schemas["DESCRIPTION"] = json.loads(read("lib/engine/pipeline.json"))
     schemas["STREAMS"] = schemas["DESCRIPTION"]["properties"].pop("streams")
     for title, schema in schemas.items():
         named = re.findall(r"\w+", " ".join(re.findall(r"\b(?:Cm|Li) .*", sections[title])))

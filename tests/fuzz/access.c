@@ -4,10 +4,10 @@
  */
 #include "tests/fuzz/fuzz.h"
 
-#include "api/places.h"
-#include "api/tokens.h"
 #include "connectors/exec/mask.h"
 #include "connectors/stripe/signature.h"
+#include "http/tokens.h"
+#include "pipeline/addresses.h"
 #include "store/keyring.h"
 
 #include <openssl/hmac.h>

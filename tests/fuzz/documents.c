@@ -1,12 +1,12 @@
 /* Files of pipelines and credentials, from their JSON or YAML to validation. Input: the file. */
 #include "tests/fuzz/fuzz.h"
 
-#include "api/allow.h"
-#include "common/document.h"
+#include "common/cli/document.h"
+#include "common/cli/yaml_text.h"
 #include "common/file.h"
-#include "common/yaml_text.h"
 #include "engine/pipeline.h"
 #include "engine/schema.h"
+#include "pipeline/allow_list.h"
 
 #define NAME "pipeline"
 

@@ -45,9 +45,10 @@ const char *file_holding(const char *text, size_t size)
     return path;
 }
 
-struct feed *endless_feed(void)
+struct record_queue *endless_feed(void)
 {
-    return must_allocate(feed_new(&(struct feed_limits){INFINITY, INFINITY, INT64_MAX}));
+    return must_allocate(
+        record_queue_new(&(struct record_queue_limits){INFINITY, INFINITY, INT64_MAX}));
 }
 
 bool is_utf8(const char *text)

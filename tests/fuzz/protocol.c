@@ -36,7 +36,7 @@ static struct item *take_line(struct intake *intake, char *line)
     json_decref(wire_read_rows(payload));
     if (wire_read_query(payload, intake->catalog, &query))
         assert(query.limit > 0 && query.limit < INT32_MAX);
-    return feed_next(intake->feed, 0);
+    return record_queue_next(intake->queue, 0);
 }
 
 /* Its schema may key it, time it or mark it deleted by fields that the engine changes. */
@@ -88,7 +88,7 @@ void fuzz(char *input, size_t size)
     if (!catalog)
         return;
 
-    struct intake intake = {.feed = endless_feed(), .catalog = catalog, .account_id = "acct_1"};
+    struct intake intake = {.queue = endless_feed(), .catalog = catalog, .account_id = "acct_1"};
 
     while (*input) {
         struct item *item = take_line(&intake, next_line(&input));
@@ -98,6 +98,6 @@ void fuzz(char *input, size_t size)
         item_free(item);
     }
     intake_release(&intake);
-    feed_free(intake.feed);
+    record_queue_free(intake.queue);
     catalog_free(catalog);
 }

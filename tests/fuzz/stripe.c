@@ -118,28 +118,28 @@ static void answer(struct request *request)
     if (reply.outcome != OUTCOME_OK)
         check_error(&reply.error);
     if (reply.outcome == OUTCOME_THROTTLED)
-        reply.outcome = OUTCOME_PASSING;
+        reply.outcome = OUTCOME_TRANSIENT;
     script.knows_time |= reply.body.size > 0;
     request->done(request->owner, &reply);
 }
 
-void fake_client_wait(struct client *client, struct feed *feed)
+void fake_client_wait(struct client *client, struct record_queue *queue)
 {
     struct request *request = script.request;
     const char *event = take_line("push", strlen("push"));
 
     script.now++;
     if (event)
-        feed_push(feed, event, strlen(event), script.now);
+        record_queue_push(queue, event, strlen(event), script.now);
     if (--script.turns_left <= 0)
-        feed_stop(feed);
+        record_queue_stop(queue);
     if (request) {
         fake_client_cancel(client, request);
         answer(request);
     }
 }
 
-static void take_item(struct feed *feed, const struct item *item)
+static void take_item(struct record_queue *queue, const struct item *item)
 {
     if (item->type == ITEM_RECORD) {
         check_record(&item->record);
@@ -149,17 +149,18 @@ static void take_item(struct feed *feed, const struct item *item)
     } else if (item->type == ITEM_STATE) {
         json_object_set_new(script.saved, item->name, json_deep_copy(item->json));
     } else if (item->type == ITEM_QUERY && item->query->kind == QUERY_STALE_ROWS) {
-        feed_answer(feed, *item->query->stale->after_id ? json_array()
-                                                        : json_pack("[{ss}]", "id", "stale"));
+        record_queue_answer(queue, *item->query->stale->after_id
+                                       ? json_array()
+                                       : json_pack("[{ss}]", "id", "stale"));
     } else if (item->type == ITEM_QUERY) {
-        feed_answer(feed, json_object());
+        record_queue_answer(queue, json_object());
     }
 }
 
-static void *consume(void *feed)
+static void *consume(void *queue)
 {
-    for (struct item *item; (item = feed_next(feed, INFINITY)); item_free(item))
-        take_item(feed, item);
+    for (struct item *item; (item = record_queue_next(queue, INFINITY)); item_free(item))
+        take_item(queue, item);
     return NULL;
 }
 
@@ -190,21 +191,21 @@ static void read_from_saved(const json_t *config, const json_t *options, int64_t
                                      .catalog = catalog(),
                                      .options = options,
                                      .sink = &silent_sink,
-                                     .feed = endless_feed()};
+                                     .queue = endless_feed()};
     pthread_t writer;
     struct error error;
     bool has_more;
 
     script.turns_left = turns;
     script.knows_time = false;
-    if (pthread_create(&writer, NULL, consume, request.feed) != 0)
+    if (pthread_create(&writer, NULL, consume, request.queue) != 0)
         abort();
     if (!stripe_read(&request, checkpoint, &has_more, &error))
         check_error(&error);
     assert(!script.request);
-    feed_close(request.feed);
+    record_queue_close(request.queue);
     pthread_join(writer, NULL);
-    feed_free(request.feed);
+    record_queue_free(request.queue);
 }
 
 void fuzz(char *input, size_t size)

@@ -21,10 +21,10 @@ STAND_IN(curl_easy_send);
 STAND_IN(curl_easy_recv);
 STAND_IN(arc4random_buf);
 
-bool fake_client_call(struct client *client, struct call *call, struct feed *feed,
+bool fake_client_call(struct client *client, struct call *call, struct record_queue *queue,
                       struct error *error)
 {
-    (void)client, (void)feed, (void)error;
+    (void)client, (void)queue, (void)error;
     call->reply.body = session;
     return true;
 }
@@ -88,7 +88,7 @@ void fuzz(char *input, size_t size)
 {
     AUTO_JSON json_t *config = json_pack("{ss}", "api_version", "2026-01-01");
     struct source_request request = {
-        .config = config, .sink = &(struct sink){.send = take_log}, .feed = endless_feed()};
+        .config = config, .sink = &(struct sink){.send = take_log}, .queue = endless_feed()};
     char *rest = input;
 
     session = slice_of(next_line(&rest));
@@ -100,7 +100,7 @@ void fuzz(char *input, size_t size)
     while (sem_wait(&lost) != 0)
         continue;
     websocket_stop(websocket);
-    for (struct input event; feed_take_input(request.feed, &event); free(event.text))
+    for (struct input event; record_queue_take_input(request.queue, &event); free(event.text))
         assert(!event.size || is_minified_json(event.text, event.size));
-    feed_free(request.feed);
+    record_queue_free(request.queue);
 }

@@ -4,12 +4,12 @@
  */
 #include "tests/fuzz/fuzz.h"
 
-#include "api/framing.h"
-#include "api/query.h"
+#include "common/cli/pipeline_flags.h"
 #include "common/clock.h"
-#include "common/pipeline_flags.h"
 #include "common/time_parse.h"
 #include "ctl/selector.h"
+#include "http/framing.h"
+#include "http/query.h"
 
 #include <math.h>
 #include <stdio.h>

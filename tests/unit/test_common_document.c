@@ -1,5 +1,5 @@
-#include "common/document.h"
-#include "common/yaml_text.h"
+#include "common/cli/document.h"
+#include "common/cli/yaml_text.h"
 #include "tests/unit/unit.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Command lines, and the order in which flags, a file and the environment make up a pipeline. */
+#include "common/cli/pipeline_flags.h"
 #include "common/json.h"
-#include "common/pipeline_flags.h"
 #include "common/text.h"
 #include "tests/unit/unit.h"
 

@@ -1,7 +1,7 @@
 /* Progress bars, drawn on a real pseudo-terminal. */
 #include "common/buffer.h"
+#include "common/cli/progress.h"
 #include "common/json.h"
-#include "common/progress.h"
 #include "tests/unit/unit.h"
 
 #include <pty.h>

@@ -172,7 +172,7 @@ static void test_a_checkpoint_commits_with_its_rows_or_not_at_all(void **state)
     draft_record(&draft, LINES, KEY("il", 1), "");
     draft.checkpoint = json_pack("{si}", "a", 3);
     assert_false(draft_try_write(&draft));
-    assert_int_equal(fixture->first.error.kind, ERROR_PASSING);
+    assert_int_equal(fixture->first.error.kind, ERROR_TRANSIENT);
     assert_sql(fixture, "SELECT id FROM invoice", "");
     assert_checkpoint(&fixture->first, "{\"a\":[],\"c\":\"x\"}");
     fixture->second.request.owner.account_id = "acct_other";
@@ -251,7 +251,7 @@ static void test_a_table_made_again_starts_afresh(void **state)
     fixture->second.request.owner =
         (struct owner){.pipeline_id = "other", .account_id = "acct_other"};
     runner_open(&fixture->second);
-    assert_refused(try_put(loading, KEY("in", 1), ""), loading->error, ERROR_PASSING,
+    assert_refused(try_put(loading, KEY("in", 1), ""), loading->error, ERROR_TRANSIENT,
                    "table_dropped");
     runner_open(loading);
     assert_checkpoint(loading, "{\"invoices\":3,\"line\":4}");
@@ -452,7 +452,7 @@ static void test_sqlite_files(void **state)
     assert_int_equal(status.st_mode & 0777, 0600);
     assert_sql(fixture, "PRAGMA journal_mode", "wal");
     unlink(path);
-    assert_refused(try_put(runner, KEY("in", 1), ""), runner->error, ERROR_PASSING,
+    assert_refused(try_put(runner, KEY("in", 1), ""), runner->error, ERROR_TRANSIENT,
                    "table_dropped");
 
     json_object_set_new(fixture->config, "path", json_sprintf("%s.txt", path));

@@ -1,7 +1,7 @@
 /* Request budgets, on a clock that the tests move. */
 #include "tests/unit/test_engine.h"
 
-#include "engine/budget.h"
+#include "engine/rate_limiter.h"
 
 #include <math.h>
 #include <sys/wait.h>
@@ -15,24 +15,24 @@ static int make_budget(void **state)
 {
     struct error error;
 
-    *state = budget_new(&error);
+    *state = rate_limiter_new(&error);
     return !*state;
 }
 
 static int free_budget(void **state)
 {
-    budget_free(*state);
+    rate_limiter_free(*state);
     return 0;
 }
 
 /* Asks every millisecond, and counts the tokens. */
-static int take_all(struct budget *budget, const struct quota *quotas, size_t count, int from,
-                    int seconds)
+static int take_all(struct rate_limiter *limiter, const struct quota *quotas, size_t count,
+                    int from, int seconds)
 {
     int taken = 0;
 
     for (int ms = 0; ms < seconds * 1000; ms++)
-        taken += budget_take(budget, quotas, count, from + ms / 1000.0) == 0;
+        taken += rate_limiter_take(limiter, quotas, count, from + ms / 1000.0) == 0;
     return taken;
 }
 
@@ -42,11 +42,11 @@ static void no_span_of_time_is_above_the_rate(void **state)
     double taken_at[1000], now = START;
 
     for (size_t count = 0; count < COUNT_OF(taken_at);) {
-        double wait = budget_take(*state, &account, 1, now);
+        double wait = rate_limiter_take(*state, &account, 1, now);
 
         if (wait > 0) {
             now += wait + 1e-9;
-            assert_true(budget_take(*state, &account, 1, now) == 0);
+            assert_true(rate_limiter_take(*state, &account, 1, now) == 0);
         }
         taken_at[count++] = now;
         for (size_t i = 0; i < count; i++)
@@ -61,8 +61,8 @@ static void the_tightest_quota_rules_and_a_refusal_costs_nothing(void **state)
     int narrow = 0, wide = 0;
 
     for (int ms = 0; ms < 10000; ms++) {
-        narrow += budget_take(*state, both, 2, START + ms / 1000.0) == 0;
-        wide += ms % 100 == 0 && budget_take(*state, &account, 1, START + ms / 1000.0) == 0;
+        narrow += rate_limiter_take(*state, both, 2, START + ms / 1000.0) == 0;
+        wide += ms % 100 == 0 && rate_limiter_take(*state, &account, 1, START + ms / 1000.0) == 0;
     }
     assert_in_range(narrow, 50, 50 + BURST);
     assert_in_range(wide, 99, 100);
@@ -73,9 +73,9 @@ static void keys_that_want_one_slot_keep_their_own_rates(void **state)
     const struct quota other = {account.key + (1ULL << 32), 25};
 
     assert_in_range(take_all(*state, &account, 1, START, 1), 25, 25 + BURST);
-    assert_true(budget_until_full(*state, &other, 1, START + 1) == 0);
-    assert_true(budget_until_full(*state, &account, 1, START + 1) > 0);
-    assert_true(budget_until_full(*state, &account, 1, START + 1.2) == 0);
+    assert_true(rate_limiter_until_full(*state, &other, 1, START + 1) == 0);
+    assert_true(rate_limiter_until_full(*state, &account, 1, START + 1) > 0);
+    assert_true(rate_limiter_until_full(*state, &account, 1, START + 1.2) == 0);
 }
 
 static void two_processes_share_one_rate(void **state)
@@ -86,7 +86,8 @@ static void two_processes_share_one_rate(void **state)
 
     assert_true(child >= 0);
     if (!child) {
-        struct budget *own = budget_attach(dup(budget_descriptor(*state)), &error);
+        struct rate_limiter *own =
+            rate_limiter_attach(dup(rate_limiter_descriptor(*state)), &error);
 
         _exit(own ? take_all(own, &account, 1, START, 8) : 255);
     }
@@ -101,12 +102,12 @@ static void refusals_slow_it_down_and_it_recovers(void **state)
 {
     /* Refusals that come together count once. */
     for (int i = 0; i < 20; i++)
-        budget_slow_down(*state, &account, START);
+        rate_limiter_slow_down(*state, &account, START);
     assert_in_range(take_all(*state, &account, 1, START, 1), 23, 24 + BURST);
-    budget_slow_down(*state, &account, START + 1);
+    rate_limiter_slow_down(*state, &account, START + 1);
     assert_in_range(take_all(*state, &account, 1, START + 1, 1), 16, 21);
     for (int second = 2; second <= 30; second++)
-        budget_slow_down(*state, &account, START + second);
+        rate_limiter_slow_down(*state, &account, START + second);
     assert_in_range(take_all(*state, &account, 1, START + 30, 2), 6, 8 + BURST);
     assert_in_range(take_all(*state, &account, 1, START + 46, 4), 100, 100 + BURST);
 }
@@ -141,13 +142,13 @@ static void every_endpoint_gets_its_share_of_borrowed_tokens(void **state)
 
     for (size_t i = 0; i <= ENDPOINTS; i++)
         bookings.quotas[i] = (struct quota){(uint64_t)nrand48(seed), i < ENDPOINTS ? 25 : 1e6};
-    budget_set_lender(*state, &(struct lender){book, &bookings});
+    rate_limiter_set_reserver(*state, &(struct reserver){book, &bookings});
     for (int tick = 0; tick < 200; tick++)
         for (size_t i = 0; i < ENDPOINTS; i++) {
             const struct quota both[] = {bookings.quotas[i], bookings.quotas[ENDPOINTS]};
 
             bookings.now = START + (tick + (double)i / ENDPOINTS) / 100;
-            taken[i] += budget_take(*state, both, 2, bookings.now) == 0;
+            taken[i] += rate_limiter_take(*state, both, 2, bookings.now) == 0;
         }
     for (size_t i = 0; i < ENDPOINTS; i++)
         assert_in_range(taken[i], 50, 50 + BURST);

@@ -16,17 +16,17 @@ static bool call(const char *name, struct error *error)
     return error_set(error, ERROR_BLOCKED, "refused", "%s failed", name);
 }
 
-void feed_row(const struct source_request *request, int padding)
+void record_queue_row(const struct source_request *request, int padding)
 {
     AUTO_FREE char *id = xasprintf("%" PRId64, world.fed + 1);
     AUTO_FREE char *data = xasprintf("{\"id\":\"%s\",\"note\":\"%*s\"}", id, padding, "");
 
-    feed_record(request->feed, &(struct record){.stream = request->catalog->streams,
-                                                .account_id = "acct_1",
-                                                .id = id,
-                                                .stamp = 7,
-                                                .data = data,
-                                                .size = strlen(data)});
+    record_queue_record(request->queue, &(struct record){.stream = request->catalog->streams,
+                                                         .account_id = "acct_1",
+                                                         .id = id,
+                                                         .stamp = 7,
+                                                         .data = data,
+                                                         .size = strlen(data)});
     world.fed++;
 }
 
@@ -47,9 +47,9 @@ static json_t *discover(const struct connector *self, const json_t *config, stru
 
 static json_t *identify(const struct source_request *request, struct error *error)
 {
-    if (!feed_is_stopping(request->feed))
+    if (!record_queue_is_stopping(request->queue))
         return call("identify", error) ? json_pack("{ss}", "account_id", "acct_1") : NULL;
-    error_set(error, ERROR_PASSING, "interrupted", "stopped");
+    error_set(error, ERROR_TRANSIENT, "interrupted", "stopped");
     return NULL;
 }
 
@@ -122,7 +122,7 @@ static bool write_batch(void *handle, const struct batch *batch, struct error *e
     if (world.failing_row && rows >= world.failing_row) {
         /* Only once, so that a write which wrongly follows would be seen. */
         world.failing_row = 0;
-        return error_set(error, ERROR_PASSING, "disk_full", "the disk is full");
+        return error_set(error, ERROR_TRANSIENT, "disk_full", "the disk is full");
     }
     if (rows > world.rows) {
         json_decref(world.last_row);

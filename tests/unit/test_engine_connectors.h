@@ -28,4 +28,4 @@ struct world {
 extern struct world world;
 
 /* Feeds the next record of the catalog's first stream, with `padding` more bytes. */
-void feed_row(const struct source_request *request, int padding);
+void record_queue_row(const struct source_request *request, int padding);

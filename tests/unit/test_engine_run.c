@@ -89,28 +89,29 @@ static json_t *last_sent(const char *type)
     return NULL;
 }
 
-static void feed_status(const struct source_request *request, const char *status)
+static void record_queue_status(const struct source_request *request, const char *status)
 {
-    feed_message(request->feed, "stream_status",
-                 json_pack("{ss ss ss}", "stream", "apple", "status", status, "error", "sour"));
+    record_queue_message(
+        request->queue, "stream_status",
+        json_pack("{ss ss ss}", "stream", "apple", "status", status, "error", "sour"));
 }
 
-static void feed_page(const struct source_request *request, int64_t rows_after)
+static void record_queue_page(const struct source_request *request, int64_t rows_after)
 {
     for (int i = 0; i < PAGE_ROWS; i++)
-        feed_row(request, 0);
-    feed_state(request->feed, "apple", json_integer(rows_after), false);
+        record_queue_row(request, 0);
+    record_queue_state(request->queue, "apple", json_integer(rows_after), false);
 }
 
 /* Its state is the number of rows before it. */
 static bool read_pages(const struct source_request *request, json_t *checkpoint)
 {
     for (int64_t rows = json_int_or(checkpoint, "apple", 0); rows < ALL_ROWS; rows += PAGE_ROWS) {
-        if (feed_is_stopping(request->feed))
+        if (record_queue_is_stopping(request->queue))
             return true;
-        feed_page(request, rows + PAGE_ROWS);
+        record_queue_page(request, rows + PAGE_ROWS);
     }
-    feed_status(request, "complete");
+    record_queue_status(request, "complete");
     return false;
 }
 
@@ -176,8 +177,8 @@ static void a_failed_read_keeps_what_it_fed(void **state)
 static bool read_linked_states(const struct source_request *request, json_t *checkpoint)
 {
     (void)checkpoint;
-    feed_state(request->feed, "pear", json_integer(1), true);
-    feed_page(request, PAGE_ROWS);
+    record_queue_state(request->queue, "pear", json_integer(1), true);
+    record_queue_page(request, PAGE_ROWS);
     return false;
 }
 
@@ -192,8 +193,9 @@ static bool read_and_ask(const struct source_request *request, json_t *checkpoin
 {
     (void)checkpoint;
     for (int i = 0; i < PAGE_ROWS; i++)
-        feed_row(request, 0);
-    feed_message(request->feed, "answer", feed_stale_rows(request->feed, &(struct stale_query){0}));
+        record_queue_row(request, 0);
+    record_queue_message(request->queue, "answer",
+                         record_queue_stale_rows(request->queue, &(struct stale_query){0}));
     return false;
 }
 
@@ -222,8 +224,8 @@ static void *release_when_stuck(void *argument)
 static bool read_large_rows(const struct source_request *request, json_t *checkpoint)
 {
     (void)checkpoint;
-    for (int i = 0; i < 100 && !feed_is_cut(request->feed); i++)
-        feed_row(request, LARGE_ROW);
+    for (int i = 0; i < 100 && !record_queue_is_cut(request->queue); i++)
+        record_queue_row(request, LARGE_ROW);
     return false;
 }
 
@@ -249,22 +251,22 @@ static void a_slow_destination_holds_the_source_back(void **state)
 static bool read_until_stopped(const struct source_request *request, json_t *checkpoint)
 {
     (void)checkpoint;
-    while (!feed_is_stopping(request->feed))
+    while (!record_queue_is_stopping(request->queue))
         usleep(1000);
-    feed_page(request, PAGE_ROWS);
+    record_queue_page(request, PAGE_ROWS);
     return true;
 }
 
 static bool read_until_cut(const struct source_request *request, json_t *checkpoint)
 {
-    while (!feed_is_cut(request->feed))
+    while (!record_queue_is_cut(request->queue))
         usleep(1000);
     return read_until_stopped(request, checkpoint);
 }
 
 static bool stop_and_read(const struct source_request *request, json_t *checkpoint)
 {
-    struct pollfd wake = {feed_descriptor(request->feed), POLLIN, 0};
+    struct pollfd wake = {record_queue_descriptor(request->queue), POLLIN, 0};
 
     run_stop(world.run);
     return poll(&wake, 1, 0) == 1 && read_until_stopped(request, checkpoint);
@@ -359,8 +361,8 @@ static void states_of_deselected_streams_are_dropped(void **state)
 static bool read_one_failure(const struct source_request *request, json_t *checkpoint)
 {
     (void)checkpoint;
-    feed_page(request, PAGE_ROWS);
-    feed_status(request, "error");
+    record_queue_page(request, PAGE_ROWS);
+    record_queue_status(request, "error");
     return false;
 }
 
@@ -377,11 +379,11 @@ static void a_failed_stream_fails_a_complete_run(void **state)
 static bool read_inputs(const struct source_request *request, json_t *checkpoint)
 {
     (void)checkpoint;
-    for (struct input input; feed_take_input(request->feed, &input); free(input.text)) {
+    for (struct input input; record_queue_take_input(request->queue, &input); free(input.text)) {
         assert_string_equal(input.text, "{}");
-        feed_row(request, 0);
-        feed_message(request->feed, "ack",
-                     json_pack("{sI}", "sequence", (json_int_t)input.sequence));
+        record_queue_row(request, 0);
+        record_queue_message(request->queue, "ack",
+                             json_pack("{sI}", "sequence", (json_int_t)input.sequence));
     }
     return false;
 }

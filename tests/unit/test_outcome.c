@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "common/json.h"
-#include "queue/outcome.h"
+#include "scheduler/outcome.h"
 
 #define PASSING "{\"error\": {\"kind\": \"passing\", \"code\": \"timeout\"}}"
 #define SOURCE(loaded)                                                                             \
@@ -79,7 +79,8 @@ static void a_fault_that_needs_a_person_is_retried_as_late_as_it_is_old(void **s
     for (size_t i = 0; i < COUNT_OF(delays); i++) {
         struct attempt attempt = {.step = STEP_SYNC, .failing_for = delays[i][0]};
 
-        assert_int_equal(judge("{\"error\": {\"kind\": \"blocked\"}}", attempt).delay, delays[i][1]);
+        assert_int_equal(judge("{\"error\": {\"kind\": \"blocked\"}}", attempt).delay,
+                         delays[i][1]);
     }
 }
 

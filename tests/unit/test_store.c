@@ -293,7 +293,7 @@ static void a_statement_that_timed_out_is_worth_another_try(void **state)
         skip();
     transaction_rows(transaction, "SET LOCAL statement_timeout = 10", NULL);
     transaction_rows(transaction, "SELECT pg_sleep(5)", NULL);
-    assert_true(store_failure_passes(&transaction->error));
+    assert_true(store_failure_is_transient(&transaction->error));
 }
 
 /* Of every three, one is kept, one fails and one is a rehearsal. */
@@ -304,7 +304,7 @@ static json_t *insert_work(struct transaction *transaction, json_t *number)
     pipelines_insert(transaction, id);
     if (json_integer_value(number) % 3 == 1)
         transaction_rows(transaction, "SELECT * FROM absent", NULL);
-    transaction->rehearsal = json_integer_value(number) % 3 == 2;
+    transaction->is_dry_run = json_integer_value(number) % 3 == 2;
     return json_integer(count_rows(transaction, "pipelines"));
 }
 

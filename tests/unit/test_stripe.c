@@ -52,21 +52,21 @@ static void each_refusal_has_its_outcome(void **state)
         {404, "resource_missing", "No such charge", OUTCOME_GONE},
         {404, NULL, "Unrecognized request URL", OUTCOME_DENIED},
         {404, NULL, "", OUTCOME_REFUSED},
-        {409, NULL, "", OUTCOME_PASSING},
-        {424, NULL, "", OUTCOME_PASSING},
+        {409, NULL, "", OUTCOME_TRANSIENT},
+        {424, NULL, "", OUTCOME_TRANSIENT},
         {429, NULL, "", OUTCOME_THROTTLED},
-        {429, "lock_timeout", "", OUTCOME_PASSING},
-        {500, "resource_missing", "not enabled", OUTCOME_PASSING},
+        {429, "lock_timeout", "", OUTCOME_TRANSIENT},
+        {500, "resource_missing", "not enabled", OUTCOME_TRANSIENT},
     };
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct reply reply = refusal(cases[i].status, cases[i].code, cases[i].message);
-        bool passes = reply.outcome == OUTCOME_PASSING || reply.outcome == OUTCOME_THROTTLED;
+        bool passes = reply.outcome == OUTCOME_TRANSIENT || reply.outcome == OUTCOME_THROTTLED;
 
         if (reply.outcome != cases[i].outcome)
             fail_msg("case %zu has the outcome %d", i, reply.outcome);
-        assert_int_equal(reply.error.kind, passes ? ERROR_PASSING : ERROR_BLOCKED);
+        assert_int_equal(reply.error.kind, passes ? ERROR_TRANSIENT : ERROR_BLOCKED);
         assert_holds(reply.error.message, "req_1");
         assert_holds(reply.error.message, cases[i].message);
     }
@@ -80,11 +80,11 @@ static void only_an_answer_from_stripe_is_believed(void **state)
 
     (void)state;
     assert_int_equal(classified(200, missing, NULL).outcome, OUTCOME_OK);
-    assert_int_equal(classified(200, "", NULL).outcome, OUTCOME_PASSING);
-    assert_int_equal(classified(404, "", NULL).outcome, OUTCOME_PASSING);
-    assert_int_equal(classified(403, "{\"error\":\"proxy\"}", NULL).outcome, OUTCOME_PASSING);
-    assert_int_equal(classified(404, missing, "true").outcome, OUTCOME_PASSING);
-    assert_int_equal(classified(500, missing, "false").outcome, OUTCOME_PASSING);
+    assert_int_equal(classified(200, "", NULL).outcome, OUTCOME_TRANSIENT);
+    assert_int_equal(classified(404, "", NULL).outcome, OUTCOME_TRANSIENT);
+    assert_int_equal(classified(403, "{\"error\":\"proxy\"}", NULL).outcome, OUTCOME_TRANSIENT);
+    assert_int_equal(classified(404, missing, "true").outcome, OUTCOME_TRANSIENT);
+    assert_int_equal(classified(500, missing, "false").outcome, OUTCOME_TRANSIENT);
     assert_int_equal(classified(400, cursor, NULL).outcome, OUTCOME_BAD_CURSOR);
     assert_int_equal(classified(404, cursor, NULL).outcome, OUTCOME_BAD_CURSOR);
 }

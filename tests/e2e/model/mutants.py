@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from harness import ROOT
 
-STRIPE = "daemon/connectors/stripe/"
-SQLITE = "daemon/connectors/sqlite/sqlite.c"
+STRIPE = "lib/connectors/stripe/"
+SQLITE = "lib/connectors/sqlite/sqlite.c"
 
 
 class Mutant(NamedTuple):
@@ -27,7 +27,7 @@ MUTANTS = [
     Mutant("tombstones", "a late write brings a row back", SQLITE,
            "AND stamp >= ?4)", "AND false)"),
     Mutant("tombstones", "an older set adds children", SQLITE, "AND stamp > ?4)", "AND false)"),
-    Mutant("tombstones", "a set removes no children", "daemon/tables/rules.c",
+    Mutant("tombstones", "a set removes no children", "lib/sql/rules.c",
            ': "{parent} = k.id AND {trusted_stamp} < k.stamp"', ': "false"'),
     Mutant("events", "polls do not overlap", STRIPE + "poller.c",
            '"events_overlap", 60)', '"events_overlap", 0)'),
@@ -59,7 +59,7 @@ MUTANTS = [
            " : account->events.pollers[resource->v2].cursor - 1"),
     Mutant("owed work", "a connected account does not hold the watermark", STRIPE + "roster.c",
            "? 0 : entry->through", "? 0 : NO_BOUND"),
-    Mutant("keys", "a test key may write to a live copy", "daemon/tables/mode.c",
+    Mutant("keys", "a test key may write to a live copy", "lib/sql/mode.c",
            "if (!stored || !mode || text_equal(stored, mode))", "if (true)"),
     Mutant("keys", "a refusal may name another account", STRIPE + "identity.c",
            "account_id && !text_equal(account_id, pinned)", "false"),
@@ -67,12 +67,12 @@ MUTANTS = [
            "return !asked || refuse_unproved(", "return true || refuse_unproved("),
     Mutant("keys", "an object of the same id proves a key", STRIPE + "identity.c",
            "? !created || created ==", "? true || created =="),
-    Mutant("edits", "an excluded field is stored", "daemon/engine/catalog.c",
+    Mutant("edits", "an excluded field is stored", "lib/engine/catalog.c",
            'filter_new(json_object_get(entry, "fields"), json_object_get(entry, "exclude_fields"),',
            'filter_new(json_object_get(entry, "fields"), NULL,'),
     Mutant("edits", "an edit of fields reloads nothing", STRIPE + "listing_state.c",
            'account->connected ? shape : NULL), shape))', 'NULL), shape) && false)'),
-    Mutant("edits", "a removed stream keeps its checkpoint", "daemon/engine/sync.c",
+    Mutant("edits", "a removed stream keeps its checkpoint", "lib/engine/sync.c",
            "if (!is_of_catalog(context->catalog, key))",
            "if (!is_of_catalog(context->catalog, key) && false)"),
 ]

@@ -145,7 +145,7 @@ def survey(programs, daemon, config):
     """`config` is a pipeline that can run."""
     description = daemon.get("/openapi.json")
     schemas = description["components"]["schemas"]
-    schemas["pipeline file"] = json.loads((ROOT / "daemon/engine/pipeline.json").read_text())
+    schemas["pipeline file"] = json.loads((ROOT / "lib/engine/pipeline.json").read_text())
     parts = {
         "route": routes_of(description),
         "shape": ((name, set(keys_of(schema))) for name, schema in schemas.items()),

@@ -1,0 +1,258 @@
+#include "common/cli/document.h"
+#include "common/time_parse.h"
+
+#include "common/cli/yaml_text.h"
+#include "common/file.h"
+#include "common/text.h"
+
+#include <libgen.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+static const struct format {
+    const char *extension;
+    bool (*read)(struct outline *outline, const char *text);
+} formats[] = {
+    {".json", outline_read_json}, {".jsonl", outline_read_json}, {".ndjson", outline_read_json},
+    {".yaml", yaml_text_read},    {".yml", yaml_text_read},
+};
+
+static const struct format *format_of(const char *name)
+{
+    const char *extension = strrchr(name, '.');
+
+    for (size_t i = 0; extension && i < COUNT_OF(formats); i++)
+        if (strcasecmp(extension, formats[i].extension) == 0)
+            return &formats[i];
+    return NULL;
+}
+
+bool document_has_extension(const char *name)
+{
+    return format_of(name) != NULL;
+}
+
+size_t document_line(const struct document *document, const char *field)
+{
+    AUTO_FREE char *path = xasprintf("%s.%s", document->root, field);
+
+    for (size_t size = strlen(path); size; size--) {
+        const json_t *line =
+            strchr(".[", path[size]) ? json_object_getn(document->lines, path, size) : NULL;
+
+        if (line)
+            return (size_t)json_integer_value(line);
+    }
+    return 1;
+}
+
+bool document_blame(const struct document *document, struct error *error)
+{
+    return document &&
+           error_prefix(error, "%s:%zu", document->name, document_line(document, error->field));
+}
+
+static json_t *text_of_variable(const char *name, const char *field, struct error *error)
+{
+    const char *value = getenv(name);
+    json_t *text = value && *value ? json_string(value) : NULL;
+
+    if (!text)
+        error_invalid(error, field, "the environment variable %.80s is %s", name,
+                      !value   ? "not set"
+                      : *value ? "not UTF-8 text"
+                               : "empty");
+    return text;
+}
+
+static json_t *text_of_file(const struct document *document, const char *name, const char *field,
+                            struct error *error)
+{
+    AUTO_FREE char *path =
+        *name == '/' ? xstrdup(name) : xasprintf("%s/%s", document->folder, name);
+    AUTO_FREE char *content = file_read_text(path, error);
+    AUTO_BUFFER struct buffer text = {0};
+
+    for (const char *at = content ? text_trim(content) : ""; *at; at++)
+        if (at[0] != '\r' || at[1] != '\n')
+            buffer_add_char(&text, *at);
+    if (text.size)
+        return json_string(text.data);
+    if (content)
+        error_invalid(error, field, "%s is empty", path);
+    else
+        error_invalid(error, field, "%s", error->message);
+    return NULL;
+}
+
+static json_t *follow_reference(const struct document *document, const json_t *reference,
+                                const char *field, struct error *error)
+{
+    const char *variable = json_text(reference, "from_env");
+    const char *name = variable ? variable : json_text(reference, "from_file");
+
+    if (!name || !*name || json_object_size(reference) != 1) {
+        error_invalid(error, field, "must be {from_env: NAME} or {from_file: PATH}, and no more");
+        return NULL;
+    }
+    return variable ? text_of_variable(name, field, error)
+                    : text_of_file(document, name, field, error);
+}
+
+/* Other tools would expand it, and here it would be stored as the secret. */
+static bool is_placeholder(const char *text)
+{
+    return text && text_starts_with(text, "${") && text_equal(strchr(text, '}'), "}");
+}
+
+static bool is_duration(const char *field)
+{
+    return text_equal(field, "source.stripe.poll_interval") ||
+           text_equal(field, "source.stripe.events_overlap") ||
+           text_equal(field, "source.stripe.reconcile_interval");
+}
+
+/* People write "5m", and the API takes seconds. */
+static json_t *seconds_of(const char *text, const char *field, struct error *error)
+{
+    double seconds;
+
+    if (duration_parse(text, &seconds))
+        return seconds == floor(seconds) && seconds < 1e15 ? json_integer((json_int_t)seconds)
+                                                           : json_real(seconds);
+    error_invalid(error, field, "\"%.80s\" %s", text, duration_problem(text));
+    return NULL;
+}
+
+/* Returns a new reference to `value` with its references replaced, or to what it stands for. */
+static json_t *resolve(const struct document *document, json_t *value, const char *field,
+                       struct error *error)
+{
+    const char *key;
+    json_t *inner;
+    size_t index;
+
+    if (is_placeholder(json_string_value(value)) && !text_starts_with(field, "labels.")) {
+        error_invalid(error, field, "${NAME} is not expanded");
+        error_hint(error, "write {\"from_env\": \"NAME\"} in its place");
+        return NULL;
+    }
+    if (json_is_string(value) && is_duration(field))
+        return seconds_of(json_string_value(value), field, error);
+    /* A label may have any name. */
+    if (*field && !text_equal(field, "labels") &&
+        (json_object_get(value, "from_env") || json_object_get(value, "from_file")))
+        return follow_reference(document, value, field, error);
+    json_object_foreach (value, key, inner) {
+        AUTO_FREE char *deeper = xasprintf("%.200s%s%.200s", field, *field ? "." : "", key);
+
+        if (json_object_set_new(value, key, resolve(document, inner, deeper, error)) != 0)
+            return NULL;
+    }
+    json_array_foreach (value, index, inner) {
+        AUTO_FREE char *deeper = xasprintf("%.200s[%zu]", field, index);
+
+        if (json_array_set_new(value, index, resolve(document, inner, deeper, error)) != 0)
+            return NULL;
+    }
+    return json_incref(value);
+}
+
+static bool add_document(struct documents *documents, const struct outline *outline,
+                         const char *path, json_t *value, const char *root)
+{
+    /* Such a name is a pipe from the shell, and says nothing of where the file is. */
+    AUTO_FREE char *place = xstrdup(text_starts_with(path, "/dev/") ? "" : path);
+
+    if ((documents->count & (documents->count - 1)) == 0)
+        documents->items =
+            xreallocarray(documents->items, 2 * documents->count + 1, sizeof *documents->items);
+
+    struct document *document = &documents->items[documents->count++];
+
+    *document =
+        (struct document){json_incref(value), xstrdup(outline->name), xstrdup(dirname(place)),
+                          xstrdup(root), json_incref(outline->lines)};
+    if (!json_is_object(value)) {
+        error_invalid(outline->error, "", "a pipeline or a credential must be an object with keys");
+        return document_blame(document, outline->error);
+    }
+    AUTO_JSON json_t *resolved = resolve(document, value, "", outline->error);
+
+    return resolved || document_blame(document, outline->error);
+}
+
+static bool add_documents(struct documents *documents, const struct outline *outline,
+                          const char *path)
+{
+    json_t *value, *item;
+    size_t i, j;
+
+    json_array_foreach (outline->values, i, value) {
+        AUTO_FREE char *root = xasprintf("[%zu]", i);
+
+        if (!json_is_array(value) && !json_is_null(value) &&
+            !add_document(documents, outline, path, value, root))
+            return false;
+        json_array_foreach (value, j, item) {
+            AUTO_FREE char *item_root = xasprintf("%s[%zu]", root, j);
+
+            if (!add_document(documents, outline, path, item, item_root))
+                return false;
+        }
+    }
+    return true;
+}
+
+static const char *display_name(const char *path)
+{
+    return text_equal(path, "-") ? "<stdin>" : path;
+}
+
+bool documents_read(struct documents *documents, const char *path, struct error *error)
+{
+    AUTO_FREE char *text = file_read_text(path, error);
+
+    if (!text)
+        return false;
+
+    AUTO_JSON json_t *values = json_array(), *lines = json_object();
+    struct outline outline = {display_name(path), values, lines, .error = error};
+    const struct format *format = format_of(path);
+    bool is_bracketed = strchr("{[", text[strspn(text, " \t\r\n")]) != NULL;
+    bool parsed = format         ? format->read(&outline, text)
+                  : is_bracketed ? outline_read_json(&outline, text)
+                                 : yaml_text_read(&outline, text);
+
+    buffer_free(&outline.field);
+    return parsed && add_documents(documents, &outline, path);
+}
+
+json_t *documents_read_one(struct documents *documents, const char *path, struct error *error)
+{
+    if (!documents_read(documents, path, error))
+        return NULL;
+    if (documents->count == 1)
+        return documents->items->value;
+    error_invalid(error, "", "%s must hold one object, and holds %zu", display_name(path),
+                  documents->count);
+    if (documents->count)
+        error_hint(error, "\"syncctl pipeline apply\" takes many");
+    return NULL;
+}
+
+void documents_free(struct documents *documents)
+{
+    for (size_t i = 0; i < documents->count; i++) {
+        struct document *document = &documents->items[i];
+
+        json_decref(document->value);
+        json_decref(document->lines);
+        free(document->name);
+        free(document->folder);
+        free(document->root);
+    }
+    free(documents->items);
+    *documents = (struct documents){0};
+}

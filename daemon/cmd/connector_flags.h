@@ -1,0 +1,15 @@
+/* The flags that say where connectors are found. */
+#pragma once
+
+#include "common/cli/command.h"
+
+/* clang-format off */
+#define CONNECTOR_FLAGS \
+    {"connectors-from-command-map", "JSON|@FILE", "Commands, by source-TYPE or destination-TYPE", "SYNCD_CONNECTORS_FROM_COMMAND_MAP", 0}, \
+    {"no-connectors-from-path", NULL, "Do not look for connectors on PATH", "SYNCD_NO_CONNECTORS_FROM_PATH", 0}, \
+    {"connectors-from-npm", NULL, "Run other connectors with npx", "SYNCD_CONNECTORS_FROM_NPM", 0}, \
+    {"connector-timeout", "SECONDS", "How long such a program may be silent (default: 300)", "SYNCD_CONNECTOR_TIMEOUT", 0}
+/* clang-format on */
+
+/* Reads them into the settings of engine/lookup.h. */
+bool connector_flags_apply(const struct invocation *invocation, struct error *error) MUST_CHECK;

@@ -1,0 +1,60 @@
+#include "cmd/given_pipeline.h"
+
+#include "common/cli/document.h"
+#include "common/text.h"
+#include "engine/handover.h"
+#include "engine/pipeline.h"
+
+static json_t *read_pipeline(const struct invocation *invocation, struct documents *file,
+                             struct error *error)
+{
+    if (!connector_flags_apply(invocation, error))
+        return NULL;
+
+    const char *path = flag_value(invocation, "config");
+    AUTO_JSON json_t *pipeline =
+        path ? json_incref(documents_read_one(file, path, error)) : json_object();
+
+    return pipeline && pipeline_flags_apply(invocation, pipeline, error) ? json_incref(pipeline)
+                                                                         : NULL;
+}
+
+json_t *given_pipeline(const struct invocation *invocation, struct error *error)
+{
+    AUTO_DOCUMENTS struct documents file = {0};
+    AUTO_JSON json_t *saved = read_pipeline(invocation, &file, error);
+    AUTO_JSON json_t *pipeline = pipeline_without_status(saved);
+    json_t *state;
+
+    if (!pipeline)
+        return NULL;
+    if (pipeline_validate(pipeline, error) && pipeline_saved_state(saved, &state, error)) {
+        json_object_set_new(pipeline, "sync_state", state);
+        return json_incref(pipeline);
+    }
+    document_blame(file.items, error);
+    if (text_equal(error->field, "source"))
+        error_hint(error, "set STRIPE_API_KEY, or give a pipeline with --config");
+    if (text_equal(error->field, "destination"))
+        error_hint(error, "give --postgres-url or --sqlite-path, or a pipeline with --config");
+    return NULL;
+}
+
+json_t *given_pipeline_offline(const struct invocation *invocation, struct error *error)
+{
+    const char *schema = flag_value(invocation, "postgres-schema");
+    AUTO_DOCUMENTS struct documents file = {0};
+    AUTO_JSON json_t *saved = read_pipeline(invocation, &file, error);
+    AUTO_JSON json_t *pipeline = pipeline_without_status(saved);
+    AUTO_JSON json_t *defaults =
+        json_pack("{s{ss s{}} s{ss s{ss}}}", "source", "type", "stripe", "stripe", "destination",
+                  "type", "postgres", "postgres", "schema", schema ? schema : FLAGS_SCHEMA);
+
+    json_object_update_missing(pipeline, defaults);
+    if (!pipeline)
+        return NULL;
+    if (pipeline_validate_shape(pipeline, error))
+        return json_incref(pipeline);
+    document_blame(file.items, error);
+    return NULL;
+}

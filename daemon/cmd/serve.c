@@ -1,0 +1,250 @@
+#include "api/api.h"
+#include "cmd/connector_flags.h"
+#include "cmd/listeners.h"
+#include "cmd/settings.h"
+#include "cmd/systemd.h"
+#include "common/cli/command.h"
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/paths.h"
+#include "common/timer.h"
+#include "config.h"
+#include "http/listen.h"
+
+#include <event2/thread.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+/* Seconds into a shutdown at which workers are killed, and at which the store is given up on. */
+enum { KILL_AFTER = 15, LEAVE_AFTER = 19 };
+
+static const double SHUTDOWN_STEP = 0.02;
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+struct daemon {
+    struct store_location location;
+    char *socket;
+    struct listeners listeners;
+    struct scheduler_settings settings;
+
+    struct event_base *loop;
+    struct store *store;
+    struct scheduler *scheduler;
+    struct api *api;
+    struct event *signals[COUNT_OF(stop_signals)], *reload_signal, *shutdown_timer;
+    bool owns_socket, failed;
+    struct error failure;
+    double stopping_since; /* 0 while it serves */
+};
+
+static bool read_period(const struct invocation *invocation, const char *name, double *seconds,
+                        struct error *error)
+{
+    return flag_duration(invocation, name, seconds, error) &&
+           ((*seconds >= 1 && *seconds <= DAY) ||
+            error_usage(error, "--%s must be from a second to a day", name));
+}
+
+static bool read_settings(struct daemon *daemon, const struct invocation *invocation,
+                          struct error *error)
+{
+    const char *socket = flag_value(invocation, "socket");
+    const char *level_name = flag_value(invocation, "log-level");
+    long workers = 16, connections = 12;
+    double lease = 30, time_slice = 30;
+    enum log_level level = LOG_INFO;
+
+    if (!flag_integer(invocation, "workers", 1, 1000, &workers, error) ||
+        !flag_integer(invocation, "connections", 1, 1000, &connections, error) ||
+        !read_period(invocation, "lease", &lease, error) ||
+        !read_period(invocation, "time-slice", &time_slice, error) ||
+        !connector_flags_apply(invocation, error))
+        return false;
+    if (level_name && !log_level_parse(level_name, &level))
+        return error_usage(error, "--log-level must be debug, info, warn or error, not \"%s\"",
+                           level_name);
+    log_set_level(level);
+    daemon->settings =
+        (struct scheduler_settings){(int)workers, (int)connections, lease, time_slice};
+    daemon->socket =
+        socket ? xstrdup(socket) : xasprintf("%s/%s", daemon->location.folder, SOCKET_NAME);
+    return listeners_configure(&daemon->listeners, invocation, &daemon->location, error);
+}
+
+EVENT_CALLBACK(watch_shutdown)
+{
+    struct daemon *daemon = context;
+    double elapsed = clock_monotonic() - daemon->stopping_since;
+
+    if (scheduler_is_drained(daemon->scheduler) && api_is_drained(daemon->api)) {
+        /* The last answers are still to be written. */
+        struct timeval moment = timeval_of(SHUTDOWN_STEP);
+
+        event_base_loopexit(daemon->loop, &moment);
+        return;
+    }
+    if (elapsed > LEAVE_AFTER) {
+        log_write(LOG_ERROR, NULL, "the store does not answer, so the leases are left to run out");
+        _exit(1);
+    }
+    if (elapsed > KILL_AFTER)
+        scheduler_drain(daemon->scheduler, true);
+    timer_start(daemon->shutdown_timer, SHUTDOWN_STEP);
+}
+
+static void stop(struct daemon *daemon)
+{
+    bool again = daemon->stopping_since > 0;
+
+    log_write(LOG_INFO, NULL, again ? "killing the workers" : "shutting down");
+    notify_systemd("STOPPING=1");
+    api_drain(daemon->api);
+    scheduler_drain(daemon->scheduler, again);
+    if (!again) {
+        daemon->stopping_since = clock_monotonic();
+        timer_start(daemon->shutdown_timer, 0);
+    }
+}
+
+EVENT_CALLBACK(on_stop_signal)
+{
+    stop(context);
+}
+
+static void on_store_unusable(void *context, const struct error *error)
+{
+    struct daemon *daemon = context;
+
+    daemon->failed = true;
+    daemon->failure = *error;
+    stop(daemon);
+}
+
+EVENT_CALLBACK(on_reload_signal)
+{
+    listeners_reload(context);
+}
+
+static bool open_listeners(struct daemon *daemon, struct error *error)
+{
+    int control = listen_unix(daemon->socket, error);
+
+    if (control < 0)
+        return false;
+    daemon->owns_socket = true;
+    api_serve(daemon->api, LISTENER_SOCKET, control);
+    return listeners_open(&daemon->listeners, daemon->api, error);
+}
+
+/* The usual soft limit of 1,024 is only there for programs that use select(). */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+static bool start(struct daemon *daemon, struct error *error)
+{
+    /* A start that cannot succeed must not leave a new store and key behind. */
+    if (!store_exists(daemon->location.folder) && !listen_unix_is_free(daemon->socket, error))
+        return false;
+    raise_descriptor_limit();
+    evthread_use_pthreads();
+    daemon->loop = must_allocate(event_base_new());
+    daemon->shutdown_timer = must_allocate(evtimer_new(daemon->loop, watch_shutdown, daemon));
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+        daemon->signals[i] =
+            must_allocate(evsignal_new(daemon->loop, stop_signals[i], on_stop_signal, daemon));
+        event_add(daemon->signals[i], NULL);
+    }
+    daemon->reload_signal =
+        must_allocate(evsignal_new(daemon->loop, SIGHUP, on_reload_signal, &daemon->listeners));
+    event_add(daemon->reload_signal, NULL);
+    if (!(daemon->store = store_open(daemon->loop, &daemon->location, error)) ||
+        !(daemon->scheduler = scheduler_new(daemon->loop, daemon->store, &daemon->settings, error)))
+        return false;
+    store_on_unusable(daemon->store, on_store_unusable, daemon);
+    daemon->api = api_new(daemon->loop, daemon->store, daemon->scheduler, &daemon->listeners.access,
+                          (size_t)daemon->listeners.most_clients);
+    return open_listeners(daemon, error);
+}
+
+static void release(struct daemon *daemon)
+{
+    /* While the folder is still locked, so that it cannot be a successor's socket. */
+    if (daemon->owns_socket)
+        unlink(daemon->socket);
+    api_free(daemon->api);
+    store_close(daemon->store);
+    scheduler_free(daemon->scheduler);
+    if (daemon->loop) {
+        for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
+            event_free(daemon->signals[i]);
+        event_free(daemon->reload_signal);
+        event_free(daemon->shutdown_timer);
+        event_base_free(daemon->loop);
+    }
+    store_location_release(&daemon->location);
+    access_release(&daemon->listeners.access);
+    free(daemon->socket);
+}
+
+static bool serve(struct daemon *daemon, struct error *error)
+{
+    if (!start(daemon, error))
+        return false;
+    log_write(LOG_INFO,
+              json_pack("{ss so so}", "version", PACKAGE_VERSION, "data_dir",
+                        json_lossy_string(daemon->location.folder), "socket",
+                        json_lossy_string(daemon->socket)),
+              "serving");
+    notify_systemd("READY=1");
+    event_base_dispatch(daemon->loop);
+    log_write(LOG_INFO, NULL, "stopped");
+    *error = daemon->failure;
+    return !daemon->failed;
+}
+
+/* It touches neither the store nor a socket, so it can be run beside the daemon. */
+static bool finish_check(const struct daemon *daemon, struct error *error)
+{
+    const struct store_location *store = &daemon->location;
+
+    /* Only a new SQLite store can do without its key file. */
+    if (store->url || store_exists(store->folder) || access(store->key_file, F_OK) == 0) {
+        struct keyring *keyring = keyring_load(store->key_file, error);
+
+        if (!keyring)
+            return false;
+        keyring_free(keyring);
+    }
+    puts("The settings are valid.");
+    return true;
+}
+
+static int run(struct invocation *invocation)
+{
+    struct daemon daemon = {0};
+    struct error error;
+    bool succeeded = settings_load(invocation, &daemon.location, &error) &&
+                     read_settings(&daemon, invocation, &error) &&
+                     (flag_given(invocation, "check-config") ? finish_check(&daemon, &error)
+                                                             : serve(&daemon, &error));
+
+    release(&daemon);
+    return succeeded ? 0 : error_report(&error);
+}
+
+static const struct command cmd_serve = {
+    .name = "serve",
+    .summary = "Run the daemon, which keeps pipelines in sync (the default)",
+    .details = "It stays in the foreground, logs JSON lines on standard error, and is driven with\n"
+               "syncctl. SIGTERM or Ctrl-C stops it once its runs have committed their work.",
+    .flags = daemon_flags,
+    .run = run,
+    .is_default = true,
+};
+REGISTER_COMMAND(cmd_serve);

@@ -1,0 +1,133 @@
+#include "cmd/settings.h"
+
+#include "cmd/connector_flags.h"
+#include "common/buffer.h"
+#include "common/file.h"
+#include "common/json.h"
+#include "common/paths.h"
+#include "common/text.h"
+
+#include <string.h>
+
+const struct flag daemon_flags[] = {
+    STORE_FLAGS,
+    {"socket", "PATH", "The API's socket (default: " SOCKET_NAME " in the data folder)",
+     "SYNCD_SOCKET", 0},
+    {"listen", "HOST:PORT", "Also serve the API over TCP", "SYNCD_LISTEN", 0},
+    {"token-file", "FILE", "Its callers, as lines of NAME ROLE TOKEN", "SYNCD_TOKEN_FILE", 0},
+    {"tls-cert", "FILE", "Its certificate and chain; optional on loopback", "SYNCD_TLS_CERT", 0},
+    {"tls-key", "FILE", "The certificate's key (default: in the same file)", "SYNCD_TLS_KEY", 0},
+    {"allow", "PLACES", "Addresses and folders that its callers may name", "SYNCD_ALLOW", 0},
+    {"webhook-listen", "HOST:PORT", "Where to listen for webhooks", "SYNCD_WEBHOOK_LISTEN", 0},
+    {"clients", "N", "How many connections each listener keeps (default: 256)", "SYNCD_CLIENTS", 0},
+    CONNECTOR_FLAGS,
+    {"workers", "N", "How many runs may go on at once (default: 16)", "SYNCD_WORKERS", 0},
+    {"connections", "N", "How many of them may use one destination (default: 12)",
+     "SYNCD_CONNECTIONS", 0},
+    {"lease", "SECONDS", "How long a silent run keeps its job (default: 30)", "SYNCD_LEASE", 0},
+    {"time-slice", "SECONDS", "How long a sync runs while others wait (default: 30)",
+     "SYNCD_TIME_SLICE", 0},
+    {"log-level", "LEVEL", "debug, info, warn or error (default: info)", "SYNCD_LOG_LEVEL", 0},
+    {"check-config", NULL, "Check the settings and the files that they name, and exit", NULL, 0},
+    {0},
+};
+
+static bool take_list(json_t *settings, const char *name, const json_t *list, struct error *error)
+{
+    AUTO_BUFFER struct buffer joined = {0};
+
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *item = json_string_value(json_array_get(list, i));
+
+        if (!item || strchr(item, ','))
+            return error_invalid(error, name, "must be a list of strings that have no commas");
+        buffer_printf(&joined, "%s,", item);
+    }
+    json_object_set_new(settings, name, json_string(buffer_text(&joined)));
+    return true;
+}
+
+/* --config and --check-config say what to do with the settings, and are none. */
+static const struct flag *find_setting(const char *key, struct error *error)
+{
+    AUTO_FREE char *name = text_replace_char(key, '_', '-');
+    struct nearest nearest = {.typed = name};
+
+    for (const struct flag *flag = daemon_flags; flag->name; flag++) {
+        if (!flag->environment || text_equal(flag->name, "config"))
+            continue;
+        if (text_equal(flag->name, name))
+            return flag;
+        nearest_offer(&nearest, flag->name);
+    }
+    AUTO_FREE char *meant = text_replace_char(nearest.best, '-', '_');
+
+    error_invalid(error, key, "unknown key; the nearest is \"%s\"", meant);
+    return NULL;
+}
+
+static bool can_take(const struct flag *flag, const json_t *value)
+{
+    if (json_is_boolean(value))
+        return !flag->value;
+    if (json_is_object(value))
+        return flag->value && text_starts_with(flag->value, "JSON");
+    return json_is_string(value) || json_is_number(value);
+}
+
+static bool take_setting(json_t *settings, const char *key, const json_t *value,
+                         struct error *error)
+{
+    const struct flag *flag = find_setting(key, error);
+
+    if (!flag)
+        return false;
+    if (json_is_array(value) && text_equal(flag->name, "allow"))
+        return take_list(settings, flag->name, value, error);
+    if (!can_take(flag, value))
+        return error_invalid(error, key, "must be %s",
+                             flag->value ? "a string or a number" : "true or false");
+
+    AUTO_FREE char *text =
+        json_is_string(value) ? xstrdup(json_string_value(value)) : json_compact(value);
+
+    json_object_set_new(settings, flag->name, json_string(text));
+    return true;
+}
+
+static bool read_config(struct invocation *invocation, const char *path, struct error *error)
+{
+    AUTO_JSON json_t *config = file_read_json(path, error);
+    const char *key;
+    json_t *value;
+
+    if (!config)
+        return false;
+    if (!json_is_object(config))
+        return error_invalid(error, "", "%s must hold one JSON object", path);
+    invocation->settings = json_object();
+    json_object_foreach (config, key, value)
+        if (!take_setting(invocation->settings, key, value, error))
+            return error_prefix(error, "%s", path);
+    return true;
+}
+
+bool settings_load(struct invocation *invocation, struct store_location *location,
+                   struct error *error)
+{
+    const char *path = flag_value(invocation, "config");
+
+    *location = (struct store_location){0};
+    if (path && !read_config(invocation, path, error))
+        return false;
+
+    const char *folder = flag_value(invocation, "data-dir");
+    const char *key_file = flag_value(invocation, "key-file");
+
+    location->folder = folder ? xstrdup(folder) : paths_default_data_dir();
+    if (!location->folder)
+        return error_usage(error, "this user has no home: give --data-dir");
+    location->url = xstrdup(flag_value(invocation, "store"));
+    location->key_file = key_file ? xstrdup(key_file) : xasprintf("%s/key", location->folder);
+    return true;
+}

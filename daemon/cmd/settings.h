@@ -1,0 +1,24 @@
+/* The daemon's settings: its flags, its config file, and where its store is. */
+#pragma once
+
+#include "common/cli/command.h"
+#include "store/store.h"
+
+/* For `serve`, and for the commands that work on its store. */
+/* clang-format off */
+#define STORE_FLAGS \
+    {"config", "FILE", "The daemon's settings, as JSON", "SYNCD_CONFIG", 'c'}, \
+    {"data-dir", "DIR", "Where the store is (default: ~/.local/state/syncd)", "SYNCD_DATA_DIR", 0}, \
+    {"store", "URL", "A Postgres database to keep the store in, for several daemons", "SYNCD_STORE", 0}, \
+    {"key-file", "FILE", "The store's encryption keys (default: key in the data folder)", "SYNCD_KEY_FILE", 0}
+/* clang-format on */
+
+/* Those of `serve`. Each that has an environment variable is also a key of the config file. */
+extern const struct flag daemon_flags[];
+
+/*
+ * Reads the file that --config names, if any, into the invocation's settings. Its keys have _
+ * for -. Then fills `location`, for store_location_release.
+ */
+bool settings_load(struct invocation *invocation, struct store_location *location,
+                   struct error *error) MUST_CHECK;

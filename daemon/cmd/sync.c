@@ -1,0 +1,45 @@
+#include "cmd/follow.h"
+#include "cmd/foreground.h"
+#include "cmd/given_run.h"
+#include "common/cli/command.h"
+#include "common/json.h"
+
+static const struct flag flags[] = {
+    GIVEN_RUN_FLAGS,
+    {"follow", NULL, "Keep the copy up to date until a signal comes", NULL, 0},
+    {"webhook-listen", "HOST:PORT", "With --follow: take webhooks here, in place of webhook_port",
+     NULL, 0},
+    {0},
+};
+
+static int run(struct invocation *invocation)
+{
+    struct error error;
+    bool follows = flag_given(invocation, "follow") != NULL;
+    const char *address = flag_given(invocation, "webhook-listen");
+
+    if (address && !follows) {
+        error_usage(&error, "--webhook-listen needs --follow");
+        return error_report(&error);
+    }
+    AUTO_JSON json_t *request = given_run(invocation, &error);
+
+    if (!request)
+        return error_report(&error);
+    return follows ? follow_run(request, address) : foreground_run(request);
+}
+
+static const struct command cmd_sync = {
+    .name = "sync",
+    .summary = "Bring a copy up to date, with no daemon, and exit",
+    .details = "The checkpoint is kept in the destination, so the next run goes on from there, on\n"
+               "any machine. Prints NDJSON ending in \"eof\", or progress bars on a terminal.\n"
+               "Exits with 0, with 1 if something failed, or with 2 for bad usage or config.\n"
+               "A signal that leaves work undone gives 128 plus its number.\n\n"
+               "  STRIPE_API_KEY=rk_live_... syncd sync --sqlite-path stripe.db\n"
+               "  syncd sync --config billing.json --time-limit 5m\n"
+               "  syncd sync --config billing.json --follow",
+    .flags = flags,
+    .run = run,
+};
+REGISTER_COMMAND(cmd_sync);

@@ -1,0 +1,34 @@
+/*
+ * The connections of one listener, of which there are only so many. When it is full, the one that
+ * has gone longest without a request being served makes room, so that idle clients and those that
+ * send or read slowly cannot keep others out. Newcomers wait in the kernel's backlog meanwhile.
+ * Their requests share MOST_HELD bytes, past which the largest unfinished one is refused.
+ */
+#pragma once
+
+#include "http/access.h"
+#include "http/refusal.h"
+
+#include <event2/http.h>
+
+struct clients;
+struct client;
+
+enum {
+    USUAL_MOST_CLIENTS = 256,
+    CLIENT_TIMEOUT = 60, /* for how long one may leave a request unfinished or an answer unread */
+};
+
+/* As acceptor_new does. The admins of an `access` may send LARGEST_RUN_BODY. */
+struct clients *clients_new(struct event_base *loop, struct evhttp *http, int socket, size_t limit,
+                            size_t largest_body, const struct access *access);
+/* Call it after evhttp_free. */
+void clients_free(struct clients *clients);
+size_t clients_count(const struct clients *clients);
+size_t clients_evicted(const struct clients *clients);
+
+/* From this until client_end, the connection is never evicted, and the result stays valid. */
+struct client *client_begin(struct clients *clients, struct evhttp_request *request);
+/* In place of evhttp_connection_set_closecb. It holds until client_end. */
+void client_on_hang_up(struct client *client, void (*callback)(void *context), void *context);
+void client_end(struct client *client);

@@ -1,0 +1,116 @@
+#include "http/tokens.h"
+
+#include "common/file.h"
+#include "common/text.h"
+
+#include <ctype.h>
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+#include <string.h>
+
+enum { SHORTEST_TOKEN = 16, LONGEST_TOKEN = 512, MOST_TOKENS = 1000 };
+
+static const char blanks[] = " \t\r";
+
+const char *const role_names[] = {
+    [ROLE_LOCAL] = "local",
+    [ROLE_ADMIN] = "admin",
+    [ROLE_READ] = "read",
+    [ROLE_ANYONE] = "anyone",
+};
+
+static const struct token *find_secret(const struct tokens *tokens, const char *secret)
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    const struct token *found = NULL;
+
+    SHA256((const unsigned char *)secret, strlen(secret), digest);
+    for (size_t i = 0; i < tokens->count; i++)
+        if (CRYPTO_memcmp(digest, tokens->each[i].digest, sizeof digest) == 0)
+            found = &tokens->each[i];
+    return found;
+}
+
+static bool fits_a_header(const char *secret)
+{
+    size_t size = 0;
+
+    while (isascii(secret[size]) && isgraph(secret[size]))
+        size++;
+    return !secret[size] && size >= SHORTEST_TOKEN && size <= LONGEST_TOKEN;
+}
+
+/* Returns what is wrong with the line, or NULL. */
+static const char *take_line(struct tokens *tokens, char *line)
+{
+    char *rest;
+    const char *name = strtok_r(line, blanks, &rest), *role = strtok_r(NULL, blanks, &rest);
+    const char *secret = strtok_r(NULL, blanks, &rest), *more = strtok_r(NULL, blanks, &rest);
+    struct token token = {.role = ROLE_READ};
+
+    if (!name || *name == '#')
+        return NULL;
+    if (!secret || (more && *more != '#'))
+        return "it must have three words";
+    if (strcasecmp(role, role_names[ROLE_ADMIN]) == 0)
+        token.role = ROLE_ADMIN;
+    else if (strcasecmp(role, role_names[ROLE_READ]) != 0)
+        return "the role must be read or admin";
+    if (strlen(name) >= sizeof token.name)
+        return "the name must be at most 64 bytes long";
+    if (!fits_a_header(secret))
+        return "the token must be 16 to 512 ASCII letters, digits or signs";
+    if (find_secret(tokens, secret))
+        return "an earlier line has the same token";
+    if (tokens->count == MOST_TOKENS)
+        return "there may be at most 1,000 tokens";
+    text_copy(token.name, sizeof token.name, name);
+    SHA256((const unsigned char *)secret, strlen(secret), token.digest);
+    tokens->each = xreallocarray(tokens->each, tokens->count + 1, sizeof token);
+    tokens->each[tokens->count++] = token;
+    return NULL;
+}
+
+bool tokens_load(struct tokens *tokens, const char *path, struct error *error)
+{
+    AUTO_FREE char *text = file_read_text(path, error);
+    struct tokens loaded = {0};
+    const char *problem = NULL;
+    size_t number = 0;
+
+    if (!text)
+        return false;
+
+    size_t size = strlen(text);
+
+    for (char *rest = text; rest && !problem; number++)
+        problem = take_line(&loaded, strsep(&rest, "\n"));
+    OPENSSL_cleanse(text, size);
+    if (problem) {
+        tokens_release(&loaded);
+        error_set(error, ERROR_INVALID, "invalid_tokens", "%s, line %zu: %s", path, number,
+                  problem);
+        return error_hint(error, "write NAME ROLE TOKEN; to make a token: openssl rand -hex 32");
+    }
+    tokens_release(tokens);
+    *tokens = loaded;
+    return true;
+}
+
+void tokens_release(struct tokens *tokens)
+{
+    free(tokens->each);
+    *tokens = (struct tokens){0};
+}
+
+const struct token *tokens_find(const struct tokens *tokens, const char *authorization)
+{
+    static const char scheme[] = "Bearer ";
+
+    if (!authorization || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
+        return NULL;
+
+    const char *secret = authorization + strlen(scheme);
+
+    return find_secret(tokens, secret + strspn(secret, blanks));
+}

@@ -1,0 +1,161 @@
+#include "pipeline/addresses.h"
+
+#include "common/text.h"
+
+#include <curl/curl.h>
+#include <libpq-fe.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* libpq's parameters that name neither a server nor a file. One that is in no list is refused. */
+static const char harmless_parameters[] =
+    " user password dbname host port sslmode sslsni channel_binding gssencmode application_name"
+    " options client_encoding connect_timeout keepalives keepalives_idle keepalives_interval"
+    " keepalives_count tcp_user_timeout target_session_attrs ";
+static const char file_parameters[] = " sslrootcert sslcert sslkey sslcrl sslcrldir passfile ";
+
+/* "/a/b" is within "/a" and "/a/", and "/ab" is not. */
+static bool is_within(const char *outer, const char *inner)
+{
+    if (!outer || !inner)
+        return false;
+
+    size_t size = strlen(outer);
+
+    size -= size && outer[size - 1] == '/';
+    return strncmp(outer, inner, size) == 0 && (!inner[size] || inner[size] == '/');
+}
+
+/* "scheme://host:port/path", or NULL if it has a user, or a path that a server may read as "..". */
+static char *normal_url(const char *text)
+{
+    static const CURLUPart wanted[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT,
+                                       CURLUPART_PATH};
+    CURLU *url = must_allocate(curl_url());
+    char *parts[COUNT_OF(wanted)] = {0}, *normal = NULL;
+    bool sound = curl_url_set(url, CURLUPART_URL, text, CURLU_DISALLOW_USER) == CURLUE_OK;
+
+    for (size_t i = 0; sound && i < COUNT_OF(wanted); i++)
+        sound = curl_url_get(url, wanted[i], &parts[i], CURLU_DEFAULT_PORT) == CURLUE_OK;
+    if (sound && text_starts_with(parts[0], "http") && !strpbrk(parts[3], "%\\;")) {
+        for (char *at = parts[1]; *at; at++)
+            *at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+        normal = xasprintf("%s://%s:%s%s", parts[0], parts[1], parts[2], parts[3]);
+    }
+    for (size_t i = 0; i < COUNT_OF(wanted); i++)
+        curl_free(parts[i]);
+    curl_url_cleanup(url);
+    return normal;
+}
+
+/* With links and dots resolved. Its last part need not exist. NULL if it leads nowhere. */
+static char *normal_path(const char *path)
+{
+    struct stat found;
+
+    if (*path != '/')
+        return NULL;
+    if (lstat(path, &found) == 0)
+        return realpath(path, NULL);
+
+    const char *name = strrchr(path, '/');
+    AUTO_FREE char *folder = xstrndup(path, (size_t)(name - path) + 1);
+    AUTO_FREE char *resolved = realpath(folder, NULL);
+
+    return resolved ? xasprintf("%s%s", resolved, name) : NULL;
+}
+
+static bool any_contains(const json_t *entries, char *(*normal)(const char *), const char *place)
+{
+    AUTO_FREE char *inner = normal(place);
+
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        AUTO_FREE char *outer = normal(json_string_value(json_array_get(entries, i)));
+
+        if (is_within(outer, inner))
+            return true;
+    }
+    return false;
+}
+
+static PQconninfoOption *parse_postgres(const char *url)
+{
+    return text_starts_with(url, "postgres://") || text_starts_with(url, "postgresql://")
+               ? PQconninfoParse(url, NULL)
+               : NULL;
+}
+
+/* "" if it is not set. */
+static const char *parameter(const PQconninfoOption *options, const char *name)
+{
+    for (; options && options->keyword; options++)
+        if (options->val && text_equal(options->keyword, name))
+            return options->val;
+    return "";
+}
+
+static const char *port_or_default(const char *port)
+{
+    return port && *port ? port : "5432";
+}
+
+static bool has_server(const json_t *entries, const char *host, const char *port, const char *name)
+{
+    bool found = false;
+
+    for (size_t i = 0; *host && !found && i < json_array_size(entries); i++) {
+        PQconninfoOption *entry = parse_postgres(json_string_value(json_array_get(entries, i)));
+        const char *only = parameter(entry, "dbname");
+
+        found = (*host == '/' ? strcmp : strcasecmp)(parameter(entry, "host"), host) == 0 &&
+                text_equal(port_or_default(parameter(entry, "port")), port_or_default(port)) &&
+                (!*only || text_equal(only, name));
+        PQconninfoFree(entry);
+    }
+    return found;
+}
+
+static bool includes_postgres(const json_t *entries, const char *url)
+{
+    PQconninfoOption *options = parse_postgres(url);
+    AUTO_FREE char *hosts = xstrdup(parameter(options, "host"));
+    AUTO_FREE char *ports = xstrdup(parameter(options, "port"));
+    bool one_port = !strchr(ports, ','), included = options;
+
+    for (char *host = hosts, *port = ports; included && host;)
+        included = has_server(entries, strsep(&host, ","), one_port ? port : strsep(&port, ","),
+                              parameter(options, "dbname"));
+    for (const PQconninfoOption *option = options; included && option->keyword; option++) {
+        AUTO_FREE char *word = xasprintf(" %s ", option->keyword);
+
+        if (option->val && !strstr(harmless_parameters, word))
+            included =
+                strstr(file_parameters, word) && any_contains(entries, normal_path, option->val);
+    }
+    PQconninfoFree(options);
+    return included;
+}
+
+bool places_include(const json_t *entries, const char *kind, const char *place)
+{
+    if (text_equal(kind, "url"))
+        return any_contains(entries, normal_url, place);
+    if (text_equal(kind, "file"))
+        return any_contains(entries, normal_path, place);
+    return text_equal(kind, "postgres") && includes_postgres(entries, place);
+}
+
+bool places_validate_entry(const char *entry, struct error *error)
+{
+    AUTO_FREE char *path = normal_path(entry);
+    AUTO_FREE char *url = normal_url(entry);
+    PQconninfoOption *options = parse_postgres(entry);
+    bool server = *parameter(options, "host") && !*parameter(options, "user");
+
+    PQconninfoFree(options);
+    if (path || ((url || server) && !strpbrk(entry, "?#*")))
+        return true;
+    error_set(error, ERROR_INVALID, "usage", "is no address, and no absolute path that exists");
+    return error_hint(error, "write https://host/path, postgres://host:5432/database or /folder, "
+                             "with no user, password, query or wildcard");
+}

@@ -1,0 +1,464 @@
+#include "scheduler/pool.h"
+
+#include "common/health.h"
+#include "common/json.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "common/timer.h"
+#include "engine/catalog_cache.h"
+#include "engine/lookup.h"
+#include "engine/rate_limiter.h"
+#include "engine/wire.h"
+#include "scheduler/outcome.h"
+#include "worker/worker.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { IDLE_SECONDS = 8, LONGEST_LINE = 64 << 20 };
+
+struct task {
+    TAILQ_ENTRY(task) link;
+    struct pool *pool;
+    struct worker *worker;   /* NULL while it waits */
+    struct evbuffer *unsent; /* what it has for its worker meanwhile */
+    double longest;
+    struct task_observer observer;
+    bool stopped, evicted;
+};
+
+struct worker {
+    LIST_ENTRY(worker) link;
+    struct pool *pool;
+    pid_t pid;
+    struct bufferevent *channel; /* NULL once it is retired */
+    struct event *deadline; /* for whatever it is doing: idling, running, stopping or exiting */
+    size_t searched;        /* how much of the input is known to hold no line's end */
+    struct task *task;
+    bool ending;        /* it takes no more tasks */
+    const char *killed; /* why, or NULL */
+};
+
+struct pool {
+    struct event_base *loop;
+    struct pool_settings settings;
+    struct rate_limiter *limiter;
+    LIST_HEAD(, worker) workers; /* the most recently used first, so that the others can retire */
+    TAILQ_HEAD(, task) waiting;
+    struct event *dispatcher, *reaper;
+    size_t started, died;
+    bool draining;
+};
+
+static void task_end(struct task *task, json_t *eof)
+{
+    struct task_observer observer = task->observer;
+    struct pool *pool = task->pool;
+
+    evbuffer_free(task->unsent);
+    free(task);
+    observer.done(observer.context, eof);
+    json_decref(eof);
+    event_active(pool->dispatcher, 0, 0);
+    pool->settings.changed(pool->settings.context);
+}
+
+/* Consumes the payload. */
+static void add_message(struct evbuffer *output, const char *type, json_t *payload)
+{
+    AUTO_BUFFER struct buffer line = {0};
+
+    wire_add_message(&line, type, payload);
+    evbuffer_add(output, line.data, line.size);
+}
+
+static void worker_send(struct worker *worker, const char *type, json_t *payload)
+{
+    add_message(bufferevent_get_output(worker->channel), type, payload);
+}
+
+/* Its task fails once it has been reaped, when it surely writes no more. */
+static void worker_kill(struct worker *worker, const char *reason)
+{
+    if (!worker->ending || !worker->channel)
+        worker->killed = reason;
+    worker->ending = true;
+    if (worker->channel)
+        bufferevent_disable(worker->channel, EV_READ | EV_WRITE);
+    kill(worker->pid, SIGKILL);
+}
+
+static void worker_free(struct worker *worker)
+{
+    LIST_REMOVE(worker, link);
+    if (worker->channel)
+        bufferevent_free(worker->channel);
+    event_free(worker->deadline);
+    free(worker);
+}
+
+EVENT_CALLBACK(on_deadline)
+{
+    struct worker *worker = context;
+
+    if (worker->ending || (worker->task && worker->task->stopped)) {
+        worker_kill(worker, "did not stop when it was told to, and was killed");
+    } else if (worker->task) {
+        task_stop(worker->task);
+    } else {
+        bufferevent_free(worker->channel);
+        worker->channel = NULL;
+        worker->ending = true;
+        timer_start(worker->deadline, worker->pool->settings.patience);
+    }
+}
+
+static void take_message(struct worker *worker, const char *type, json_t *payload)
+{
+    struct task *task = worker->task;
+
+    if (!task || !payload || text_equal(type, "heartbeat"))
+        return;
+    if (text_equal(type, "borrow")) {
+        json_object_set_new(payload, "worker", json_integer(worker->pid));
+        worker->pool->settings.borrow(worker->pool->settings.context, payload);
+        return;
+    }
+    if (text_equal(type, "memo")) {
+        catalog_cache_merge(payload);
+        return;
+    }
+    if (!text_equal(type, "eof")) {
+        if (task->observer.message)
+            task->observer.message(task->observer.context, type, payload);
+        return;
+    }
+    task_hold(task, false);
+    worker->task = NULL;
+    LIST_REMOVE(worker, link);
+    LIST_INSERT_HEAD(&worker->pool->workers, worker, link);
+    timer_start(worker->deadline, worker->pool->draining ? 0 : IDLE_SECONDS);
+    task_end(task, json_incref(payload));
+}
+
+/* libevent reads 4 KiB at a time, and would search a long line from its start after each. */
+static char *next_line(struct worker *worker, struct evbuffer *input)
+{
+    struct evbuffer_ptr unsearched;
+
+    evbuffer_ptr_set(input, &unsearched, worker->searched, EVBUFFER_PTR_SET);
+
+    bool whole = evbuffer_search_eol(input, &unsearched, NULL, EVBUFFER_EOL_LF).pos >= 0;
+
+    worker->searched = whole ? 0 : evbuffer_get_length(input);
+    return whole ? evbuffer_readln(input, NULL, EVBUFFER_EOL_LF) : NULL;
+}
+
+static void on_readable(struct bufferevent *channel, void *context)
+{
+    struct evbuffer *input = bufferevent_get_input(channel);
+    struct worker *worker = context;
+    char *line;
+
+    while (!worker->ending && (line = next_line(worker, input))) {
+        AUTO_JSON json_t *message = json_loads(line, 0, NULL);
+        const char *type = json_text(message, "type");
+
+        free(line);
+        if (type)
+            take_message(worker, type, json_object_get(message, type));
+        else
+            worker_kill(worker, "sent what is no message, and was killed");
+    }
+    if (evbuffer_get_length(input) > LONGEST_LINE)
+        worker_kill(worker, "sent an endless line, and was killed");
+}
+
+static void on_channel_event(struct bufferevent *channel, short what, void *context)
+{
+    (void)channel;
+    worker_kill(context, what & BEV_EVENT_TIMEOUT ? "stopped answering, and was killed" : NULL);
+}
+
+static void bury(struct worker *worker, int status)
+{
+    struct task *task = worker->task;
+    struct pool *pool = worker->pool;
+    AUTO_FREE char *ending = WIFSIGNALED(status)
+                                 ? xasprintf("was ended by signal %d (%s)", WTERMSIG(status),
+                                             strsignal(WTERMSIG(status)))
+                                 : xasprintf("exited with status %d", WEXITSTATUS(status));
+    struct error error;
+
+    error_set(&error, ERROR_TRANSIENT, "worker_died", "the worker (process %d) %s", worker->pid,
+              worker->killed ? worker->killed : ending);
+    error_hint(&error, "the job is tried again; if this recurs, see whether the machine is short "
+                       "of memory, or the destination hangs");
+
+    bool evicted = task && task->evicted && worker->killed;
+
+    if (!evicted && (task || status != 0)) {
+        pool->died++;
+        log_write(LOG_WARN, NULL, "%s", error.message);
+    }
+    worker_free(worker);
+    if (task)
+        task_end(task, outcome_eof(pool->draining || evicted ? NULL : &error));
+}
+
+EVENT_CALLBACK(on_child_ended)
+{
+    struct pool *pool = context;
+    int status;
+
+    for (struct worker *worker = LIST_FIRST(&pool->workers), *next; worker; worker = next) {
+        next = LIST_NEXT(worker, link);
+        if (waitpid(worker->pid, &status, WNOHANG) == worker->pid)
+            bury(worker, status);
+    }
+}
+
+/* NULL on failure, with errno set. */
+static struct worker *worker_new(struct pool *pool)
+{
+    struct timeval silence = timeval_of(pool->settings.patience);
+    int ends[2], problem;
+    pid_t pid;
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return NULL;
+    problem = worker_spawn(ends[1], rate_limiter_descriptor(pool->limiter), &pid);
+    close(ends[1]);
+    if (problem) {
+        close(ends[0]);
+        errno = problem;
+        return NULL;
+    }
+    struct worker *worker = xmalloc(sizeof *worker);
+
+    evutil_make_socket_nonblocking(ends[0]);
+    *worker = (struct worker){
+        .pool = pool,
+        .pid = pid,
+        .channel =
+            must_allocate(bufferevent_socket_new(pool->loop, ends[0], BEV_OPT_CLOSE_ON_FREE)),
+        .deadline = must_allocate(evtimer_new(pool->loop, on_deadline, worker)),
+    };
+    bufferevent_setcb(worker->channel, on_readable, NULL, on_channel_event, worker);
+    bufferevent_set_timeouts(worker->channel, &silence, NULL);
+    bufferevent_enable(worker->channel, EV_READ);
+    LIST_INSERT_HEAD(&pool->workers, worker, link);
+    pool->started++;
+    worker_send(worker, "lookup", json_incref(lookup_settings()));
+    if (pool->settings.borrow)
+        worker_send(worker, "must_borrow", json_object());
+
+    json_t *memo = catalog_cache_all();
+
+    if (memo)
+        worker_send(worker, "memo", memo);
+    return worker;
+}
+
+static void assign(struct pool *pool, struct task *task)
+{
+    struct worker *worker;
+    struct error error;
+
+    LIST_FOREACH (worker, &pool->workers, link)
+        if (!worker->task && !worker->ending)
+            break;
+    if (!worker && !(worker = worker_new(pool))) {
+        int problem = errno;
+
+        health_note_errno(problem);
+        error_set(&error, ERROR_TRANSIENT, "no_worker", "cannot start a worker: %s",
+                  strerror(problem));
+        error_hint(&error, "raise the daemon's limit on open files, processes or memory");
+        task_end(task, outcome_eof(&error));
+        return;
+    }
+    worker->task = task;
+    task->worker = worker;
+    bufferevent_write_buffer(worker->channel, task->unsent);
+    timer_start(worker->deadline, task->longest);
+}
+
+EVENT_CALLBACK(dispatch)
+{
+    struct pool *pool = context;
+
+    for (struct task *task = TAILQ_FIRST(&pool->waiting), *next; task; task = next) {
+        bool stopped = task->stopped || pool->draining;
+
+        next = TAILQ_NEXT(task, link);
+        if (!stopped && pool_figures(pool).busy >= pool->settings.limit)
+            continue;
+        TAILQ_REMOVE(&pool->waiting, task, link);
+        if (stopped)
+            task_end(task, outcome_eof(NULL));
+        else
+            assign(pool, task);
+    }
+    if (!TAILQ_EMPTY(&pool->waiting))
+        pool->settings.changed(pool->settings.context);
+}
+
+struct pool *pool_new(struct event_base *loop, const struct pool_settings *settings,
+                      struct error *error)
+{
+    struct rate_limiter *limiter = rate_limiter_new(error);
+
+    if (!limiter)
+        return NULL;
+
+    struct pool *pool = xmalloc(sizeof *pool);
+
+    *pool = (struct pool){
+        .loop = loop,
+        .settings = *settings,
+        .limiter = limiter,
+        .dispatcher = must_allocate(event_new(loop, -1, 0, dispatch, pool)),
+        .reaper = must_allocate(evsignal_new(loop, SIGCHLD, on_child_ended, pool)),
+    };
+    TAILQ_INIT(&pool->waiting);
+    event_add(pool->reaper, NULL);
+    return pool;
+}
+
+void pool_free(struct pool *pool)
+{
+    if (!pool)
+        return;
+    for (struct worker *worker = LIST_FIRST(&pool->workers), *next; worker; worker = next) {
+        next = LIST_NEXT(worker, link);
+        kill(worker->pid, SIGKILL);
+        worker_free(worker);
+    }
+    event_free(pool->dispatcher);
+    event_free(pool->reaper);
+    rate_limiter_free(pool->limiter);
+    free(pool);
+}
+
+struct pool_figures pool_figures(const struct pool *pool)
+{
+    struct pool_figures figures = {
+        .limit = pool->settings.limit, .started = pool->started, .died = pool->died};
+    const struct worker *worker;
+    const struct task *task;
+
+    LIST_FOREACH (worker, &pool->workers, link) {
+        figures.busy += worker->task != NULL;
+        figures.idle += !worker->task && !worker->ending;
+    }
+    TAILQ_FOREACH (task, &pool->waiting, link)
+        figures.waiting++;
+    return figures;
+}
+
+void pool_lend(struct pool *pool, json_t *loan)
+{
+    struct worker *worker;
+
+    LIST_FOREACH (worker, &pool->workers, link)
+        if (!worker->ending && worker->pid == json_int_or(loan, "worker", 0))
+            worker_send(worker, "loan", json_incref(loan));
+}
+
+void pool_drain(struct pool *pool, bool by_force)
+{
+    struct worker *worker;
+
+    pool->draining = true;
+    LIST_FOREACH (worker, &pool->workers, link) {
+        if (by_force)
+            worker_kill(worker, "did not stop in time for the shutdown, and was killed");
+        else if (worker->task)
+            task_stop(worker->task);
+        else if (!worker->ending)
+            timer_start(worker->deadline, 0);
+    }
+    event_active(pool->dispatcher, 0, 0);
+}
+
+bool pool_is_empty(const struct pool *pool)
+{
+    return LIST_EMPTY(&pool->workers) && TAILQ_EMPTY(&pool->waiting);
+}
+
+struct task *task_start(struct pool *pool, json_t *request, double longest,
+                        const struct task_observer *observer)
+{
+    struct task *task = xmalloc(sizeof *task);
+
+    *task = (struct task){.pool = pool,
+                          .unsent = must_allocate(evbuffer_new()),
+                          .longest = longest,
+                          .observer = *observer};
+    add_message(task->unsent, "run", json_incref(request));
+    TAILQ_INSERT_TAIL(&pool->waiting, task, link);
+    event_active(pool->dispatcher, 0, 0);
+    return task;
+}
+
+void task_push(struct task *task, json_t *event)
+{
+    struct evbuffer *output =
+        task->worker ? bufferevent_get_output(task->worker->channel) : task->unsent;
+    const json_t *text = json_object_get(event, "event");
+
+    /* The bytes follow the line as they are: to quote and unquote them would cost the most. */
+    add_message(output, "push",
+                json_pack("{sO sI}", "sequence", json_object_get(event, "sequence"), "size",
+                          (json_int_t)json_string_length(text)));
+    evbuffer_add(output, json_string_value(text), json_string_length(text));
+}
+
+static void stop_within(struct task *task, double seconds)
+{
+    if (task->stopped)
+        return;
+    task_hold(task, false);
+    task->stopped = true;
+    if (!task->worker) {
+        event_active(task->pool->dispatcher, 0, 0);
+        return;
+    }
+    worker_send(task->worker, "stop", json_object());
+    timer_start(task->worker->deadline, seconds);
+}
+
+void task_stop(struct task *task)
+{
+    stop_within(task, task->pool->settings.patience);
+}
+
+void task_evict(struct task *task, double seconds)
+{
+    task->evicted |= !task->stopped;
+    stop_within(task, seconds);
+}
+
+void task_kill(struct task *task, const char *reason)
+{
+    task_stop(task);
+    if (task->worker)
+        worker_kill(task->worker, reason);
+}
+
+void task_hold(struct task *task, bool held)
+{
+    if (!task->worker || task->worker->ending || task->stopped)
+        return;
+    if (held)
+        bufferevent_disable(task->worker->channel, EV_READ);
+    else
+        bufferevent_enable(task->worker->channel, EV_READ);
+}

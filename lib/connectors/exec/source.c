@@ -1,0 +1,333 @@
+/* A program as a source. */
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "connectors/exec/exchange.h"
+#include "connectors/exec/stream_health.h"
+#include "engine/intake.h"
+#include "engine/schema.h"
+
+#include <math.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+enum { DEFAULT_POLL_INTERVAL = MINUTE, LARGEST_GROUP = 10000 };
+
+static bool has_valid_key(const json_t *stream)
+{
+    AUTO_JSON json_t *schema = json_pack("{ss s{ss si s{ss}}}", "type", "array", "items", "type",
+                                         "array", "minItems", 1, "items", "type", "string");
+    const json_t *key = json_object_get(stream, "primary_key");
+    struct error ignored;
+
+    return !key || schema_check(schema, key, "", &ignored);
+}
+
+static json_t *discover(const struct connector *self, const json_t *config, struct error *error)
+{
+    AUTO_JSON json_t *catalog = exchange_ask(program_of(self), "discover", "catalog", error);
+    AUTO_JSON json_t *names = json_object();
+    json_t *streams = json_object_get(catalog, "streams"), *stream;
+    const char *problem = json_array_size(streams) ? NULL : "its catalog has no streams";
+    size_t i;
+
+    (void)config;
+    if (!catalog)
+        return NULL;
+    json_array_foreach (streams, i, stream) {
+        const char *name = json_text_or(stream, "name", "");
+
+        /* Those are the names of syncd's own tables and checkpoint keys. */
+        if (!*name || strchr("_@", *name))
+            problem = "a stream's name is empty, or starts with _ or @";
+        else if (json_object_get(names, name))
+            problem = "two streams have one name";
+        else if (!has_valid_key(stream))
+            problem = "a primary_key is not a list of paths, such as [[\"id\"]]";
+        json_object_set(names, name, stream);
+    }
+    if (problem)
+        error_set(error, ERROR_BLOCKED, "bad_catalog", "source-%s discover: %s", self->type,
+                  problem);
+    return problem ? NULL : json_incref(catalog);
+}
+
+/* A program names its account in `setup`, and the destination must know it before its own. */
+static json_t *identify(const struct source_request *request, struct error *error)
+{
+    struct program *program = program_of(request->self);
+    bool sets_up = !text_equal(json_text(request->options, "operation"), "teardown") &&
+                   !text_equal(json_text(request->options, "only"), "destination");
+
+    if (sets_up && !exchange_tell(program, "setup", request->catalog, error))
+        return NULL;
+    return json_deep_copy(program->config);
+}
+
+static bool teardown(const struct source_request *request, struct error *error)
+{
+    return exchange_tell(program_of(request->self), "teardown", NULL, error);
+}
+
+struct reading {
+    const struct source_request *request;
+    struct program *program;
+    struct exchange *exchange;
+    struct intake intake;
+    struct stream_health *health;
+    json_t *checkpoint;
+    json_t *group; /* [key, state] of those that wait for the state that ends their group */
+    bool warned_of_state;
+};
+
+static json_t *state_for_program(json_t *checkpoint)
+{
+    json_t *streams = json_copy(checkpoint);
+    json_t *global = json_object_get(checkpoint, GLOBAL_STATE_KEY);
+
+    json_object_del(streams, GLOBAL_STATE_KEY);
+    return json_pack("{so so}", "streams", streams, "global",
+                     global ? json_incref(global) : json_object());
+}
+
+/* A program could not resume from a state that its own spec refuses. */
+static bool is_resumable(struct reading *reading, const json_t *state)
+{
+    struct error problem;
+
+    if (schema_check(json_object_get(reading->program->spec, "source_state_stream"), state, "state",
+                     &problem))
+        return true;
+    if (!reading->warned_of_state)
+        sink_log(reading->request->sink, LOG_WARN,
+                 "source-%s sent a state that its spec refuses, so the one before it is kept (%s)",
+                 reading->program->connector.type, problem.message);
+    reading->warned_of_state = true;
+    return false;
+}
+
+static void record_queue_group(struct reading *reading)
+{
+    json_t *pair;
+    size_t i;
+
+    json_array_foreach (reading->group, i, pair) {
+        const char *key = json_string_value(json_array_get(pair, 0));
+        json_t *state = json_array_get(pair, 1);
+
+        if (json_is_null(state))
+            json_object_del(reading->checkpoint, key);
+        else
+            json_object_set_new(reading->checkpoint, key, json_deep_copy(state));
+        record_queue_state(reading->request->queue, key, json_deep_copy(state),
+                           i + 1 < json_array_size(reading->group));
+    }
+    json_array_clear(reading->group);
+}
+
+static bool take_state(struct reading *reading, const json_t *payload, struct error *error)
+{
+    bool groups = wire_has_addition(reading->program->spec, ADDITION_STATE_GROUPS);
+    const char *key = wire_state_key(payload);
+    bool global = text_equal(key, GLOBAL_STATE_KEY);
+    json_t *state = json_object_get(payload, "data");
+
+    if (!key || !state || json_array_size(reading->group) > LARGEST_GROUP)
+        return error_set(error, ERROR_TRANSIENT, "bad_message",
+                         "a state has no stream or no data, or its group has no end");
+    if (!global && ((!groups && !catalog_find(reading->request->catalog, key)) ||
+                    (!json_is_null(state) && !is_resumable(reading, state))))
+        return true;
+    /* A global state, or a group, may stand for any stream. */
+    if (stream_health_holds_back(reading->health, global || groups ? NULL : key))
+        return true;
+    json_array_append_new(reading->group, json_pack("[s O]", key, state));
+    if (!groups || !json_flag_or(payload, "with_next", false))
+        record_queue_group(reading);
+    return true;
+}
+
+/* A record that cannot be taken fails only its stream, which is read again from its last state. */
+static bool take_row(struct reading *reading, const struct message *message, struct error *error)
+{
+    if (intake_row(&reading->intake, message, error))
+        return true;
+
+    AUTO_FREE char *stream = slice_text(slice_get(message->payload, "stream"));
+
+    if (!stream)
+        return false;
+    exchange_blame(reading->exchange, error);
+    stream_health_refuse_record(reading->health, stream, error);
+    return true;
+}
+
+static void answer_query(const struct reading *reading, const json_t *payload)
+{
+    struct stale_query query;
+    json_t *rows = wire_read_query(payload, reading->request->catalog, &query)
+                       ? record_queue_stale_rows(reading->request->queue, &query)
+                       : json_array();
+
+    wire_add_message(&reading->exchange->child->unsent, "stale_rows",
+                     json_pack("{so}", "rows", rows));
+}
+
+static bool take_message(struct reading *reading, const struct message *message,
+                         struct error *error)
+{
+    bool is_state = message_is(message, "source_state");
+    bool is_query = message_is(message, "stale_query") &&
+                    wire_has_addition(reading->program->spec, ADDITION_STALE_ROWS);
+
+    if (message_is_row(message))
+        return take_row(reading, message, error);
+    if (!is_state && !is_query && !message_is(message, "stream_status"))
+        return true;
+
+    AUTO_JSON json_t *payload = message_payload(message, error);
+
+    if (!payload || is_state)
+        return payload && take_state(reading, payload, error);
+    if (is_query)
+        answer_query(reading, payload);
+    else
+        stream_health_take_status(reading->health, payload);
+    return true;
+}
+
+/* Hands over the events that have been pushed so far. Returns the last one's sequence, or 0. */
+static int64_t send_inputs(const struct reading *reading)
+{
+    struct child *child = reading->exchange->child;
+    int64_t sequence = 0;
+    struct input input;
+
+    while (record_queue_take_input(reading->request->queue, &input)) {
+        if (input.size && scan_minify(input.text, &input.size))
+            buffer_printf(&child->unsent, "%s\n", input.text);
+        sequence = input.sequence ? input.sequence : sequence;
+        free(input.text);
+    }
+    child->input_ends = !wire_has_addition(reading->program->spec, ADDITION_STALE_ROWS);
+    return sequence;
+}
+
+static bool take_messages(struct reading *reading, bool *has_more, struct error *error)
+{
+    struct record_queue *queue = reading->request->queue;
+    int64_t sequence = send_inputs(reading);
+    double last_work = clock_monotonic();
+    enum exchange_event event;
+    struct message message;
+
+    while ((event = exchange_next(reading->exchange, &message, error)) < EXCHANGE_DONE) {
+        bool is_work = event == EXCHANGE_MESSAGE &&
+                       (message_is_row(&message) || message_is(&message, "source_state"));
+        /* A program that is about to exit has no more work, even at the limit. */
+        bool goes_on = is_work || (event == EXCHANGE_QUIET &&
+                                   (record_queue_is_cut(queue) || record_queue_states_left(queue) ||
+                                    clock_monotonic() - last_work > 1));
+
+        if (goes_on && record_queue_is_stopping(queue)) {
+            exchange_interrupt(reading->exchange);
+            *has_more = true;
+            return true;
+        }
+        if (event == EXCHANGE_MESSAGE && !take_message(reading, &message, error))
+            return exchange_blame(reading->exchange, error);
+        if (is_work)
+            last_work = clock_monotonic();
+    }
+    if (event == EXCHANGE_DONE && sequence && !json_object_size(reading->health->failed))
+        record_queue_message(queue, "ack", json_pack("{sI}", "sequence", (json_int_t)sequence));
+    return event == EXCHANGE_DONE;
+}
+
+static double poll_interval(const struct source_request *request)
+{
+    return fmin(fmax(json_number_or(request->config, "poll_interval", DEFAULT_POLL_INTERVAL), 0.1),
+                DAY);
+}
+
+/* `began` is the start of a read that went to its end, or 0. */
+static void report(struct stream_health *health, int64_t began)
+{
+    bool is_whole = began && !json_object_size(health->failed);
+
+    record_queue_message(health->request->queue, "report",
+                         json_pack("{sb sf ss* so*}", "loaded", began || health->has_ended_a_read,
+                                   "next_run_in", poll_interval(health->request), "synced_through",
+                                   is_whole ? time_format(began).text : NULL, "streams",
+                                   began ? stream_health_end_read(health, began) : NULL));
+}
+
+static bool read_once(struct stream_health *health, json_t *checkpoint, bool *has_more,
+                      struct error *error)
+{
+    const struct source_request *request = health->request;
+    struct program *program = program_of(request->self);
+    AUTO_JSON json_t *catalog = program_catalog(program, request->catalog);
+    AUTO_JSON json_t *state = json_object_size(checkpoint) ? state_for_program(checkpoint) : NULL;
+    AUTO_JSON json_t *group = json_array();
+    int64_t began = clock_wall_ms() / 1000;
+    struct reading reading = {
+        .request = request,
+        .program = program,
+        .exchange = exchange_start(program, "read", catalog, state, error),
+        .intake = {.queue = request->queue,
+                   .catalog = request->catalog,
+                   .account_id = json_text_or(request->config, "account_id", "")},
+        .health = health,
+        .checkpoint = checkpoint,
+        .group = group,
+    };
+
+    stream_health_begin_read(health);
+
+    bool done = reading.exchange && take_messages(&reading, has_more, error);
+
+    exchange_free(reading.exchange);
+    intake_release(&reading.intake);
+    if (done)
+        report(health, *has_more ? 0 : began);
+    return done;
+}
+
+/* False if the run is to stop. */
+static bool rest(const struct source_request *request)
+{
+    struct pollfd wake = {record_queue_descriptor(request->queue), POLLIN, 0};
+    double seconds = fmin(poll_interval(request), record_queue_time_left(request->queue));
+    eventfd_t count;
+
+    eventfd_read(wake.fd, &count);
+    if (!record_queue_is_stopping(request->queue))
+        poll(&wake, 1, (int)ceil(fmax(seconds, 0) * 1000));
+    return !record_queue_is_stopping(request->queue);
+}
+
+static bool read_program(const struct source_request *request, json_t *checkpoint, bool *has_more,
+                         struct error *error)
+{
+    struct stream_health health;
+    bool ok;
+
+    stream_health_init(&health, request, checkpoint);
+    *has_more = false;
+    if (!json_object_size(checkpoint))
+        report(&health, 0);
+    do
+        ok = read_once(&health, checkpoint, has_more, error);
+    while (ok && json_flag_or(request->options, "follow", false) && !*has_more && rest(request));
+    stream_health_release(&health);
+    return ok;
+}
+
+const struct source program_source = {
+    .discover = discover,
+    .identify = identify,
+    .teardown = teardown,
+    .read = read_program,
+};

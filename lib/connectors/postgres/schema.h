@@ -1,0 +1,18 @@
+/* Where the tables are when a pipeline names no schema. */
+#pragma once
+
+#include "sql/sql.h"
+
+/* Not `public`, which hosts such as Supabase serve to anyone. */
+#define DEFAULT_SCHEMA "stripe"
+
+/* Whether `c`, a row of pg_class, is a table of synced rows. */
+#define IS_SYNCED_TABLE                                                                            \
+    "c.relkind IN ('r', 'p') AND NOT c.relispartition AND (SELECT count(*) FROM pg_attribute "     \
+    "WHERE attrelid = c.oid AND attname IN ('id', '_account_id', '_raw_data')) = 3"
+
+/*
+ * Turns the handle to `public` if the pipeline's copy is there, as 0.1.0 and Stripe's Sync Engine
+ * left it. Otherwise it stays with the default.
+ */
+bool postgres_find_schema(struct tables *tables, struct error *error);

@@ -1,0 +1,367 @@
+/* The SQLite destination. Pipelines may share a file, and others may read it meanwhile. */
+#include "common/clock.h"
+#include "common/embed.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "sql/sql.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <sqlite3.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+EMBED(sqlite_spec, "lib/connectors/sqlite/spec.json");
+
+enum {
+    BUSY_SECONDS = 30,
+    BUSY_PAUSE_MS = 2,
+    /* The write-ahead log grows while a reader lasts. SQLite cuts it to this once it is reused. */
+    LOG_BYTES_KEPT = 8 << 20,
+};
+
+#define AUTO_STATEMENT __attribute__((cleanup(finalize)))
+
+struct sqlite {
+    struct tables tables;
+    sqlite3 *database;
+};
+
+static const struct fault {
+    int result;
+    enum error_kind kind;
+    const char *code, *hint;
+} faults[] = {
+    {SQLITE_NOTADB, ERROR_BLOCKED, "not_a_database",
+     "give the path of a SQLite file, or of none yet"},
+    {SQLITE_CORRUPT, ERROR_BLOCKED, "damaged",
+     "restore the file, or remove it to load everything again"},
+    {SQLITE_READONLY, ERROR_BLOCKED, "permission_denied",
+     "let syncd write the file and its folder, and see that their disk is not mounted read-only"},
+    {SQLITE_CONSTRAINT, ERROR_BLOCKED, "constraint",
+     "drop that constraint: syncd stores whatever the source has"},
+    {SQLITE_CONSTRAINT_TRIGGER, ERROR_BLOCKED, "trigger_refused",
+     "change or drop that trigger: syncd stores whatever the source has"},
+    {SQLITE_TOOBIG, ERROR_BLOCKED, "too_large", "leave the large field out with exclude_fields"},
+    {SQLITE_BUSY, ERROR_TRANSIENT, "lock_timeout",
+     "another program keeps a write transaction open"},
+    {SQLITE_FULL, ERROR_TRANSIENT, "disk_full", "free some space on its disk"},
+    {SQLITE_IOERR, ERROR_TRANSIENT, "disk_failed", "see whether its disk is full or failing"},
+    {SQLITE_OK, ERROR_TRANSIENT, "sqlite_failed", ""},
+};
+
+/*
+ * Each @ stands for the document and the field's path, and each # for those of its id. These use
+ * nothing newer than SQLite 3.31, since every reader of the file has to parse them.
+ */
+static const struct {
+    const char *type, *expression;
+} field_kinds[] = {
+    [COLUMN_TEXT] = {"TEXT", "CASE json_type(@) WHEN 'text' THEN json_extract(@) END"},
+    [COLUMN_INTEGER] =
+        {"INTEGER", "CASE WHEN json_type(@) IN ('integer', 'real') AND "
+                    "json_extract(@) = CAST(json_extract(@) AS INTEGER) THEN json_extract(@) END"},
+    [COLUMN_NUMBER] = {"NUMERIC",
+                       "CASE WHEN json_type(@) IN ('integer', 'real') THEN json_extract(@) END"},
+    [COLUMN_BOOLEAN] = {"BOOLEAN", "CASE json_type(@) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"},
+    [COLUMN_JSON] = {"TEXT",
+                     "CASE json_type(@) WHEN 'true' THEN 'true' WHEN 'false' THEN 'false' "
+                     "WHEN 'text' THEN json_quote(json_extract(@)) ELSE json_extract(@) END"},
+    [COLUMN_REFERENCE] = {"TEXT", "CASE json_type(@) WHEN 'text' THEN json_extract(@) WHEN "
+                                  "'object' THEN json_extract(#) END"},
+};
+
+static void define_field(struct buffer *sql, const struct column *column)
+{
+    /* A JSON path has no way to say these characters. */
+    const char *expression =
+        strpbrk(column->name, "\"\\") ? "NULL" : field_kinds[column->type].expression;
+
+    buffer_printf(sql, " %s AS (", field_kinds[column->type].type);
+    for (const char *at = expression; *at; at++) {
+        if (*at != '@' && *at != '#') {
+            buffer_add_char(sql, *at);
+            continue;
+        }
+        AUTO_FREE char *path = xasprintf("$.\"%s\"%s", column->name, *at == '#' ? ".id" : "");
+        buffer_add_text(sql, "_raw_data, ");
+        sql_add_quoted(sql, '\'', path);
+    }
+    buffer_add_text(sql, ") VIRTUAL");
+}
+
+static sqlite3 *database_of(const struct tables *tables)
+{
+    return ((const struct sqlite *)tables)->database;
+}
+
+static const char *path_of(const struct tables *tables)
+{
+    return json_text_or(tables->request->config, "path", "");
+}
+
+/* A table that a trigger misses is named with "main." before it. */
+static bool is_missing_own_table(const struct tables *tables)
+{
+    const char *message = sqlite3_errmsg(database_of(tables));
+
+    return text_starts_with(message, "no such table: ") && !strstr(message, ": main.");
+}
+
+static bool fail(const struct tables *tables, struct error *error)
+{
+    const struct fault *fault = faults;
+    int result = sqlite3_errcode(database_of(tables));
+    int cause = sqlite3_system_errno(database_of(tables));
+
+    /* A quota, and a full disk under the journal's index, come as I/O errors. */
+    if (result == SQLITE_IOERR && (cause == ENOSPC || cause == EDQUOT || cause == EFBIG))
+        result = SQLITE_FULL;
+    if (sqlite3_extended_errcode(database_of(tables)) == SQLITE_CONSTRAINT_TRIGGER)
+        result = SQLITE_CONSTRAINT_TRIGGER;
+    /* SQLite has no code of its own for this. */
+    if (result == SQLITE_ERROR && is_missing_own_table(tables))
+        return error_set(error, ERROR_TRANSIENT, "table_dropped", "%s: %s", path_of(tables),
+                         sqlite3_errmsg(database_of(tables)));
+    while (fault->result != SQLITE_OK && fault->result != result)
+        fault++;
+    error_set(error, fault->kind, fault->code, "%s: %s", path_of(tables),
+              sqlite3_errmsg(database_of(tables)));
+    return error_hint(error, "%s", fault->hint);
+}
+
+static void finalize(sqlite3_stmt **statement)
+{
+    sqlite3_finalize(*statement);
+}
+
+static bool execute(struct tables *tables, const char *script, struct error *error)
+{
+    return sqlite3_exec(database_of(tables), script, NULL, NULL, NULL) == SQLITE_OK ||
+           fail(tables, error);
+}
+
+static bool prepare(struct tables *tables, const char *sql, sqlite3_stmt **statement,
+                    struct error *error)
+{
+    return sqlite3_prepare_v2(database_of(tables), sql, -1, statement, NULL) == SQLITE_OK ||
+           fail(tables, error);
+}
+
+static json_t *query(struct tables *tables, const char *sql, const char *const values[SQL_VALUES],
+                     struct error *error)
+{
+    AUTO_STATEMENT sqlite3_stmt *statement = NULL;
+    AUTO_JSON json_t *rows = json_array();
+    int result;
+
+    if (!prepare(tables, sql, &statement, error))
+        return NULL;
+    /* To SQLite, $1 is a name and not a position. */
+    for (int i = 1; i <= sqlite3_bind_parameter_count(statement); i++)
+        sqlite3_bind_text(statement, i, values[sqlite3_bind_parameter_name(statement, i)[1] - '1'],
+                          -1, SQLITE_STATIC);
+    while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+        json_t *row = json_array();
+        for (int i = 0; i < sqlite3_column_count(statement); i++) {
+            const char *text = (const char *)sqlite3_column_text(statement, i);
+            json_array_append_new(row, text ? json_string_nocheck(text) : json_null());
+        }
+        json_array_append_new(rows, row);
+    }
+    return result == SQLITE_DONE || fail(tables, error) ? json_incref(rows) : NULL;
+}
+
+static bool begin(struct tables *tables, bool writing, struct error *error)
+{
+    int moved = 0;
+
+    /* Writes to a file that has been removed would succeed, and be lost. */
+    sqlite3_file_control(database_of(tables), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    if (moved)
+        return error_set(error, ERROR_TRANSIENT, "table_dropped", "%s was moved or removed",
+                         path_of(tables));
+    return execute(tables, writing ? "BEGIN IMMEDIATE" : "BEGIN", error);
+}
+
+static char *upsert_statement(const struct tables *tables, const struct stream *stream)
+{
+    bool child = stream->has_parent;
+    AUTO_FREE char *pattern = xasprintf(
+        "INSERT INTO {table} AS t (id, _account_id, _raw_data, _updated_at, _synced_at%s) "
+        "SELECT ?3, ?2, ?5, datetime(?4, 'unixepoch'), CURRENT_TIMESTAMP%s WHERE NOT EXISTS "
+        "(SELECT 1 FROM _tombstones WHERE (stream, account_id, id) = (?1, ?2, ?3) "
+        "AND stamp <= {ceiling} AND stamp >= ?4) "
+        "%s"
+        "ON CONFLICT (id, _account_id) DO UPDATE SET _raw_data = excluded._raw_data, "
+        "_updated_at = excluded._updated_at, _synced_at = excluded._synced_at{revive}%s "
+        "WHERE {trusted_stamp} < ?4 OR ({trusted_stamp} = ?4 "
+        "AND (NOT {live} OR t._raw_data <> excluded._raw_data%s))",
+        child ? ", _parent_id" : "", child ? ", ?6" : "",
+        child ? "AND NOT EXISTS (SELECT 1 FROM _child_sets "
+                "WHERE (stream, account_id, parent_id) = (?1, ?2, ?6) "
+                "AND stamp <= {ceiling} AND stamp > ?4) "
+              : "",
+        child ? ", _parent_id = coalesce(?6, t._parent_id)" : "",
+        child ? " OR t._parent_id IS NOT coalesce(?6, t._parent_id)" : "");
+    return tables_expand(tables, stream->name, pattern);
+}
+
+/* Binds as much of the record as the statement has room for, and runs it. */
+static bool run_for(sqlite3_stmt *statement, const struct stream *stream,
+                    const struct record *record)
+{
+    sqlite3_reset(statement);
+    sqlite3_bind_text(statement, 1, stream->name, -1, SQLITE_STATIC);
+    sqlite3_bind_text(statement, 2, record->account_id, -1, SQLITE_STATIC);
+    sqlite3_bind_text(statement, 3, record->id, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(statement, 4, record->stamp);
+    sqlite3_bind_text(statement, 5, record->data, -1, SQLITE_STATIC);
+    sqlite3_bind_text(statement, 6, record->parent_id, -1, SQLITE_STATIC);
+    return sqlite3_step(statement) == SQLITE_DONE;
+}
+
+static bool upsert(struct tables *tables, const struct batch_stream *part, struct error *error)
+{
+    AUTO_FREE char *sql = upsert_statement(tables, part->stream);
+    AUTO_STATEMENT sqlite3_stmt *store = NULL;
+    AUTO_STATEMENT sqlite3_stmt *unbury = NULL;
+
+    if (!prepare(tables, sql, &store, error) ||
+        !prepare(tables, "DELETE FROM _tombstones WHERE (stream, account_id, id) = (?1, ?2, ?3)",
+                 &unbury, error))
+        return false;
+    for (size_t i = 0; i < part->record_count; i++)
+        if (!run_for(store, part->stream, part->records[i]) ||
+            (sqlite3_changes(database_of(tables)) &&
+             !run_for(unbury, part->stream, part->records[i])))
+            return fail(tables, error);
+    return true;
+}
+
+/* Whether the file could be made or written. WAL needs the folder too. */
+static bool check_path(const char *path, struct error *error)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    AUTO_FREE char *folder = xasprintf("%s/", dirname(copy));
+    struct stat status;
+
+    if (access(folder, W_OK | X_OK) != 0) {
+        error_set(error, ERROR_BLOCKED, "bad_path", "cannot write in folder %s: %s", folder,
+                  strerror(errno));
+        return error_hint(error, "make the folder and let syncd write in it, or change the path");
+    }
+    if (stat(path, &status) != 0 ? errno == ENOENT
+                                 : S_ISREG(status.st_mode) && access(path, R_OK | W_OK) == 0)
+        return true;
+    error_set(error, ERROR_BLOCKED, "bad_path", "%s is not a file that syncd can read and write",
+              path);
+    return error_hint(error, "change its owner or mode, or change the path");
+}
+
+/* SQLite's own handler backs off to 100 ms, and then starves beside a busy pipeline. */
+static int wait_for_lock(void *context, int attempts)
+{
+    (void)context;
+    sqlite3_sleep(BUSY_PAUSE_MS);
+    return attempts < BUSY_SECONDS * 1000 / BUSY_PAUSE_MS;
+}
+
+static bool is_absent(const struct tables *tables)
+{
+    return access(path_of(tables), F_OK) != 0 && errno == ENOENT;
+}
+
+static bool make_file(const struct tables *tables, struct error *error)
+{
+    if (!check_path(path_of(tables), error))
+        return false;
+    /* Only if it is missing: closing a descriptor drops all this process's locks on the file. */
+    if (!is_absent(tables))
+        return true;
+
+    int file = open(path_of(tables), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+    if (file < 0)
+        return error_set(error, ERROR_TRANSIENT, "bad_path", "cannot make %s: %m", path_of(tables));
+    close(file);
+    return true;
+}
+
+/* Of two that switch a new file at once, one fails without calling the busy handler. */
+static bool switch_to_wal(struct tables *tables, struct error *error)
+{
+    double deadline = clock_monotonic() + BUSY_SECONDS;
+
+    while (!execute(tables, "PRAGMA journal_mode = WAL", error)) {
+        if (sqlite3_errcode(database_of(tables)) != SQLITE_BUSY || clock_monotonic() > deadline)
+            return false;
+        sqlite3_sleep(BUSY_PAUSE_MS);
+    }
+    return true;
+}
+
+static bool open_file(struct tables *tables, enum connection_purpose purpose, struct error *error)
+{
+    sqlite3 **database = &((struct sqlite *)tables)->database;
+    /* Keeps ":memory:" and "file:..." the names of files. */
+    AUTO_FREE char *path = xasprintf("%s%s", *path_of(tables) == '/' ? "" : "./", path_of(tables));
+    /* The last statement reads the file, and so shows whether it is a database. */
+    AUTO_FREE char *script =
+        xasprintf("PRAGMA journal_size_limit = %d; PRAGMA synchronous = %s; PRAGMA schema_version",
+                  LOG_BYTES_KEPT, purpose == CONNECT_TO_LEND ? "NORMAL" : "FULL");
+
+    if (purpose == CONNECT_TO_FILL && !make_file(tables, error))
+        return false;
+    if (sqlite3_open_v2(path, database, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
+        return fail(tables, error);
+    sqlite3_busy_handler(*database, wait_for_lock, NULL);
+    return execute(tables, script, error) &&
+           (purpose != CONNECT_TO_FILL || switch_to_wal(tables, error));
+}
+
+static void close_file(struct tables *tables)
+{
+    sqlite3_close(database_of(tables));
+}
+
+static const struct dialect dialect = {
+    .handle_size = sizeof(struct sqlite),
+    .ignores_case = true,
+    .elements = "json_each($1)",
+    .time = "datetime(k.stamp, 'unixepoch')",
+    .json = "k.note",
+    .stamp = "unixepoch(t._updated_at)",
+    .microseconds = "CAST((julianday('now') - 2440587.5) * 86400e6 AS INTEGER)",
+    .time_type = "TEXT",
+    .base_columns = "id TEXT NOT NULL,\n  _account_id TEXT NOT NULL,\n  _raw_data TEXT NOT NULL",
+    .add_column = ";\nALTER TABLE %s ADD COLUMN ",
+    .describe = "SELECT k.id, c.name, NULL FROM {list}, pragma_table_xinfo(k.id) AS c",
+    .list_tables = "SELECT name FROM sqlite_schema AS s WHERE type = 'table' AND rootpage > 0 AND "
+                   "(SELECT count(*) FROM pragma_table_xinfo(s.name) "
+                   "WHERE name IN ('id', '_account_id', '_raw_data')) = 3",
+    .is_absent = is_absent,
+    .connect = open_file,
+    .disconnect = close_file,
+    .define_field = define_field,
+    .execute = execute,
+    .query = query,
+    .begin = begin,
+    .upsert = upsert,
+};
+
+static bool sqlite_check(const struct connector *self, const json_t *config,
+                         const struct sink *sink, struct error *error)
+{
+    struct destination_request request = {.self = self, .config = config, .sink = sink};
+
+    return check_path(json_text_or(config, "path", ""), error) &&
+           tables_visit(&request, NULL, error);
+}
+
+const struct destination sqlite_destination = {
+    .connector = {.type = "sqlite", .spec = sqlite_spec, .check = sqlite_check},
+    TABLES_DESTINATION(&dialect),
+};

@@ -1,0 +1,187 @@
+#include "connectors/stripe/identity.h"
+
+#include "common/json.h"
+#include "common/text.h"
+#include "connectors/stripe/client.h"
+#include "connectors/stripe/path.h"
+#include "connectors/stripe/stripe_config.h"
+
+#include <string.h>
+
+/* A person waits for a check, and the daemon has a backoff of its own. */
+enum { CHECK_PATIENCE = 5, SCHEDULED_PATIENCE = 30, PATIENCE = 120 };
+enum { SAMPLE_LIMIT = 24 };
+
+static bool is_check(const struct source_request *request)
+{
+    return text_equal(json_text(request->options, "operation"), "check");
+}
+
+/* A refusal for want of a permission usually names the account. */
+static char *account_named_in(const char *message)
+{
+    const char *id = strstr(message, "account 'acct_");
+
+    id = id ? strchr(id, '\'') + 1 : NULL;
+    return id ? xstrndup(id, strcspn(id, "'")) : NULL;
+}
+
+/* Stripe's reference data is the same in every account, and so proves nothing. */
+static const struct resource *resource_of_row(const struct source_request *request,
+                                              const struct resources *resources, const json_t *row)
+{
+    const struct stream *stream = catalog_find(request->catalog, json_text(row, "stream"));
+    const struct resource *resource = stream ? resources_find(resources, stream->name) : NULL;
+
+    return resource && json_text(row, "id") && !resource->parent &&
+                   (resource->v2 || resource->expires ||
+                    json_is_true(json_at(stream->entry, "stream.metadata.default")))
+               ? resource
+               : NULL;
+}
+
+/* Users choose the ids of coupons and products, so another account may have one of the same id. */
+static bool is_same_object(const json_t *row, struct slice object)
+{
+    int64_t created = json_time_or(row, "created", 0);
+
+    return !slice_is_true(slice_get(object, "deleted"))
+               ? !created || created == stripe_time_or(slice_get(object, "created"), 0)
+               : slice_equals(slice_get(object, "object"), "customer");
+}
+
+static bool refuse_unproved(const char *account_id, bool saw_none, struct error *error)
+{
+    if (saw_none)
+        error_set(error, ERROR_BLOCKED, "wrong_account",
+                  "the API key is not for the account %s: it finds none of the objects that the "
+                  "copy holds",
+                  account_id);
+    else
+        error_set(error, ERROR_BLOCKED, "account_unknown",
+                  "the API key may read neither its own account nor the objects that the copy "
+                  "holds, so it may not be for %s",
+                  account_id);
+    return error_hint(error, "use a key of %s; one that may read Accounts needs no other proof",
+                      account_id);
+}
+
+/* Retrieves objects that the copy holds, until one is found. An empty copy has nothing to lose. */
+static bool prove_by_rows(const struct source_request *request, const struct resources *resources,
+                          struct client *client, const json_t *rows, struct error *error)
+{
+    const char *account_id = json_text(request->config, "account_id");
+    size_t asked = 0, absent = 0;
+
+    for (size_t i = 0; i < json_array_size(rows) && absent < SAMPLE_LIMIT; i++) {
+        const json_t *row = json_array_get(rows, i);
+        const struct resource *resource = resource_of_row(request, resources, row);
+        AUTO_BUFFER struct buffer path = {0};
+
+        if (!resource || !path_of_object(&path, resource, NULL, json_text(row, "id")))
+            continue;
+
+        struct call call = {.endpoint = {account_id, false, resource->path, ANSWER_OBJECT},
+                            .path = path.data};
+        bool answered = client_call(client, &call, request->queue, error);
+        bool proves = answered && is_same_object(row, call.reply.body);
+
+        buffer_free(&call.storage);
+        if (proves || call.reply.outcome == OUTCOME_TRANSIENT ||
+            call.reply.outcome == OUTCOME_UNAUTHORIZED)
+            return proves;
+        asked++;
+        absent += answered || call.reply.outcome == OUTCOME_GONE ||
+                  call.reply.outcome == OUTCOME_NO_ACCOUNT;
+    }
+    return !asked || refuse_unproved(account_id, absent > 0, error);
+}
+
+static bool is_last_runs_key(const json_t *config, const json_t *global)
+{
+    return text_equal(json_text(global, "key_digest"), stripe_key_digest(config).text);
+}
+
+static bool prove(const struct source_request *request, const struct resources *resources,
+                  struct client *client, struct error *error)
+{
+    AUTO_JSON json_t *sample = request->sample(request, error);
+    const json_t *checkpoint = json_object_get(sample, "checkpoint");
+
+    /* A key can be replaced while the destination is down: the first run with it proves it. */
+    if (!sample)
+        return is_check(request);
+    return is_last_runs_key(request->config, json_object_get(checkpoint, GLOBAL_STATE_KEY)) ||
+           prove_by_rows(request, resources, client, json_object_get(sample, "rows"), error);
+}
+
+static json_t *pin(const struct source_request *request, struct client *client,
+                   const char *account_id, int64_t created, struct error *error)
+{
+    const json_t *config = request->config;
+    const char *pinned = json_text_or(config, "account_id", account_id);
+
+    if (!pinned) {
+        error_set(error, ERROR_BLOCKED, "account_unknown", "the key may not read its own account");
+        error_hint(error, "give it permission to read Accounts, or set source.stripe.account_id");
+        return NULL;
+    }
+    if (account_id && !text_equal(account_id, pinned)) {
+        error_set(error, ERROR_BLOCKED, "wrong_account",
+                  "the API key is for the account %s, but the pipeline is for %s", account_id,
+                  pinned);
+        error_hint(error, "use a key of %s, or make another pipeline", pinned);
+        return NULL;
+    }
+    AUTO_RESOURCES const struct resources *resources = resources_open(config, error);
+
+    if (!resources || (!account_id && !prove(request, resources, client, error)))
+        return NULL;
+
+    json_t *result = json_deep_copy(config);
+
+    json_object_update_missing_new(
+        result, json_pack("{ss sb ss so*}", "account_id", pinned, "livemode",
+                          stripe_key_is_live(config), "api_version", resources->api_version,
+                          "account_created", created ? json_integer(created) : NULL));
+    return result;
+}
+
+json_t *identity_pin(const struct source_request *request, struct error *error)
+{
+    struct client *client =
+        client_new(request->config, is_check(request) ? NULL : request->limiter,
+                   is_check(request)                                    ? CHECK_PATIENCE
+                   : json_flag_or(request->options, "scheduled", false) ? SCHEDULED_PATIENCE
+                                                                        : PATIENCE);
+    struct call call = {
+        .endpoint = {json_text(request->config, "account_id"), false, "/v1/account", ANSWER_ANY},
+        .path = "/v1/account"};
+    bool answered = client_call(client, &call, request->queue, error);
+    AUTO_FREE char *id =
+        answered ? slice_text(slice_get(call.reply.body, "id")) : account_named_in(error->message);
+    int64_t created = stripe_time_or(slice_get(call.reply.body, "created"), 0);
+    bool may_go_on = answered || (call.reply.outcome == OUTCOME_DENIED && call.reply.status == 403);
+    json_t *config = may_go_on ? pin(request, client, id, created, error) : NULL;
+
+    /* Nothing about this request can be wrong, so its refusal will pass. */
+    if (call.reply.outcome == OUTCOME_REFUSED) {
+        error->kind = ERROR_TRANSIENT;
+        error_hint(error, "try again; if it lasts, check api_version");
+    }
+    buffer_free(&call.storage);
+    client_free(client);
+    return config;
+}
+
+bool identity_confirm(const struct source_request *request, const json_t *global,
+                      struct error *error)
+{
+    if (!json_flag_or(request->options, "scheduled", false) || !global ||
+        is_last_runs_key(request->config, global))
+        return true;
+
+    AUTO_JSON json_t *config = identity_pin(request, error);
+
+    return config != NULL;
+}

@@ -1,0 +1,361 @@
+#include "connectors/stripe/read.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "connectors/stripe/identity.h"
+#include "connectors/stripe/job.h"
+#include "connectors/stripe/report.h"
+#include "connectors/stripe/stripe_config.h"
+#include "connectors/stripe/websocket.h"
+
+#include <math.h>
+
+enum { STATE_FORMAT = 1, HEARTBEAT_SECONDS = 10 };
+static const double REPORT_INTERVAL = 0.25;
+
+struct session {
+    struct reader reader;
+    struct account account;
+    struct roster *roster;
+    struct job job;
+    struct usage usage;
+    double reported_at, linger_until;
+    int64_t unacknowledged; /* the sequence of the last input that was applied; or 0 */
+    struct websocket *websocket;
+    bool owes;      /* as of the last report */
+    bool owes_poll; /* that begins after it was asked for, as one under way did not */
+};
+
+static struct watermark watermark_of(const struct session *session)
+{
+    struct watermark watermark = watermark_of_account(&session->account);
+
+    roster_add_owed(session->roster, &watermark);
+    return watermark;
+}
+
+/*
+ * A read that has no end of its own ends for this, since only its `eof` can tell of it. The daemon
+ * goes on by polling, so any owed work will do. Else only a stream that was never readable does.
+ */
+static bool needs_person(const struct session *session)
+{
+    const struct listing *listing;
+
+    if (reader_option(&session->reader, "scheduled") &&
+        (session->owes || record_queue_has_owed_rows(session->reader.queue)))
+        return true;
+    TAILQ_FOREACH (listing, &session->account.listings, link)
+        if (!listing->history.listed_at && !listing->round.requests && !listing->round.checks &&
+            listing->windows && listing_is_refused(listing) &&
+            text_equal(json_text(listing->windows->retry.cause, "code"), "stripe_denied"))
+            return true;
+    return account_refusal_of_all(&session->account) != NULL;
+}
+
+/* Under the daemon, a WebSocket is held by a read that lasts until it is stopped. */
+static bool should_stay_open(const struct session *session)
+{
+    const struct reader *reader = &session->reader;
+
+    return json_flag_or(reader->config, "websocket", false) && reader_option(reader, "scheduled") &&
+           account_is_loaded(&session->account) && !needs_person(session);
+}
+
+/* Whether the read is to wait, even if there is nothing to do just now. */
+static bool waits(const struct session *session)
+{
+    bool lingers = isinf(session->linger_until) ? !needs_person(session)
+                                                : clock_monotonic() < session->linger_until;
+
+    return !session->reader.failed && (session->reader.job || lingers);
+}
+
+static bool is_unfinished(const struct session *session)
+{
+    return session->reader.job || account_is_unfinished(&session->account) ||
+           roster_summarize(session->roster).owes_work;
+}
+
+static void save_global(struct session *session, bool is_last)
+{
+    struct reader *reader = &session->reader;
+    bool unfinished = is_last && is_unfinished(session) && !reader->failed;
+    /* All known events would be most of each commit. After a crash, some are only applied again. */
+    json_t *state = account_state(&session->account, !is_last);
+
+    json_object_set_new(state, "format", json_integer(STATE_FORMAT));
+    json_object_set_new(state, "key_digest", json_string(stripe_key_digest(reader->config).text));
+    json_object_set_new(state, "usage", usage_to_json(&session->usage, reader));
+    json_object_set_new(state, "unfinished", unfinished ? json_true() : NULL);
+    json_object_set_new(state, "job", job_state(&session->job, reader));
+    json_set_nonzero(state, "skew", reader_now(reader) - clock_wall_ms() / 1000);
+    roster_add_state(session->roster, state);
+    record_queue_state(reader->queue, GLOBAL_STATE_KEY, state, false);
+    session->account.changed = false;
+}
+
+/* The global state goes first: it holds the cursor that makes the listings' pages safe to keep. */
+static void save_changes(struct session *session)
+{
+    if (session->account.changed)
+        save_global(session, false);
+    account_save_listings(&session->account);
+    roster_save(session->roster);
+    if (session->unacknowledged)
+        record_queue_message(session->reader.queue, "ack",
+                             json_pack("{sI}", "sequence", (json_int_t)session->unacknowledged));
+    session->unacknowledged = 0;
+}
+
+static void report(struct session *session)
+{
+    struct roster_summary roster = roster_summarize(session->roster);
+    AUTO_WATERMARK struct watermark watermark = watermark_of(session);
+    json_t *report = report_make(&session->account, &roster, &watermark, &session->usage);
+
+    session->owes = json_array_size(watermark.owed) > 0;
+    if (session->owes && isinf(session->linger_until) && !waits(session))
+        client_wake_at(session->reader.client, 0);
+    json_object_set_new(report, "job", job_report(&session->job, &session->account, &roster));
+    if (should_stay_open(session))
+        json_object_set_new(report, "next_run_in", json_real(0));
+    record_queue_message(session->reader.queue, "report", report);
+    session->reported_at = clock_monotonic();
+    session->reader.report_is_stale = false;
+}
+
+static void report_if_due(struct session *session)
+{
+    bool has_news =
+        session->reader.report_is_stale || client_counts(session->reader.client).trouble;
+    double due = session->reported_at + (has_news ? REPORT_INTERVAL : HEARTBEAT_SECONDS);
+
+    if (due <= clock_monotonic())
+        report(session);
+    client_wake_at(session->reader.client, fmax(due, session->reported_at + REPORT_INTERVAL));
+}
+
+/* A caller that pushes takes success to mean that its events are applied. Others go on. */
+static void refuse_if_no_event(struct reader *reader, struct slice event)
+{
+    struct error error;
+
+    if (!reader->only_events || (slice_get(event, "id").size && slice_get(event, "type").size))
+        return;
+    error_set(&error, ERROR_INVALID, "invalid_event", "an input is not an event with id and type");
+    error_hint(&error, "send the parsed body of each webhook, not its text or the whole request");
+    reader_fail(reader, &error, false);
+}
+
+/* A Connect endpoint gets the events of all accounts, and of both modes. */
+static void apply_pushed(struct session *session, struct slice event)
+{
+    static const char *const keys[] = {"account", "context", "livemode"};
+    struct slice values[COUNT_OF(keys)];
+
+    refuse_if_no_event(&session->reader, event);
+    slice_pick(event, keys, values, COUNT_OF(keys));
+
+    AUTO_FREE char *id = slice_text(values[0]);
+    AUTO_FREE char *context = slice_text(values[1]);
+    const char *named = id ? id : context;
+
+    if (values[2].size && slice_is_true(values[2]) != stripe_key_is_live(session->reader.config))
+        return;
+
+    struct account *account = !named || text_equal(named, session->account.id)
+                                  ? &session->account
+                                  : roster_open(session->roster, named);
+
+    if (account)
+        events_apply_pushed(&account->events, event);
+}
+
+static void take_inputs(struct session *session)
+{
+    struct reader *reader = &session->reader;
+    double linger = json_number_or(reader->request->options, "linger", 0);
+    struct input input;
+
+    while (!events_are_backed_up(&session->account.events) && roster_has_room(session->roster) &&
+           record_queue_take_input(reader->queue, &input)) {
+        if (!input.size)
+            session->owes_poll = true;
+        else if (scan_minify(input.text, &input.size))
+            apply_pushed(session, (struct slice){input.text, input.size});
+        else
+            sink_log(reader->request->sink, LOG_WARN, "a pushed event is not JSON, and is dropped");
+        free(input.text);
+        session->unacknowledged = input.sequence ? input.sequence : session->unacknowledged;
+        session->linger_until = fmax(session->linger_until, clock_monotonic() + linger);
+    }
+    if (session->owes_poll && !session->account.events.pollers[0].polling) {
+        session->owes_poll = false;
+        events_start_poll(&session->account.events);
+    }
+}
+
+static bool pump(struct session *session)
+{
+    struct account *account = &session->account;
+
+    take_inputs(session);
+    if (account_pump(account) || roster_pump(session->roster))
+        return true;
+    if (!job_advance(&session->job, account, session->roster))
+        return false;
+    save_global(session, false);
+    if (session->job.result)
+        record_queue_clear_marks(session->reader.queue);
+    return true;
+}
+
+/* Starts all that can be started. False once the read is over. */
+static bool advance(struct session *session)
+{
+    struct reader *reader = &session->reader;
+    const struct error *outage = client_outage(reader->client);
+
+    if (outage)
+        reader_fail(reader, outage, false);
+    if (outage || reader->fatal || record_queue_is_cut(reader->queue))
+        return false;
+    if (record_queue_is_stopping(reader->queue))
+        return record_queue_states_left(reader->queue) && client_in_flight(reader->client);
+    reader->goes_on =
+        waits(session) || (!reader->failed && (!account_is_loaded(&session->account) ||
+                                               roster_is_loading(session->roster)));
+    do
+        save_changes(session);
+    while (!record_queue_is_stopping(reader->queue) && pump(session));
+    /* A pushed event may have led to no request, and its acknowledgement must not wait for one. */
+    save_changes(session);
+    if (record_queue_is_stopping(reader->queue))
+        client_wake_at(reader->client, 0);
+    if (clock_monotonic() < session->linger_until)
+        client_wake_at(reader->client, session->linger_until);
+    return waits(session) || account_is_active(&session->account) ||
+           roster_is_active(session->roster);
+}
+
+/* To skip every stream is to fail. Named streams fail by their own status. */
+static void fail_if_all_skipped(struct session *session)
+{
+    const json_t *blocked = account_refusal_of_all(&session->account);
+    struct error error;
+
+    if (!blocked)
+        return;
+    error_set(&error, ERROR_BLOCKED, "nothing_readable", "no stream can be read, such as: %s",
+              json_text_or(blocked, "reason", ""));
+    error_hint(&error, "give the key permission to read what is to be copied");
+    reader_fail(&session->reader, &error, true);
+}
+
+static void session_init(struct session *session, const struct source_request *request,
+                         const struct resources *resources, json_t *checkpoint)
+{
+    const json_t *global = json_object_get(checkpoint, GLOBAL_STATE_KEY);
+    struct reader *reader = &session->reader;
+
+    reader_init(reader, request, resources);
+    reader->platform = &session->account;
+    reader->skew = json_int_or(global, "skew", 0);
+    usage_from_json(&session->usage, json_object_get(global, "usage"));
+    job_init(&session->job, reader, global);
+
+    /* Bounded runs that follow one another look at each stream once, or they would never end. */
+    bool looks = !reader_option(reader, "scheduled") && !reader_option(reader, "pushed") &&
+                 !reader->only_events && !json_flag_or(global, "unfinished", false);
+
+    account_init(&session->account, reader,
+                 &(struct account_start){.stored = checkpoint,
+                                         .looks = looks,
+                                         .for_pushes = reader_option(reader, "pushed")});
+    /* The look and the job are saved before anything that is done for them. */
+    session->account.changed |= session->account.retries_now || reader->job;
+    session->roster = roster_new(&session->account, checkpoint, looks);
+
+    bool listens = reader_option(reader, "follow") || should_stay_open(session);
+    bool endless = listens && !reader->job;
+
+    session->linger_until =
+        endless ? INFINITY : clock_monotonic() + json_number_or(request->options, "linger", 0);
+    if (listens && json_flag_or(reader->config, "websocket", false))
+        session->websocket = websocket_start(request);
+}
+
+/* The file may have been replaced since the catalog was made of it. */
+static bool has_all(const struct resources *resources, const struct catalog *catalog,
+                    struct error *error)
+{
+    for (size_t i = 0; i < catalog->count; i++)
+        if (!resources_find(resources, catalog->streams[i].name))
+            return error_set(error, ERROR_TRANSIENT, "unknown_stream",
+                             "the source has no stream \"%.80s\"", catalog->streams[i].name);
+    return true;
+}
+
+static bool can_use(json_t *checkpoint, struct error *error)
+{
+    const char *key;
+    json_t *state;
+
+    if (json_int_or(json_object_get(checkpoint, GLOBAL_STATE_KEY), "format", 0) > STATE_FORMAT) {
+        error_set(error, ERROR_BLOCKED, "state_too_new", "the checkpoint is from a newer syncd");
+        return error_hint(error, "upgrade syncd");
+    }
+    json_object_foreach (checkpoint, key, state)
+        if (!state_is_in_range(state)) {
+            error_set(error, ERROR_BLOCKED, "bad_checkpoint",
+                      "checkpoint \"%.80s\" has a number that is out of range", key);
+            return error_hint(error, "take it out of the state, or out of _checkpoints");
+        }
+    return true;
+}
+
+bool stripe_read(const struct source_request *request, json_t *checkpoint, bool *has_more,
+                 struct error *error)
+{
+    const json_t *global = json_object_get(checkpoint, GLOBAL_STATE_KEY);
+
+    if (!can_use(checkpoint, error) || !identity_confirm(request, global, error))
+        return false;
+    /* Another engine's cursor into the events is of no use, since its streams are listed again. */
+    if (!json_object_get(global, "format"))
+        json_object_del(checkpoint, GLOBAL_STATE_KEY);
+
+    AUTO_RESOURCES const struct resources *resources = resources_open(request->config, error);
+
+    if (!resources || !has_all(resources, request->catalog, error))
+        return false;
+
+    AUTO_FREE struct session *session = xcalloc(1, sizeof *session);
+    struct reader *reader = &session->reader;
+
+    session_init(session, request, resources, checkpoint);
+    while (advance(session)) {
+        report_if_due(session);
+        client_wait(reader->client, reader->queue);
+        save_changes(session);
+    }
+    websocket_stop(session->websocket);
+    save_changes(session);
+    fail_if_all_skipped(session);
+    *has_more = reader->only_events ? events_are_unfinished(&session->account.events) ||
+                                          roster_is_active(session->roster)
+                                    : is_unfinished(session);
+    save_global(session, true);
+    report(session);
+
+    bool failed = reader->failed;
+
+    *error = reader->error;
+    roster_free(session->roster);
+    account_release(&session->account);
+    job_release(&session->job);
+    reader_release(reader);
+    return !failed;
+}

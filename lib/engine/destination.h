@@ -1,0 +1,176 @@
+/*
+ * What the engine needs of a destination. An open destination is used by one thread at a time.
+ * Failures: ERROR_TRANSIENT if trying again can help, ERROR_BLOCKED if a person must act (a wrong
+ * password, a missing grant, another owner), ERROR_FENCED if a newer runner has taken over.
+ */
+#pragma once
+
+#include "common/clock.h"
+#include "common/text.h"
+#include "engine/connector.h"
+#include "engine/record.h"
+#include "engine/record_queue.h"
+
+/* Tombstones and set stamps last twice as long as Stripe keeps events that could come late. */
+enum { STAMPS_KEPT = 60 * DAY };
+
+/* Who is writing. Its checkpoint is kept under (pipeline_id, account_id). */
+struct owner {
+    const char *pipeline_id;
+    const char *account_id; /* the source's own; "" if it has none */
+    int64_t epoch;          /* refused if a higher one has written; 0 takes the next one */
+    const char *mode;       /* "live" or "test"; NULL if the source has no modes */
+    bool is_unnamed;        /* the pipeline has no id, and `pipeline_id` is the default */
+    const char *store_id;   /* of the daemon that runs it; NULL with no daemon */
+    /* With a store_id: fail with "another_writer" if the last writer was not of that store. */
+    bool yields;
+};
+
+/*
+ * Fails if the owner yields, and the pipeline's last writer was not of its store. A writer with no
+ * daemon is stored as "". NULL is what 0.1.0 left, which may be anyone's.
+ */
+bool owner_check_writer(const struct owner *owner, const char *last_store_id, struct error *error)
+    MUST_CHECK;
+
+struct destination_request {
+    const struct connector *self;
+    const json_t *config;
+    const struct catalog *catalog;
+    struct owner owner;
+    const struct sink *sink;
+    struct record_queue *queue; /* only to ask whether a wait should end: record_queue_is_cut and
+                                   record_queue_time_left */
+    double lease;       /* seconds for which a frozen run may keep its locks; 0 for the default */
+    bool short_waits;   /* a wait may be cut short, since a patient run follows a failure */
+    bool tells_commits; /* send `commits` (see run.h) after setup, on opening and after a write */
+    bool alter_tables;  /* setup: also add missing columns to tables that have rows */
+    bool drop_data;     /* teardown: also delete the pipeline's rows */
+    const char *spared_id; /* teardown: do nothing if the destination holds this id; or NULL */
+};
+
+/*
+ * One stream's part of a batch. A key is at most once in `records` and `deletes` together, and a
+ * parent at most once in `sets`. The result must be that of applying these rules in order:
+ *
+ * 1. A set raises its parent's stored set stamp, and never lowers it.
+ * 2. A record is written unless the row has a higher stamp, a tombstone has an equal or higher one,
+ *    or its parent's set stamp is higher. Writing it removes the tombstone.
+ * 3. A delete, unless the row has a higher stamp, removes the row and raises its tombstone.
+ * 4. A set removes its parent's children that have a lower stamp than itself.
+ *
+ * With `on_delete: mark`, removing a row sets its `_deleted_at`, and writing it clears that. A row
+ * so marked counts as absent in all that is read back.
+ */
+struct batch_stream {
+    const struct stream *stream;
+    const struct record **records, **deletes;
+    const struct child_set **sets;
+    const struct mark **marks; /* each replaces the row's earlier mark, unless it says "same" */
+    size_t record_count, delete_count, set_count, mark_count;
+};
+
+struct batch {
+    struct batch_stream *streams; /* only those with something to do */
+    size_t stream_count;
+    /*
+     * Changes to the checkpoint: an object of states by key, where null removes the key. Removing
+     * the key "@" and an account's id gives up the pipeline's claims on that account.
+     */
+    const json_t *checkpoint;
+    /* Unless 0: a stored stamp above this is not the source's, and counts as lower than any. */
+    int64_t ceiling;
+};
+
+/* Whether reading back has failed only because another session holds the stream's table. */
+static inline bool is_table_lock(const struct error *error)
+{
+    return text_equal(error->code, "lock_timeout");
+}
+
+typedef void row_visitor(void *context, const struct record *row);
+
+struct destination {
+    struct connector connector;
+    /* Optional, where writes are rationed: a batch that is not full grows for this many seconds. */
+    double commit_interval;
+    size_t batch_bytes;            /* optional: at which a batch is full */
+    const struct dialect *dialect; /* of a SQL database; see tables/tables.h */
+
+    /* Makes tables and claims the streams. It may be repeated, and run by many at once. */
+    bool (*setup)(const struct destination_request *request, struct error *error);
+    /*
+     * Optional: fails with the code "stream_owned" or "mode_mismatch" if `setup` would, and changes
+     * nothing. An owner's account of "" stands for any, and then the code is always the first.
+     */
+    bool (*check_claims)(const struct destination_request *request, struct error *error);
+    /* Gives up the streams and the checkpoint, for all accounts that the pipeline has written. */
+    bool (*teardown)(const struct destination_request *request, struct error *error);
+    /*
+     * Optional, and changes nothing: {"checkpoint": the owner's, "rows": [{"stream", "id",
+     * "created"}]}, with up to three live rows of the owner's account from each of the catalog's
+     * streams that has no parent. `created` is that field of the row, or null.
+     */
+    json_t *(*sample)(const struct destination_request *request, struct error *error);
+    /* Optional: the DDL of the catalog's tables, with no I/O. The caller frees it. */
+    char *(*schema)(const struct destination_request *request);
+
+    /*
+     * Does what `setup` does, cheaply if there is nothing to do; gives up the pipeline's streams
+     * that are not in the catalog; and fences off earlier runners. Whenever it or `setup` makes a
+     * table, the same transaction removes all pipelines' checkpoint keys for that stream: its name,
+     * and its name followed by a dot and anything. It does the same for the pipeline's own streams
+     * whose tables were emptied. The request outlives the handle.
+     */
+    void *(*open)(const struct destination_request *request, struct error *error);
+    void (*close)(void *handle);
+    /* Optional: called after the last write of a run that went well. It may yet fail the run. */
+    bool (*finish)(void *handle, struct error *error);
+    /* Optional: the stored checkpoint, as an object of states by key. */
+    json_t *(*read_checkpoint)(void *handle, struct error *error);
+    /*
+     * Commits the rows and the checkpoint as one, or nothing. An account other than the owner's is
+     * claimed, for that stream, by the first batch that holds it.
+     */
+    bool (*write)(void *handle, const struct batch *batch, struct error *error);
+    /*
+     * Optional. With it, `write` sets aside, in its commit, what only one row, table or account
+     * refuses. This writes some of that again, if it is due or `at_once`, and returns what is still
+     * owed, as an array of owed_to_json on this machine's clock. With nothing owed it does no I/O.
+     */
+    json_t *(*retry_owed)(void *handle, bool at_once, struct error *error);
+    /*
+     * Optional: whether `retry_owed` has more to do right now. It also takes excluded fields out of
+     * stored rows, a few at a time, and is called until that is done or the run is to stop.
+     */
+    bool (*is_unfinished)(void *handle);
+
+    /*
+     * Optional: lets runs that share nothing else share a request budget. `open_reserver` gives a
+     * second handle, for `reserve` and `close` alone; see `struct lender` in rate_limiter.h.
+     */
+    void *(*open_reserver)(const struct destination_request *request, struct error *error);
+    bool (*reserve)(void *handle, uint64_t key, double seconds, double *wait, struct error *error);
+
+    /* Reading back is optional, as a whole. It sees all that `write` has committed. */
+
+    /* An array of {"id", "parent_id"}. */
+    json_t *(*stale_rows)(void *handle, const struct stale_query *query, struct error *error);
+    /* Visits each of `ids` (an array of strings) that has a row, or a tombstone (as `deleted`). */
+    bool (*read_rows)(void *handle, const struct stream *stream, const char *account_id,
+                      const json_t *ids, row_visitor *visit, void *context, struct error *error);
+    /* Optional, if rows do not keep all: the `data` that `read_rows` would give. Free it. */
+    char *(*as_stored)(const struct record *record);
+    /*
+     * The next `limit` marks of a stream that are not "same", as an array of {"account_id", "id",
+     * "verdict", "stamp"}. `after` is the last one of the previous page, or NULL.
+     */
+    json_t *(*read_marks)(void *handle, const struct stream *stream, const json_t *after,
+                          size_t limit, struct error *error);
+    /* Sets `set->stamp` to that of the parent's stored set, or to 0. */
+    bool (*read_set)(void *handle, struct child_set *set, struct error *error);
+    /* Those that are not "extra". */
+    bool (*count_marks)(void *handle, const struct stream *stream, int64_t *count,
+                        struct error *error);
+    bool (*clear_marks)(void *handle, struct error *error);
+};

@@ -1,0 +1,139 @@
+#include "engine/intake.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/time_parse.h"
+#include "engine/keys.h"
+
+#include <unistd.h>
+
+/* As seconds this is the year 5138, and as milliseconds 1973. */
+static const int64_t LATEST_STAMP = 100000000000;
+
+bool message_is_row(const struct message *message)
+{
+    return message_is(message, "record") || message_is(message, "child_set");
+}
+
+/* 0 if the value is no time. */
+static int64_t stamp_of(struct slice value)
+{
+    AUTO_FREE char *text = slice_text(value);
+    double number = value.size && !text ? strtod(value.data, NULL) : 0;
+    int64_t stamp = 0;
+
+    if (text && !time_parse(text, &stamp))
+        return 0;
+    if (number > 0 && number < (double)LATEST_STAMP * 1000)
+        stamp = (int64_t)(number < (double)LATEST_STAMP ? number : number / 1000);
+    return stamp > 0 && stamp < LATEST_STAMP ? stamp : 0;
+}
+
+static void await_next_second(const struct intake *intake)
+{
+    while (clock_wall_ms() / 1000 == intake->second)
+        usleep(10000);
+}
+
+/* A delete beats a record of its own second, so a row that is made again waits for the next. */
+static int64_t stamp_by_arrival(struct intake *intake, const struct record *record)
+{
+    AUTO_FREE char *key =
+        xasprintf("%zu %s %s", record->stream->index, record->account_id, record->id);
+
+    if (!record->deleted && json_object_get(intake->just_deleted, key))
+        await_next_second(intake);
+
+    int64_t now = clock_wall_ms() / 1000;
+
+    if (now != intake->second) {
+        json_decref(intake->just_deleted);
+        intake->just_deleted = json_object();
+        intake->second = now;
+    }
+    if (record->deleted)
+        json_object_set(intake->just_deleted, key, json_true());
+    return now;
+}
+
+static bool take_record(struct intake *intake, const struct stream *stream, struct slice data,
+                        bool deleted, const char *parent_id, struct error *error)
+{
+    const json_t *described = json_object_get(stream->entry, "stream");
+    const char *keys[] = {"_account_id", json_text_or(described, "newer_than_field", "_updated_at"),
+                          json_text(described, "soft_delete_field")};
+    struct slice values[COUNT_OF(keys)];
+
+    if (!slice_is_object(data))
+        return error_set(error, ERROR_TRANSIENT, "bad_message", "a record has no \"data\" object");
+    if (data.size > RECORD_SIZE_LIMIT)
+        return error_set(error, ERROR_TRANSIENT, "bad_message", "a record is larger than %d MiB",
+                         RECORD_SIZE_LIMIT >> 20);
+    slice_pick(data, keys, values, COUNT_OF(keys));
+
+    AUTO_FREE char *account_id = slice_text(values[0]);
+    AUTO_FREE char *id = keys_make_id(stream, data, &intake->scratch, error);
+    struct record record = {
+        .stream = stream,
+        .account_id = account_id ? account_id : intake->account_id,
+        .id = id,
+        .parent_id = stream->has_parent ? parent_id : NULL,
+        .stamp = stamp_of(values[1]),
+        .deleted = deleted || slice_is_true(values[2]),
+        .data = intake->scratch.data,
+        .size = intake->scratch.size,
+    };
+
+    if (!id)
+        return false;
+    if (!record.stamp)
+        record.stamp = stamp_by_arrival(intake, &record);
+    record_queue_record(intake->queue, &record);
+    return true;
+}
+
+bool intake_row(struct intake *intake, const struct message *message, struct error *error)
+{
+    enum { STREAM, DATA, DELETED, PARENT, ACCOUNT, STAMP };
+    static const char *const keys[] = {"stream",    "data",       "recordDeleted",
+                                       "parent_id", "account_id", "stamp"};
+    struct slice values[COUNT_OF(keys)];
+
+    slice_pick(message->payload, keys, values, COUNT_OF(keys));
+
+    AUTO_FREE char *name = slice_text(values[STREAM]);
+    AUTO_FREE char *parent_id = slice_text(values[PARENT]);
+    AUTO_FREE char *account_id = slice_text(values[ACCOUNT]);
+    const struct stream *stream = catalog_find(intake->catalog, name);
+
+    if (!name)
+        return error_set(error, ERROR_TRANSIENT, "bad_message", "a %s names no stream",
+                         message->type);
+    if (!stream)
+        return !intake->refuses_other_streams ||
+               error_invalid(error, "stream", "\"%.80s\" is not one of the pipeline's", name);
+    if (message_is(message, "record"))
+        return take_record(intake, stream, values[DATA], slice_is_true(values[DELETED]), parent_id,
+                           error) ||
+               error_prefix(error, "stream \"%s\"", name);
+    if (!stream->has_parent || !parent_id || !stamp_of(values[STAMP]))
+        return error_set(error, ERROR_TRANSIENT, "bad_message",
+                         "a child_set needs a stream with a parent, a parent_id and a stamp");
+    record_queue_child_set(intake->queue,
+                           &(struct child_set){
+                               .stream = stream,
+                               .account_id = account_id ? account_id : intake->account_id,
+                               .parent_id = parent_id,
+                               .stamp = stamp_of(values[STAMP]),
+                           });
+    return true;
+}
+
+void intake_release(struct intake *intake)
+{
+    /* The next read may make one of those rows again, and will not know of the delete. */
+    if (json_object_size(intake->just_deleted))
+        await_next_second(intake);
+    buffer_free(&intake->scratch);
+    json_decref(intake->just_deleted);
+}

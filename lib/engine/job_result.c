@@ -1,0 +1,53 @@
+#include "engine/job_result.h"
+
+#include "common/cli/progress.h"
+#include "common/json.h"
+#include "common/text.h"
+
+static bool has_status(const json_t *stream, const char *status)
+{
+    return text_equal(json_text(stream, "status"), status);
+}
+
+static bool fail_unread(const char *name, const json_t *streams, struct error *error)
+{
+    return error_set(error, ERROR_BLOCKED, "stream_failed", "stream \"%s\": %s", name,
+                     json_text_or(json_object_get(streams, name), "message", "it was not read"));
+}
+
+bool job_result_is_whole(const json_t *job_request, const json_t *progress, struct error *error)
+{
+    json_t *streams = json_at(progress, "source.job.streams"), *stream, *each;
+    const json_t *synced = json_object_get(progress, "streams");
+    const char *name, *skipped = NULL;
+    bool read_any = false;
+    size_t i;
+
+    json_array_foreach (json_object_get(job_request, "streams"), i, each)
+        if (!has_status(json_object_get(streams, json_string_value(each)), "completed"))
+            return fail_unread(json_string_value(each), streams, error);
+    json_object_foreach (streams, name, stream) {
+        if (has_status(stream, "completed"))
+            read_any = true;
+        else if (has_status(stream, "skipped") &&
+                 has_status(json_object_get(synced, name), "skipped"))
+            skipped = name;
+        else
+            return fail_unread(name, streams, error);
+    }
+    return !skipped || read_any || fail_unread(skipped, streams, error);
+}
+
+bool job_result_is_clean(const json_t *job_request, const json_t *progress, struct error *error)
+{
+    const json_t *job = json_at(progress, "source.job");
+
+    if (!job)
+        return error_set(error, ERROR_BLOCKED, "not_compared",
+                         "the source did not list its objects again, so nothing was compared");
+    if (!json_flag_or(job, "done", false))
+        return error_set(error, ERROR_BLOCKED, "not_compared",
+                         "the run ended before everything was compared");
+    return job_result_is_whole(job_request, progress, error) &&
+           progress_has_no_differences(job, error);
+}

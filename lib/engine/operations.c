@@ -1,0 +1,99 @@
+#include "engine/operations.h"
+
+#include "common/json.h"
+#include "common/text.h"
+#include "engine/wire.h"
+
+static const char *pipeline_id(const struct operation_context *context)
+{
+    return json_text_or(context->pipeline, "id", "default");
+}
+
+static json_t *sample_destination(const struct source_request *source, struct error *error)
+{
+    struct operation_context context = *source->context;
+    const char *type = json_text(json_object_get(context.pipeline, "destination"), "type");
+
+    /* An operation on the source alone has no destination, and must start no program for one. */
+    for (size_t i = 0; !context.destination && builtin_destinations[i]; i++)
+        if (text_equal(builtin_destinations[i]->connector.type, type))
+            context.destination = builtin_destinations[i];
+    if (!context.destination || !context.destination->sample)
+        return json_pack("{so}", "checkpoint",
+                         checkpoint_from_state(json_object_get(context.request, "state")));
+
+    struct destination_request request = operation_destination_request(&context);
+
+    return context.destination->sample(&request, error);
+}
+
+struct source_request operation_source_request(const struct operation_context *context)
+{
+    return (struct source_request){
+        .self = &context->source->connector,
+        .config = pipeline_config(context->pipeline, SIDE_SOURCE),
+        .catalog = context->catalog,
+        .pipeline_id = pipeline_id(context),
+        .options = context->request,
+        .limiter = context->limiter,
+        .sink = context->sink,
+        .queue = context->queue,
+        .sample = sample_destination,
+        .context = context,
+    };
+}
+
+struct destination_request operation_destination_request(const struct operation_context *context)
+{
+    const json_t *source_config = pipeline_config(context->pipeline, SIDE_SOURCE);
+    const struct source *source = context->source;
+
+    return (struct destination_request){
+        .self = &context->destination->connector,
+        .config = pipeline_config(context->pipeline, SIDE_DESTINATION),
+        .catalog = context->catalog,
+        .owner = {.pipeline_id = pipeline_id(context),
+                  .account_id = json_text_or(source_config, "account_id", ""),
+                  .epoch = json_int_or(context->request, "epoch", 0),
+                  .mode = source && source->mode ? source->mode(source_config) : NULL,
+                  .is_unnamed = !json_text(context->pipeline, "id"),
+                  .store_id = json_text(context->request, "store_id"),
+                  .yields = json_flag_or(context->request, "yields", false)},
+        .sink = context->sink,
+        .queue = context->queue,
+        .lease = json_number_or(context->request, "lease", 0),
+        .short_waits = json_flag_or(context->request, "impatient", false),
+        .tells_commits = json_flag_or(context->request, "tells_commits", false),
+        .alter_tables = json_flag_or(context->request, "alter_tables", false),
+        .drop_data = json_flag_or(context->request, "drop_data", false),
+        .spared_id = json_text(context->request, "spared_id"),
+    };
+}
+
+bool operation_revise_config(struct operation_context *context, config_step *step,
+                             struct error *error)
+{
+    struct source_request request = operation_source_request(context);
+    json_t *config = step ? step(&request, error) : NULL;
+
+    if (config)
+        json_object_set_new(json_object_get(context->pipeline, "source"),
+                            context->source->connector.type, config);
+    return config || !step;
+}
+
+bool operation_identify(struct operation_context *context, struct error *error)
+{
+    return !context->source || operation_revise_config(context, context->source->identify, error);
+}
+
+bool operation_identify_once(struct operation_context *context, struct error *error)
+{
+    return json_text(pipeline_config(context->pipeline, SIDE_SOURCE), "account_id") ||
+           operation_identify(context, error);
+}
+
+bool operation_has_addition(const struct operation_context *context, const char *addition)
+{
+    return wire_has_addition(json_object_get(context->request, "catalog"), addition);
+}

@@ -1,0 +1,62 @@
+/* The operations of a run, and what they share. Private to the engine. */
+#pragma once
+
+#include "engine/record_queue_private.h"
+#include "engine/resolve.h"
+#include "engine/run_progress.h"
+
+#include <stdio.h>
+
+struct writer;
+
+/* Made for one run_execute. An end that the operation does not need may be NULL. */
+struct operation_context {
+    const json_t *request;
+    json_t *pipeline; /* its own copy, in which the source's config is pinned */
+    const struct sink *sink;
+    struct rate_limiter *limiter;
+    struct record_queue *queue;
+    struct run_progress *run_progress;
+    const struct source *source;
+    const struct destination *destination;
+    struct catalog *catalog;
+    FILE *input; /* or NULL */
+    bool has_more;
+};
+
+/* These borrow from the context, and are valid until the source's config is pinned again. */
+struct source_request operation_source_request(const struct operation_context *context);
+struct destination_request operation_destination_request(const struct operation_context *context);
+
+typedef json_t *config_step(const struct source_request *request, struct error *error);
+
+/* Replaces the source's config with what `step` returns, unless `step` is NULL. */
+bool operation_revise_config(struct operation_context *context, config_step *step,
+                             struct error *error);
+/* Has the source say which account it reads, and keeps that in the context's pipeline. */
+bool operation_identify(struct operation_context *context, struct error *error);
+/* The same, unless the account is pinned already. */
+bool operation_identify_once(struct operation_context *context, struct error *error);
+
+/* Whether the caller's catalog lists it. */
+bool operation_has_addition(const struct operation_context *context, const char *addition);
+
+/* What fills the feed, on the run's own thread. */
+typedef bool producer(struct operation_context *context, json_t *checkpoint, struct error *error);
+
+producer operation_read_source;
+/* Runs the writer, whose destination is open, beside the feeder. */
+bool operation_transfer(struct operation_context *context, struct writer *writer, producer *queue,
+                        struct error *error);
+/* The same, with the pipeline's destination. */
+bool operation_fill_destination(struct operation_context *context, producer *queue,
+                                struct error *error);
+
+bool operation_spec(struct operation_context *context, struct error *error);
+bool operation_read(struct operation_context *context, struct error *error);
+bool operation_write(struct operation_context *context, struct error *error);
+bool operation_check(struct operation_context *context, struct error *error);
+bool operation_discover(struct operation_context *context, struct error *error);
+bool operation_setup(struct operation_context *context, struct error *error);
+bool operation_teardown(struct operation_context *context, struct error *error);
+bool operation_sync(struct operation_context *context, struct error *error);

@@ -1,0 +1,232 @@
+#include "engine/rate_limiter.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { SLOT_COUNT = 16384, PROBES = 8, BUCKET_TOKENS = 3 };
+static const double SLOWDOWN_STEP = 1.5, SLOWDOWN_LIMIT = 8, SLOWDOWN_HALF_LIFE = 5;
+/* A refusal with none in the half-life before it is most often requests bunched on their way. */
+static const double FIRST_SLOWDOWN_STEP = 1.1;
+
+struct bucket {
+    _Atomic uint64_t key;
+    _Atomic double full_at;      /* each token taken moves this one interval on */
+    _Atomic double recovered_at; /* until then its rate is lowered; the further off, the more */
+    _Atomic double slowed_at;
+};
+
+/* A loan covers this many seconds at most, and lapses this long after it could have been used. */
+static const double LONGEST_LOAN = 0.2, LOAN_GRACE = 1, LENDER_RETRY = 0.5;
+
+/* Tokens that this process has borrowed. They fall due one interval apart, as a bucket's do. */
+struct loan {
+    uint64_t key;
+    double due_at; /* of the next one */
+    int left, size;
+};
+
+struct rate_limiter {
+    int descriptor;
+    struct bucket *buckets;
+
+    pthread_mutex_t lock; /* over the rest */
+    struct reserver reserver;
+    struct loan *loans;
+    size_t loan_count;
+};
+
+static const size_t table_size = SLOT_COUNT * sizeof(struct bucket);
+
+struct rate_limiter *rate_limiter_attach(int descriptor, struct error *error)
+{
+    void *table = mmap(NULL, table_size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+
+    if (table == MAP_FAILED) {
+        error_set(error, ERROR_TRANSIENT, "system", "cannot map the request budget: %m");
+        close(descriptor);
+        return NULL;
+    }
+    struct rate_limiter *limiter = xmalloc(sizeof *limiter);
+
+    *limiter = (struct rate_limiter){
+        .descriptor = descriptor, .buckets = table, .lock = PTHREAD_MUTEX_INITIALIZER};
+    return limiter;
+}
+
+struct rate_limiter *rate_limiter_new(struct error *error)
+{
+    int descriptor = memfd_create("syncd-budget", MFD_CLOEXEC);
+
+    if (descriptor >= 0 && ftruncate(descriptor, (off_t)table_size) == 0)
+        return rate_limiter_attach(descriptor, error);
+    error_set(error, ERROR_TRANSIENT, "system", "cannot make the request budget: %m");
+    if (descriptor >= 0)
+        close(descriptor);
+    return NULL;
+}
+
+int rate_limiter_descriptor(const struct rate_limiter *limiter)
+{
+    return limiter->descriptor;
+}
+
+void rate_limiter_free(struct rate_limiter *limiter)
+{
+    if (!limiter)
+        return;
+    munmap(limiter->buckets, table_size);
+    close(limiter->descriptor);
+    free(limiter->loans);
+    free(limiter);
+}
+
+/*
+ * A full bucket at its whole rate is like a new one, so its slot can be taken. If none can, two
+ * names share a bucket, which errs on the slow side.
+ */
+static struct bucket *bucket_for(struct rate_limiter *limiter, uint64_t key, double now)
+{
+    for (uint64_t i = 0; i < PROBES; i++)
+        if (limiter->buckets[(key + i) % SLOT_COUNT].key == key)
+            return &limiter->buckets[(key + i) % SLOT_COUNT];
+    for (uint64_t i = 0; i < PROBES; i++) {
+        struct bucket *bucket = &limiter->buckets[(key + i) % SLOT_COUNT];
+        uint64_t former = bucket->key;
+
+        if (bucket->full_at + 1 < now && bucket->recovered_at < now &&
+            (atomic_compare_exchange_strong(&bucket->key, &former, key) || former == key))
+            return bucket;
+    }
+    return &limiter->buckets[key % SLOT_COUNT];
+}
+
+static double slowdown_of(const struct bucket *bucket, double now)
+{
+    return exp2(fmax(bucket->recovered_at - now, 0) / SLOWDOWN_HALF_LIFE);
+}
+
+/* Takes a token if there is one and `taking` is set. Returns the seconds until there is one. */
+static double draw(struct bucket *bucket, double rate, double now, bool taking)
+{
+    double interval = slowdown_of(bucket, now) / rate, full_at = bucket->full_at, wait;
+
+    do
+        wait = fmax(full_at - now - (BUCKET_TOKENS - 1) * interval, 0);
+    while (
+        taking && wait == 0 &&
+        !atomic_compare_exchange_weak(&bucket->full_at, &full_at, fmax(full_at, now) + interval));
+    return wait;
+}
+
+void rate_limiter_set_reserver(struct rate_limiter *limiter, const struct reserver *reserver)
+{
+    pthread_mutex_lock(&limiter->lock);
+    limiter->reserver = reserver ? *reserver : (struct reserver){0};
+    limiter->loan_count = 0;
+    pthread_mutex_unlock(&limiter->lock);
+}
+
+/* Only a lapsed loan gives up its place: two that took each other's would borrow for ever. */
+static struct loan *loan_for(struct rate_limiter *limiter, uint64_t key, double now)
+{
+    size_t place = limiter->loan_count;
+
+    for (size_t i = 0; i < limiter->loan_count; i++) {
+        if (now > limiter->loans[i].due_at + LOAN_GRACE)
+            place = i;
+        else if (limiter->loans[i].key == key)
+            return &limiter->loans[i];
+    }
+    if (place == limiter->loan_count)
+        limiter->loans =
+            xreallocarray(limiter->loans, ++limiter->loan_count, sizeof *limiter->loans);
+    limiter->loans[place] = (struct loan){.key = key, .due_at = now};
+    return &limiter->loans[place];
+}
+
+/*
+ * Like `draw`, from the loan. Tokens that lapse are lost to everyone, so loans start at one token
+ * and double only while they are being used up.
+ */
+static double draw_loan(struct rate_limiter *limiter, const struct quota *quota, double now,
+                        bool taking)
+{
+    struct loan *loan = loan_for(limiter, quota->key, now);
+    double interval = slowdown_of(bucket_for(limiter, quota->key, now), now) / quota->rate;
+
+    if (!loan->left && now >= loan->due_at - BUCKET_TOKENS * interval) {
+        int size = (int)fmax(fmin(loan->size * 2, LONGEST_LOAN / interval), 1);
+        double wait =
+            limiter->reserver.reserve(limiter->reserver.context, quota->key, size * interval);
+
+        *loan = wait < 0
+                    ? (struct loan){quota->key, now + LENDER_RETRY + BUCKET_TOKENS * interval, 0, 0}
+                    : (struct loan){quota->key, now + wait, size, size};
+    }
+    double wait = loan->due_at - now - (loan->left ? BUCKET_TOKENS - 1 : BUCKET_TOKENS) * interval;
+
+    if (taking && wait <= 0) {
+        loan->left--;
+        loan->due_at += interval;
+    }
+    return fmax(wait, 0);
+}
+
+static double draw_all(struct rate_limiter *limiter, const struct quota *quotas, size_t count,
+                       double now, bool taking)
+{
+    double wait = 0;
+
+    for (size_t i = 0; i < count; i++)
+        wait = fmax(wait, draw(bucket_for(limiter, quotas[i].key, now), quotas[i].rate, now,
+                               taking && wait == 0));
+    /* The last quota is the widest, so another that is not below it need not be borrowed. */
+    for (size_t i = 0; limiter->reserver.reserve && wait == 0 && i < count; i++)
+        if (i == count - 1 || quotas[i].rate < quotas[count - 1].rate)
+            wait = draw_loan(limiter, &quotas[i], now, taking);
+    return wait;
+}
+
+double rate_limiter_take(struct rate_limiter *limiter, const struct quota *quotas, size_t count,
+                         double now)
+{
+    pthread_mutex_lock(&limiter->lock);
+
+    /* Losing a race between the two passes wastes a token, and never exceeds a rate. */
+    double wait = draw_all(limiter, quotas, count, now, false);
+
+    if (wait == 0)
+        wait = draw_all(limiter, quotas, count, now, true);
+    pthread_mutex_unlock(&limiter->lock);
+    return wait;
+}
+
+double rate_limiter_until_full(struct rate_limiter *limiter, const struct quota *quotas,
+                               size_t count, double now)
+{
+    double wait = 0;
+
+    for (size_t i = 0; i < count; i++)
+        wait = fmax(wait, bucket_for(limiter, quotas[i].key, now)->full_at - now);
+    return wait;
+}
+
+void rate_limiter_slow_down(struct rate_limiter *limiter, const struct quota *quota, double now)
+{
+    struct bucket *bucket = bucket_for(limiter, quota->key, now);
+
+    /* Requests that were in flight together are refused together, and count once. */
+    if (now - bucket->slowed_at < 1)
+        return;
+
+    double step =
+        now - bucket->slowed_at > SLOWDOWN_HALF_LIFE ? FIRST_SLOWDOWN_STEP : SLOWDOWN_STEP;
+    double slowdown = fmin(slowdown_of(bucket, now) * step, SLOWDOWN_LIMIT);
+
+    bucket->slowed_at = now;
+    bucket->recovered_at = now + log2(slowdown) * SLOWDOWN_HALF_LIFE;
+}

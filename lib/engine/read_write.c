@@ -1,0 +1,204 @@
+/* The operations that run one end alone. Each is a sync in which the caller is the other end. */
+#include "engine/operations.h"
+
+#include "common/json.h"
+#include "engine/intake.h"
+#include "engine/writer.h"
+
+#include <string.h>
+
+enum { LINES_BYTES = 64 << 10, READ_BATCH_ROWS = 500 };
+
+static void send_lines(const struct sink *sink, struct buffer *lines, size_t from_size)
+{
+    if (lines->size < from_size)
+        return;
+    sink->send(sink->context, "lines", json_stringn_nocheck(lines->data, lines->size));
+    buffer_truncate(lines, 0);
+}
+
+static bool print_batch(void *handle, const struct batch *batch, struct error *error)
+{
+    const struct operation_context *context = handle;
+    bool with_sets = json_flag_or(context->request, "child_sets", false) ||
+                     operation_has_addition(context, ADDITION_CHILD_SETS);
+    size_t states_left = json_object_size(batch->checkpoint);
+    AUTO_BUFFER struct buffer lines = {0};
+    const char *key;
+    json_t *state;
+
+    (void)error;
+    for (size_t s = 0; s < batch->stream_count; s++) {
+        const struct batch_stream *part = &batch->streams[s];
+
+        for (size_t i = 0; i < part->record_count; i++) {
+            wire_add_record(&lines, part->records[i], with_sets);
+            send_lines(context->sink, &lines, LINES_BYTES);
+        }
+        for (size_t i = 0; i < part->delete_count; i++)
+            wire_add_record(&lines, part->deletes[i], with_sets);
+        for (size_t i = 0; with_sets && i < part->set_count; i++)
+            wire_add_child_set(&lines, part->sets[i]);
+    }
+    json_object_foreach ((json_t *)batch->checkpoint, key, state)
+        wire_add_state(&lines, key, state, --states_left > 0);
+    send_lines(context->sink, &lines, 1);
+    return true;
+}
+
+/* The next line or input, which the caller frees. NULL at the end. */
+static char *next_line(struct operation_context *context, size_t *size)
+{
+    struct input input = {0};
+    size_t capacity = 0;
+
+    if (!context->input) {
+        record_queue_take_input(context->queue, &input);
+        *size = input.size;
+        return input.text;
+    }
+    ssize_t read = getline(&input.text, &capacity, context->input);
+
+    *size = (size_t)read;
+    if (read >= 0)
+        return input.text;
+    free(input.text);
+    return NULL;
+}
+
+static json_t *given_checkpoint(void *handle, struct error *error)
+{
+    const struct operation_context *context = handle;
+
+    (void)error;
+    return checkpoint_from_state(json_object_get(context->request, "state"));
+}
+
+static json_t *ask_caller(void *handle, const struct stale_query *query, struct error *error)
+{
+    struct operation_context *context = handle;
+    AUTO_BUFFER struct buffer question = {0};
+    struct message message;
+    size_t size;
+
+    if (!context->input || !operation_has_addition(context, ADDITION_STALE_ROWS))
+        return json_array();
+    wire_add_query(&question, query);
+    send_lines(context->sink, &question, 1);
+    while (true) {
+        AUTO_FREE char *line = next_line(context, &size);
+
+        if (!line) {
+            error_set(error, ERROR_TRANSIENT, "bad_message", "a stale_query got no answer");
+            return NULL;
+        }
+        if (message_parse(line, size, &message, error) && message_is(&message, "stale_rows")) {
+            AUTO_JSON json_t *answer = message_payload(&message, error);
+
+            return answer ? wire_read_rows(answer) : NULL;
+        }
+    }
+}
+
+bool operation_read(struct operation_context *context, struct error *error)
+{
+    static const struct destination printer = {
+        .write = print_batch, .read_checkpoint = given_checkpoint, .stale_rows = ask_caller};
+    struct writer writer = {
+        .queue = context->queue,
+        .run_progress = context->run_progress,
+        .destination = &printer,
+        .handle = context,
+        .batch_rows = READ_BATCH_ROWS,
+        /* Then the printer sends each commit's states as a group, and the ledger none. */
+        .keeps_checkpoint = operation_has_addition(context, ADDITION_STATE_GROUPS),
+    };
+
+    context->destination = &printer;
+    return operation_identify(context, error) &&
+           operation_transfer(context, &writer, operation_read_source, error);
+}
+
+static bool record_queue_state_message(struct record_queue *queue, struct slice text,
+                                       struct error *error)
+{
+    AUTO_JSON json_t *payload = json_parse(text.data, text.size, "the state", error);
+    const char *key = wire_state_key(payload);
+
+    if (!payload)
+        return false;
+    if (!key)
+        return error_invalid(error, "stream", "is missing from a state");
+    record_queue_state(queue, key, json_deep_copy(json_object_get(payload, "data")), false);
+    return true;
+}
+
+static bool answer_query(struct operation_context *context, const struct message *message,
+                         struct error *error)
+{
+    AUTO_JSON json_t *payload = message_payload(message, error);
+    struct stale_query query;
+
+    if (!wire_read_query(payload, context->catalog, &query))
+        return error_invalid(error, "stale_query", "needs a stream of the catalog and a limit");
+    record_queue_message(
+        context->queue, "stale_rows",
+        json_pack("{so}", "rows", record_queue_stale_rows(context->queue, &query)));
+    return true;
+}
+
+/* What is not sent anew by the ledger is echoed as it came. */
+static bool record_queue_line(struct operation_context *context, struct intake *intake, char *line,
+                              size_t size, struct error *error)
+{
+    struct message message;
+
+    if (!message_parse(line, size, &message, error))
+        return false;
+    if (message_is(&message, "source_state"))
+        return record_queue_state_message(context->queue, message.payload, error);
+    if (message_is(&message, "stale_query") && operation_has_addition(context, ADDITION_STALE_ROWS))
+        return answer_query(context, &message, error);
+    /* The write has its own. */
+    if (message_is(&message, "eof") || message_is(&message, "progress"))
+        return true;
+    if (message_is_row(&message) && !intake_row(intake, &message, error))
+        return false;
+    record_queue_message(context->queue, "lines", json_sprintf("%s\n", line));
+    return true;
+}
+
+static bool read_lines(struct operation_context *context, json_t *checkpoint, struct error *error)
+{
+    AUTO_INTAKE struct intake intake = {
+        .queue = context->queue,
+        .catalog = context->catalog,
+        .account_id =
+            json_text_or(pipeline_config(context->pipeline, SIDE_SOURCE), "account_id", ""),
+        .refuses_other_streams = true,
+    };
+
+    (void)checkpoint;
+    for (size_t number = 1, size;; number++) {
+        if ((context->has_more = record_queue_is_stopping(context->queue)))
+            return true;
+
+        AUTO_FREE char *line = next_line(context, &size);
+
+        if (!line)
+            return !context->input || !ferror(context->input) ||
+                   error_set(error, ERROR_TRANSIENT, "system", "cannot read the input: %m");
+        if (strspn(line, " \t\r\n") == size)
+            continue;
+        if (!record_queue_line(context, &intake, line, size, error)) {
+            error->kind = ERROR_INVALID;
+            return error_prefix(error, "message %zu", number);
+        }
+    }
+}
+
+bool operation_write(struct operation_context *context, struct error *error)
+{
+    return operation_identify_once(context, error) &&
+           operation_fill_destination(context, read_lines, error);
+}

@@ -1,0 +1,52 @@
+/* What a source says about rows. Records travel as bytes, and are never built into a JSON tree. */
+#pragma once
+
+#include "engine/catalog.h"
+
+/* No part of a record is larger. */
+enum { RECORD_SIZE_LIMIT = 16 << 20 };
+
+struct record {
+    const struct stream *stream;
+    const char *account_id, *id; /* the key; UTF-8 */
+    const char *parent_id;       /* NULL unless the stream has a parent, and it is known */
+    int64_t stamp;               /* the second up to which it surely reflects every change */
+    bool deleted;                /* then there is no data */
+    /*
+     * One valid, minified JSON object in UTF-8, with `id`, `_account_id` and `_updated_at` (the
+     * stamp), and a NUL after it. It may hold the escapes \u0000 and lone surrogates.
+     */
+    const char *data;
+    size_t size;
+    bool compared;   /* with the stored row, for `verify`; a destination ignores this */
+    int64_t through; /* the stream is complete up to this time without it; 0 if unknown */
+};
+
+/* Says that all of a parent's children as of `stamp` have been sent, with that stamp. */
+struct child_set {
+    const struct stream *stream;
+    const char *account_id, *parent_id;
+    int64_t stamp;
+    bool compared;
+    int64_t through; /* as in a record */
+};
+
+/* A note by `verify` that it has looked at a row. Marks are bookkeeping, and change no row. */
+struct mark {
+    const struct stream *stream;
+    const char *account_id, *id;
+    const char *verdict; /* "same", "missing", "different", "extra" or "unread" */
+    int64_t stamp;       /* of the stored row or tombstone at that time; 0 if there was none */
+};
+
+/* Asks for rows that a complete listing has not touched. */
+struct stale_query {
+    const struct stream *stream;
+    const char *account_id;
+    int64_t before;       /* only rows with a lower stamp */
+    const char *after_id; /* for paging, in the destination's own order of ids; "" at first */
+    size_t limit;
+    bool unmarked;   /* and only rows that this pipeline has no mark for */
+    int64_t ceiling; /* unless 0, also rows with a higher stamp than this; see `struct batch` */
+    bool can_wait;   /* a locked table does not end the run; see record_queue_stale_rows */
+};

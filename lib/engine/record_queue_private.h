@@ -1,0 +1,68 @@
+/* The engine's side of a feed: the queue between the source's thread and the writer's. */
+#pragma once
+
+#include "engine/destination.h"
+#include "engine/record_queue.h"
+
+#include <sys/queue.h>
+
+enum item_type { ITEM_RECORD, ITEM_CHILD_SET, ITEM_MARK, ITEM_STATE, ITEM_MESSAGE, ITEM_QUERY };
+
+/* What a source asks of the destination. It waits for record_queue_answer. */
+struct query {
+    enum { QUERY_STALE_ROWS, QUERY_TALLY, QUERY_CLEAR_MARKS } kind;
+    const struct stale_query *stale;
+};
+
+/* One allocation, whose strings follow the struct. */
+struct item {
+    STAILQ_ENTRY(item) link;
+    enum item_type type;
+    size_t weight; /* the bytes that it holds */
+    union {
+        struct record record;
+        struct child_set set;
+        struct mark mark;
+        const struct query *query;
+        struct {
+            const char *name; /* a state's key, or a message's type */
+            json_t *json;
+            bool with_next;
+        };
+    };
+    char strings[];
+};
+
+STAILQ_HEAD(item_list, item);
+
+struct item *item_new_mark(const struct mark *mark);
+void item_free(struct item *item);
+
+struct record_queue_limits {
+    double soft_seconds, hard_seconds; /* from now; may be INFINITY */
+    int64_t states;
+};
+
+/* NULL if no descriptor is left. */
+struct record_queue *record_queue_new(const struct record_queue_limits *limits);
+void record_queue_free(struct record_queue *queue);
+
+/* The writer's side. */
+
+/* The next item. NULL if none comes within `seconds`, or if the feed is closed and empty. */
+struct item *record_queue_next(struct record_queue *queue, double seconds);
+bool record_queue_is_drained(struct record_queue *queue);
+/* Consumes the answer to the ITEM_QUERY that was taken last. */
+void record_queue_answer(struct record_queue *queue, json_t *rows);
+void record_queue_set_owed_rows(struct record_queue *queue, bool has_some);
+/* The destination has failed. */
+void record_queue_break(struct record_queue *queue);
+
+/* From any thread. */
+
+/* The source has returned. */
+void record_queue_close(struct record_queue *queue);
+void record_queue_stop(struct record_queue *queue);
+
+/* Why the source was told to stop: "aborted", "state_limit" or "time_limit". */
+const char *record_queue_stop_reason(struct record_queue *queue);

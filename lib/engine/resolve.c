@@ -1,0 +1,206 @@
+#include "engine/resolve.h"
+
+#include "common/json.h"
+#include "common/text.h"
+#include "engine/field_paths.h"
+#include "engine/lookup.h"
+#include "engine/schema.h"
+
+#include <pthread.h>
+
+static const char stand_in_spec[] = "{\"config\": {\"type\": \"object\"}}";
+
+/* They are kept for good, like the built-in connectors, so that nobody has to free one. */
+struct stand_in {
+    union {
+        struct connector connector;
+        struct source source;
+        struct destination destination;
+    };
+    enum side side;
+    struct stand_in *next;
+};
+
+static json_t *refuse_discovery(const struct connector *self, const json_t *config,
+                                struct error *error)
+{
+    (void)config;
+    error_invalid(error, "source.type", "\"%s\" is a program, and this needs a built-in source",
+                  self->type);
+    return NULL;
+}
+
+static const struct connector *find_program(enum side side, const char *type)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct stand_in *all;
+    AUTO_JSON json_t *command = lookup_command(side, type, NULL);
+
+    if (!command)
+        return NULL;
+    pthread_mutex_lock(&lock);
+
+    struct stand_in *found = all;
+
+    while (found && (found->side != side || !text_equal(found->connector.type, type)))
+        found = found->next;
+    if (!found) {
+        found = xcalloc(1, sizeof *found);
+        found->connector = (struct connector){.type = xstrdup(type), .spec = stand_in_spec};
+        if (side == SIDE_SOURCE)
+            found->source.discover = refuse_discovery;
+        found->side = side;
+        found->next = all;
+        all = found;
+    }
+    pthread_mutex_unlock(&lock);
+    return &found->connector;
+}
+
+/* A connector is the first member of a source and of a destination. */
+static const struct connector *nth_builtin(enum side side, size_t n)
+{
+    return side == SIDE_SOURCE ? (const struct connector *)builtin_sources[n]
+                               : (const struct connector *)builtin_destinations[n];
+}
+
+static const struct connector *find_builtin(enum side side, struct nearest *nearest)
+{
+    const struct connector *connector;
+
+    for (size_t i = 0; (connector = nth_builtin(side, i)); i++) {
+        if (text_equal(connector->type, nearest->typed))
+            break;
+        nearest_offer(nearest, connector->type);
+    }
+    return connector;
+}
+
+static const struct connector *refuse_type(const char *field, const struct nearest *nearest,
+                                           struct error *error)
+{
+    error_invalid(error, field, "unknown type \"%.80s\"; the nearest is \"%s\"", nearest->typed,
+                  nearest->best ? nearest->best : "");
+    error_hint(error, "\"syncd connector\" lists the types");
+    return NULL;
+}
+
+const struct connector *resolve_connector(enum side side, const char *type, struct error *error)
+{
+    struct nearest nearest = {.typed = type ? type : ""};
+    const struct connector *connector = find_builtin(side, &nearest);
+
+    if (!connector)
+        connector = find_program(side, nearest.typed);
+
+    AUTO_JSON json_t *others = connector ? NULL : lookup_types(side);
+    const char *other;
+    json_t *unused;
+
+    json_object_foreach (others, other, unused)
+        nearest_offer(&nearest, other);
+    return connector ? connector
+                     : refuse_type(side == SIDE_SOURCE ? "source.type" : "destination.type",
+                                   &nearest, error);
+}
+
+const struct connector *resolve_either(const char *type, struct error *error)
+{
+    struct nearest nearest = {.typed = type ? type : ""};
+    const struct connector *connector = find_builtin(SIDE_SOURCE, &nearest);
+
+    if (!connector)
+        connector = find_builtin(SIDE_DESTINATION, &nearest);
+    for (enum side side = SIDE_SOURCE; !connector && side <= SIDE_DESTINATION; side++)
+        connector = find_program(side, nearest.typed);
+    return connector ? connector : refuse_type("type", &nearest, error);
+}
+
+const struct source *resolve_source(const json_t *pipeline, struct error *error)
+{
+    const char *type = json_string_value(json_at(pipeline, "source.type"));
+
+    return (const struct source *)resolve_connector(SIDE_SOURCE, type, error);
+}
+
+const struct destination *resolve_destination(const json_t *pipeline, struct error *error)
+{
+    const char *type = json_string_value(json_at(pipeline, "destination.type"));
+
+    return (const struct destination *)resolve_connector(SIDE_DESTINATION, type, error);
+}
+
+json_t *resolve_types(enum side side)
+{
+    const struct connector *connector;
+    json_t *types = json_object();
+
+    for (size_t i = 0; (connector = nth_builtin(side, i)); i++)
+        json_object_set(types, connector->type, json_false());
+    json_object_update_missing_new(types, lookup_types(side));
+    return types;
+}
+
+json_t *connector_config_schema(const struct connector *connector)
+{
+    AUTO_JSON json_t *spec = json_loads(connector->spec, 0, NULL);
+
+    return json_incref(json_object_get(spec, "config"));
+}
+
+struct catalog *resolve_catalog(const json_t *pipeline, struct error *error)
+{
+    return source_catalog(resolve_source(pipeline, error), pipeline, error);
+}
+
+struct catalog *source_catalog(const struct source *source, const json_t *pipeline,
+                               struct error *error)
+{
+    AUTO_JSON json_t *discovered =
+        source ? source->discover(&source->connector, pipeline_config(pipeline, SIDE_SOURCE), error)
+               : NULL;
+
+    /* Nothing has checked a program's pipeline before its run. */
+    if (!discovered || (source->connector.is_engaged &&
+                        !catalog_check(discovered, json_object_get(pipeline, "streams"), NULL,
+                                       &(struct known_fields){0}, error)))
+        return NULL;
+    return catalog_of_pipeline(discovered, pipeline, error);
+}
+
+bool connector_is_stand_in(const struct connector *connector)
+{
+    return connector && connector->spec == stand_in_spec;
+}
+
+const struct connector *connector_engage(const struct connector *resolved,
+                                         struct engagement engagement, struct error *error)
+{
+    if (!connector_is_stand_in(resolved))
+        return resolved;
+
+    AUTO_JSON json_t *command = lookup_command(engagement.side, resolved->type, NULL);
+    AUTO_FREE char *path = xasprintf("%s.%s", side_name(engagement.side), resolved->type);
+
+    if (!command) {
+        error_set(error, ERROR_TRANSIENT, "connector_failed", "%s: its program is gone", path);
+        return NULL;
+    }
+    engagement.type = resolved->type;
+    engagement.command = command;
+    engagement.patience = json_number_or(lookup_settings(), "patience", 0);
+
+    struct connector *connector = program_runner.engage(&engagement, error);
+    AUTO_JSON json_t *schema = connector ? connector_config_schema(connector) : NULL;
+
+    if (!connector || !engagement.config || schema_check(schema, engagement.config, path, error))
+        return connector;
+    connector_dismiss(connector);
+    return NULL;
+}
+
+void connector_dismiss(const struct connector *connector)
+{
+    if (connector && connector->is_engaged)
+        program_runner.dismiss((struct connector *)connector);
+}

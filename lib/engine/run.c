@@ -1,0 +1,206 @@
+#include "engine/run.h"
+
+#include "common/json.h"
+#include "common/text.h"
+#include "engine/operations.h"
+#include "engine/wire.h"
+
+#include <math.h>
+#include <pthread.h>
+
+struct run {
+    json_t *request;
+    struct rate_limiter *limiter;
+    struct sink callers_sink, sink;
+    pthread_mutex_t sink_lock;
+    FILE *input;
+    struct record_queue *queue; /* NULL if it could not be made */
+};
+
+enum ends { ENDS_NONE = 0, ENDS_SOURCE = 1, ENDS_DESTINATION = 2, ENDS_BOTH = 3 };
+
+static const struct operation {
+    const char *name;
+    bool (*perform)(struct operation_context *context, struct error *error);
+    enum ends ends;
+    bool takes_only, needs_catalog;
+} operations[] = {
+    {"spec", operation_spec, .ends = ENDS_NONE},
+    {"discover", operation_discover, .ends = ENDS_SOURCE},
+    {"check", operation_check, ENDS_BOTH, .takes_only = true, .needs_catalog = true},
+    {"setup", operation_setup, ENDS_BOTH, .takes_only = true, .needs_catalog = true},
+    {"teardown", operation_teardown, ENDS_BOTH, .takes_only = true},
+    {"sync", operation_sync, ENDS_BOTH, .needs_catalog = true},
+    {"read", operation_read, ENDS_SOURCE, .needs_catalog = true},
+    {"write", operation_write, ENDS_DESTINATION, .needs_catalog = true},
+};
+
+static void send_in_turn(void *context, const char *type, json_t *payload)
+{
+    struct run *run = context;
+
+    pthread_mutex_lock(&run->sink_lock);
+    run->callers_sink.send(run->callers_sink.context, type, payload);
+    pthread_mutex_unlock(&run->sink_lock);
+}
+
+struct run *run_new(json_t *request, struct rate_limiter *limiter, const struct sink *sink)
+{
+    double hard = json_number_or(request, "time_limit", INFINITY);
+    /* What is in flight at the soft limit has a few seconds to arrive and be committed. */
+    double soft = json_number_or(request, "soft_time_limit", fmax(hard * 0.75, hard - 5));
+    struct record_queue_limits limits = {fmin(soft, hard), hard,
+                                         json_int_or(request, "state_limit", INT64_MAX)};
+    struct run *run = xmalloc(sizeof *run);
+
+    *run = (struct run){
+        .request = json_incref(request),
+        .limiter = limiter,
+        .callers_sink = *sink,
+        .sink = {send_in_turn, run},
+        .sink_lock = PTHREAD_MUTEX_INITIALIZER,
+        .queue = record_queue_new(&limits),
+    };
+
+    json_t *input;
+    size_t i;
+
+    json_array_foreach (json_object_get(request, "inputs"), i, input)
+        if (run->queue)
+            record_queue_give(run->queue, json_string_value(input), json_string_length(input));
+    return run;
+}
+
+void run_free(struct run *run)
+{
+    if (!run)
+        return;
+    record_queue_free(run->queue);
+    json_decref(run->request);
+    free(run);
+}
+
+void run_set_input(struct run *run, FILE *input)
+{
+    run->input = input;
+}
+
+static const struct connector *engage(const struct operation_context *context, enum side side,
+                                      struct error *error)
+{
+    const char *type = json_text(json_object_get(context->pipeline, side_name(side)), "type");
+
+    return connector_engage(resolve_connector(side, type, error),
+                            (struct engagement){
+                                .side = side,
+                                .config = pipeline_config(context->pipeline, side),
+                                .options = context->request,
+                                .sink = context->sink,
+                                .queue = context->queue,
+                            },
+                            error);
+}
+
+static bool engage_ends(struct operation_context *context, const struct operation *operation,
+                        struct error *error)
+{
+    const char *only = operation->takes_only ? json_text(context->request, "only") : NULL;
+    enum ends ends = text_equal(only, "source")        ? ENDS_SOURCE
+                     : text_equal(only, "destination") ? ENDS_DESTINATION
+                                                       : operation->ends;
+
+    /* A source that is there tells the destination its account and its streams. */
+    if (ends == ENDS_DESTINATION && json_object_get(context->pipeline, "source"))
+        ends = ENDS_BOTH;
+    if (ends & ENDS_SOURCE) {
+        context->source = (const struct source *)engage(context, SIDE_SOURCE, error);
+        if (!context->source)
+            return false;
+    }
+    if (!(ends & ENDS_DESTINATION))
+        return true;
+    context->destination = (const struct destination *)engage(context, SIDE_DESTINATION, error);
+    return context->destination;
+}
+
+static struct catalog *catalog_of(const struct operation_context *context, struct error *error)
+{
+    json_t *entries = json_at(context->request, "catalog.streams"), *entry;
+    AUTO_JSON json_t *discovered = json_pack("{s[]}", "streams");
+    AUTO_JSON json_t *selection = json_array();
+    size_t i;
+
+    if (!entries && context->source)
+        return source_catalog(context->source, context->pipeline, error);
+    json_array_foreach (entries, i, entry) {
+        json_t *options = json_copy(entry);
+
+        json_array_append(json_object_get(discovered, "streams"), json_object_get(entry, "stream"));
+        json_object_set(options, "name", json_at(entry, "stream.name"));
+        json_object_del(options, "stream");
+        json_array_append_new(selection, options);
+    }
+
+    struct catalog *catalog = catalog_new(discovered, selection, error);
+
+    for (i = 0; catalog && i < catalog->count; i++)
+        catalog->streams[i].named = !operation_has_addition(context, ADDITION_DEFAULT_SELECTION);
+    return catalog;
+}
+
+static bool perform(struct operation_context *context, struct error *error)
+{
+    const char *name = json_text_or(context->request, "operation", "");
+    const struct operation *operation = operations;
+
+    while (!text_equal(operation->name, name))
+        if (++operation == operations + COUNT_OF(operations))
+            return error_invalid(error, "operation", "\"%s\" is unknown", name);
+    if (!context->queue)
+        return error_set(error, ERROR_TRANSIENT, "system", "no file descriptor is left");
+    if (!engage_ends(context, operation, error))
+        return false;
+    context->catalog = operation->needs_catalog ? catalog_of(context, error)
+                                                : xcalloc(1, sizeof *context->catalog);
+    return context->catalog && operation->perform(context, error);
+}
+
+json_t *run_execute(struct run *run)
+{
+    AUTO_JSON json_t *pipeline = json_deep_copy(json_object_get(run->request, "pipeline"));
+    struct operation_context context = {
+        .request = run->request,
+        .pipeline = pipeline,
+        .sink = &run->sink,
+        .limiter = run->limiter,
+        .queue = run->queue,
+        .input = run->input,
+        .run_progress = run_progress_new(run->request, &run->sink),
+    };
+    struct error error;
+    bool done = perform(&context, &error);
+    /* A source that is stopped before it has reached its account has not failed. */
+    bool interrupted = !done && text_equal(error.code, "interrupted");
+    bool has_more = interrupted || (done && context.has_more);
+    json_t *eof = run_progress_eof(context.run_progress, has_more,
+                                   has_more ? record_queue_stop_reason(run->queue) : "complete",
+                                   done || interrupted ? NULL : &error);
+
+    run_progress_free(context.run_progress);
+    catalog_free(context.catalog);
+    connector_dismiss((const struct connector *)context.source);
+    connector_dismiss((const struct connector *)context.destination);
+    return eof;
+}
+
+void run_stop(struct run *run)
+{
+    if (run->queue)
+        record_queue_stop(run->queue);
+}
+
+void run_push(struct run *run, const char *event, size_t size, int64_t sequence)
+{
+    if (run->queue)
+        record_queue_push(run->queue, event, size, sequence);
+}

@@ -1,0 +1,63 @@
+/* What the engine needs of a source. Failures are classed as in destination.h. */
+#pragma once
+
+#include "engine/connector.h"
+#include "engine/rate_limiter.h"
+#include "engine/record_queue.h"
+#include "engine/scan.h"
+
+struct source_request {
+    const struct connector *self;
+    const json_t *config;
+    const struct catalog *catalog;
+    const char *pipeline_id;
+    const json_t *options; /* the run's request; see run.h */
+    struct rate_limiter *limiter;
+    const struct sink *sink;
+    struct record_queue *queue; /* outside `read`, only to learn that the run is to stop */
+    /* The destination's `sample`, on its own connection; if it has none, the request's state. */
+    json_t *(*sample)(const struct source_request *request, struct error *error);
+    const struct operation_context *context; /* for `sample` */
+};
+
+struct source {
+    struct connector connector;
+
+    /* The payload of a `catalog` message, which the caller releases and must not change. */
+    json_t *(*discover)(const struct connector *self, const json_t *config, struct error *error);
+    /*
+     * Optional: returns the config with what must not change from now on filled in, `account_id`
+     * above all. It is called before every run that is not `scheduled`. If it is stopped
+     * meanwhile, it fails with the code "interrupted".
+     */
+    json_t *(*identify)(const struct source_request *request, struct error *error);
+    /* Optional, in place of the connector's `check`: tries the streams, after `identify`. */
+    bool (*check_access)(const struct source_request *request, struct error *error);
+    /* Optional: the `shapes` of a struct known_fields, which the caller releases. No I/O. */
+    json_t *(*field_shapes)(const json_t *config, bool *is_complete);
+    /* Optional: "live" or "test". No I/O. */
+    const char *(*mode)(const json_t *config);
+    /* Optional: makes what the source needs at its own end, and returns the config to keep. */
+    json_t *(*setup)(const struct source_request *request, struct error *error);
+    bool (*teardown)(const struct source_request *request, struct error *error);
+
+    /*
+     * Optional: checks that a webhook's body, which has a NUL after it, was signed by the source at
+     * about `now` (Unix seconds). Returns the event's id, which the caller frees. Fails with
+     * ERROR_BLOCKED for a bad signature, and ERROR_INVALID for a body that is no event. No I/O.
+     */
+    char *(*authenticate)(const json_t *config, const char *signature, const char *body,
+                          size_t size, int64_t now, struct error *error);
+    const char *signature_header;
+
+    /* Optional: for an object inside a record, what a stream's `volatile` is for the record. */
+    const json_t *(*volatile_fields)(struct slice object);
+
+    /*
+     * Feeds records and states until it has caught up, or the feed says to stop. `checkpoint` is an
+     * object of states by key, and its own to change. Sets `*has_more` if work is left. A stream
+     * that fails is reported by its status, and does not fail the read.
+     */
+    bool (*read)(const struct source_request *request, json_t *checkpoint, bool *has_more,
+                 struct error *error);
+};

@@ -1,0 +1,228 @@
+/* The sync operation: the source reads on this thread while another writes. */
+#include "engine/operations.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "engine/wire.h"
+#include "engine/writer.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+
+enum { DEFAULT_BATCH_ROWS = 5000 };
+
+static bool is_of_catalog(const struct catalog *catalog, const char *key)
+{
+    AUTO_FREE char *stream = xstrndup(key, strcspn(key, "."));
+
+    return key[0] == '@' || catalog_find(catalog, key) || catalog_find(catalog, stream);
+}
+
+/* A state that says a stream is loaded is not believed of a table that has none of its rows. */
+static json_t *handed_in_checkpoint(const struct operation_context *context, struct writer *writer,
+                                    struct error *error)
+{
+    AUTO_JSON json_t *start = checkpoint_from_state(json_object_get(context->request, "state"));
+
+    for (size_t i = 0; context->destination->stale_rows && i < context->catalog->count; i++) {
+        struct stale_query any = {
+            .stream = &context->catalog->streams[i],
+            .account_id = operation_destination_request(context).owner.account_id,
+            .before = clock_wall_ms() / 1000 + DAY,
+            .after_id = "",
+            .limit = 1,
+        };
+        AUTO_JSON json_t *rows = context->destination->stale_rows(writer->handle, &any, error);
+
+        if (!rows)
+            return NULL;
+        if (!json_array_size(rows))
+            json_object_del(start, any.stream->name);
+    }
+    return json_incref(start);
+}
+
+/*
+ * Where the run starts. If that differs from what the destination holds, the difference is written
+ * first: the state of a stream that is left out for a while would miss the events of that time.
+ */
+static json_t *starting_checkpoint(const struct operation_context *context, struct writer *writer,
+                                   struct error *error)
+{
+    const struct destination *destination = context->destination;
+    AUTO_JSON json_t *stored =
+        writer->keeps_checkpoint ? destination->read_checkpoint(writer->handle, error) : NULL;
+    AUTO_JSON json_t *changes = json_object();
+    AUTO_JSON json_t *start = NULL;
+    const char *key;
+    json_t *state;
+    void *next;
+
+    if (writer->keeps_checkpoint && !stored)
+        return NULL;
+    if (json_flag_or(context->request, "reset_state", false))
+        start = json_object();
+    else if (!json_object_size(stored) &&
+             json_is_true(json_at(context->request, "state.handed_in")))
+        start = handed_in_checkpoint(context, writer, error);
+    else if (stored && !json_flag_or(context->request, "trust_state", false))
+        start = json_copy(stored);
+    else
+        start = checkpoint_from_state(json_object_get(context->request, "state"));
+    if (!start)
+        return NULL;
+
+    json_object_foreach_safe (start, next, key, state) {
+        if (!is_of_catalog(context->catalog, key))
+            json_object_del(start, key);
+        else if (stored && !json_equal(state, json_object_get(stored, key)))
+            json_object_set(changes, key, state);
+    }
+    json_object_foreach (stored, key, state)
+        if (!json_object_get(start, key))
+            json_object_set_new(changes, key, json_null());
+    if (json_object_size(changes) &&
+        !destination->write(writer->handle, &(struct batch){.checkpoint = changes}, error))
+        return NULL;
+    return json_incref(start);
+}
+
+/* The destination as the keeper of the request budget. */
+struct destination_reserver {
+    const struct destination *destination;
+    void *handle;
+    const struct sink *sink;
+};
+
+/* If it fails, the run goes on by its own budget: its next write tells whether it can at all. */
+static double borrow(void *context, uint64_t key, double seconds)
+{
+    struct destination_reserver *reserver = context;
+    struct error error;
+    double wait = 0;
+
+    if (!reserver->handle ||
+        reserver->destination->reserve(reserver->handle, key, seconds, &wait, &error))
+        return wait;
+    sink_log(reserver->sink, LOG_WARN, "the request budget is no longer shared: %s", error.message);
+    reserver->destination->close(reserver->handle);
+    reserver->handle = NULL;
+    return 0;
+}
+
+/*
+ * Whether a caller's series of bounded runs might not end unless the engine sees to it. A source
+ * with syncd's kind of state does that itself, and needs every stream for the events that it meets.
+ */
+static bool needs_bounds(const struct operation_context *context)
+{
+    const struct connector *source = &context->source->connector;
+    AUTO_JSON json_t *spec = source->is_engaged ? json_loads(source->spec, 0, NULL) : NULL;
+
+    return spec && !wire_has_addition(spec, ADDITION_STATE_GROUPS) &&
+           json_text(context->request, "run_id") && !json_object_get(context->request, "inputs") &&
+           !json_flag_or(context->request, "scheduled", false) &&
+           !json_flag_or(context->request, "follow", false);
+}
+
+bool operation_read_source(struct operation_context *context, json_t *checkpoint,
+                           struct error *error)
+{
+    struct source_request request = operation_source_request(context);
+    struct catalog catalog = *context->catalog;
+    AUTO_JSON json_t *left =
+        needs_bounds(context) ? run_progress_catalog_left(context->run_progress, &catalog) : NULL;
+    struct destination_request lending = operation_destination_request(context);
+    struct destination_reserver reserver = {context->destination, NULL, context->sink};
+    bool borrows = json_flag_or(context->request, "budget_in_destination", false) &&
+                   reserver.destination->open_reserver;
+
+    if (left) {
+        catalog.configured = left;
+        request.catalog = &catalog;
+    }
+    if (borrows) {
+        reserver.handle = reserver.destination->open_reserver(&lending, error);
+        if (!reserver.handle)
+            return false;
+        rate_limiter_set_reserver(context->limiter, &(struct reserver){borrow, &reserver});
+    }
+    bool read = context->source->read(&request, checkpoint, &context->has_more, error);
+
+    if (borrows)
+        rate_limiter_set_reserver(context->limiter, NULL);
+    if (reserver.handle)
+        reserver.destination->close(reserver.handle);
+    return read;
+}
+
+bool operation_transfer(struct operation_context *context, struct writer *writer, producer *queue,
+                        struct error *error)
+{
+    AUTO_JSON json_t *checkpoint = starting_checkpoint(context, writer, error);
+    pthread_t thread;
+
+    if (!checkpoint)
+        return false;
+    run_progress_begin(context->run_progress, context->catalog, checkpoint);
+    errno = pthread_create(&thread, NULL, writer_main, writer);
+    if (errno)
+        return error_set(error, ERROR_TRANSIENT, "system", "cannot start a thread: %m");
+
+    bool read = queue(context, checkpoint, error);
+
+    context->has_more |=
+        json_object_get(context->request, "inputs") && record_queue_has_input(context->queue);
+    record_queue_close(context->queue);
+    pthread_join(thread, NULL);
+    context->has_more |= writer_is_unfinished(writer);
+    if (writer->failed)
+        *error = writer->error;
+    return read && !writer->failed;
+}
+
+bool operation_fill_destination(struct operation_context *context, producer *queue,
+                                struct error *error)
+{
+    const struct destination *destination = context->destination;
+    struct destination_request request = operation_destination_request(context);
+    struct writer writer = {
+        .queue = context->queue,
+        .run_progress = context->run_progress,
+        .destination = destination,
+        .handle = destination->open(&request, error),
+        .batch_rows = (size_t)json_int_or(request.config, "batch_size", DEFAULT_BATCH_ROWS),
+        .keeps_checkpoint =
+            destination->read_checkpoint && !json_flag_or(context->request, "no_state", false),
+        .retries_now = !json_flag_or(context->request, "scheduled", false) ||
+                       json_flag_or(context->request, "retry_streams", false),
+    };
+
+    if (!writer.handle)
+        return false;
+
+    const json_t *job = json_object_get(context->request, "job");
+    struct verifier verifier = {destination,      writer.handle,
+                                context->catalog, json_flag_or(job, "repair", false),
+                                context->source,  context->queue};
+
+    writer.verifier = json_flag_or(job, "compare", false) ? &verifier : NULL;
+
+    bool done = writer.verifier && !destination->read_rows
+                    ? error_invalid(error, "destination",
+                                    "%s cannot be read back, and so cannot be verified",
+                                    destination->connector.type)
+                    : operation_transfer(context, &writer, queue, error);
+
+    done = done && (!destination->finish || destination->finish(writer.handle, error));
+    destination->close(writer.handle);
+    return done;
+}
+
+bool operation_sync(struct operation_context *context, struct error *error)
+{
+    return (json_flag_or(context->request, "scheduled", false) ||
+            operation_identify(context, error)) &&
+           operation_fill_destination(context, operation_read_source, error);
+}

@@ -1,0 +1,199 @@
+#include "engine/writer.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "engine/batch.h"
+#include "engine/owed.h"
+
+#include <math.h>
+
+enum { BATCH_BYTES = 2 << 20 };
+/* A source that is in the middle of a page gets this long to feed more, and its state. */
+static const double PAGE_PATIENCE = 0.05;
+
+/* What has been taken from the feed and not yet committed. */
+struct pending {
+    struct item_list items;
+    size_t bytes, rows;
+    bool has_changes, ends_in_row, awaits_state;
+};
+
+static void pending_clear(struct pending *pending)
+{
+    for (struct item *item; (item = STAILQ_FIRST(&pending->items));) {
+        STAILQ_REMOVE_HEAD(&pending->items, link);
+        item_free(item);
+    }
+    *pending = (struct pending){0};
+    STAILQ_INIT(&pending->items);
+}
+
+static void pending_add(struct pending *pending, struct item *item)
+{
+    STAILQ_INSERT_TAIL(&pending->items, item, link);
+    pending->bytes += item->weight;
+    pending->rows += item->type == ITEM_RECORD;
+    pending->ends_in_row = item->type == ITEM_RECORD || item->type == ITEM_CHILD_SET;
+    pending->has_changes |= pending->ends_in_row;
+    if (item->type == ITEM_STATE)
+        pending->awaits_state = item->with_next;
+}
+
+static bool write_items(struct writer *writer, const struct item_list *items)
+{
+    AUTO_JSON json_t *checkpoint = json_object();
+    const struct item *item;
+    struct batch batch;
+
+    STAILQ_FOREACH (item, items, link)
+        if (item->type == ITEM_STATE && writer->keeps_checkpoint)
+            json_object_set(checkpoint, item->name, item->json);
+    batch_build(&batch, items);
+    batch.checkpoint = checkpoint;
+    batch.ceiling = record_queue_ceiling(writer->queue);
+
+    bool is_empty = !batch.stream_count && !json_object_size(checkpoint);
+    bool written = is_empty || writer->destination->write(writer->handle, &batch, &writer->error);
+
+    if (!is_empty)
+        writer->commit_at = clock_monotonic() + writer->destination->commit_interval;
+
+    for (size_t i = 0; written && i < batch.stream_count; i++)
+        run_progress_add_records(writer->run_progress, batch.streams[i].stream,
+                                 batch.streams[i].record_count + batch.streams[i].delete_count);
+    batch_release(&batch);
+    return written;
+}
+
+/* Has the destination write again what it has set aside, and notes what it still owes. */
+static bool retry_owed(struct writer *writer)
+{
+    if (!writer->destination->retry_owed)
+        return true;
+
+    AUTO_JSON json_t *owed =
+        writer->destination->retry_owed(writer->handle, writer->retries_now, &writer->error);
+
+    if (!owed)
+        return false;
+    writer->retries_now = false;
+    writer->retry_at = clock_monotonic() + owed_due_in(owed);
+    record_queue_set_owed_rows(writer->queue, json_array_size(owed) > 0);
+    run_progress_set_owed_rows(writer->run_progress, owed);
+    return true;
+}
+
+static bool commit(struct writer *writer, struct pending *pending)
+{
+    const struct item *item;
+
+    if (writer->verifier && !verify_items(writer->verifier, &pending->items, &writer->error))
+        return false;
+    /* The ledger learns of rows that were set aside before it is told how far the source has come.
+     */
+    if (!write_items(writer, &pending->items) || !retry_owed(writer))
+        return false;
+    STAILQ_FOREACH (item, &pending->items, link) {
+        if (item->type == ITEM_STATE)
+            run_progress_add_state(writer->run_progress, item->name, item->json);
+        if (item->type == ITEM_MESSAGE)
+            run_progress_add_message(writer->run_progress, item->name, item->json);
+    }
+    pending_clear(pending);
+    return true;
+}
+
+static json_t *look_up(struct writer *writer, const struct query *query)
+{
+    const struct destination *destination = writer->destination;
+
+    if (!destination->stale_rows)
+        return json_array();
+    if (query->kind == QUERY_STALE_ROWS) {
+        json_t *rows = destination->stale_rows(writer->handle, query->stale, &writer->error);
+
+        return !rows && query->stale->can_wait && is_table_lock(&writer->error)
+                   ? error_to_json(&writer->error)
+                   : rows;
+    }
+    if (query->kind == QUERY_TALLY)
+        return writer->verifier ? verify_tally(writer->verifier, &writer->error) : json_object();
+    return destination->clear_marks(writer->handle, &writer->error) ? json_null() : NULL;
+}
+
+static bool answer(struct writer *writer, const struct query *query)
+{
+    json_t *result = look_up(writer, query);
+
+    if (result)
+        record_queue_answer(writer->queue, result);
+    return result != NULL;
+}
+
+/* States alone do not change which rows are stale, so they may go on waiting for their turn. */
+static bool answer_early(struct writer *writer, const struct pending *pending,
+                         const struct query *query)
+{
+    return query->kind == QUERY_STALE_ROWS && !pending->has_changes &&
+           clock_monotonic() < writer->commit_at && answer(writer, query);
+}
+
+/* Takes items until a commit is due. Returns the query that must be answered after it, if any. */
+static const struct query *collect(struct writer *writer, struct pending *pending,
+                                   struct item *item)
+{
+    size_t full = writer->destination->batch_bytes ? writer->destination->batch_bytes : BATCH_BYTES;
+
+    while (item) {
+        pending_add(pending, item);
+        if (item->type == ITEM_QUERY && !answer_early(writer, pending, item->query))
+            return item->query;
+        if (!pending->awaits_state &&
+            (pending->bytes >= full || pending->rows >= writer->batch_rows))
+            break;
+
+        double patience = pending->awaits_state  ? INFINITY
+                          : pending->ends_in_row ? PAGE_PATIENCE
+                                                 : 0;
+
+        item =
+            record_queue_next(writer->queue, fmax(patience, writer->commit_at - clock_monotonic()));
+    }
+    return NULL;
+}
+
+bool writer_is_unfinished(const struct writer *writer)
+{
+    return writer->destination->is_unfinished && writer->destination->is_unfinished(writer->handle);
+}
+
+void *writer_main(void *argument)
+{
+    struct writer *writer = argument;
+    struct pending pending = {.items = STAILQ_HEAD_INITIALIZER(pending.items)};
+    bool retries_at_end = writer->retries_now;
+
+    writer->retry_at = INFINITY;
+    writer->failed = !retry_owed(writer);
+    while (!writer->failed) {
+        bool is_busy = writer_is_unfinished(writer) && !record_queue_is_stopping(writer->queue);
+        double wake_at = fmin(run_progress_publish(writer->run_progress), writer->retry_at);
+        struct item *item =
+            record_queue_next(writer->queue, is_busy ? 0 : wake_at - clock_monotonic());
+
+        if (!item && !is_busy && record_queue_is_drained(writer->queue))
+            break;
+
+        const struct query *query = collect(writer, &pending, item);
+
+        writer->failed = !commit(writer, &pending) || (query && !answer(writer, query));
+    }
+    /* A row may have been refused only for want of a later one, as by a foreign key. */
+    writer->retries_now = retries_at_end;
+    if (!writer->failed && retries_at_end && !record_queue_is_stopping(writer->queue))
+        writer->failed = !retry_owed(writer);
+    if (writer->failed)
+        record_queue_break(writer->queue);
+    pending_clear(&pending);
+    return NULL;
+}

@@ -1,0 +1,29 @@
+/*
+ * The thread of a run that writes. It commits as soon as it has caught up with the source or has a
+ * full batch, so batches grow only while the destination is the slower of the two, or asks for it.
+ */
+#pragma once
+
+#include "engine/run_progress.h"
+#include "engine/verify.h"
+
+struct writer {
+    struct record_queue *queue;
+    struct run_progress *run_progress;
+    const struct destination *destination;
+    void *handle;
+    const struct verifier *verifier; /* NULL unless the run is to verify */
+    size_t batch_rows;
+    bool keeps_checkpoint; /* in the destination */
+    bool retries_now;      /* rows that were set aside are written again at once */
+
+    double commit_at; /* a batch that is not full waits until then */
+    double retry_at;  /* when rows that were set aside are next due */
+    bool failed;
+    struct error error;
+};
+
+/* Whether the destination has work of its own left, for a later run if this one has ended. */
+bool writer_is_unfinished(const struct writer *writer);
+/* The thread's body: runs until the feed is closed and empty, or a write fails. */
+void *writer_main(void *writer);
