@@ -49,3 +49,12 @@ void log_write(enum log_level level, json_t *fields, const char *format, ...)
 
     fprintf(stderr, "%s\n", line);
 }
+
+void log_error(enum log_level level, const char *pipeline_id, const char *context,
+               const struct error *error)
+{
+    log_write(
+        level,
+        json_pack("{ss* ss*}", "pipeline", pipeline_id, "hint", *error->hint ? error->hint : NULL),
+        "%s%s%s", context ? context : "", context ? ": " : "", error->message);
+}

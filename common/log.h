@@ -1,7 +1,7 @@
 /* The process's log: one JSON object a line on standard error. Safe from any thread. */
 #pragma once
 
-#include "common/alloc.h"
+#include "common/error.h"
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -15,3 +15,6 @@ void log_set_level(enum log_level level);
 
 /* Writes {"time", "level", "message"} and the keys of `fields`. Consumes those, if not NULL. */
 void log_write(enum log_level level, json_t *fields, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Logs the error with its hint. `pipeline_id`, and the `context` that goes first, may be NULL. */
+void log_error(enum log_level level, const char *pipeline_id, const char *context,
+               const struct error *error);

@@ -1,46 +1,40 @@
 #include "scheduler/delivery.h"
 
 #include "common/clock.h"
-#include "common/json.h"
 #include "common/timer.h"
-#include "store/inbox.h"
-#include "store/jobs.h"
 
 /* Between deliveries, so that a stream of events is not a commit in the destination for each. */
 static const double REST = 0.02;
 
-/* It writes and locks nothing, so it waits for no disk. Reports delete what is acknowledged. */
-static json_t *fetch_work(struct transaction *transaction, json_t *arguments)
-{
-    const char *id = json_text(jobs_peek(transaction, arguments), "pipeline_id");
-
-    return id ? json_incref(inbox_next(transaction, id, json_int_or(arguments, "acknowledged", 0),
-                                       json_int_or(arguments, "pushed", 0)))
-              : NULL;
-}
-
-static void on_fetched(void *context, json_t *events, const struct error *error)
+/* This writes and locks nothing, so it waits for no disk. */
+static void fetch_work(struct transaction *transaction, void *context)
 {
     struct delivery *delivery = context;
-    json_t *event;
-    size_t i;
 
-    delivery->fetching = false;
+    delivery->fetch.events = (struct inbox_events){0};
+    if (jobs_is_held(transaction, delivery->ticket))
+        delivery->fetch.events = inbox_next(transaction, delivery->ticket.pipeline_id,
+                                            delivery->fetch.acknowledged, delivery->pushed);
+}
+
+static void on_fetched(void *context, const struct error *error)
+{
+    struct delivery *delivery = context;
+    struct inbox_events events = error ? (struct inbox_events){0} : delivery->fetch.events;
+    bool has_more = events.count == INBOX_PART_EVENTS;
+
+    delivery->is_fetching = false;
     if (error)
-        log_write(LOG_ERROR, json_pack("{ss}", "pipeline", json_text(delivery->job, "pipeline_id")),
-                  "cannot read the inbox: %s", error->message);
+        log_error(LOG_ERROR, delivery->ticket.pipeline_id, "cannot read the inbox", error);
     if (!delivery->task)
         return;
-    json_array_foreach (events, i, event) {
-        task_push(delivery->task, event);
-        delivery->pushed = json_int_or(event, "sequence", 0);
+    for (size_t i = 0; i < events.count; i++) {
+        delivery->pushed = events.items[i].sequence;
+        task_push(delivery->task, events.items[i].text, events.items[i].size, delivery->pushed);
     }
-
-    bool has_more = json_array_size(events) == INBOX_PART_EVENTS;
-
-    if (json_array_size(events) && !has_more)
+    if (events.count && !has_more)
         delivery->rests_until = clock_monotonic() + REST;
-    if (delivery->fetch_again || has_more)
+    if (delivery->fetches_again || has_more)
         delivery_continue(delivery);
 }
 
@@ -48,19 +42,15 @@ void delivery_continue(struct delivery *delivery)
 {
     if (!delivery->task)
         return;
-    if ((delivery->fetch_again = delivery->fetching))
+    if ((delivery->fetches_again = delivery->is_fetching))
         return;
     if (clock_monotonic() < delivery->rests_until) {
         timer_start(delivery->timer, delivery->rests_until - clock_monotonic());
         return;
     }
-    delivery->fetching = true;
-    store_submit(delivery->store, fetch_work,
-                 json_pack("{sO sO sI sI}", "id", json_object_get(delivery->job, "id"), "epoch",
-                           json_object_get(delivery->job, "epoch"), "pushed",
-                           (json_int_t)delivery->pushed, "acknowledged",
-                           (json_int_t)delivery->acknowledged),
-                 on_fetched, delivery);
+    delivery->is_fetching = true;
+    delivery->fetch.acknowledged = delivery->acknowledged;
+    store_submit(delivery->store, fetch_work, on_fetched, delivery);
 }
 
 void delivery_acknowledge(struct delivery *delivery, int64_t sequence)
@@ -85,10 +75,10 @@ void delivery_release(struct delivery *delivery)
     event_free(delivery->timer);
 }
 
-void delivery_open(struct delivery *delivery, struct task *task, const json_t *job)
+void delivery_open(struct delivery *delivery, struct task *task, struct ticket ticket)
 {
     delivery->task = task;
-    delivery->job = job;
+    delivery->ticket = ticket;
 }
 
 void delivery_close(struct delivery *delivery)

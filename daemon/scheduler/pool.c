@@ -8,8 +8,8 @@
 #include "engine/catalog_cache.h"
 #include "engine/lookup.h"
 #include "engine/rate_limiter.h"
+#include "engine/run_report.h"
 #include "engine/wire.h"
-#include "scheduler/outcome.h"
 #include "worker/worker.h"
 
 #include <errno.h>
@@ -125,12 +125,14 @@ static void take_message(struct worker *worker, const char *type, json_t *payloa
 
     if (!task || !payload || text_equal(type, "heartbeat"))
         return;
-    if (text_equal(type, "borrow")) {
-        json_object_set_new(payload, "worker", json_integer(worker->pid));
-        worker->pool->settings.borrow(worker->pool->settings.context, payload);
+    if (text_equal(type, "reserve")) {
+        struct reservation reservation;
+
+        mapping_parse(reservation_keys, payload, &reservation, NULL);
+        worker->pool->settings.reserve(worker->pool->settings.context, worker->pid, reservation);
         return;
     }
-    if (text_equal(type, "memo")) {
+    if (text_equal(type, "catalogs")) {
         catalog_cache_merge(payload);
         return;
     }
@@ -167,14 +169,14 @@ static void on_readable(struct bufferevent *channel, void *context)
     char *line;
 
     while (!worker->ending && (line = next_line(worker, input))) {
-        AUTO_JSON json_t *message = json_loads(line, 0, NULL);
-        const char *type = json_text(message, "type");
+        struct worker_message message;
 
-        free(line);
-        if (type)
-            take_message(worker, type, json_object_get(message, type));
+        if (worker_message_parse(line, &message))
+            take_message(worker, message.type, message.payload);
         else
             worker_kill(worker, "sent what is no message, and was killed");
+        json_decref(message.json);
+        free(line);
     }
     if (evbuffer_get_length(input) > LONGEST_LINE)
         worker_kill(worker, "sent an endless line, and was killed");
@@ -209,7 +211,7 @@ static void bury(struct worker *worker, int status)
     }
     worker_free(worker);
     if (task)
-        task_end(task, outcome_eof(pool->draining || evicted ? NULL : &error));
+        task_end(task, run_eof_of(pool->draining || evicted ? NULL : &error));
 }
 
 EVENT_CALLBACK(on_child_ended)
@@ -256,13 +258,13 @@ static struct worker *worker_new(struct pool *pool)
     LIST_INSERT_HEAD(&pool->workers, worker, link);
     pool->started++;
     worker_send(worker, "lookup", json_incref(lookup_settings()));
-    if (pool->settings.borrow)
-        worker_send(worker, "must_borrow", json_object());
+    if (pool->settings.reserve)
+        worker_send(worker, "must_reserve", json_object());
 
-    json_t *memo = catalog_cache_all();
+    json_t *catalogs = catalog_cache_all();
 
-    if (memo)
-        worker_send(worker, "memo", memo);
+    if (catalogs)
+        worker_send(worker, "catalogs", catalogs);
     return worker;
 }
 
@@ -281,7 +283,7 @@ static void assign(struct pool *pool, struct task *task)
         error_set(&error, ERROR_TRANSIENT, "no_worker", "cannot start a worker: %s",
                   strerror(problem));
         error_hint(&error, "raise the daemon's limit on open files, processes or memory");
-        task_end(task, outcome_eof(&error));
+        task_end(task, run_eof_of(&error));
         return;
     }
     worker->task = task;
@@ -302,7 +304,7 @@ EVENT_CALLBACK(dispatch)
             continue;
         TAILQ_REMOVE(&pool->waiting, task, link);
         if (stopped)
-            task_end(task, outcome_eof(NULL));
+            task_end(task, run_eof_of(NULL));
         else
             assign(pool, task);
     }
@@ -363,13 +365,13 @@ struct pool_figures pool_figures(const struct pool *pool)
     return figures;
 }
 
-void pool_lend(struct pool *pool, json_t *loan)
+void pool_answer_reservation(struct pool *pool, pid_t worker, const struct reservation *answer)
 {
-    struct worker *worker;
+    struct worker *each;
 
-    LIST_FOREACH (worker, &pool->workers, link)
-        if (!worker->ending && worker->pid == json_int_or(loan, "worker", 0))
-            worker_send(worker, "loan", json_incref(loan));
+    LIST_FOREACH (each, &pool->workers, link)
+        if (!each->ending && each->pid == worker)
+            worker_send(each, "reserved", mapping_render(reservation_keys, answer, NULL));
 }
 
 void pool_drain(struct pool *pool, bool by_force)
@@ -393,7 +395,7 @@ bool pool_is_empty(const struct pool *pool)
     return LIST_EMPTY(&pool->workers) && TAILQ_EMPTY(&pool->waiting);
 }
 
-struct task *task_start(struct pool *pool, json_t *request, double longest,
+struct task *task_start(struct pool *pool, const struct run_request *request, double longest,
                         const struct task_observer *observer)
 {
     struct task *task = xmalloc(sizeof *task);
@@ -402,23 +404,21 @@ struct task *task_start(struct pool *pool, json_t *request, double longest,
                           .unsent = must_allocate(evbuffer_new()),
                           .longest = longest,
                           .observer = *observer};
-    add_message(task->unsent, "run", json_incref(request));
+    add_message(task->unsent, "run", run_request_render(request));
     TAILQ_INSERT_TAIL(&pool->waiting, task, link);
     event_active(pool->dispatcher, 0, 0);
     return task;
 }
 
-void task_push(struct task *task, json_t *event)
+void task_push(struct task *task, const char *event, size_t size, int64_t sequence)
 {
     struct evbuffer *output =
         task->worker ? bufferevent_get_output(task->worker->channel) : task->unsent;
-    const json_t *text = json_object_get(event, "event");
+    struct pushed_event header = {sequence, (int64_t)size};
 
     /* The bytes follow the line as they are: to quote and unquote them would cost the most. */
-    add_message(output, "push",
-                json_pack("{sO sI}", "sequence", json_object_get(event, "sequence"), "size",
-                          (json_int_t)json_string_length(text)));
-    evbuffer_add(output, json_string_value(text), json_string_length(text));
+    add_message(output, "push", mapping_render(pushed_event_keys, &header, NULL));
+    evbuffer_add(output, event, size);
 }
 
 static void stop_within(struct task *task, double seconds)

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "common/error.h"
+#include "engine/run_request.h"
+#include "worker/protocol.h"
 
 #include <event2/event.h>
 
@@ -26,8 +27,8 @@ struct pool_settings {
     /* Called when a task has ended, or has to wait for a worker. */
     void (*changed)(void *context);
     void *context;
-    /* If set, workers must borrow their request tokens, and this takes their `borrow` messages. */
-    void (*borrow)(void *context, json_t *request);
+    /* If set, workers must reserve their requests to the source, and this is asked to. */
+    void (*reserve)(void *context, pid_t worker, struct reservation reservation);
 };
 
 struct pool_figures {
@@ -41,8 +42,8 @@ struct pool *pool_new(struct event_base *loop, const struct pool_settings *setti
 void pool_free(struct pool *pool);
 struct pool_figures pool_figures(const struct pool *pool);
 
-/* Sends a `borrow` payload back as a `loan`, if its worker is still there. */
-void pool_lend(struct pool *pool, json_t *loan);
+/* Does nothing if the worker is gone. */
+void pool_answer_reservation(struct pool *pool, pid_t worker, const struct reservation *answer);
 
 /* Stops all tasks, present and future, and keeps no idle worker. With `by_force`, kills them. */
 void pool_drain(struct pool *pool, bool by_force);
@@ -50,10 +51,10 @@ void pool_drain(struct pool *pool, bool by_force);
 bool pool_is_empty(const struct pool *pool);
 
 /* Runs an engine request once a worker is free, and stops it after `longest` seconds. */
-struct task *task_start(struct pool *pool, json_t *request, double longest,
+struct task *task_start(struct pool *pool, const struct run_request *request, double longest,
                         const struct task_observer *observer);
-/* Hands it {"event", "sequence"}, as soon as it has a worker. */
-void task_push(struct task *task, json_t *event);
+/* Hands it an event, as soon as it has a worker. */
+void task_push(struct task *task, const char *event, size_t size, int64_t sequence);
 /* Asks it to end soon, with its work committed. */
 void task_stop(struct task *task);
 /* The same, but it is killed after only `seconds`, which then counts as a mere stop. */

@@ -1,29 +1,38 @@
 #include "scheduler/reservations.h"
 
-#include "common/json.h"
 #include "common/text.h"
 #include "store/rate_limits.h"
 
-static json_t *book_work(struct transaction *transaction, json_t *request)
-{
-    int64_t wait = rate_limits_reserve(transaction, json_int_or(request, "bucket", 0),
-                                       json_int_or(request, "microseconds", 0));
-    json_t *loan = json_copy(request);
+struct booking {
+    struct pool *pool;
+    pid_t worker;
+    struct reservation reservation;
+};
 
-    json_object_set_new(loan, "wait", json_integer(wait));
-    return loan;
+static void book_work(struct transaction *transaction, void *context)
+{
+    struct reservation *reservation = &((struct booking *)context)->reservation;
+
+    reservation->wait =
+        rate_limits_reserve(transaction, reservation->bucket, reservation->microseconds);
 }
 
 /* A worker that gets no answer makes no request, and asks again. The tick logs an outage. */
-static void on_booked(void *pool, json_t *loan, const struct error *error)
+static void on_booked(void *context, const struct error *error)
 {
+    AUTO_FREE struct booking *booking = context;
+
     if (!error)
-        pool_lend(pool, loan);
+        pool_answer_reservation(booking->pool, booking->worker, &booking->reservation);
     else if (!text_equal(error->code, STORE_UNREACHABLE))
-        log_write(LOG_ERROR, NULL, "cannot book requests: %s", error->message);
+        log_error(LOG_ERROR, NULL, "cannot reserve requests", error);
 }
 
-void loans_book(struct crew *crew, json_t *request)
+void reservations_book(struct store *store, struct pool *pool, pid_t worker,
+                       struct reservation reservation)
 {
-    store_submit_statement(crew->store, book_work, json_copy(request), on_booked, crew->pool);
+    struct booking *booking = xmalloc(sizeof *booking);
+
+    *booking = (struct booking){pool, worker, reservation};
+    store_submit_statement(store, book_work, on_booked, booking);
 }

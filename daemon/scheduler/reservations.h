@@ -1,7 +1,9 @@
-/* Books workers' requests to Stripe in a shared store, which they may not open themselves. */
+/* Reserves workers' requests to their source in a shared store, which workers may not open. */
 #pragma once
 
-#include "scheduler/runner.h"
+#include "scheduler/pool.h"
+#include "store/store.h"
 
-/* Answers a worker's `borrow` message, through pool_lend. */
-void loans_book(struct crew *crew, json_t *request);
+/* Answers the worker through pool_answer_reservation, unless the store fails. */
+void reservations_book(struct store *store, struct pool *pool, pid_t worker,
+                       struct reservation reservation);

@@ -1,70 +1,101 @@
 /*
- * Sees one job through: fetches its request, runs that in a worker, and reports to the store as it
- * goes. A runner frees itself once its last report is stored.
+ * A runner sees one job through: it fetches the job's request, runs that in a worker, and reports
+ * to the store as it goes. It frees itself once its last report is stored.
  */
 #pragma once
 
 #include "scheduler/delivery.h"
-#include "scheduler/pool.h"
-#include "store/store.h"
+#include "scheduler/job_run.h"
 
-#include <sys/queue.h>
+enum { JOB_KIND_LIMIT = 32 };
 
-/* What the runners of one daemon share. */
-struct crew {
+/* Of the runs that have ended since the daemon started. */
+struct job_totals {
+    struct kind_totals {
+        int64_t runs, failures;
+        double seconds;
+    } by_kind[JOB_KIND_LIMIT]; /* in the order of job_kinds */
+    int64_t records, requests, throttled;
+};
+
+/* The runners of one daemon, and what they share. */
+struct runners {
+    TAILQ_HEAD(, runner) all; /* the oldest first */
     struct event_base *loop;
     struct store *store;
     struct pool *pool;
-    double patience;              /* seconds after which a silent run is given up */
-    TAILQ_HEAD(, runner) runners; /* the oldest first */
-    json_t *totals;               /* counts for the metrics */
-    struct event *wake;           /* made active when a job has been given back */
-    bool draining;
+    struct lease lease;
+    double patience;    /* seconds after which a silent run is given up */
+    struct event *wake; /* the scheduler's; made active when a job has been given back */
+    struct job_totals totals;
+    bool is_draining;
+};
+
+enum runner_state {
+    RUNNER_NEW,       /* a client's job is being stored */
+    RUNNER_QUEUED,    /* and waits to be claimed */
+    RUNNER_BEGINNING, /* the store is making the job's request */
+    RUNNER_RUNNING,
+    RUNNER_ENDED, /* only its reports are left */
 };
 
 struct runner {
     TAILQ_ENTRY(runner) link;
-    struct crew *crew;
-    json_t *job;    /* its row; an attended job's epoch is 0 until it is claimed */
-    double started; /* on the monotonic clock; 0 until it is claimed */
-    bool stopped, ended;
-    bool listening; /* it is only waiting for events on a WebSocket */
-    bool gave_way;  /* it was stopped because others were waiting */
-    char *stuck_on; /* the fault that its source keeps meeting, if it has stored nothing */
+    struct runners *runners;
+    struct arena arena;
+    enum runner_state state;
 
-    /* For an attended job. */
-    json_t *options; /* keys for the request */
-    struct task_observer client;
+    /* The job. Its id is 0 until it is stored, and its epoch until it is claimed. */
+    struct ticket ticket;
+    const struct job_kind *kind;
+    int64_t failures;
+    bool is_long;
+    double started; /* on the monotonic clock */
 
-    json_t *request, *report, *eof;
-    json_t *submitted; /* the report that is on its way to the store, or NULL */
-    json_t *commits;   /* the destination's count, once it is known */
-    json_t *warnings;  /* of sink_warn, as errors are shown */
-    bool opened;       /* the destination has let the run in */
+    bool has_client;
+    struct task_observer client; /* zeroed once it has been told of the end */
+
+    struct run_request request; /* until the run begins, only a client's options */
+    bool has_run;
     struct task *task;
-    struct event *report_timer;
-    bool beginning, has_news, state_moved, has_records;
-    int64_t records_before;
     struct delivery delivery;
+    bool is_stopped;
+    bool was_preempted; /* it was stopped because other jobs were waiting */
+    bool is_listening;
+    char *stuck_on; /* the error that its source keeps meeting, if it has stored nothing */
+
+    struct run_report *report; /* the news since the last report */
+    bool has_news;
+    struct event *report_timer;
+    json_t *eof;
+
+    /* The store's thread has these while a transaction is under way. */
+    struct {
+        struct run_request request;
+        int64_t job_id;
+        enum job_start start;
+        struct job_report report; /* its `run` is NULL if none is on its way */
+    } submitted;
 };
 
-/* An attended job has `options` and a `client`, and is made before it is stored or claimed. */
-struct runner *runner_new(struct crew *crew, json_t *options, const struct task_observer *client);
+struct runner *runner_new(struct runners *runners, const char *pipeline_id,
+                          const struct job_kind *kind);
+/* Stores the runner's job as one that a client waits for. */
+void runner_add_client_job(struct runner *runner, const struct run_request *options,
+                           const struct task_observer *client);
 /* Runs the job, which has just been claimed. */
-void runner_start(struct runner *runner, json_t *job);
+void runner_start(struct runner *runner, const struct job *job);
+
 /* Ends it soon, with its work committed. */
 void runner_stop(struct runner *runner);
-/*
- * For when others wait, these stop it and say so: a sync that is stuck or has had its time slice,
- * and a job that was claimed as short, and has taken longer with nothing to show.
- */
-bool runner_yield(struct runner *runner, double time_slice);
-bool runner_evict(struct runner *runner);
 /* Ends it now, because the job is no longer this daemon's. */
 void runner_abandon(struct runner *runner);
-/* Ends one that has not started, for this reason. */
-void runner_fail(struct runner *runner, const struct error *error);
+/* While it is held, its messages are not read; see task_hold. */
 void runner_hold(struct runner *runner, bool held);
 
-/* {"id", "epoch", "pushed"} */
-json_t *runner_ticket(const struct runner *runner);
+/* These two are for when other jobs wait. Each says whether it has stopped the run. */
+
+/* Stops a sync that is stuck, or has had its time slice. */
+bool runner_yield(struct runner *runner, double time_slice);
+/* Stops a job that was claimed as short, and has taken longer with nothing to show. */
+bool runner_evict(struct runner *runner);

@@ -1,17 +1,13 @@
 #include "scheduler/scheduler.h"
 
 #include "common/clock.h"
-#include "common/health.h"
-#include "common/json.h"
 #include "common/text.h"
 #include "common/timer.h"
+#include "scheduler/clock_watch.h"
 #include "scheduler/reservations.h"
-#include "scheduler/steps.h"
-#include "store/jobs.h"
+#include "scheduler/tick.h"
 #include "store/journal.h"
-#include "store/pipelines.h"
 
-#include <math.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -19,351 +15,259 @@
 enum { LEAST_PATIENCE = 5 };
 /* Seconds between looks at a shared store. */
 enum { QUICK_LOOK = 1, SLOW_LOOK = 5 };
-/* Seconds by which the store's clock must move to have jumped. */
-enum { LEAST_JUMP = 30 };
 static const double LONGEST_REST = 0.2;
 
 struct scheduler {
-    struct crew crew;
+    struct runners runners;
     struct scheduler_settings settings;
-    json_t *lease;
     struct event *pruner;
+    struct clock_watch clock;
+
+    struct tick tick; /* the store's thread has it while `is_ticking` */
+    bool is_ticking, ticks_again;
     double tick_began, rests_until, next_sweep, prunes_from; /* on the monotonic clock */
-    double asked_at;              /* when the tick began, in seconds since boot */
-    double least_lead, most_lead; /* of the store's clock over that one, at the last tick */
-    bool rewinds;                 /* the next tick mends what a clock that went back has left */
-    bool ticking, tick_again;
+    double asked_at; /* when the tick began, in seconds since boot */
 };
 
 /* A quarter of any limit is kept for short jobs, so that first loads cannot hold up changes. */
-static int heavy_share(int limit)
+static int long_share(int limit)
 {
     return MAX(1, limit - MAX(1, limit / 4));
 }
 
-static bool is_job_of(const json_t *job, const json_t *ticket)
-{
-    return job && !json_differ_at(job, ticket, "id") && !json_differ_at(job, ticket, "epoch");
-}
-
-static json_t *job_of(const json_t *jobs, const json_t *ticket)
-{
-    json_t *job;
-    size_t i;
-
-    json_array_foreach (jobs, i, job)
-        if (is_job_of(job, ticket))
-            return job;
-    return NULL;
-}
-
-static void renew_leases(struct transaction *transaction, json_t *tick, json_t *result)
-{
-    json_t *owned = jobs_owned(transaction, json_object_get(tick, "lease")), *ticket;
-    size_t i;
-
-    json_array_foreach (json_object_get(tick, "held"), i, ticket) {
-        json_t *job = job_of(owned, ticket);
-
-        if (job)
-            jobs_renew(transaction, job, json_object_get(tick, "lease"));
-        if (!job || json_int_or(job, "interrupted", 0))
-            json_array_append(json_object_get(result, job ? "interrupted" : "lost"), ticket);
-        else if (json_int_or(job, "last_event", 0) > json_int_or(ticket, "pushed", 0))
-            json_array_append(json_object_get(result, "has_events"), ticket);
-    }
-}
-
-/* All of the scheduler's business with the store, as one transaction. */
-static json_t *tick_work(struct transaction *transaction, json_t *tick)
-{
-    json_t *result = json_pack("{s[] s[] s[]}", "lost", "interrupted", "has_events");
-    json_t *lease = json_object_get(tick, "lease"), *abandoned, *job;
-    int connections = (int)json_int_or(tick, "connections", 1);
-    struct claim_limits limits = {(int)json_int_or(tick, "room", 0),
-                                  (int)json_int_or(tick, "heavy_room", 0), connections,
-                                  heavy_share(connections)};
-    size_t i;
-
-    if (transaction->driver->end_frozen && json_flag_or(tick, "sweeps", false))
-        transaction_rows(transaction, transaction->driver->end_frozen, NULL);
-    if (json_flag_or(tick, "rewinds", false))
-        jobs_rewind(transaction, lease, LEAST_JUMP * 1000L);
-    renew_leases(transaction, tick, result);
-    abandoned = jobs_abandoned(transaction, lease);
-    json_array_foreach (abandoned, i, job)
-        steps_take_back(transaction, job);
-    json_object_set(result, "claimed", jobs_claim(transaction, lease, limits));
-    /* No more runs can be made to give way than there are. */
-    json_object_update(
-        result, jobs_outlook(transaction, json_array_size(json_object_get(tick, "held")) + 1));
-    json_object_set_new(result, "now", json_integer(transaction->now));
-    return result;
-}
-
-static struct runner *find_runner(struct scheduler *scheduler, const json_t *ticket)
+static struct runner *find_runner(struct scheduler *scheduler, int64_t id, int64_t epoch)
 {
     struct runner *runner;
 
-    TAILQ_FOREACH (runner, &scheduler->crew.runners, link)
-        if (!runner->ended && is_job_of(runner->job, ticket))
+    TAILQ_FOREACH (runner, &scheduler->runners.all, link)
+        if (runner->state != RUNNER_ENDED && runner->ticket.id == id &&
+            runner->ticket.epoch == epoch)
             break;
     return runner;
 }
 
-static void for_each_holder(struct scheduler *scheduler, const json_t *tickets,
-                            void (*action)(struct runner *))
+static void follow_up(struct scheduler *scheduler, const struct tick_job *job)
 {
-    json_t *ticket;
-    size_t i;
+    struct runner *runner = find_runner(scheduler, job->id, job->epoch);
 
-    json_array_foreach (tickets, i, ticket) {
-        struct runner *runner = find_runner(scheduler, ticket);
-
-        if (runner)
-            action(runner);
-    }
+    if (runner && job->is_lost)
+        runner_abandon(runner);
+    else if (runner && job->is_stopping)
+        runner_stop(runner);
+    else if (runner && job->has_events)
+        delivery_continue(&runner->delivery);
 }
 
-static void start_job(struct scheduler *scheduler, json_t *job)
+static void start_job(struct scheduler *scheduler, const struct job *job)
 {
-    AUTO_JSON json_t *unclaimed =
-        json_pack("{sO si}", "id", json_object_get(job, "id"), "epoch", 0);
-    struct runner *runner = find_runner(scheduler, unclaimed);
+    /* A client's job has its runner before it is claimed. */
+    struct runner *runner = find_runner(scheduler, job->id, 0);
 
     if (!runner) {
-        runner = runner_new(&scheduler->crew, NULL, NULL);
-        /* An attended job's client may have left while it was being claimed. */
-        runner->stopped = scheduler->crew.draining || json_int_or(job, "attended", 0);
+        runner = runner_new(&scheduler->runners, job->pipeline_id, job->kind);
+        /* The client may have left while its job was being claimed. */
+        runner->is_stopped |= job->has_client;
     }
     runner_start(runner, job);
 }
 
 /* Stops at most as many runs as there are others waiting. */
-static void take_turns(struct scheduler *scheduler, const json_t *result)
+static void take_turns(struct scheduler *scheduler, struct queue_outlook outlook)
 {
-    int64_t short_waiting = json_int_or(result, "short_waiting", 0);
-    int64_t waiting =
-        json_int_or(result, "waiting", 0) + (int64_t)pool_figures(scheduler->crew.pool).waiting;
     struct runner *runner;
 
-    TAILQ_FOREACH (runner, &scheduler->crew.runners, link) {
-        if (short_waiting && runner_evict(runner))
-            short_waiting--;
-        if (waiting && runner_yield(runner, scheduler->settings.time_slice))
-            waiting--;
+    outlook.waiting += (int64_t)pool_figures(scheduler->runners.pool).waiting;
+    TAILQ_FOREACH (runner, &scheduler->runners.all, link) {
+        if (outlook.short_waiting && runner_evict(runner))
+            outlook.short_waiting--;
+        if (outlook.waiting && runner_yield(runner, scheduler->settings.time_slice))
+            outlook.waiting--;
     }
 }
 
-static void deliver(struct runner *runner)
+static double seconds_until(int64_t moment, int64_t now)
 {
-    delivery_continue(&runner->delivery);
+    return moment ? (double)(moment - now) / 1000 + 0.001 : INFINITY;
 }
 
-/* Other daemons call when a job is due at once, but not when they have no room for a later one. */
-static double seconds_between_looks(const struct scheduler *scheduler, const json_t *result)
+static double seconds_to_sleep(const struct scheduler *scheduler)
 {
-    if (json_int_or(result, "waiting", 0) || !store_is_listening(scheduler->crew.store))
-        return QUICK_LOOK;
-    return SLOW_LOOK;
-}
-
-static double seconds_to_sleep(const struct scheduler *scheduler, const json_t *result)
-{
-    double next = fmin(json_number_or(result, "next_at", INFINITY),
-                       json_number_or(result, "next_expiry", INFINITY));
-    double until_due = (next - json_number_or(result, "now", 0)) / 1000;
+    const struct store *store = scheduler->runners.store;
+    const struct tick *tick = &scheduler->tick;
     /* The store's clock can jump. */
     double longest = scheduler->settings.lease;
 
-    if (store_driver(scheduler->crew.store)->shared)
-        longest = fmin(longest, seconds_between_looks(scheduler, result));
-    if (!TAILQ_EMPTY(&scheduler->crew.runners))
+    /* Other daemons call when a job is due at once, but not when they lack room for a later one. */
+    if (store_driver(store)->shared)
+        longest = fmin(longest, tick->outlook.waiting || !store_is_listening(store) ? QUICK_LOOK
+                                                                                    : SLOW_LOOK);
+    if (!TAILQ_EMPTY(&scheduler->runners.all))
         longest =
             fmin(longest, fmin(scheduler->settings.lease, scheduler->settings.time_slice) / 3);
-    if (json_int_or(result, "short_waiting", 0))
+    if (tick->outlook.short_waiting)
         longest = fmin(longest, QUICK_LOOK);
-    return fmin(until_due + 0.001, longest);
+    return fmin(longest, fmin(seconds_until(tick->outlook.next_at, tick->now),
+                              seconds_until(tick->outlook.next_expiry, tick->now)));
 }
 
-/* The store read its clock at some moment of the tick, which bounds its lead. */
-static void watch_clock(struct scheduler *scheduler, double store_now)
-{
-    double least = store_now - clock_since_boot(), most = store_now - scheduler->asked_at;
-    double forward = least - scheduler->most_lead, back = scheduler->least_lead - most;
-    struct error jump;
-
-    scheduler->least_lead = least;
-    scheduler->most_lead = most;
-    scheduler->rewinds = back > LEAST_JUMP;
-    if (fmax(forward, back) <= LEAST_JUMP)
-        return;
-    scheduler->tick_again = true;
-    /* If the new time is wrong, pruning by it would take what should be kept. */
-    scheduler->prunes_from = clock_monotonic() + DAY;
-    error_set(&jump, ERROR_TRANSIENT, "clock_jumped", "the store's clock jumped %s by %s",
-              scheduler->rewinds ? "back" : "forward", duration_format(fmax(forward, back)).text);
-    error_hint(&jump, "check the time: while it is over 5 minutes off, webhooks are refused and "
-                      "changes come by polling");
-    log_write(LOG_WARN, json_pack("{ss}", "hint", jump.hint), "%s", jump.message);
-    health_note(&jump, false);
-}
-
-static void on_ticked(void *context, json_t *result, const struct error *error)
+static void on_ticked(void *context, const struct error *error)
 {
     struct scheduler *scheduler = context;
-    json_t *job;
-    size_t i;
+    struct tick *tick = &scheduler->tick;
     double now = clock_monotonic();
 
-    scheduler->ticking = false;
+    scheduler->is_ticking = false;
     /* Ticks go first, so without a rest they would take over a store that is far away. */
-    if (store_driver(scheduler->crew.store)->shared)
+    if (store_driver(scheduler->runners.store)->shared)
         scheduler->rests_until = now + fmin(2 * (now - scheduler->tick_began), LONGEST_REST);
     if (error) {
-        log_write(LOG_ERROR, json_pack("{ss*}", "hint", *error->hint ? error->hint : NULL),
-                  "cannot claim or renew jobs: %s", error->message);
-        timer_start(scheduler->crew.wake, 1);
+        log_error(LOG_ERROR, NULL, "cannot claim or renew jobs", error);
+        timer_start(scheduler->runners.wake, 1);
         return;
     }
-    watch_clock(scheduler, json_number_or(result, "now", 0) / 1000);
-    for_each_holder(scheduler, json_object_get(result, "lost"), runner_abandon);
-    for_each_holder(scheduler, json_object_get(result, "interrupted"), runner_stop);
-    for_each_holder(scheduler, json_object_get(result, "has_events"), deliver);
-    take_turns(scheduler, result);
-    json_array_foreach (json_object_get(result, "claimed"), i, job)
-        start_job(scheduler, job);
-    timer_start(scheduler->crew.wake,
-                scheduler->tick_again ? 0 : seconds_to_sleep(scheduler, result));
+    double jump =
+        clock_watch_look(&scheduler->clock, scheduler->asked_at, (double)tick->now / 1000);
+
+    tick->rewinds = jump < 0;
+    /* If the new time is wrong, pruning by it would take what should be kept. */
+    if (jump != 0)
+        scheduler->prunes_from = now + DAY;
+    for (size_t i = 0; i < tick->job_count; i++)
+        follow_up(scheduler, &tick->jobs[i]);
+    take_turns(scheduler, tick->outlook);
+    for (size_t i = 0; i < tick->claimed.count; i++)
+        start_job(scheduler, &tick->claimed.items[i]);
+    timer_start(scheduler->runners.wake,
+                scheduler->ticks_again || jump != 0 ? 0 : seconds_to_sleep(scheduler));
 }
 
-EVENT_CALLBACK(tick)
+static void tick_work(struct transaction *transaction, void *context)
+{
+    tick_run(transaction, &((struct scheduler *)context)->tick);
+}
+
+/* Lists the jobs that this daemon holds, and works out how many more it can take. */
+static void prepare_tick(struct scheduler *scheduler)
+{
+    const struct scheduler_settings *settings = &scheduler->settings;
+    struct pool_figures pool = pool_figures(scheduler->runners.pool);
+    struct tick *tick = &scheduler->tick;
+    const struct runner *runner;
+
+    tick->limits = (struct claim_limits){settings->workers - (int)(pool.busy + pool.waiting),
+                                         long_share(settings->workers), settings->connections,
+                                         long_share(settings->connections)};
+    tick->job_count = 0;
+    TAILQ_FOREACH (runner, &scheduler->runners.all, link) {
+        tick->limits.room -= runner->state == RUNNER_BEGINNING;
+        tick->limits.long_room -= runner->is_long;
+        if (!runner->ticket.id)
+            continue;
+        tick->jobs = xreallocarray(tick->jobs, tick->job_count + 1, sizeof *tick->jobs);
+        tick->jobs[tick->job_count++] = (struct tick_job){runner->ticket.id, runner->ticket.epoch,
+                                                          .pushed = runner->delivery.pushed};
+    }
+    if (scheduler->runners.is_draining)
+        tick->limits.room = 0;
+}
+
+EVENT_CALLBACK(on_wake)
 {
     struct scheduler *scheduler = context;
+    double now = clock_monotonic();
 
-    if ((scheduler->tick_again = scheduler->ticking))
+    if ((scheduler->ticks_again = scheduler->is_ticking))
         return;
-    if (clock_monotonic() < scheduler->rests_until) {
-        timer_start(scheduler->crew.wake, scheduler->rests_until - clock_monotonic());
+    if (now < scheduler->rests_until) {
+        timer_start(scheduler->runners.wake, scheduler->rests_until - now);
         return;
     }
-
-    struct pool_figures pool = pool_figures(scheduler->crew.pool);
-    int room = scheduler->settings.workers - (int)(pool.busy + pool.waiting);
-    int heavy_room = heavy_share(scheduler->settings.workers);
-    json_t *held = json_array();
-    struct runner *runner;
-
-    TAILQ_FOREACH (runner, &scheduler->crew.runners, link) {
-        if (runner->job)
-            json_array_append_new(held, runner_ticket(runner));
-        room -= runner->beginning;
-        heavy_room -= runner->started > 0 && json_int_or(runner->job, "heavy", 0);
-    }
-    scheduler->ticking = true;
-    scheduler->tick_began = clock_monotonic();
+    prepare_tick(scheduler);
+    if ((scheduler->tick.sweeps = now >= scheduler->next_sweep))
+        scheduler->next_sweep = now + SLOW_LOOK;
+    scheduler->is_ticking = true;
+    scheduler->tick_began = now;
     scheduler->asked_at = clock_since_boot();
-
-    bool sweeps = scheduler->tick_began >= scheduler->next_sweep;
-
-    if (sweeps)
-        scheduler->next_sweep = scheduler->tick_began + SLOW_LOOK;
-    store_submit_first(scheduler->crew.store, tick_work,
-                       json_pack("{sb sb sO so si si si}", "rewinds", scheduler->rewinds, "sweeps",
-                                 sweeps, "lease", scheduler->lease, "held", held, "room",
-                                 scheduler->crew.draining ? 0 : room, "heavy_room", heavy_room,
-                                 "connections", scheduler->settings.connections),
-                       on_ticked, scheduler);
+    store_submit_first(scheduler->runners.store, tick_work, on_ticked, scheduler);
 }
 
 void scheduler_wake(struct scheduler *scheduler)
 {
-    event_active(scheduler->crew.wake, 0, 0);
+    event_active(scheduler->runners.wake, 0, 0);
+}
+
+static void wake(void *context)
+{
+    scheduler_wake(context);
 }
 
 void scheduler_deliver(struct scheduler *scheduler, const char *pipeline_id)
 {
     struct runner *runner;
 
-    TAILQ_FOREACH (runner, &scheduler->crew.runners, link)
-        if (text_equal(json_text(runner->job, "pipeline_id"), pipeline_id))
-            deliver(runner);
+    TAILQ_FOREACH (runner, &scheduler->runners.all, link)
+        if (text_equal(runner->ticket.pipeline_id, pipeline_id))
+            delivery_continue(&runner->delivery);
 }
 
-static void on_called(void *context, const json_t *called)
+static void on_reserve(void *context, pid_t worker, struct reservation reservation)
 {
-    struct scheduler *scheduler = context;
+    const struct runners *runners = &((struct scheduler *)context)->runners;
 
-    if (json_object_get(called, "") ||
-        json_object_get(called, json_text(scheduler->lease, "owner")))
-        scheduler_wake(scheduler);
+    reservations_book(runners->store, runners->pool, worker, reservation);
 }
 
-static void on_borrow(void *context, json_t *request)
+static void prune_work(struct transaction *transaction, void *context)
 {
-    loans_book(&((struct scheduler *)context)->crew, request);
-}
-
-static void on_pool_changed(void *context)
-{
-    scheduler_wake(context);
-}
-
-static json_t *prune_work(struct transaction *transaction, json_t *arguments)
-{
-    (void)arguments;
+    (void)context;
     journal_prune(transaction);
-    return NULL;
 }
 
-static void on_pruned(void *context, json_t *result, const struct error *error)
+static void on_pruned(void *pruner, const struct error *error)
 {
-    (void)result;
     if (error)
-        log_write(LOG_WARN, NULL, "cannot prune history, logs and jobs: %s", error->message);
-    timer_start(context, HOUR);
+        log_error(LOG_WARN, NULL, "cannot prune history, logs and jobs", error);
+    timer_start(pruner, HOUR);
 }
 
-EVENT_CALLBACK(prune)
+EVENT_CALLBACK(on_prune_due)
 {
     struct scheduler *scheduler = context;
 
     if (clock_monotonic() < scheduler->prunes_from)
         timer_start(scheduler->pruner, HOUR);
     else
-        store_submit(scheduler->crew.store, prune_work, NULL, on_pruned, scheduler->pruner);
+        store_submit(scheduler->runners.store, prune_work, on_pruned, scheduler->pruner);
 }
 
 struct scheduler *scheduler_new(struct event_base *loop, struct store *store,
                                 const struct scheduler_settings *settings, struct error *error)
 {
-    struct scheduler *scheduler = xcalloc(1, sizeof *scheduler);
+    struct scheduler *scheduler = xmalloc(sizeof *scheduler);
     struct pool_settings pool = {(size_t)settings->workers, fmax(settings->lease, LEAST_PATIENCE),
-                                 on_pool_changed, scheduler,
-                                 store_driver(store)->shared ? on_borrow : NULL};
+                                 wake, scheduler, store_driver(store)->shared ? on_reserve : NULL};
+    struct lease lease = {xasprintf("%d-%08x", getpid(), arc4random()),
+                          (int64_t)(settings->lease * 1000)};
 
-    scheduler->settings = *settings;
-    scheduler->least_lead = -INFINITY;
-    scheduler->most_lead = INFINITY;
-    scheduler->rewinds = true; /* it may have been set back while no daemon ran */
-    scheduler->lease =
-        json_pack("{so sI}", "owner", json_sprintf("%d-%08x", getpid(), arc4random()), "lease_ms",
-                  (json_int_t)(settings->lease * 1000));
-    scheduler->pruner = must_allocate(evtimer_new(loop, prune, scheduler));
-    scheduler->crew = (struct crew){
-        .loop = loop,
-        .store = store,
-        .patience = pool.patience,
-        .pool = pool_new(loop, &pool, error),
-        .totals = json_pack("{sf sf sf}", "records", 0.0, "requests", 0.0, "throttled", 0.0),
-        .wake = must_allocate(evtimer_new(loop, tick, scheduler)),
+    *scheduler = (struct scheduler){
+        .runners = {.loop = loop,
+                    .store = store,
+                    .pool = pool_new(loop, &pool, error),
+                    .lease = lease,
+                    .patience = pool.patience,
+                    .wake = must_allocate(evtimer_new(loop, on_wake, scheduler))},
+        .settings = *settings,
+        .pruner = must_allocate(evtimer_new(loop, on_prune_due, scheduler)),
+        .clock = NEW_CLOCK_WATCH,
+        /* The clock may have been set back while no daemon ran. */
+        .tick = {.lease = lease, .rewinds = true},
     };
-    TAILQ_INIT(&scheduler->crew.runners);
-    if (!scheduler->crew.pool) {
+    TAILQ_INIT(&scheduler->runners.all);
+    if (!scheduler->runners.pool) {
         scheduler_free(scheduler);
         return NULL;
     }
-    store_listen(store, on_called, scheduler);
+    store_listen(store, lease.owner, wake, scheduler);
     scheduler_wake(scheduler);
     /* Not at once: after a boot, the clock may still be wrong. */
     timer_start(scheduler->pruner, HOUR);
@@ -374,55 +278,32 @@ void scheduler_free(struct scheduler *scheduler)
 {
     if (!scheduler)
         return;
-    pool_free(scheduler->crew.pool);
-    event_free(scheduler->crew.wake);
+    pool_free(scheduler->runners.pool);
+    event_free(scheduler->runners.wake);
     event_free(scheduler->pruner);
-    json_decref(scheduler->crew.totals);
-    json_decref(scheduler->lease);
+    free((char *)scheduler->runners.lease.owner);
+    free(scheduler->tick.jobs);
     free(scheduler);
 }
 
 struct pool *scheduler_pool(const struct scheduler *scheduler)
 {
-    return scheduler->crew.pool;
+    return scheduler->runners.pool;
 }
 
-json_t *scheduler_totals(const struct scheduler *scheduler)
+const struct job_totals *scheduler_totals(const struct scheduler *scheduler)
 {
-    return scheduler->crew.totals;
+    return &scheduler->runners.totals;
 }
 
-static json_t *attend_work(struct transaction *transaction, json_t *arguments)
+struct runner *scheduler_run_for_client(struct scheduler *scheduler, const char *pipeline_id,
+                                        const struct job_kind *kind,
+                                        const struct run_request *options,
+                                        const struct task_observer *client)
 {
-    const char *id = json_text(arguments, "id"), *kind = json_text(arguments, "kind");
+    struct runner *runner = runner_new(&scheduler->runners, pipeline_id, kind);
 
-    if (!pipelines_require(transaction, id))
-        return NULL;
-    jobs_interrupt(transaction, id, false);
-    return json_incref(jobs_add(transaction, id, kind, step_named(kind) == STEP_SYNC,
-                                json_object_get(arguments, "lease")));
-}
-
-static void on_attending(void *context, json_t *job, const struct error *error)
-{
-    struct runner *runner = context;
-
-    runner->job = json_incref(job);
-    if (error || runner->stopped)
-        runner_fail(runner, error);
-    event_active(runner->crew->wake, 0, 0);
-}
-
-struct runner *queue_attend(struct scheduler *scheduler, const char *pipeline_id, const char *kind,
-                            json_t *options, const struct task_observer *client)
-{
-    struct runner *runner = runner_new(&scheduler->crew, options, client);
-
-    runner->stopped = scheduler->crew.draining;
-    store_submit(
-        scheduler->crew.store, attend_work,
-        json_pack("{ss ss sO}", "id", pipeline_id, "kind", kind, "lease", scheduler->lease),
-        on_attending, runner);
+    runner_add_client_job(runner, options, client);
     return runner;
 }
 
@@ -430,14 +311,14 @@ void scheduler_drain(struct scheduler *scheduler, bool by_force)
 {
     struct runner *runner;
 
-    scheduler->crew.draining = true;
-    TAILQ_FOREACH (runner, &scheduler->crew.runners, link)
+    scheduler->runners.is_draining = true;
+    TAILQ_FOREACH (runner, &scheduler->runners.all, link)
         runner_stop(runner);
-    pool_drain(scheduler->crew.pool, by_force);
+    pool_drain(scheduler->runners.pool, by_force);
 }
 
 bool scheduler_is_drained(const struct scheduler *scheduler)
 {
-    return !scheduler->ticking && TAILQ_EMPTY(&scheduler->crew.runners) &&
-           pool_is_empty(scheduler->crew.pool);
+    return !scheduler->is_ticking && TAILQ_EMPTY(&scheduler->runners.all) &&
+           pool_is_empty(scheduler->runners.pool);
 }

@@ -90,7 +90,7 @@ int64_t checkpoints_save(struct transaction *transaction, const char *pipeline_i
         " progress = coalesce(excluded.progress, checkpoints.progress),"
         " sync_state = coalesce(excluded.sync_state, CASE checkpoints.version"
         " WHEN excluded.version THEN checkpoints.sync_state END)",
-        json_pack("{ss si sO* sO* sO* sO*}", "id", pipeline_id, "version", CHECKPOINT_VERSION,
+        json_pack("{ss si sO? sO? sO? sO?}", "id", pipeline_id, "version", CHECKPOINT_VERSION,
                   "sync_state", sync_state, "progress", total, "used",
                   json_at(progress, "source.reads.last_30_days"), "projected",
                   json_at(progress, "source.reads.projected")));

@@ -24,12 +24,12 @@ json_t *credentials_find_counted(struct transaction *transaction, const char *id
                            json_pack("{ss}", "id", id));
 }
 
-json_t *credentials_list(struct transaction *transaction, json_t *filter)
+json_t *credentials_list(struct transaction *transaction, struct page page)
 {
     return transaction_rows(transaction,
-                            SELECT_CREDENTIALS " WHERE id > coalesce($starting_after, '')"
+                            SELECT_CREDENTIALS " WHERE id > coalesce($after_name, '')"
                                                " ORDER BY id LIMIT $limit + 1",
-                            json_incref(filter));
+                            page_parameters(page, NULL));
 }
 
 json_t *credentials_document(struct transaction *transaction, const json_t *credential)

@@ -9,8 +9,8 @@ void credentials_lock(struct transaction *transaction);
 json_t *credentials_find(struct transaction *transaction, const char *id);
 /* The same with `used_by`, whose count takes as long as there are users. */
 json_t *credentials_find_counted(struct transaction *transaction, const char *id);
-/* Up to `limit` + 1 such rows, by id, after the filter's optional `starting_after`. */
-json_t *credentials_list(struct transaction *transaction, json_t *filter);
+/* Such rows, by id. */
+json_t *credentials_list(struct transaction *transaction, struct page page);
 /* The row's credential, with its secrets. NULL on failure. */
 json_t *credentials_document(struct transaction *transaction, const json_t *credential);
 /* Adds or replaces the credential that has the document's id. */

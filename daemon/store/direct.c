@@ -125,7 +125,7 @@ static struct transaction *begin(struct direct *store, const char *sql)
 {
     struct transaction *transaction = &store->transaction;
 
-    json_array_clear(transaction->owned);
+    arena_release(&transaction->arena);
     transaction_rows(transaction, sql, NULL);
     transaction_read_clock(transaction);
     return transaction;

@@ -40,7 +40,7 @@ struct driver {
     bool (*script)(void *connection, const char *sql, struct error *error);
     /*
      * Runs one statement and returns its rows, as an array of objects of integers, strings and
-     * nulls. A parameter that is absent is NULL, a boolean is 0 or 1, and an object or an array is
+     * nulls. It fails if a parameter is absent. A boolean is 0 or 1, and an object or an array is
      * its JSON text.
      */
     json_t *(*query)(void *connection, const char *sql, const json_t *parameters,
@@ -65,3 +65,10 @@ bool store_sqlite_inspect(const char *path, struct error *error) MUST_CHECK;
 void *store_sqlite_open_copy(const char *path, struct error *error);
 /* Its location is a URL, and its tables are in the schema `syncd`. */
 extern const struct driver store_postgres_driver;
+
+/* For the drivers: fails, naming the parameter that a statement was not given. */
+static inline bool driver_lacks(const char *name, size_t length, struct error *error)
+{
+    return error_set(error, ERROR_BLOCKED, "store_failed", "a statement lacks its parameter $%.*s",
+                     (int)length, name);
+}

@@ -16,54 +16,34 @@ enum { SMALL_INBOX_BYTES = 1 << 20, ALL_INBOXES_BYTES = 1 << 30 };
 /* For one transaction. SQLite may overwrite what it deletes, which takes room in its log. */
 enum { DISCARDED_EVENTS = 50, DISCARDED_BYTES = 256 << 10 };
 
-static void recount(struct transaction *transaction, json_t *pipeline, int64_t events,
-                    int64_t bytes)
+static bool holds(struct transaction *transaction, const char *pipeline_id,
+                  const struct inbox_event *event)
 {
-    if (!events)
-        return;
-    json_object_set_new(pipeline, "inbox_depth",
-                        json_integer(json_int_or(pipeline, "inbox_depth", 0) + events));
-    json_object_set_new(pipeline, "inbox_bytes",
-                        json_integer(json_int_or(pipeline, "inbox_bytes", 0) + bytes));
+    return transaction_row(transaction,
+                           "SELECT 1 FROM inbox WHERE pipeline_id = $id AND event_id = $event_id",
+                           json_pack("{ss ss}", "id", pipeline_id, "event_id", event->id));
+}
+
+static void insert(struct transaction *transaction, const char *pipeline_id,
+                   const struct inbox_event *event)
+{
     transaction_rows(transaction,
-                     "UPDATE pipelines SET inbox_depth = $inbox_depth, inbox_bytes = $inbox_bytes"
-                     " WHERE id = $id",
-                     json_incref(pipeline));
+                     "INSERT INTO inbox (pipeline_id, event_id, size, document)"
+                     " VALUES ($id, $event_id, $size, $document)",
+                     json_pack("{ss ss sI sO}", "id", pipeline_id, "event_id", event->id, "size",
+                               (json_int_t)event->size, "document",
+                               seal_text(transaction, "inbox", pipeline_id, event->text)));
 }
 
-static bool holds(struct transaction *transaction, const char *pipeline_id, const json_t *event)
+static bool is_stalled(const struct pipeline *pipeline)
 {
-    return transaction_row(
-        transaction, "SELECT 1 FROM inbox WHERE pipeline_id = $id AND event_id = $event_id",
-        json_pack("{ss sO}", "id", pipeline_id, "event_id", json_object_get(event, "id")));
-}
-
-/* Returns its size. */
-static int64_t insert(struct transaction *transaction, const char *pipeline_id, const json_t *event)
-{
-    const json_t *text = json_object_get(event, "text");
-    json_int_t size = (json_int_t)json_string_length(text);
-
-    transaction_rows(
-        transaction,
-        "INSERT INTO inbox (pipeline_id, event_id, size, document)"
-        " VALUES ($id, $event_id, $size, $document)",
-        json_pack("{ss sO sI sO}", "id", pipeline_id, "event_id", json_object_get(event, "id"),
-                  "size", size, "document",
-                  seal_text(transaction, "inbox", pipeline_id, json_string_value(text))));
-    return size;
-}
-
-static bool is_stalled(const json_t *pipeline)
-{
-    return !text_equal(json_text(pipeline, "desired_status"), "active") ||
-           json_int_or(pipeline, "failing_since", 0);
+    return pipeline->desired_status != DESIRED_ACTIVE || pipeline->failing_since;
 }
 
 /* How many more bytes of events the pipeline's inbox may take. */
-static int64_t bytes_left(struct transaction *transaction, const json_t *pipeline)
+static int64_t bytes_left(struct transaction *transaction, const struct pipeline *pipeline)
 {
-    int64_t held = json_int_or(pipeline, "inbox_bytes", 0), left = INBOX_MOST_BYTES - held;
+    int64_t held = pipeline->inbox_bytes, left = INBOX_MOST_BYTES - held;
 
     /*
      * Sealing makes an event a third larger, and deleting it writes it to the log again. So an
@@ -80,26 +60,21 @@ static int64_t bytes_left(struct transaction *transaction, const json_t *pipelin
     return left;
 }
 
-void inbox_add(struct transaction *transaction, json_t *pipeline, json_t *events)
+void inbox_add(struct transaction *transaction, struct pipeline *pipeline,
+               struct inbox_events events)
 {
-    const char *id = json_text(pipeline, "id");
-    int64_t added = 0, bytes = 0;
-    int64_t room = json_array_size(events) ? bytes_left(transaction, pipeline) : 0;
-    json_t *event;
-    size_t i;
+    int64_t room = events.count ? bytes_left(transaction, pipeline) : 0;
 
-    json_array_foreach (events, i, event) {
-        bool full =
-            json_int_or(pipeline, "inbox_depth", 0) + added >= INBOX_MOST_EVENTS || bytes >= room;
-        bool waits = holds(transaction, id, event);
-
-        json_object_set_new(event, "kept", json_boolean(waits || !full));
-        if (!waits && !full) {
-            bytes += insert(transaction, id, event);
-            added++;
-        }
+    for (struct inbox_event *event = events.items; event < events.items + events.count; event++) {
+        event->is_kept = holds(transaction, pipeline->id, event);
+        if (event->is_kept || pipeline->inbox_depth >= INBOX_MOST_EVENTS || room <= 0)
+            continue;
+        insert(transaction, pipeline->id, event);
+        event->is_kept = true;
+        pipeline->inbox_depth++;
+        pipeline->inbox_bytes += (int64_t)event->size;
+        room -= (int64_t)event->size;
     }
-    recount(transaction, pipeline, added, bytes);
 }
 
 /* {"events", "bytes"} of those after one sequence, up to and including another. */
@@ -113,27 +88,27 @@ static json_t *measure(struct transaction *transaction, const char *pipeline_id,
                                      "through", (json_int_t)through));
 }
 
-void inbox_remove(struct transaction *transaction, json_t *pipeline, int64_t sequence)
+void inbox_remove(struct transaction *transaction, struct pipeline *pipeline, int64_t sequence)
 {
-    const char *pipeline_id = json_text(pipeline, "id");
+    const char *pipeline_id = pipeline->id;
     const json_t *applied = sequence ? measure(transaction, pipeline_id, 0, sequence) : NULL;
 
     if (!json_int_or(applied, "events", 0))
         return;
     transaction_rows(transaction, "DELETE FROM inbox WHERE pipeline_id = $id AND id <= $sequence",
                      json_pack("{ss sI}", "id", pipeline_id, "sequence", (json_int_t)sequence));
-    recount(transaction, pipeline, -json_int_or(applied, "events", 0),
-            -json_int_or(applied, "bytes", 0));
+    pipeline->inbox_depth -= json_int_or(applied, "events", 0);
+    pipeline->inbox_bytes -= json_int_or(applied, "bytes", 0);
 }
 
-bool inbox_discard_some(struct transaction *transaction, json_t *pipeline)
+bool inbox_discard_some(struct transaction *transaction, struct pipeline *pipeline)
 {
     const json_t *last = transaction_row(
         transaction,
         "SELECT max(id) AS id FROM (SELECT id, sum(size) OVER (ORDER BY id) - size AS earlier"
         " FROM (SELECT id, size FROM inbox WHERE pipeline_id = $id ORDER BY id LIMIT $most)"
         " AS oldest) AS summed WHERE earlier < $bytes",
-        json_pack("{ss si si}", "id", json_text(pipeline, "id"), "most", DISCARDED_EVENTS, "bytes",
+        json_pack("{ss si si}", "id", pipeline->id, "most", DISCARDED_EVENTS, "bytes",
                   DISCARDED_BYTES));
 
     inbox_remove(transaction, pipeline, json_int_or(last, "id", 0));
@@ -165,22 +140,30 @@ static int64_t end_of_part(struct transaction *transaction, const char *pipeline
     return end;
 }
 
-json_t *inbox_next(struct transaction *transaction, const char *pipeline_id, int64_t acknowledged,
-                   int64_t pushed)
+struct inbox_events inbox_next(struct transaction *transaction, const char *pipeline_id,
+                               int64_t acknowledged, int64_t pushed)
 {
     int64_t end = end_of_part(transaction, pipeline_id, acknowledged, pushed);
-    json_t *rows, *row;
-    size_t i;
 
     if (end == pushed)
-        return NULL;
-    rows = transaction_rows(transaction,
-                            "SELECT id AS sequence, document AS event FROM inbox"
-                            " WHERE pipeline_id = $id AND id > $pushed AND id <= $end ORDER BY id",
-                            json_pack("{ss sI sI}", "id", pipeline_id, "pushed", (json_int_t)pushed,
-                                      "end", (json_int_t)end));
-    json_array_foreach (rows, i, row)
-        json_object_set(row, "event",
-                        seal_open_text(transaction, "inbox", pipeline_id, json_text(row, "event")));
-    return rows;
+        return (struct inbox_events){0};
+
+    json_t *row, *rows = transaction_rows(transaction,
+                                          "SELECT id, document FROM inbox WHERE pipeline_id = $id"
+                                          " AND id > $pushed AND id <= $end ORDER BY id",
+                                          json_pack("{ss sI sI}", "id", pipeline_id, "pushed",
+                                                    (json_int_t)pushed, "end", (json_int_t)end));
+    struct inbox_event *events =
+        arena_allocate(&transaction->arena, json_array_size(rows), sizeof *events);
+    size_t i;
+
+    json_array_foreach (rows, i, row) {
+        const json_t *text =
+            seal_open_text(transaction, "inbox", pipeline_id, json_text(row, "document"));
+
+        events[i] = (struct inbox_event){.text = json_string_value(text),
+                                         .size = json_string_length(text),
+                                         .sequence = json_int_or(row, "id", 0)};
+    }
+    return (struct inbox_events){events, json_array_size(rows)};
 }

@@ -27,20 +27,28 @@ static void trim(struct transaction *transaction, const char *table, const char 
     transaction_rows(transaction, sql, json_pack("{ss}", "id", pipeline_id));
 }
 
-void journal_add_history(struct transaction *transaction, const json_t *pipeline, const char *from,
-                         const char *event, const char *actor, const char *detail)
+void journal_add_history(struct transaction *transaction, const char *pipeline_id,
+                         const struct journal_entry *entry)
 {
-    const char *id = json_text(pipeline, "id");
+    const char *from = status_names[entry->from], *to = status_names[entry->to];
+    const char *detail = entry->text;
+    struct arena *arena = &transaction->arena;
 
+    if (entry->job)
+        detail = arena_printf(arena, "job %lld%s%s", (long long)entry->job->id, detail ? ": " : "",
+                              detail ? detail : "");
+    journal_add_log(transaction, pipeline_id, LOG_INFO,
+                    entry->job ? arena_printf(arena, "%s: %s", entry->event, detail)
+                               : arena_printf(arena, "%s: %s -> %s", entry->event, from, to));
     transaction_rows(transaction,
                      "INSERT INTO history (pipeline_id, created_at, from_status, to_status, event,"
                      " detail, actor, generation)"
                      " VALUES ($id, $now, $from, $to, $event, $detail, $actor, $generation)",
-                     json_pack("{ss ss ss ss ss? ss sO}", "id", id, "from", from, "to",
-                               json_text(pipeline, "status"), "event", event, "detail", detail,
-                               "actor", actor ? actor : "syncd", "generation",
-                               json_object_get(pipeline, "generation")));
-    trim(transaction, "history", id);
+                     json_pack("{ss ss ss ss ss? ss sI}", "id", pipeline_id, "from", from, "to", to,
+                               "event", entry->event, "detail", detail, "actor",
+                               entry->actor ? entry->actor : "syncd", "generation",
+                               (json_int_t)entry->generation));
+    trim(transaction, "history", pipeline_id);
 }
 
 void journal_add_log(struct transaction *transaction, const char *pipeline_id, enum log_level level,
@@ -57,30 +65,30 @@ void journal_add_log(struct transaction *transaction, const char *pipeline_id, e
     trim(transaction, "logs", pipeline_id);
 }
 
-json_t *journal_history(struct transaction *transaction, json_t *filter)
+json_t *journal_history(struct transaction *transaction, const char *pipeline_id, struct page page)
 {
     return transaction_rows(transaction,
                             "SELECT id, created_at AS at, from_status AS \"from\","
                             " to_status AS \"to\", event, detail, actor, generation FROM history"
-                            " WHERE pipeline_id = $id AND id < coalesce($starting_after, id + 1)"
+                            " WHERE pipeline_id = $id AND id < coalesce($after_number, id + 1)"
                             " ORDER BY id DESC LIMIT $limit + 1",
-                            json_incref(filter));
+                            page_parameters(page, json_pack("{ss}", "id", pipeline_id)));
 }
 
-json_t *journal_logs(struct transaction *transaction, json_t *filter)
+json_t *journal_logs(struct transaction *transaction, const char *pipeline_id,
+                     enum log_level lowest, int64_t after, struct page page)
 {
     AUTO_FREE char *sql =
         xasprintf("SELECT id, created_at AS at, severity AS level, message FROM logs"
-                  " WHERE pipeline_id = $id AND severity >= $severity AND id > coalesce($after, 0)"
-                  " AND id < coalesce($starting_after, id + 1) ORDER BY id %s LIMIT $limit + 1",
-                  json_object_get(filter, "after") ? "ASC" : "DESC");
-    json_t *parameters = json_copy(filter), *rows, *row;
-    enum log_level lowest = LOG_DEBUG;
+                  " WHERE pipeline_id = $id AND severity >= $severity AND id > $after"
+                  " AND id < coalesce($after_number, id + 1) ORDER BY id %s LIMIT $limit + 1",
+                  after >= 0 ? "ASC" : "DESC");
+    json_t *row, *rows = transaction_rows(
+                     transaction, sql,
+                     page_parameters(page, json_pack("{ss si sI}", "id", pipeline_id, "severity",
+                                                     lowest, "after", (json_int_t)after)));
     size_t i;
 
-    log_level_parse(json_text(filter, "level"), &lowest);
-    json_object_set_new(parameters, "severity", json_integer(lowest));
-    rows = transaction_rows(transaction, sql, parameters);
     json_array_foreach (rows, i, row)
         json_object_set_new(
             row, "level",

@@ -2,14 +2,14 @@
 
 #include "common/json.h"
 
-void leftovers_add(struct transaction *transaction, const char *pipeline_id, json_t *cause)
+void leftovers_add(struct transaction *transaction, const char *pipeline_id,
+                   const struct error *cause)
 {
-    transaction_notice(transaction, LOG_WARN, pipeline_id, "left behind: %s",
-                       json_text_or(cause, "message", ""));
+    transaction_notice(transaction, LOG_WARN, pipeline_id, "left behind: %s", cause->message);
     transaction_rows(transaction,
                      "INSERT INTO leftovers (pipeline_id, created_at, cause)"
                      " VALUES ($id, $now, $cause)",
-                     json_pack("{ss sO}", "id", pipeline_id, "cause", cause));
+                     json_pack("{ss so}", "id", pipeline_id, "cause", error_show(cause)));
 }
 
 json_t *leftovers_list(struct transaction *transaction, const char *pipeline_id)

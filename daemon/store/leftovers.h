@@ -3,8 +3,9 @@
 
 #include "store/transaction.h"
 
-/* `cause` is an error as shown. It also goes to the process's log. */
-void leftovers_add(struct transaction *transaction, const char *pipeline_id, json_t *cause);
+/* The cause also goes to the process's log. */
+void leftovers_add(struct transaction *transaction, const char *pipeline_id,
+                   const struct error *cause);
 /* An array of the causes, oldest first. */
 json_t *leftovers_list(struct transaction *transaction, const char *pipeline_id);
 /* Forgets those of an earlier pipeline with that id. */

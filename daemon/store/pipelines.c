@@ -3,11 +3,11 @@
 #include "common/buffer.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "store/rows.h"
 #include "store/seal.h"
 
 #include <ctype.h>
 #include <string.h>
-#include <sys/param.h>
 
 /* A person who pauses a pipeline has seen to it. One that the daemon paused still needs them. */
 #define IS_FAILING "(failing_since IS NOT NULL AND (desired_status <> 'paused' OR actor IS NULL))"
@@ -24,66 +24,28 @@
     "(desired_status = 'active' AND (coalesce(source_warning, setup_warning, webhook_warning)"     \
     " IS NOT NULL OR restored_at > $now - 24 * 3600 * 1000))"
 
-json_t *pipelines_insert(struct transaction *transaction, const char *id)
+static struct pipelines select_pipelines(struct transaction *transaction, const char *sql,
+                                         json_t *parameters)
 {
-    return transaction_row(
-        transaction,
-        "INSERT INTO pipelines (id, store_id, desired_status, status, created_at, updated_at)"
-        " VALUES ($id, $store_id, 'active', 'new', $now, $now) ON CONFLICT DO NOTHING RETURNING *",
-        json_pack("{ss so}", "id", id, "store_id",
-                  json_sprintf("%08x%08x%08x%08x", arc4random(), arc4random(), arc4random(),
-                               arc4random())));
+    const json_t *rows = transaction_rows(transaction, sql, parameters);
+
+    return (struct pipelines){rows_to_pipelines(transaction, rows), json_array_size(rows)};
 }
 
-json_t *pipelines_find(struct transaction *transaction, const char *id)
+const struct pipeline *pipelines_find(struct transaction *transaction, const char *id)
 {
-    AUTO_FREE char *sql =
-        xasprintf("SELECT * FROM pipelines WHERE id = $id%s", transaction->driver->lock_row);
+    struct pipelines found = select_pipelines(transaction, "SELECT * FROM pipelines WHERE id = $id",
+                                              json_pack("{ss}", "id", id));
 
-    return transaction_row(transaction, sql, json_pack("{ss}", "id", id));
+    return found.count ? found.items : NULL;
 }
 
-json_t *pipelines_require(struct transaction *transaction, const char *id)
+const struct pipeline *pipelines_require(struct transaction *transaction, const char *id)
 {
-    return transaction_require(transaction, pipelines_find(transaction, id), "pipeline", id);
-}
+    const struct pipeline *pipeline = pipelines_find(transaction, id);
 
-enum status pipelines_status(const json_t *pipeline)
-{
-    return workflow_state_named(&pipeline_workflow, json_text(pipeline, "status"));
-}
-
-void pipelines_save(struct transaction *transaction, json_t *pipeline)
-{
-    transaction_rows(
-        transaction,
-        "UPDATE pipelines SET desired_status = $desired_status, status = $status,"
-        " generation = $generation, observed_generation = $observed_generation,"
-        " reset_generation = $reset_generation, actor = $actor,"
-        " set_up = $set_up, drop_data = $drop_data, retry_streams = $retry_streams,"
-        " run_id = $run_id, synced_through = $synced_through, failing_since = $failing_since,"
-        " former_document = $former_document, poll_interval_ms = $poll_interval_ms,"
-        " commits = $commits, restored_at = $restored_at, owes_resync = $owes_resync,"
-        " takes_over = $takes_over, fence = $fence, destination_id = $destination_id,"
-        " source_interval_ms = $source_interval_ms, unsynced_since = $unsynced_since,"
-        " owed_count = $owed_count, drift = $drift, source_warning = $source_warning,"
-        " setup_warning = $setup_warning, setup_warned_at = $setup_warned_at,"
-        " setup_retry_at = $setup_retry_at, webhook_warning = $webhook_warning,"
-        " webhook_refused_at = $webhook_refused_at, moved_at = $moved_at,"
-        " last_error = $last_error, updated_at = $updated_at WHERE id = $id",
-        json_incref(pipeline));
-}
-
-void pipelines_set_destination(struct transaction *transaction, json_t *pipeline, json_t *key)
-{
-    json_object_set_new(pipeline, "destination_key", key);
-    transaction_rows(transaction,
-                     "UPDATE pipelines SET destination_key = $destination_key WHERE id = $id",
-                     json_incref(pipeline));
-    transaction_rows(transaction,
-                     "UPDATE jobs SET destination_key = $destination_key"
-                     " WHERE pipeline_id = $id AND state IN ('queued', 'running')",
-                     json_incref(pipeline));
+    transaction_require(transaction, pipeline != NULL, "pipeline", id);
+    return pipeline;
 }
 
 void pipelines_remove(struct transaction *transaction, const char *id)
@@ -92,26 +54,31 @@ void pipelines_remove(struct transaction *transaction, const char *id)
                      json_pack("{ss}", "id", id));
 }
 
-json_t *pipelines_document(struct transaction *transaction, const json_t *pipeline)
+json_t *pipelines_document(struct transaction *transaction, const struct pipeline *pipeline)
 {
-    return seal_open_document(transaction, "pipelines", json_text(pipeline, "id"),
-                              json_text(pipeline, "document"));
+    return seal_open_document(transaction, "pipelines", pipeline->id, pipeline->document);
 }
 
-void pipelines_save_document(struct transaction *transaction, json_t *pipeline,
-                             const json_t *document)
+const char *pipelines_seal_for_job(struct transaction *transaction, const char *id,
+                                   const json_t *document)
 {
-    const char *id = json_text(pipeline, "id"), *name;
+    return json_string_value(seal_document(transaction, "former", id, document));
+}
+
+json_t *pipelines_open_for_job(struct transaction *transaction, const char *id, const char *sealed)
+{
+    return seal_open_document(transaction, "former", id, sealed);
+}
+
+void pipelines_set_document(struct transaction *transaction, struct pipeline *pipeline,
+                            const json_t *document)
+{
+    const char *id = pipeline->id, *name;
     json_t *value;
 
-    json_object_set(pipeline, "document", seal_document(transaction, "pipelines", id, document));
-    transaction_rows(transaction,
-                     "UPDATE pipelines SET document = $document, pinned = $pinned,"
-                     " source_credential = $source_credential,"
-                     " destination_credential = $destination_credential WHERE id = $id",
-                     json_incref(pipeline));
+    pipeline->document = json_string_value(seal_document(transaction, "pipelines", id, document));
     transaction_rows(transaction, "DELETE FROM labels WHERE pipeline_id = $id",
-                     json_incref(pipeline));
+                     json_pack("{ss}", "id", id));
     json_object_foreach (json_object_get(document, "labels"), name, value)
         transaction_rows(transaction,
                          "INSERT INTO labels VALUES ($id, $name || '=' || $value)"
@@ -149,40 +116,40 @@ static void add_search(struct buffer *sql, json_t *parameters, const char *text)
                          " WHERE replace(lower(label), $part, '') <> lower(label)))");
 }
 
-json_t *pipelines_list(struct transaction *transaction, json_t *filter)
+struct pipelines pipelines_list(struct transaction *transaction,
+                                const struct pipeline_filter *filter, struct page page)
 {
     AUTO_BUFFER struct buffer sql = {0};
-    json_t *parameters = json_copy(filter), *label;
+    json_t *label,
+        *parameters = page_parameters(
+            page, json_pack("{ss? ss? sI}", "status", filter->status, "credential",
+                            filter->credential_id, "fresh_from",
+                            (json_int_t)(transaction->now - (int64_t)(filter->lag * 1000))));
     size_t i;
 
-    buffer_add_text(&sql, "SELECT * FROM pipelines WHERE id > coalesce($starting_after, '')"
+    buffer_add_text(&sql, "SELECT * FROM pipelines WHERE id > coalesce($after_name, '')"
                           " AND status = coalesce($status, status)");
-    if (json_object_get(filter, "credential"))
+    if (filter->credential_id)
         buffer_add_text(&sql, " AND $credential IN (source_credential, destination_credential)");
-    if (json_object_get(filter, "stale")) {
-        json_object_set_new(
-            parameters, "fresh_from",
-            json_integer(transaction->now - (int64_t)(json_number_or(filter, "stale", 0) * 1000)));
+    if (filter->has_lag)
         buffer_add_text(&sql, " AND coalesce(synced_through, created_at) < $fresh_from");
-    }
-    if (json_object_get(filter, "problem"))
-        buffer_printf(&sql, " AND %s",
-                      text_equal(json_text(filter, "problem"), "stale") ? IS_STALE : IS_FAILING);
-    if (*json_text_or(filter, "search", ""))
-        add_search(&sql, parameters, json_text(filter, "search"));
-    json_array_foreach (json_object_get(filter, "label"), i, label)
+    if (filter->problem != PROBLEM_ANY)
+        buffer_printf(&sql, " AND %s", filter->problem == PROBLEM_STALE ? IS_STALE : IS_FAILING);
+    if (filter->search && *filter->search)
+        add_search(&sql, parameters, filter->search);
+    json_array_foreach (filter->labels, i, label)
         add_label_filter(&sql, parameters, i, json_string_value(label));
     buffer_add_text(&sql, " ORDER BY id LIMIT $limit + 1");
-    return transaction_rows(transaction, sql.data, parameters);
+    return select_pipelines(transaction, sql.data, parameters);
 }
 
-json_t *pipelines_using(struct transaction *transaction, const char *credential_id)
+struct pipelines pipelines_using(struct transaction *transaction, const char *credential_id)
 {
     AUTO_FREE char *sql = xasprintf("SELECT * FROM pipelines WHERE source_credential = $id"
                                     " OR destination_credential = $id ORDER BY id%s",
                                     transaction->driver->lock_row);
 
-    return transaction_rows(transaction, sql, json_pack("{ss}", "id", credential_id));
+    return select_pipelines(transaction, sql, json_pack("{ss}", "id", credential_id));
 }
 
 json_t *pipelines_counts(struct transaction *transaction)
@@ -191,20 +158,12 @@ json_t *pipelines_counts(struct transaction *transaction)
         transaction, "SELECT status, count(*) AS count FROM pipelines GROUP BY status", NULL);
 }
 
-json_t *pipelines_labels(struct transaction *transaction, json_t *filter)
+json_t *pipelines_labels(struct transaction *transaction, struct page page)
 {
     return transaction_rows(transaction,
                             "SELECT label, count(*) AS count FROM labels GROUP BY label"
                             " ORDER BY count DESC, label LIMIT $limit + 1",
-                            json_incref(filter));
-}
-
-int64_t pipelines_lag(const struct transaction *transaction, const json_t *pipeline)
-{
-    int64_t through =
-        json_int_or(pipeline, "synced_through", json_int_or(pipeline, "created_at", 0));
-
-    return MAX(transaction->now - through, 0) / 1000;
+                            page_parameters(page, NULL));
 }
 
 bool pipelines_is_stale(struct transaction *transaction, const char *id)
@@ -213,24 +172,24 @@ bool pipelines_is_stale(struct transaction *transaction, const char *id)
                            json_pack("{ss}", "id", id));
 }
 
-json_t *pipelines_troubled(struct transaction *transaction)
+struct pipelines pipelines_troubled(struct transaction *transaction)
 {
-    return transaction_rows(
+    return select_pipelines(
         transaction,
         "SELECT id, status, desired_status, synced_through, failing_since, last_error, created_at,"
-        " drift, owed_count, source_warning, setup_warning, webhook_warning, webhook_refused_at,"
-        " restored_at, CASE WHEN " IS_FAILING " THEN 1 ELSE 0 END AS failing,"
-        " CASE WHEN " IS_STALE " THEN 1 ELSE 0 END AS stale FROM pipelines"
-        " WHERE " IS_FAILING " OR " IS_STALE " OR " MAY_WARN
-        " OR drift IS NOT NULL OR owed_count > 0"
+        " drift_rows, drift_found_at, owed_count, source_warning, setup_warning, webhook_warning,"
+        " webhook_refused_at, restored_at, CASE WHEN " IS_FAILING
+        " THEN 1 ELSE 0 END AS is_failing,"
+        " CASE WHEN " IS_STALE " THEN 1 ELSE 0 END AS is_stale FROM pipelines"
+        " WHERE " IS_FAILING " OR " IS_STALE " OR " MAY_WARN " OR drift_rows > 0 OR owed_count > 0"
         " ORDER BY coalesce(failing_since, synced_through), id",
         NULL);
 }
 
-json_t *pipelines_active(struct transaction *transaction)
+struct pipelines pipelines_active(struct transaction *transaction)
 {
-    return transaction_rows(
-        transaction, "SELECT * FROM pipelines WHERE desired_status = 'active' ORDER BY id", NULL);
+    return select_pipelines(
+        transaction, "SELECT id FROM pipelines WHERE desired_status = 'active' ORDER BY id", NULL);
 }
 
 json_t *pipelines_gauges(struct transaction *transaction)

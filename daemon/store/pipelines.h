@@ -1,53 +1,66 @@
-/* Stored pipelines, with their labels. A pipeline here is its row, as an object. */
+/* Reading stored pipelines, and their documents. To change one, see states.h. */
 #pragma once
 
 #include "store/transaction.h"
-#include "workflows/pipeline_workflow.h"
+#include "workflows/pipeline.h"
 
 enum { MOST_LABEL_FILTERS = 8 };
 
-/* The new row, or NULL if the id is taken. It has no document yet. */
-json_t *pipelines_insert(struct transaction *transaction, const char *id);
-/* NULL if there is none. The row is locked until the transaction ends. */
-json_t *pipelines_find(struct transaction *transaction, const char *id);
+/* All that these functions return belongs to the transaction. */
+struct pipelines {
+    struct pipeline *items;
+    size_t count;
+};
+
+/* NULL if there is none. It takes no lock. */
+const struct pipeline *pipelines_find(struct transaction *transaction, const char *id);
 /* The same, but an absence fails the transaction. */
-json_t *pipelines_require(struct transaction *transaction, const char *id);
-enum status pipelines_status(const json_t *pipeline);
-/* Writes back the workflow's columns. */
-void pipelines_save(struct transaction *transaction, json_t *pipeline);
-/* Consumes `key`, which is equal for pipelines that share a database. Its open jobs follow. */
-void pipelines_set_destination(struct transaction *transaction, json_t *pipeline, json_t *key);
+const struct pipeline *pipelines_require(struct transaction *transaction, const char *id);
 /* Deletes it with its checkpoint, jobs, inbox, history and logs. */
 void pipelines_remove(struct transaction *transaction, const char *id);
 
 /* What its user wrote, but for `desired_status`, and with its secrets. NULL on failure. */
-json_t *pipelines_document(struct transaction *transaction, const json_t *pipeline);
-/* Also writes the row's `pinned`, `source_credential` and `destination_credential`. */
-void pipelines_save_document(struct transaction *transaction, json_t *pipeline,
-                             const json_t *document);
+json_t *pipelines_document(struct transaction *transaction, const struct pipeline *pipeline);
+/* Seals the document into the struct, and stores its labels. The caller saves the state. */
+void pipelines_set_document(struct transaction *transaction, struct pipeline *pipeline,
+                            const json_t *document);
+/* Seal and open the `document` of one of the pipeline's jobs. */
+const char *pipelines_seal_for_job(struct transaction *transaction, const char *id,
+                                   const json_t *document);
+json_t *pipelines_open_for_job(struct transaction *transaction, const char *id, const char *sealed);
 
+enum pipeline_problem { PROBLEM_ANY, PROBLEM_FAILING, PROBLEM_STALE };
+
+/* Zero and NULL match everything. */
+struct pipeline_filter {
+    const char *status, *credential_id;
+    const char *search;   /* part of an id or a label */
+    const json_t *labels; /* an array of "name=value", "name!=value" or "name" */
+    bool has_lag;         /* only those that are further behind than `lag` seconds */
+    double lag;
+    enum pipeline_problem problem;
+};
+
+/* By id. */
+struct pipelines pipelines_list(struct transaction *transaction,
+                                const struct pipeline_filter *filter, struct page page);
+/* All that name the credential, locked. */
+struct pipelines pipelines_using(struct transaction *transaction, const char *credential_id);
+/* All that are meant to run. Only their ids are set. */
+struct pipelines pipelines_active(struct transaction *transaction);
 /*
- * Up to `limit` + 1 rows, by id. The other keys of `filter` are optional: starting_after, status,
- * credential, label (an array of "name=value", "name!=value" or "name"), stale (seconds), problem
- * ("failing" or "stale") and search (part of an id or a label).
+ * Those that are failing or stale, have drift or owed work, or may have a warning. The longest
+ * failing or stale come first. Only the members that tell of these things are set.
  */
-json_t *pipelines_list(struct transaction *transaction, json_t *filter);
-/* All rows that name the credential. */
-json_t *pipelines_using(struct transaction *transaction, const char *credential_id);
+struct pipelines pipelines_troubled(struct transaction *transaction);
+bool pipelines_is_stale(struct transaction *transaction, const char *id);
+
+/* These give rows that go straight into an answer. */
+
 /* {"status", "count"} for each status that any has. */
 json_t *pipelines_counts(struct transaction *transaction);
-/* {"label", "count"} of the commonest, up to the filter's `limit` + 1. A label is "name=value". */
-json_t *pipelines_labels(struct transaction *transaction, json_t *filter);
-/* Seconds by which a row is behind. Until its first load ends, that is its age. */
-int64_t pipelines_lag(const struct transaction *transaction, const json_t *pipeline);
-bool pipelines_is_stale(struct transaction *transaction, const char *id);
-/*
- * Those that are `failing` or `stale`, have drift or owed work, or may have a warning. The longest
- * failing or stale come first.
- */
-json_t *pipelines_troubled(struct transaction *transaction);
-/* All rows that are meant to run, unlocked. */
-json_t *pipelines_active(struct transaction *transaction);
+/* {"label", "count"} of the commonest. A label is "name=value". */
+json_t *pipelines_labels(struct transaction *transaction, struct page page);
 /* {"id", "through", "reads_used", "reads_projected"} of all that are active. */
 json_t *pipelines_gauges(struct transaction *transaction);
 /* {"id", "inbox_depth"} of those whose inbox is not empty. */

@@ -135,11 +135,12 @@ static bool run_script(void *handle, const char *sql, struct error *error)
 
 /*
  * Writes `sql` with numbered parameters, and returns their values. A NULL goes into the text, where
- * it needs no type.
+ * it needs no type. Fails if a parameter is absent.
  */
-static json_t *number_parameters(const char *sql, const json_t *parameters, struct buffer *numbered)
+static json_t *number_parameters(const char *sql, const json_t *parameters, struct buffer *numbered,
+                                 struct error *error)
 {
-    json_t *values = json_array();
+    AUTO_JSON json_t *values = json_array();
     bool quoted = false;
 
     for (const char *at = sql; *at; at++) {
@@ -150,7 +151,10 @@ static json_t *number_parameters(const char *sql, const json_t *parameters, stru
         quoted ^= *at == '\'';
         if (!length) {
             buffer_add_char(numbered, *at);
-        } else if (!value || json_is_null(value)) {
+        } else if (!value) {
+            driver_lacks(at + 1, length, error);
+            return NULL;
+        } else if (json_is_null(value)) {
             buffer_add_text(numbered, "NULL");
         } else {
             json_array_append_new(values, json_is_boolean(value) ? json_integer(json_is_true(value))
@@ -159,7 +163,7 @@ static json_t *number_parameters(const char *sql, const json_t *parameters, stru
         }
         at += length;
     }
-    return values;
+    return json_incref(values);
 }
 
 /* To parse and plan a statement takes the server several times as long as to run it. */
@@ -226,7 +230,11 @@ static json_t *run_query(void *handle, const char *sql, const json_t *parameters
     CRASH_AROUND_SQL("store.postgres", sql);
     struct connection *connection = handle;
     AUTO_BUFFER struct buffer numbered = {0};
-    AUTO_JSON json_t *values = number_parameters(sql, parameters, &numbered);
+    AUTO_JSON json_t *values = number_parameters(sql, parameters, &numbered, error);
+
+    if (!values)
+        return NULL;
+
     bool connected = connection->link.connection;
     AUTO_RESULT PGresult *result = run_bound(connection, numbered.data, values, error);
 

@@ -15,7 +15,7 @@ static const struct sealed_column {
     {"settings", "name", "value", "settings", "name", "name = 'key_check'"},
     {"credentials", "id", "document", "credentials", "id", "true"},
     {"pipelines", "id", "document", "pipelines", "id", "true"},
-    {"pipelines", "id", "former_document", "former", "id", "former_document IS NOT NULL"},
+    {"jobs", "id", "document", "former", "pipeline_id", "document IS NOT NULL"},
     {"inbox", "id", "document", "inbox", "pipeline_id", "true"},
 };
 

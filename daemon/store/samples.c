@@ -1,7 +1,6 @@
 #include "store/samples.h"
 
 #include "common/json.h"
-#include "store/pipelines.h"
 
 static const int64_t INTERVAL = SAMPLE_SECONDS * 1000L;
 
@@ -13,11 +12,11 @@ static json_t *span_of(const struct transaction *transaction, const char *pipeli
                      (json_int_t)(newest - (SAMPLES_KEPT - 1) * INTERVAL));
 }
 
-void samples_add(struct transaction *transaction, const json_t *pipeline, int64_t records)
+void samples_add(struct transaction *transaction, const struct pipeline *pipeline, int64_t records)
 {
-    AUTO_JSON json_t *parameters = span_of(transaction, json_text(pipeline, "id"));
+    AUTO_JSON json_t *parameters = span_of(transaction, pipeline->id);
 
-    json_object_set_new(parameters, "lag", json_integer(pipelines_lag(transaction, pipeline)));
+    json_object_set_new(parameters, "lag", json_integer(pipeline_lag(pipeline, transaction->now)));
     json_object_set_new(parameters, "records", json_integer(records));
     if (transaction_row(transaction,
                         "UPDATE samples SET records = records + $records,"

@@ -143,7 +143,7 @@ static sqlite3_stmt *prepare(sqlite3 *database, const char *sql)
 
 static int bind_value(sqlite3_stmt *statement, int position, const json_t *value)
 {
-    if (!value || json_is_null(value))
+    if (json_is_null(value))
         return sqlite3_bind_null(statement, position);
     if (json_is_boolean(value))
         return sqlite3_bind_int(statement, position, json_is_true(value));
@@ -191,10 +191,17 @@ static json_t *run_query(void *database, const char *sql, const json_t *paramete
         fail(database, error);
         return NULL;
     }
-    for (int i = 1; code == SQLITE_OK && i <= sqlite3_bind_parameter_count(statement); i++)
-        code =
-            bind_value(statement, i,
-                       json_object_get(parameters, sqlite3_bind_parameter_name(statement, i) + 1));
+    for (int i = 1; code == SQLITE_OK && i <= sqlite3_bind_parameter_count(statement); i++) {
+        const char *name = sqlite3_bind_parameter_name(statement, i) + 1;
+        const json_t *value = json_object_get(parameters, name);
+
+        if (!value) {
+            sqlite3_clear_bindings(statement);
+            driver_lacks(name, strlen(name), error);
+            return NULL;
+        }
+        code = bind_value(statement, i, value);
+    }
     if (code == SQLITE_OK)
         while ((code = sqlite3_step(statement)) == SQLITE_ROW)
             json_array_append_new(rows, read_row(statement));

@@ -23,6 +23,7 @@ struct store {
     bool migrated;
 
     store_called *on_called;
+    const char *listener_name;
     void *listener;
     store_unusable *on_unusable;
     void *owner;
@@ -38,8 +39,8 @@ struct store {
     bool closing;
 };
 
-static struct submission *submission_new(struct store *store, store_work *work, json_t *arguments,
-                                         store_done *done, void *context)
+static struct submission *submission_new(struct store *store, store_work *work, store_done *done,
+                                         void *context)
 {
     struct submission *submission = xmalloc(sizeof *submission);
 
@@ -47,7 +48,6 @@ static struct submission *submission_new(struct store *store, store_work *work, 
         .work = work,
         .done = done,
         .context = context,
-        .arguments = arguments,
         .transaction =
             transaction_make(store->driver, store->connection, store->location, store->keyring),
     };
@@ -87,17 +87,16 @@ static void await_news(struct store *store)
         event_active(store->reporter, 0, 0);
 }
 
-static json_t *migrate_work(struct transaction *transaction, json_t *arguments)
+static void migrate_work(struct transaction *transaction, void *context)
 {
-    (void)arguments;
+    (void)context;
     migrate_store(transaction);
-    return NULL;
 }
 
 static bool migrate(struct store *store, struct error *error)
 {
     struct submissions group = STAILQ_HEAD_INITIALIZER(group);
-    struct submission *submission = submission_new(store, migrate_work, NULL, NULL, NULL);
+    struct submission *submission = submission_new(store, migrate_work, NULL, NULL);
 
     STAILQ_INSERT_TAIL(&group, submission, link);
     submissions_run(&group);
@@ -167,16 +166,16 @@ static void report_finished(evutil_socket_t unused, short what, void *context)
     STAILQ_FOREACH (each, &finished, link) {
         bool failed = transaction_failed(&each->transaction);
 
-        each->done(each->context, failed ? NULL : each->result,
-                   failed ? &each->transaction.error : NULL);
+        each->done(each->context, failed ? &each->transaction.error : NULL);
         if (each->found_unusable && store->on_unusable) {
             store->on_unusable(store->owner, &each->transaction.error);
             store->on_unusable = NULL;
         }
     }
     submissions_free(&finished);
-    if (json_object_size(called) && store->on_called)
-        store->on_called(store->listener, called);
+    if (store->on_called &&
+        (json_object_get(called, "") || json_object_get(called, store->listener_name)))
+        store->on_called(store->listener);
 }
 
 static void enqueue(struct store *store, struct submission *submission, bool first)
@@ -190,29 +189,27 @@ static void enqueue(struct store *store, struct submission *submission, bool fir
     pthread_mutex_unlock(&store->mutex);
 }
 
-void store_submit(struct store *store, store_work *work, json_t *arguments, store_done *done,
-                  void *context)
+void store_submit(struct store *store, store_work *work, store_done *done, void *context)
 {
-    enqueue(store, submission_new(store, work, arguments, done, context), false);
+    enqueue(store, submission_new(store, work, done, context), false);
 }
 
-void store_submit_first(struct store *store, store_work *work, json_t *arguments, store_done *done,
-                        void *context)
+void store_submit_first(struct store *store, store_work *work, store_done *done, void *context)
 {
-    enqueue(store, submission_new(store, work, arguments, done, context), true);
+    enqueue(store, submission_new(store, work, done, context), true);
 }
 
-void store_submit_statement(struct store *store, store_work *work, json_t *arguments,
-                            store_done *done, void *context)
+void store_submit_statement(struct store *store, store_work *work, store_done *done, void *context)
 {
-    struct submission *submission = submission_new(store, work, arguments, done, context);
+    struct submission *submission = submission_new(store, work, done, context);
 
     submission->bare = true;
     enqueue(store, submission, true);
 }
 
-void store_listen(struct store *store, store_called *called, void *context)
+void store_listen(struct store *store, const char *owner, store_called *called, void *context)
 {
+    store->listener_name = owner;
     store->on_called = called;
     store->listener = context;
 }

@@ -26,13 +26,12 @@ char *store_path(const char *folder);
 bool store_exists(const char *folder);
 
 /*
- * Runs on the store's thread, and may touch nothing of the loop's. It must not change `arguments`,
- * since it is run again after a deadlock or a lost connection.
- * Returns a new reference, or NULL.
+ * Runs on the store's thread. The loop must leave alone what this reads and writes of `context`
+ * until `done` is called. It is run again after a deadlock or a lost connection.
  */
-typedef json_t *store_work(struct transaction *transaction, json_t *arguments);
-/* Runs on the loop after the commit. `error` is NULL on success, and `result` is borrowed. */
-typedef void store_done(void *context, json_t *result, const struct error *error);
+typedef void store_work(struct transaction *transaction, void *context);
+/* Runs on the loop after the commit, while all that the transaction owns is still there. */
+typedef void store_done(void *context, const struct error *error);
 
 /*
  * Locks the data folder, and opens and migrates the store. The key file is generated
@@ -55,19 +54,16 @@ const struct driver *store_driver(const struct store *store);
 /* Whether the store is merely down, full or locked, so that the same work will succeed later. */
 bool store_failure_is_transient(const struct error *error);
 
-/* Consumes `arguments`. Transactions run, and are reported, in the order of their submission. */
-void store_submit(struct store *store, store_work *work, json_t *arguments, store_done *done,
-                  void *context);
+/* Transactions run, and are reported, in the order of their submission. */
+void store_submit(struct store *store, store_work *work, store_done *done, void *context);
 /* The same, but ahead of all that wait: a backlog must not make leases run out. */
-void store_submit_first(struct store *store, store_work *work, json_t *arguments, store_done *done,
-                        void *context);
+void store_submit_first(struct store *store, store_work *work, store_done *done, void *context);
 /* For a shared store: work of one statement, run with no transaction, so that it holds no lock. */
-void store_submit_statement(struct store *store, store_work *work, json_t *arguments,
-                            store_done *done, void *context);
+void store_submit_statement(struct store *store, store_work *work, store_done *done, void *context);
 
-/* Runs on the loop when another daemon has changed jobs. For `called`, see driver.h. */
-typedef void store_called(void *context, const json_t *called);
+/* Runs on the loop when another daemon has changed jobs that concern `owner`, or any daemon. */
+typedef void store_called(void *context);
 
-void store_listen(struct store *store, store_called *called, void *context);
+void store_listen(struct store *store, const char *owner, store_called *called, void *context);
 /* False behind a pooler and during an outage, when such changes have to be looked for. */
 bool store_is_listening(const struct store *store);

@@ -9,8 +9,6 @@ void submissions_free(struct submissions *list)
 {
     for (struct submission *each = STAILQ_FIRST(list), *next; each; each = next) {
         next = STAILQ_NEXT(each, link);
-        json_decref(each->arguments);
-        json_decref(each->result);
         transaction_release(&each->transaction);
         free(each);
     }
@@ -32,8 +30,7 @@ static void run_work(struct submission *submission)
     if (!submission->bare)
         transaction_read_clock(transaction);
     if (!transaction_failed(transaction))
-        submission->result = submission->work(transaction, submission->arguments);
-    json_array_clear(transaction->owned);
+        submission->work(transaction, submission->context);
 }
 
 /* False if the enclosing transaction is lost too, as after a full disk. */
@@ -113,8 +110,6 @@ static void run_alone(struct submission *submission)
     struct transaction *transaction = &submission->transaction;
 
     for (int tries = 1; try_alone(submission) && tries < MOST_TRIES; tries++) {
-        json_decref(submission->result);
-        submission->result = NULL;
         json_array_clear(transaction->notices);
         transaction->error = (struct error){0};
         transaction->is_dry_run = false;

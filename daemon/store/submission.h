@@ -10,7 +10,6 @@ struct submission {
     store_work *work;
     store_done *done;
     void *context;
-    json_t *arguments, *result;
     struct transaction transaction;
     bool bare;           /* one statement, outside any transaction */
     bool found_unusable; /* see store_unusable */
@@ -19,8 +18,8 @@ struct submission {
 STAILQ_HEAD(submissions, submission);
 
 /*
- * Leaves each one's `result`, or its transaction's error. On SQLite they share one commit. In a
- * shared database a group has one member, since it would hold the locks of all, in no order.
+ * Runs each one's work, and leaves any error in its transaction. On SQLite they share one commit.
+ * In a shared database a group has one member, since it would hold the locks of all, in no order.
  */
 void submissions_run(struct submissions *group);
 /* Leaves the list empty. */

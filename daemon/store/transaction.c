@@ -6,19 +6,18 @@
 #include <string.h>
 
 static const char *const json_columns[] = {
-    "cause",   "drift",         "last_error",     "pinned",     "progress",
+    "cause",   "drift_streams", "last_error",     "pinned",     "progress",
     "request", "setup_warning", "source_warning", "sync_state", "webhook_warning"};
 
 struct transaction transaction_make(const struct driver *driver, void *connection,
                                     const char *location, struct keyring *keyring)
 {
-    return (struct transaction){
-        driver, connection, location, keyring, .owned = json_array(), .notices = json_array()};
+    return (struct transaction){driver, connection, location, keyring, .notices = json_array()};
 }
 
 void transaction_release(struct transaction *transaction)
 {
-    json_decref(transaction->owned);
+    arena_release(&transaction->arena);
     json_decref(transaction->notices);
 }
 
@@ -35,8 +34,7 @@ bool transaction_failed(const struct transaction *transaction)
 
 json_t *transaction_own(struct transaction *transaction, json_t *value)
 {
-    json_array_append_new(transaction->owned, value);
-    return value;
+    return arena_own(&transaction->arena, value);
 }
 
 static void parse_json_columns(json_t *row)
@@ -76,15 +74,25 @@ json_t *transaction_row(struct transaction *transaction, const char *sql, json_t
     return json_array_get(transaction_rows(transaction, sql, parameters), 0);
 }
 
-json_t *transaction_require(struct transaction *transaction, json_t *row, const char *kind,
-                            const char *id)
+bool transaction_require(struct transaction *transaction, bool exists, const char *kind,
+                         const char *id)
 {
-    if (!row && !transaction_failed(transaction)) {
+    if (!exists && !transaction_failed(transaction)) {
         error_set(&transaction->error, ERROR_NOT_FOUND, "not_found", "there is no %s \"%.80s\"",
                   kind, id);
         error_hint(&transaction->error, "to see those that exist, run: syncctl %s list", kind);
     }
-    return row;
+    return exists;
+}
+
+json_t *page_parameters(struct page page, json_t *parameters)
+{
+    json_t *all =
+        json_pack("{sI ss? so?}", "limit", (json_int_t)page.limit, "after_name", page.after_name,
+                  "after_number", page.has_after_number ? json_integer(page.after_number) : NULL);
+
+    json_object_update_new(all, parameters);
+    return all;
 }
 
 void transaction_lock(struct transaction *transaction, const char *name)

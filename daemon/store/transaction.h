@@ -3,11 +3,12 @@
  *
  * The first failure sticks: later statements do nothing and find no rows, so a caller need only
  * test for failure before it acts on an absence. Any failure, a refusal included, is reported by
- * filling `error`. The JSON that the store's functions return belongs to the transaction, and lasts
+ * filling `error`. All that the store's functions return belongs to the transaction, and lasts
  * until it ends.
  */
 #pragma once
 
+#include "common/arena.h"
 #include "common/log.h"
 #include "store/driver.h"
 #include "store/keyring.h"
@@ -19,9 +20,9 @@ struct transaction {
     struct keyring *keyring;
     int64_t now; /* the database's clock, in milliseconds */
     struct error error;
-    bool is_dry_run; /* set it to undo the changes and still succeed */
-    json_t *owned;   /* what is freed at the end */
-    json_t *notices; /* lines for the process's log, written only after a commit */
+    bool is_dry_run;    /* set it to undo the changes and still succeed */
+    struct arena arena; /* what is freed at the end */
+    json_t *notices;    /* lines for the process's log, written only after a commit */
 };
 
 /* The connection, the location and the keyring are borrowed. */
@@ -37,14 +38,27 @@ json_t *transaction_own(struct transaction *transaction, json_t *value);
 
 /*
  * Runs a statement, and returns its rows. `parameters` is consumed and may be NULL; `$now` is
- * always set. Columns that hold JSON come back parsed.
+ * always set, and any other that is missing fails the transaction. Columns that hold JSON come back
+ * parsed.
  */
 json_t *transaction_rows(struct transaction *transaction, const char *sql, json_t *parameters);
 /* The same, for the first row or NULL. */
 json_t *transaction_row(struct transaction *transaction, const char *sql, json_t *parameters);
-/* Returns `row`. If that is NULL, fails with ERROR_NOT_FOUND, naming the `kind` and `id`. */
-json_t *transaction_require(struct transaction *transaction, json_t *row, const char *kind,
-                            const char *id);
+/* Unless `exists`, fails with ERROR_NOT_FOUND, naming the `kind` and `id`. Returns `exists`. */
+bool transaction_require(struct transaction *transaction, bool exists, const char *kind,
+                         const char *id);
+
+/* A part of a list. A query gives up to `limit` + 1 rows, so that its caller sees if more follow.
+ */
+struct page {
+    int64_t limit;
+    const char *after_name; /* the last id of the page before, in a list that is by name; or NULL */
+    bool has_after_number;  /* the same for a list that is by number */
+    int64_t after_number;
+};
+
+/* Adds `$limit`, `$after_name` and `$after_number` to `parameters`, and returns those. */
+json_t *page_parameters(struct page page, json_t *parameters);
 
 /* Keeps other daemons from taking this lock, for what has no row to lock, until the end. */
 void transaction_lock(struct transaction *transaction, const char *name);

@@ -8,6 +8,7 @@
 #include "engine/lookup.h"
 #include "engine/run.h"
 #include "engine/wire.h"
+#include "worker/protocol.h"
 
 #include <malloc.h>
 #include <pthread.h>
@@ -18,7 +19,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LOAN_PATIENCE = 3 };
+enum { ANSWER_PATIENCE = 3 };
 
 /* All that a worker sees of the environment: nothing from which a pipeline could be filled in. */
 static const char *const inherited[] = {
@@ -46,11 +47,13 @@ struct worker_process {
     bool has_thread;
     pthread_mutex_t mutex; /* guards `run` */
     struct run *run;
+    struct run_request request;
+    json_t *request_json; /* which the request borrows from */
 
-    json_int_t asked;           /* the number of the last loan; the budget's lock guards it */
-    pthread_mutex_t loan_mutex; /* guards what follows */
-    pthread_cond_t lent;
-    json_int_t answered;
+    int64_t asked; /* the number of the last reservation; the limiter's lock guards it */
+    pthread_mutex_t answer_mutex; /* guards what follows */
+    pthread_cond_t has_answer;
+    int64_t answered;
     double wait;
 };
 
@@ -74,35 +77,38 @@ static void *beat(void *context)
 }
 
 /* The time that the answer took is added, so that a slow store makes no request early. */
-static double borrow(void *context, uint64_t key, double seconds)
+static double reserve(void *context, uint64_t key, double seconds)
 {
     struct worker_process *worker = context;
     double began = clock_monotonic(), wait;
-    struct timespec deadline = {(time_t)began + LOAN_PATIENCE, 0};
+    struct timespec deadline = {(time_t)began + ANSWER_PATIENCE, 0};
+    struct reservation reservation = {++worker->asked, (int64_t)(key >> 1),
+                                      (int64_t)(seconds * 1e6), 0};
     int problem = 0;
 
-    send_message(worker, "borrow",
-                 json_pack("{sI sI sI}", "number", ++worker->asked, "bucket",
-                           (json_int_t)(key >> 1), "microseconds", (json_int_t)(seconds * 1e6)));
-    pthread_mutex_lock(&worker->loan_mutex);
+    send_message(worker, "reserve", mapping_render(reservation_keys, &reservation, NULL));
+    pthread_mutex_lock(&worker->answer_mutex);
     while (worker->answered != worker->asked && !problem)
-        problem =
-            pthread_cond_clockwait(&worker->lent, &worker->loan_mutex, CLOCK_MONOTONIC, &deadline);
+        problem = pthread_cond_clockwait(&worker->has_answer, &worker->answer_mutex,
+                                         CLOCK_MONOTONIC, &deadline);
     wait = problem ? -1 : worker->wait + clock_monotonic() - began;
-    pthread_mutex_unlock(&worker->loan_mutex);
+    pthread_mutex_unlock(&worker->answer_mutex);
     return wait;
 }
 
-static void take_loan(struct worker_process *worker, const json_t *loan)
+static void take_answer(struct worker_process *worker, const json_t *payload)
 {
-    pthread_mutex_lock(&worker->loan_mutex);
+    struct reservation answer;
+
+    mapping_parse(reservation_keys, payload, &answer, NULL);
+    pthread_mutex_lock(&worker->answer_mutex);
     /* A late answer may follow that to a later question. */
-    if (json_int_or(loan, "number", 0) > worker->answered) {
-        worker->answered = json_int_or(loan, "number", 0);
-        worker->wait = json_number_or(loan, "wait", 0) / 1e6;
+    if (answer.number > worker->answered) {
+        worker->answered = answer.number;
+        worker->wait = (double)answer.wait / 1e6;
     }
-    pthread_cond_signal(&worker->lent);
-    pthread_mutex_unlock(&worker->loan_mutex);
+    pthread_cond_signal(&worker->has_answer);
+    pthread_mutex_unlock(&worker->answer_mutex);
 }
 
 static void *execute(void *context)
@@ -113,9 +119,10 @@ static void *execute(void *context)
     pthread_mutex_lock(&worker->mutex);
     run_free(worker->run);
     worker->run = NULL;
+    json_decref(worker->request_json);
     pthread_mutex_unlock(&worker->mutex);
     if (news)
-        send_message(worker, "memo", news);
+        send_message(worker, "catalogs", news);
     send_message(worker, "eof", eof);
     /* A first load's peak is not what an idle worker should hold. */
     malloc_trim(0);
@@ -126,17 +133,26 @@ static bool start_run(struct worker_process *worker, json_t *request)
 {
     if (worker->has_thread)
         pthread_join(worker->thread, NULL);
-    worker->run = run_new(request, worker->limiter, &(struct sink){send_message, worker});
+    worker->request_json = json_incref(request);
+    run_request_parse(&worker->request, request);
+    worker->run = run_new(&worker->request, worker->limiter, &(struct sink){send_message, worker});
     worker->has_thread = pthread_create(&worker->thread, NULL, execute, worker) == 0;
     return worker->has_thread;
 }
 
 static bool obey(struct worker_process *worker, const char *line)
 {
-    AUTO_JSON json_t *message = json_loads(line, 0, NULL);
-    const char *type = json_text_or(message, "type", "");
-    json_t *payload = json_object_get(message, type);
-    size_t size = text_equal(type, "push") ? (size_t)json_int_or(payload, "size", 0) : 0;
+    struct worker_message message;
+    bool is_sound = worker_message_parse(line, &message);
+    AUTO_JSON json_t *json = message.json;
+    const char *type = message.type;
+    json_t *payload = message.payload;
+    struct pushed_event pushed = {0};
+
+    if (text_equal(type, "push"))
+        mapping_parse(pushed_event_keys, payload, &pushed, NULL);
+
+    size_t size = (size_t)pushed.size;
     AUTO_FREE char *event = size ? xmalloc(size) : NULL;
 
     if (event && fread(event, 1, size, stdin) != size)
@@ -145,20 +161,20 @@ static bool obey(struct worker_process *worker, const char *line)
         return start_run(worker, payload);
     if (text_equal(type, "lookup"))
         lookup_configure(json_incref(payload));
-    if (text_equal(type, "must_borrow"))
-        rate_limiter_set_reserver(worker->limiter, &(struct reserver){borrow, worker});
-    if (text_equal(type, "memo"))
+    if (text_equal(type, "must_reserve"))
+        rate_limiter_set_reserver(worker->limiter, &(struct reserver){reserve, worker});
+    if (text_equal(type, "catalogs"))
         catalog_cache_merge(payload);
-    if (text_equal(type, "loan"))
-        take_loan(worker, payload);
+    if (text_equal(type, "reserved"))
+        take_answer(worker, payload);
     /* These may cross the `eof` of the run that they were meant for. */
     pthread_mutex_lock(&worker->mutex);
     if (worker->run && text_equal(type, "stop"))
         run_stop(worker->run);
     if (worker->run && event)
-        run_push(worker->run, event, size, json_int_or(payload, "sequence", 0));
+        run_push(worker->run, event, size, pushed.sequence);
     pthread_mutex_unlock(&worker->mutex);
-    return message;
+    return is_sound;
 }
 
 static void serve(struct worker_process *worker)
@@ -182,8 +198,8 @@ int worker_main(void)
 {
     /* Static, since the heartbeat's thread outlives this function. */
     static struct worker_process worker = {.mutex = PTHREAD_MUTEX_INITIALIZER,
-                                           .loan_mutex = PTHREAD_MUTEX_INITIALIZER,
-                                           .lent = PTHREAD_COND_INITIALIZER};
+                                           .answer_mutex = PTHREAD_MUTEX_INITIALIZER,
+                                           .has_answer = PTHREAD_COND_INITIALIZER};
     struct error error;
     struct stat input;
     pthread_t heart;

@@ -1,16 +1,4 @@
-/*
- * A worker process: runs the engine for the daemon, one request at a time.
- *
- * The two speak NDJSON over a socket pair, as {"type": T, T: payload}. The daemon sends `lookup`
- * (the settings of engine/lookup.h), `run` (a request, see engine/run.h), `stop`, and `push`
- * ({"sequence", "size"}, followed by that many bytes of an event). The worker sends the run's
- * messages, ending in `eof`, and a `heartbeat` every second.
- *
- * After `must_borrow`, a worker books its requests by sending `borrow` ({"number", "bucket",
- * "microseconds"}). That comes back as `loan`, with the microseconds to `wait`.
- *
- * Either sends `memo`, with texts of engine/catalog_cache.h that the other may lack.
- */
+/* A worker process: runs the engine for the daemon, one request at a time. See protocol.h. */
 #pragma once
 
 #include <sys/types.h>

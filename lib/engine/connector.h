@@ -3,6 +3,7 @@
 
 #include "common/error.h"
 #include "common/log.h"
+#include "engine/run_request.h"
 
 /* What is shown in place of a secret, or of the password in a URL. */
 #define REDACTED "********"
@@ -44,9 +45,9 @@ struct connector {
 struct engagement {
     enum side side;
     const char *type;
-    json_t *command;       /* its words */
-    const json_t *config;  /* NULL if only its spec is wanted */
-    const json_t *options; /* the run's request; see run.h */
+    json_t *command;      /* its words */
+    const json_t *config; /* NULL if only its spec is wanted */
+    const struct run_request *options;
     const struct sink *sink;
     struct record_queue *queue; /* to learn that the run is to stop; or NULL */
     double patience;            /* seconds for which it may make no progress */

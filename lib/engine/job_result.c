@@ -15,7 +15,8 @@ static bool fail_unread(const char *name, const json_t *streams, struct error *e
                      json_text_or(json_object_get(streams, name), "message", "it was not read"));
 }
 
-bool job_result_is_whole(const json_t *job_request, const json_t *progress, struct error *error)
+bool job_result_is_whole(const struct relist_request *relist, const json_t *progress,
+                         struct error *error)
 {
     json_t *streams = json_at(progress, "source.job.streams"), *stream, *each;
     const json_t *synced = json_object_get(progress, "streams");
@@ -23,7 +24,7 @@ bool job_result_is_whole(const json_t *job_request, const json_t *progress, stru
     bool read_any = false;
     size_t i;
 
-    json_array_foreach (json_object_get(job_request, "streams"), i, each)
+    json_array_foreach (relist->streams, i, each)
         if (!has_status(json_object_get(streams, json_string_value(each)), "completed"))
             return fail_unread(json_string_value(each), streams, error);
     json_object_foreach (streams, name, stream) {
@@ -38,7 +39,8 @@ bool job_result_is_whole(const json_t *job_request, const json_t *progress, stru
     return !skipped || read_any || fail_unread(skipped, streams, error);
 }
 
-bool job_result_is_clean(const json_t *job_request, const json_t *progress, struct error *error)
+bool job_result_is_clean(const struct relist_request *relist, const json_t *progress,
+                         struct error *error)
 {
     const json_t *job = json_at(progress, "source.job");
 
@@ -48,6 +50,5 @@ bool job_result_is_clean(const json_t *job_request, const json_t *progress, stru
     if (!json_flag_or(job, "done", false))
         return error_set(error, ERROR_BLOCKED, "not_compared",
                          "the run ended before everything was compared");
-    return job_result_is_whole(job_request, progress, error) &&
-           progress_has_no_differences(job, error);
+    return job_result_is_whole(relist, progress, error) && progress_has_no_differences(job, error);
 }

@@ -1,12 +1,14 @@
 /* What a resync or a verify may claim, from the `source.job` of its run's progress. No I/O. */
 #pragma once
 
-#include "common/error.h"
+#include "engine/run_request.h"
 
 /*
  * Fails with "stream_failed" for the first stream that a finished job did not read. It may pass
  * over only one that nobody named and that the pipeline skips too, such as a product that is off.
  */
-bool job_result_is_whole(const json_t *job_request, const json_t *progress, struct error *error);
+bool job_result_is_whole(const struct relist_request *relist, const json_t *progress,
+                         struct error *error);
 /* Also fails if the job is unfinished, or if differences remain. */
-bool job_result_is_clean(const json_t *job_request, const json_t *progress, struct error *error);
+bool job_result_is_clean(const struct relist_request *relist, const json_t *progress,
+                         struct error *error);

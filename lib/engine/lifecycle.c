@@ -6,7 +6,7 @@
 
 static bool concerns(const struct operation_context *context, enum side side)
 {
-    return text_equal(json_text_or(context->request, "only", side_name(side)), side_name(side));
+    return context->request->only != (side == SIDE_SOURCE ? RUN_DESTINATION_ONLY : RUN_SOURCE_ONLY);
 }
 
 static bool claims_are_free(const struct operation_context *context, struct error *error)
@@ -101,8 +101,7 @@ bool operation_setup(struct operation_context *context, struct error *error)
 
     json_t *config = pipeline_config(context->pipeline, SIDE_SOURCE);
 
-    if (config && !json_equal(config, pipeline_config(json_object_get(context->request, "pipeline"),
-                                                      SIDE_SOURCE)))
+    if (config && !json_equal(config, pipeline_config(context->request->pipeline, SIDE_SOURCE)))
         context->sink->send(
             context->sink->context, "control",
             json_pack("{ss sO}", "control_type", "source_config", "source_config", config));
@@ -138,7 +137,7 @@ bool operation_spec(struct operation_context *context, struct error *error)
     json_t *type;
     size_t i;
 
-    json_array_foreach (json_object_get(context->request, "types"), i, type) {
+    json_array_foreach (context->request->types, i, type) {
         const struct connector *connector = connector_engage(
             resolve_connector(engagement.side, json_string_value(type), error), engagement, error);
 

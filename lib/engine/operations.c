@@ -19,8 +19,7 @@ static json_t *sample_destination(const struct source_request *source, struct er
         if (text_equal(builtin_destinations[i]->connector.type, type))
             context.destination = builtin_destinations[i];
     if (!context.destination || !context.destination->sample)
-        return json_pack("{so}", "checkpoint",
-                         checkpoint_from_state(json_object_get(context.request, "state")));
+        return json_pack("{so}", "checkpoint", checkpoint_from_state(context.request->state));
 
     struct destination_request request = operation_destination_request(&context);
 
@@ -54,19 +53,19 @@ struct destination_request operation_destination_request(const struct operation_
         .catalog = context->catalog,
         .owner = {.pipeline_id = pipeline_id(context),
                   .account_id = json_text_or(source_config, "account_id", ""),
-                  .epoch = json_int_or(context->request, "epoch", 0),
+                  .epoch = context->request->epoch,
                   .mode = source && source->mode ? source->mode(source_config) : NULL,
                   .is_unnamed = !json_text(context->pipeline, "id"),
-                  .store_id = json_text(context->request, "store_id"),
-                  .yields = json_flag_or(context->request, "yields", false)},
+                  .store_id = context->request->store_id,
+                  .yields = context->request->yields},
         .sink = context->sink,
         .queue = context->queue,
-        .lease = json_number_or(context->request, "lease", 0),
-        .short_waits = json_flag_or(context->request, "impatient", false),
-        .tells_commits = json_flag_or(context->request, "tells_commits", false),
-        .alter_tables = json_flag_or(context->request, "alter_tables", false),
-        .drop_data = json_flag_or(context->request, "drop_data", false),
-        .spared_id = json_text(context->request, "spared_id"),
+        .lease = context->request->lease,
+        .short_waits = context->request->short_waits,
+        .tells_commits = context->request->tells_commits,
+        .alter_tables = context->request->alter_tables,
+        .drop_data = context->request->drop_data,
+        .spared_id = context->request->spared_id,
     };
 }
 
@@ -95,5 +94,5 @@ bool operation_identify_once(struct operation_context *context, struct error *er
 
 bool operation_has_addition(const struct operation_context *context, const char *addition)
 {
-    return wire_has_addition(json_object_get(context->request, "catalog"), addition);
+    return wire_has_addition(context->request->catalog, addition);
 }

@@ -11,7 +11,7 @@ struct writer;
 
 /* Made for one run_execute. An end that the operation does not need may be NULL. */
 struct operation_context {
-    const json_t *request;
+    const struct run_request *request;
     json_t *pipeline; /* its own copy, in which the source's config is pinned */
     const struct sink *sink;
     struct rate_limiter *limiter;

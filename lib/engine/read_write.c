@@ -20,8 +20,8 @@ static void send_lines(const struct sink *sink, struct buffer *lines, size_t fro
 static bool print_batch(void *handle, const struct batch *batch, struct error *error)
 {
     const struct operation_context *context = handle;
-    bool with_sets = json_flag_or(context->request, "child_sets", false) ||
-                     operation_has_addition(context, ADDITION_CHILD_SETS);
+    bool with_sets =
+        context->request->child_sets || operation_has_addition(context, ADDITION_CHILD_SETS);
     size_t states_left = json_object_size(batch->checkpoint);
     AUTO_BUFFER struct buffer lines = {0};
     const char *key;
@@ -71,7 +71,7 @@ static json_t *given_checkpoint(void *handle, struct error *error)
     const struct operation_context *context = handle;
 
     (void)error;
-    return checkpoint_from_state(json_object_get(context->request, "state"));
+    return checkpoint_from_state(context->request->state);
 }
 
 static json_t *ask_caller(void *handle, const struct stale_query *query, struct error *error)

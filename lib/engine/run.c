@@ -9,7 +9,7 @@
 #include <pthread.h>
 
 struct run {
-    json_t *request;
+    const struct run_request *request;
     struct rate_limiter *limiter;
     struct sink callers_sink, sink;
     pthread_mutex_t sink_lock;
@@ -19,20 +19,19 @@ struct run {
 
 enum ends { ENDS_NONE = 0, ENDS_SOURCE = 1, ENDS_DESTINATION = 2, ENDS_BOTH = 3 };
 
-static const struct operation {
-    const char *name;
+static const struct operation_entry {
     bool (*perform)(struct operation_context *context, struct error *error);
     enum ends ends;
     bool takes_only, needs_catalog;
 } operations[] = {
-    {"spec", operation_spec, .ends = ENDS_NONE},
-    {"discover", operation_discover, .ends = ENDS_SOURCE},
-    {"check", operation_check, ENDS_BOTH, .takes_only = true, .needs_catalog = true},
-    {"setup", operation_setup, ENDS_BOTH, .takes_only = true, .needs_catalog = true},
-    {"teardown", operation_teardown, ENDS_BOTH, .takes_only = true},
-    {"sync", operation_sync, ENDS_BOTH, .needs_catalog = true},
-    {"read", operation_read, ENDS_SOURCE, .needs_catalog = true},
-    {"write", operation_write, ENDS_DESTINATION, .needs_catalog = true},
+    [OPERATION_SPEC] = {operation_spec, .ends = ENDS_NONE},
+    [OPERATION_DISCOVER] = {operation_discover, .ends = ENDS_SOURCE},
+    [OPERATION_CHECK] = {operation_check, ENDS_BOTH, .takes_only = true, .needs_catalog = true},
+    [OPERATION_SETUP] = {operation_setup, ENDS_BOTH, .takes_only = true, .needs_catalog = true},
+    [OPERATION_TEARDOWN] = {operation_teardown, ENDS_BOTH, .takes_only = true},
+    [OPERATION_SYNC] = {operation_sync, ENDS_BOTH, .needs_catalog = true},
+    [OPERATION_READ] = {operation_read, ENDS_SOURCE, .needs_catalog = true},
+    [OPERATION_WRITE] = {operation_write, ENDS_DESTINATION, .needs_catalog = true},
 };
 
 static void send_in_turn(void *context, const char *type, json_t *payload)
@@ -44,17 +43,19 @@ static void send_in_turn(void *context, const char *type, json_t *payload)
     pthread_mutex_unlock(&run->sink_lock);
 }
 
-struct run *run_new(json_t *request, struct rate_limiter *limiter, const struct sink *sink)
+struct run *run_new(const struct run_request *request, struct rate_limiter *limiter,
+                    const struct sink *sink)
 {
-    double hard = json_number_or(request, "time_limit", INFINITY);
+    double hard = request->time_limit != 0 ? request->time_limit : INFINITY;
     /* What is in flight at the soft limit has a few seconds to arrive and be committed. */
-    double soft = json_number_or(request, "soft_time_limit", fmax(hard * 0.75, hard - 5));
+    double soft =
+        request->soft_time_limit != 0 ? request->soft_time_limit : fmax(hard * 0.75, hard - 5);
     struct record_queue_limits limits = {fmin(soft, hard), hard,
-                                         json_int_or(request, "state_limit", INT64_MAX)};
+                                         request->state_limit ? request->state_limit : INT64_MAX};
     struct run *run = xmalloc(sizeof *run);
 
     *run = (struct run){
-        .request = json_incref(request),
+        .request = request,
         .limiter = limiter,
         .callers_sink = *sink,
         .sink = {send_in_turn, run},
@@ -65,7 +66,7 @@ struct run *run_new(json_t *request, struct rate_limiter *limiter, const struct 
     json_t *input;
     size_t i;
 
-    json_array_foreach (json_object_get(request, "inputs"), i, input)
+    json_array_foreach (request->inputs, i, input)
         if (run->queue)
             record_queue_give(run->queue, json_string_value(input), json_string_length(input));
     return run;
@@ -76,7 +77,6 @@ void run_free(struct run *run)
     if (!run)
         return;
     record_queue_free(run->queue);
-    json_decref(run->request);
     free(run);
 }
 
@@ -101,13 +101,13 @@ static const struct connector *engage(const struct operation_context *context, e
                             error);
 }
 
-static bool engage_ends(struct operation_context *context, const struct operation *operation,
+static bool engage_ends(struct operation_context *context, const struct operation_entry *operation,
                         struct error *error)
 {
-    const char *only = operation->takes_only ? json_text(context->request, "only") : NULL;
-    enum ends ends = text_equal(only, "source")        ? ENDS_SOURCE
-                     : text_equal(only, "destination") ? ENDS_DESTINATION
-                                                       : operation->ends;
+    enum run_sides only = operation->takes_only ? context->request->only : RUN_BOTH_SIDES;
+    enum ends ends = only == RUN_SOURCE_ONLY        ? ENDS_SOURCE
+                     : only == RUN_DESTINATION_ONLY ? ENDS_DESTINATION
+                                                    : operation->ends;
 
     /* A source that is there tells the destination its account and its streams. */
     if (ends == ENDS_DESTINATION && json_object_get(context->pipeline, "source"))
@@ -125,7 +125,7 @@ static bool engage_ends(struct operation_context *context, const struct operatio
 
 static struct catalog *catalog_of(const struct operation_context *context, struct error *error)
 {
-    json_t *entries = json_at(context->request, "catalog.streams"), *entry;
+    json_t *entries = json_object_get(context->request->catalog, "streams"), *entry;
     AUTO_JSON json_t *discovered = json_pack("{s[]}", "streams");
     AUTO_JSON json_t *selection = json_array();
     size_t i;
@@ -150,12 +150,8 @@ static struct catalog *catalog_of(const struct operation_context *context, struc
 
 static bool perform(struct operation_context *context, struct error *error)
 {
-    const char *name = json_text_or(context->request, "operation", "");
-    const struct operation *operation = operations;
+    const struct operation_entry *operation = &operations[context->request->operation];
 
-    while (!text_equal(operation->name, name))
-        if (++operation == operations + COUNT_OF(operations))
-            return error_invalid(error, "operation", "\"%s\" is unknown", name);
     if (!context->queue)
         return error_set(error, ERROR_TRANSIENT, "system", "no file descriptor is left");
     if (!engage_ends(context, operation, error))
@@ -167,7 +163,7 @@ static bool perform(struct operation_context *context, struct error *error)
 
 json_t *run_execute(struct run *run)
 {
-    AUTO_JSON json_t *pipeline = json_deep_copy(json_object_get(run->request, "pipeline"));
+    AUTO_JSON json_t *pipeline = json_deep_copy(run->request->pipeline);
     struct operation_context context = {
         .request = run->request,
         .pipeline = pipeline,

@@ -16,7 +16,7 @@ static const double PROGRESS_INTERVAL = 0.25, CHECKPOINT_INTERVAL = 1;
 enum { OF_REQUEST, OF_RUN, TALLY_COUNT };
 
 struct run_progress {
-    const json_t *request;
+    const struct run_request *request;
     const struct sink *sink;
     bool whole_checkpoints;
     bool states_are_printed;       /* by a read, in groups */
@@ -39,23 +39,22 @@ static void add_count(json_t *object, const char *key, int64_t more)
     json_object_set_new(object, key, json_integer(json_int_or(object, key, 0) + more));
 }
 
-struct run_progress *run_progress_new(const json_t *request, const struct sink *sink)
+struct run_progress *run_progress_new(const struct run_request *request, const struct sink *sink)
 {
     struct run_progress *run_progress = xmalloc(sizeof *run_progress);
-    const json_t *earlier = json_at(request, "state.sync_run");
-    const char *run_id = json_text(request, "run_id");
+    const json_t *earlier = json_object_get(request->state, "sync_run");
+    const char *run_id = request->run_id;
     bool continues = run_id && text_equal(run_id, json_text(earlier, "run_id")) &&
                      json_is_object(json_object_get(earlier, "progress")) &&
                      json_numbers_are_modest(json_object_get(earlier, "progress"), NULL) &&
-                     !json_flag_or(request, "reset_state", false);
+                     !request->reset_state;
 
     *run_progress = (struct run_progress){
         .request = request,
         .sink = sink,
-        .whole_checkpoints = json_flag_or(request, "checkpoints", false),
-        .states_are_printed =
-            text_equal(json_text(request, "operation"), "read") &&
-            wire_has_addition(json_object_get(request, "catalog"), ADDITION_STATE_GROUPS),
+        .whole_checkpoints = request->checkpoints,
+        .states_are_printed = (request->operation == OPERATION_READ) &&
+                              wire_has_addition(request->catalog, ADDITION_STATE_GROUPS),
         .earlier_streams = continues ? json_at(earlier, "progress.streams") : NULL,
         .sync_run = continues ? json_deep_copy(earlier)
                               : json_pack("{ss* ss so}", "run_id", run_id, "time_ceiling",
@@ -318,7 +317,7 @@ static void derive(struct run_progress *run_progress, const char *status)
 static json_t *sync_state(const struct run_progress *run_progress)
 {
     if (!run_progress->source_state)
-        return json_deep_copy(json_object_get(run_progress->request, "state"));
+        return json_deep_copy(run_progress->request->state);
     return json_pack("{so s{} so}", "source", json_deep_copy(run_progress->source_state),
                      "destination", "sync_run", json_deep_copy(run_progress->sync_run));
 }
@@ -391,9 +390,8 @@ json_t *run_progress_eof(struct run_progress *run_progress, bool has_more, const
     if (error)
         reason = "error";
     else if (progress_find_failure(progress, &stream_error) ||
-             (json_flag_or(run_progress->request, "fails_with_job", false) &&
-              !job_result_is_clean(json_object_get(run_progress->request, "job"), progress,
-                                   &stream_error)))
+             (run_progress->request->fails_with_relist &&
+              !job_result_is_clean(&run_progress->request->relist, progress, &stream_error)))
         error = &stream_error;
 
     const char *status = error ? "failed" : has_more ? "started" : "succeeded";

@@ -10,7 +10,7 @@
 struct run_progress;
 
 /* The request (see run.h) and the sink outlive it. */
-struct run_progress *run_progress_new(const json_t *request, const struct sink *sink);
+struct run_progress *run_progress_new(const struct run_request *request, const struct sink *sink);
 void run_progress_free(struct run_progress *run_progress);
 
 /*

@@ -11,7 +11,7 @@ struct source_request {
     const json_t *config;
     const struct catalog *catalog;
     const char *pipeline_id;
-    const json_t *options; /* the run's request; see run.h */
+    const struct run_request *options;
     struct rate_limiter *limiter;
     const struct sink *sink;
     struct record_queue *queue; /* outside `read`, only to learn that the run is to stop */

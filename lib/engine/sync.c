@@ -23,7 +23,7 @@ static bool is_of_catalog(const struct catalog *catalog, const char *key)
 static json_t *handed_in_checkpoint(const struct operation_context *context, struct writer *writer,
                                     struct error *error)
 {
-    AUTO_JSON json_t *start = checkpoint_from_state(json_object_get(context->request, "state"));
+    AUTO_JSON json_t *start = checkpoint_from_state(context->request->state);
 
     for (size_t i = 0; context->destination->stale_rows && i < context->catalog->count; i++) {
         struct stale_query any = {
@@ -61,15 +61,15 @@ static json_t *starting_checkpoint(const struct operation_context *context, stru
 
     if (writer->keeps_checkpoint && !stored)
         return NULL;
-    if (json_flag_or(context->request, "reset_state", false))
+    if (context->request->reset_state)
         start = json_object();
     else if (!json_object_size(stored) &&
-             json_is_true(json_at(context->request, "state.handed_in")))
+             json_is_true(json_object_get(context->request->state, "handed_in")))
         start = handed_in_checkpoint(context, writer, error);
-    else if (stored && !json_flag_or(context->request, "trust_state", false))
+    else if (stored && !context->request->trust_state)
         start = json_copy(stored);
     else
-        start = checkpoint_from_state(json_object_get(context->request, "state"));
+        start = checkpoint_from_state(context->request->state);
     if (!start)
         return NULL;
 
@@ -120,10 +120,8 @@ static bool needs_bounds(const struct operation_context *context)
     const struct connector *source = &context->source->connector;
     AUTO_JSON json_t *spec = source->is_engaged ? json_loads(source->spec, 0, NULL) : NULL;
 
-    return spec && !wire_has_addition(spec, ADDITION_STATE_GROUPS) &&
-           json_text(context->request, "run_id") && !json_object_get(context->request, "inputs") &&
-           !json_flag_or(context->request, "scheduled", false) &&
-           !json_flag_or(context->request, "follow", false);
+    return spec && !wire_has_addition(spec, ADDITION_STATE_GROUPS) && context->request->run_id &&
+           !context->request->inputs && !context->request->scheduled && !context->request->follow;
 }
 
 bool operation_read_source(struct operation_context *context, json_t *checkpoint,
@@ -135,8 +133,7 @@ bool operation_read_source(struct operation_context *context, json_t *checkpoint
         needs_bounds(context) ? run_progress_catalog_left(context->run_progress, &catalog) : NULL;
     struct destination_request lending = operation_destination_request(context);
     struct destination_reserver reserver = {context->destination, NULL, context->sink};
-    bool borrows = json_flag_or(context->request, "budget_in_destination", false) &&
-                   reserver.destination->open_reserver;
+    bool borrows = context->request->shares_rate_limit && reserver.destination->open_reserver;
 
     if (left) {
         catalog.configured = left;
@@ -172,8 +169,7 @@ bool operation_transfer(struct operation_context *context, struct writer *writer
 
     bool read = queue(context, checkpoint, error);
 
-    context->has_more |=
-        json_object_get(context->request, "inputs") && record_queue_has_input(context->queue);
+    context->has_more |= context->request->inputs && record_queue_has_input(context->queue);
     record_queue_close(context->queue);
     pthread_join(thread, NULL);
     context->has_more |= writer_is_unfinished(writer);
@@ -193,21 +189,18 @@ bool operation_fill_destination(struct operation_context *context, producer *que
         .destination = destination,
         .handle = destination->open(&request, error),
         .batch_rows = (size_t)json_int_or(request.config, "batch_size", DEFAULT_BATCH_ROWS),
-        .keeps_checkpoint =
-            destination->read_checkpoint && !json_flag_or(context->request, "no_state", false),
-        .retries_now = !json_flag_or(context->request, "scheduled", false) ||
-                       json_flag_or(context->request, "retry_streams", false),
+        .keeps_checkpoint = destination->read_checkpoint && !context->request->no_state,
+        .retries_now = !context->request->scheduled || context->request->retry_streams,
     };
 
     if (!writer.handle)
         return false;
 
-    const json_t *job = json_object_get(context->request, "job");
-    struct verifier verifier = {destination,      writer.handle,
-                                context->catalog, json_flag_or(job, "repair", false),
-                                context->source,  context->queue};
+    const struct relist_request *relist = &context->request->relist;
+    struct verifier verifier = {destination,     writer.handle,   context->catalog,
+                                relist->repairs, context->source, context->queue};
 
-    writer.verifier = json_flag_or(job, "compare", false) ? &verifier : NULL;
+    writer.verifier = relist->compares ? &verifier : NULL;
 
     bool done = writer.verifier && !destination->read_rows
                     ? error_invalid(error, "destination",
@@ -222,7 +215,6 @@ bool operation_fill_destination(struct operation_context *context, producer *que
 
 bool operation_sync(struct operation_context *context, struct error *error)
 {
-    return (json_flag_or(context->request, "scheduled", false) ||
-            operation_identify(context, error)) &&
+    return (context->request->scheduled || operation_identify(context, error)) &&
            operation_fill_destination(context, operation_read_source, error);
 }

@@ -9,11 +9,11 @@ ALTER TABLE pipelines
     ADD COLUMN source_interval_ms bigint NOT NULL DEFAULT 0,
     ADD COLUMN unsynced_since bigint,
     ADD COLUMN owed_count bigint NOT NULL DEFAULT 0,
-    ADD COLUMN drift text,
+    ADD COLUMN drift_rows bigint NOT NULL DEFAULT 0,
+    ADD COLUMN drift_found_at bigint,
+    ADD COLUMN drift_streams text,
     ADD COLUMN source_warning text,
     ADD COLUMN setup_warning text,
-    ADD COLUMN setup_warned_at bigint,
-    ADD COLUMN setup_retry_at bigint,
     ADD COLUMN webhook_warning text,
     ADD COLUMN webhook_refused_at bigint;
 

@@ -4,7 +4,7 @@
 ALTER TABLE pipelines ADD COLUMN store_id TEXT NOT NULL DEFAULT '';
 -- Its next run takes the destination from any other writer.
 ALTER TABLE pipelines ADD COLUMN takes_over INTEGER NOT NULL DEFAULT 1;
--- The epoch that its other runs show the destination; see daemon/scheduler/takeover.h.
+-- The epoch that its other runs show the destination; see workflows/takeover.h.
 ALTER TABLE pipelines ADD COLUMN fence INTEGER NOT NULL DEFAULT 0;
 -- NULL until the present destination is set up, and empty if that holds no id.
 ALTER TABLE pipelines ADD COLUMN destination_id TEXT;
@@ -16,12 +16,11 @@ ALTER TABLE pipelines ADD COLUMN source_interval_ms INTEGER NOT NULL DEFAULT 0;
 -- Since when it is behind, while it has loaded and has no `synced_through`.
 ALTER TABLE pipelines ADD COLUMN unsynced_since INTEGER;
 ALTER TABLE pipelines ADD COLUMN owed_count INTEGER NOT NULL DEFAULT 0;
--- {"rows", "found_at", "streams": rows by name}
-ALTER TABLE pipelines ADD COLUMN drift TEXT;
+ALTER TABLE pipelines ADD COLUMN drift_rows INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE pipelines ADD COLUMN drift_found_at INTEGER;
+ALTER TABLE pipelines ADD COLUMN drift_streams TEXT;
 ALTER TABLE pipelines ADD COLUMN source_warning TEXT;
 ALTER TABLE pipelines ADD COLUMN setup_warning TEXT;
-ALTER TABLE pipelines ADD COLUMN setup_warned_at INTEGER;
-ALTER TABLE pipelines ADD COLUMN setup_retry_at INTEGER;
 ALTER TABLE pipelines ADD COLUMN webhook_warning TEXT;
 ALTER TABLE pipelines ADD COLUMN webhook_refused_at INTEGER;
 

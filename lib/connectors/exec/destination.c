@@ -56,10 +56,9 @@ static bool teardown(const struct destination_request *request, struct error *er
 
 static void warn_of_no_checkpoint(const struct program *program)
 {
-    const json_t *options = program->run.options;
+    const struct run_request *options = program->run.options;
 
-    if (text_equal(json_text(options, "operation"), "sync") && !json_object_get(options, "state") &&
-        !json_flag_or(options, "no_state", false))
+    if ((options->operation == OPERATION_SYNC) && !options->state && !options->no_state)
         sink_log(program->run.sink, LOG_WARN,
                  "destination-%s keeps no checkpoint and none was given, so this run loads "
                  "everything and misses what was deleted since an earlier one; use the daemon, or "
@@ -71,7 +70,7 @@ static void *open_program(const struct destination_request *request, struct erro
 {
     struct program *program = program_of(request->self);
 
-    if (!json_flag_or(program->run.options, "scheduled", false)) {
+    if (!program->run.options->scheduled) {
         if (!setup(request, error))
             return NULL;
         warn_of_no_checkpoint(program);

@@ -57,8 +57,8 @@ static json_t *discover(const struct connector *self, const json_t *config, stru
 static json_t *identify(const struct source_request *request, struct error *error)
 {
     struct program *program = program_of(request->self);
-    bool sets_up = !text_equal(json_text(request->options, "operation"), "teardown") &&
-                   !text_equal(json_text(request->options, "only"), "destination");
+    bool sets_up = request->options->operation != OPERATION_TEARDOWN &&
+                   request->options->only != RUN_DESTINATION_ONLY;
 
     if (sets_up && !exchange_tell(program, "setup", request->catalog, error))
         return NULL;
@@ -320,7 +320,7 @@ static bool read_program(const struct source_request *request, json_t *checkpoin
         report(&health, 0);
     do
         ok = read_once(&health, checkpoint, has_more, error);
-    while (ok && json_flag_or(request->options, "follow", false) && !*has_more && rest(request));
+    while (ok && request->options->follow && !*has_more && rest(request));
     stream_health_release(&health);
     return ok;
 }

@@ -118,9 +118,9 @@ void account_init(struct account *account, struct reader *reader, const struct a
         .look = connected ? reader->platform->look : json_int_or(state, "look", 0) + start->looks,
         .retries = connected
                        ? reader->platform->retries
-                       : json_int_or(state, "retries", 0) + reader_option(reader, "retry_streams"),
-        .must_catch_up = !reader_option(reader, "scheduled") && !reader_option(reader, "follow") &&
-                         !reader_option(reader, "pushed"),
+                       : json_int_or(state, "retries", 0) + reader->request->options->retry_streams,
+        .must_catch_up = !reader->request->options->scheduled &&
+                         !reader->request->options->follow && !reader->request->options->pushed,
     };
     account->retries_now = start->looks || account->retries > json_int_or(state, "retries", 0);
     retry_from_json(&account->revocation, json_object_get(start->stored, "revocation"), NULL);
@@ -130,8 +130,8 @@ void account_init(struct account *account, struct reader *reader, const struct a
     errands_prune(&account->events.scope);
     if (account->retries_now)
         listings_retry_now(account);
-    if (json_object_get(reader->request->options, "replay_after") && !connected)
-        events_rewind(&account->events, json_int_or(reader->request->options, "replay_after", 0));
+    if (reader->request->options->replays && !connected)
+        events_rewind(&account->events, reader->request->options->replay_after);
     if (start->for_pushes && !reader->job && !has_round_due(account) &&
         events_poll_due_in(&account->events) > 0)
         return;

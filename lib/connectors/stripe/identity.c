@@ -14,7 +14,7 @@ enum { SAMPLE_LIMIT = 24 };
 
 static bool is_check(const struct source_request *request)
 {
-    return text_equal(json_text(request->options, "operation"), "check");
+    return request->options->operation == OPERATION_CHECK;
 }
 
 /* A refusal for want of a permission usually names the account. */
@@ -149,11 +149,10 @@ static json_t *pin(const struct source_request *request, struct client *client,
 
 json_t *identity_pin(const struct source_request *request, struct error *error)
 {
-    struct client *client =
-        client_new(request->config, is_check(request) ? NULL : request->limiter,
-                   is_check(request)                                    ? CHECK_PATIENCE
-                   : json_flag_or(request->options, "scheduled", false) ? SCHEDULED_PATIENCE
-                                                                        : PATIENCE);
+    struct client *client = client_new(request->config, is_check(request) ? NULL : request->limiter,
+                                       is_check(request)             ? CHECK_PATIENCE
+                                       : request->options->scheduled ? SCHEDULED_PATIENCE
+                                                                     : PATIENCE);
     struct call call = {
         .endpoint = {json_text(request->config, "account_id"), false, "/v1/account", ANSWER_ANY},
         .path = "/v1/account"};
@@ -177,8 +176,7 @@ json_t *identity_pin(const struct source_request *request, struct error *error)
 bool identity_confirm(const struct source_request *request, const json_t *global,
                       struct error *error)
 {
-    if (!json_flag_or(request->options, "scheduled", false) || !global ||
-        is_last_runs_key(request->config, global))
+    if (!request->options->scheduled || !global || is_last_runs_key(request->config, global))
         return true;
 
     AUTO_JSON json_t *config = identity_pin(request, error);

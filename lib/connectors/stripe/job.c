@@ -13,9 +13,10 @@ enum { SETTLE_SECONDS = 10 };
 void job_init(struct job *job, struct reader *reader, const json_t *global)
 {
     const json_t *saved = json_object_get(global, "job");
+    const struct relist_request *relist = &reader->request->options->relist;
 
-    *job = (struct job){.request = json_object_get(reader->request->options, "job")};
-    if (!text_equal(json_text(saved, "id"), json_text(job->request, "id"))) {
+    *job = (struct job){.request = relist->id ? relist : NULL};
+    if (!text_equal(json_text(saved, "id"), relist_id(job->request))) {
         record_queue_clear_marks(reader->queue);
         saved = NULL;
     }
@@ -101,7 +102,7 @@ static bool has_settled(const struct account *own)
 bool job_advance(struct job *job, struct account *own, const struct roster *roster)
 {
     struct reader *reader = own->reader;
-    bool compares = json_flag_or(job->request, "compare", false);
+    bool compares = job->request && job->request->compares;
 
     if (!reader->job || !account_has_done_job(own) || !has_settled(own) ||
         roster_summarize(roster).owes_work)
@@ -127,7 +128,7 @@ json_t *job_state(const struct job *job, const struct reader *reader)
 {
     if (!job->request)
         return NULL;
-    return json_pack("{ss sI so*}", "id", json_text_or(job->request, "id", ""), "poll_by_ms",
+    return json_pack("{ss sI so*}", "id", job->request->id, "poll_by_ms",
                      (json_int_t)reader->poll_by_ms, "streams", json_deep_copy(job->result));
 }
 
@@ -153,8 +154,7 @@ json_t *job_report(const struct job *job, const struct account *own,
     double fraction =
         (done / fmax(total, 1) + (double)roster->job_done) / (double)(1 + roster->count);
 
-    return json_pack("{ss sb sf so*}", "id", json_text_or(job->request, "id", ""), "done",
-                     job->result != NULL, "fraction",
-                     job->result ? 1 : fmin(round(fraction * 1000) / 1000, 0.99), "streams",
-                     json_deep_copy(job->result));
+    return json_pack("{ss sb sf so*}", "id", job->request->id, "done", job->result != NULL,
+                     "fraction", job->result ? 1 : fmin(round(fraction * 1000) / 1000, 0.99),
+                     "streams", json_deep_copy(job->result));
 }

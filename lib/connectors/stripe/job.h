@@ -7,8 +7,8 @@
 #include "connectors/stripe/roster.h"
 
 struct job {
-    const json_t *request; /* NULL if there is none */
-    json_t *result;        /* by stream, once it is done */
+    const struct relist_request *request; /* NULL if there is none */
+    json_t *result;                       /* by stream, once it is done */
 };
 
 /* Call it before any account is opened: it sets the reader's `job`. */

@@ -73,7 +73,7 @@ static int64_t end_of_comparison(const struct listing *listing)
 {
     const struct account *account = listing->scope.account;
 
-    if (!listing->scope.compares || json_flag_or(listing->job, "repair", false) ||
+    if (!listing->scope.compares || listing->job->repairs ||
         events_cover(&account->events, listing->root))
         return NO_BOUND;
 

@@ -57,10 +57,10 @@ struct listing {
     TAILQ_ENTRY(listing) link;
     struct scope scope;
     const struct resource *root;
-    const struct choice *choice; /* the range and limit, which all members share */
-    const char *expands;         /* a list that the root's pages must embed; or NULL */
-    bool per_parent;             /* it costs a request for each parent */
-    const json_t *job;           /* the resync or verify that it is for; or NULL */
+    const struct choice *choice;      /* the range and limit, which all members share */
+    const char *expands;              /* a list that the root's pages must embed; or NULL */
+    bool per_parent;                  /* it costs a request for each parent */
+    const struct relist_request *job; /* the resync or verify that it is for; or NULL */
     struct member *members;
     size_t member_count;
 
@@ -82,7 +82,7 @@ TAILQ_HEAD(listing_list, listing);
 /* plan.c: which streams share a listing */
 
 /* `job` is NULL for the account's own listings. */
-void listings_plan(struct account *account, const json_t *job);
+void listings_plan(struct account *account, const struct relist_request *job);
 /* Has the blocked members whose pause is over loaded anew. */
 void listings_retry(struct account *account);
 /* Has the account's refused pages and errands tried at once. */
@@ -95,7 +95,7 @@ void listing_free(struct listing *listing);
 
 /* A new reference; NULL if it has none, or that is of other fields, another job or engine. */
 json_t *member_stored_state(const struct account *account, const struct member *member,
-                            const json_t *job);
+                            const struct relist_request *job);
 /* Whether the numbers of a stored state, which a caller may have written, are safe to use. */
 bool state_is_in_range(json_t *state);
 /* Takes a member's state, which may be NULL. */

@@ -131,10 +131,10 @@ void listing_restore(struct listing *listing, const json_t *state)
 }
 
 static const char *shape_of(const struct reader *reader, const struct member *member,
-                            const json_t *job)
+                            const struct relist_request *job)
 {
     if (job)
-        return json_text_or(job, "id", "");
+        return job->id;
     return member->inline_prices ? "" : reader_choice(reader, member->resource)->shape;
 }
 
@@ -178,7 +178,7 @@ void listing_save(struct listing *listing)
 }
 
 json_t *member_stored_state(const struct account *account, const struct member *member,
-                            const json_t *job)
+                            const struct relist_request *job)
 {
     const char *shape = shape_of(account->reader, member, job);
     AUTO_JSON json_t *state = account->connected

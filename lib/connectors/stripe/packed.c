@@ -55,7 +55,7 @@ static void pack_member(json_t *state, const struct listing *listing, const stru
 /* An account that is closed again before it has got to the job must not lose its place in it. */
 static void carry_job_over(json_t *state, const struct account *account)
 {
-    const char *job_id = json_text(account->reader->job, "id"), *key;
+    const char *job_id = relist_id(account->reader->job), *key;
     json_t *member;
 
     json_object_foreach (json_object_get(account->stored, "streams"), key, member)
@@ -69,7 +69,7 @@ static json_t *missed_by_job(const struct account *account)
     const struct listing *listing;
     json_t *names = NULL;
 
-    if (text_equal(json_text(account->stored, "job"), json_text(account->reader->job, "id")))
+    if (text_equal(json_text(account->stored, "job"), relist_id(account->reader->job)))
         return json_incref(json_object_get(account->stored, "job_missed"));
     TAILQ_FOREACH (listing, &account->listings, link)
         for (size_t i = 0; listing->job && i < listing->member_count; i++)
@@ -84,14 +84,14 @@ static json_t *missed_by_job(const struct account *account)
 json_t *packed_state(const struct account *account)
 {
     json_t *state = json_pack("{so}", GLOBAL_STATE_KEY, account_state(account, false));
-    const json_t *job = account->reader->job;
+    const struct relist_request *job = account->reader->job;
     bool did_job = job && (account_has_done_job(account) ||
-                           text_equal(json_text(account->stored, "job"), json_text(job, "id")));
+                           text_equal(json_text(account->stored, "job"), relist_id(job)));
     const struct listing *listing;
 
     if (did_job)
-        json_object_update_new(state, json_pack("{sO so*}", "job", json_object_get(job, "id"),
-                                                "job_missed", missed_by_job(account)));
+        json_object_update_new(
+            state, json_pack("{ss so*}", "job", job->id, "job_missed", missed_by_job(account)));
     else if (!account->has_job)
         carry_job_over(state, account);
     TAILQ_FOREACH (listing, &account->listings, link)
@@ -101,14 +101,14 @@ json_t *packed_state(const struct account *account)
 }
 
 json_t *packed_member_state(const struct account *account, const struct member *member,
-                            const json_t *job)
+                            const struct relist_request *job)
 {
     const json_t *state = account->stored, *each;
     json_t *own = json_object_get(json_object_get(state, "streams"), member->key);
     int64_t serial = json_int_or(account->reader->serials, member->key, 0);
     size_t i;
 
-    if (job && text_equal(json_text(state, "job"), json_text(job, "id")))
+    if (job && text_equal(json_text(state, "job"), relist_id(job)))
         return json_pack("{si}", "listed_at", 1);
     if (own || job)
         return json_int_or(own, "serial", 0) == serial ? json_incref(own) : NULL;

@@ -11,4 +11,4 @@
 json_t *packed_state(const struct account *account);
 /* What the member would have saved under its own key; NULL if it has not begun. */
 json_t *packed_member_state(const struct account *account, const struct member *member,
-                            const json_t *job);
+                            const struct relist_request *job);

@@ -34,7 +34,8 @@ static int64_t serial_of(struct account *account, const char *key, const json_t 
 }
 
 /* Gives the member its serial and its block. Returns its state; NULL if it starts anew. */
-static json_t *take_state(struct account *account, struct member *member, const json_t *job)
+static json_t *take_state(struct account *account, struct member *member,
+                          const struct relist_request *job)
 {
     AUTO_JSON json_t *state = member_stored_state(account, member, job);
 
@@ -68,7 +69,7 @@ static int64_t floor_for_job(const struct account *account, const struct member 
 }
 
 static struct listing *listing_new(struct account *account, const struct member *member,
-                                   const json_t *job)
+                                   const struct relist_request *job)
 {
     const struct reader *reader = account->reader;
     const struct resource *resource = member->resource, *top = resource;
@@ -77,7 +78,7 @@ static struct listing *listing_new(struct account *account, const struct member 
 
     scope_init(&listing->scope, account, &listing->changed);
     listing->scope.listing = listing;
-    listing->scope.compares = json_flag_or(job, "compare", false);
+    listing->scope.compares = job && job->compares;
     listing->root = resource_root(resource);
     listing->choice = choice->stream ? choice : reader_choice(reader, listing->root);
     listing->job = job;
@@ -115,12 +116,12 @@ static bool can_join(const struct listing *a, const struct listing *b)
 
 /* Puts the member in a listing that has come as far as its state, and returns that. */
 static struct listing *place_member(struct account *account, struct member member,
-                                    const json_t *state, const json_t *job)
+                                    const json_t *state, const struct relist_request *job)
 {
     struct listing *own = listing_new(account, &member, job), *listing;
 
     listing_restore(own, state);
-    if (job && !state && !json_object_get(job, "time_range"))
+    if (job && !state && !job->has_range)
         own->history.floor = floor_for_job(account, &member);
     TAILQ_FOREACH (listing, &account->listings, link)
         if (!member.blocked && listing_has_readable_members(listing) && can_join(listing, own))
@@ -140,7 +141,8 @@ static struct listing *place_member(struct account *account, struct member membe
     return listing;
 }
 
-static void add_member(struct account *account, struct member member, const json_t *job)
+static void add_member(struct account *account, struct member member,
+                       const struct relist_request *job)
 {
     AUTO_JSON json_t *state = take_state(account, &member, job);
     struct listing *listing = place_member(account, member, state, job);
@@ -154,9 +156,9 @@ static void add_member(struct account *account, struct member member, const json
 }
 
 static bool is_wanted(const struct account *account, const struct resource *resource,
-                      const json_t *job)
+                      const struct relist_request *job)
 {
-    const json_t *names = json_object_get(job, "streams");
+    const json_t *names = job ? job->streams : NULL;
 
     return reader_choice(account->reader, resource)->stream &&
            (!names || json_contains_text(names, resource->name));
@@ -164,7 +166,7 @@ static bool is_wanted(const struct account *account, const struct resource *reso
 
 /* Prices are looked for inside subscriptions only if those are being listed anyway. */
 static bool yields_prices(const struct account *account, const struct resource *resource,
-                          const json_t *job)
+                          const struct relist_request *job)
 {
     const struct reader *reader = account->reader;
     const struct choice *price = reader_choice(reader, reader->price);
@@ -175,7 +177,7 @@ static bool yields_prices(const struct account *account, const struct resource *
             reader_choice(reader, resource->parent)->stream);
 }
 
-void listings_plan(struct account *account, const json_t *job)
+void listings_plan(struct account *account, const struct relist_request *job)
 {
     const struct resources *resources = account->reader->resources;
     const char *suffix = job ? ".job" : "";

@@ -43,7 +43,7 @@ static bool needs_person(const struct session *session)
 {
     const struct listing *listing;
 
-    if (reader_option(&session->reader, "scheduled") &&
+    if (session->reader.request->options->scheduled &&
         (session->owes || record_queue_has_owed_rows(session->reader.queue)))
         return true;
     TAILQ_FOREACH (listing, &session->account.listings, link)
@@ -59,8 +59,9 @@ static bool should_stay_open(const struct session *session)
 {
     const struct reader *reader = &session->reader;
 
-    return json_flag_or(reader->config, "websocket", false) && reader_option(reader, "scheduled") &&
-           account_is_loaded(&session->account) && !needs_person(session);
+    return json_flag_or(reader->config, "websocket", false) &&
+           reader->request->options->scheduled && account_is_loaded(&session->account) &&
+           !needs_person(session);
 }
 
 /* Whether the read is to wait, even if there is nothing to do just now. */
@@ -120,7 +121,8 @@ static void report(struct session *session)
         client_wake_at(session->reader.client, 0);
     json_object_set_new(report, "job", job_report(&session->job, &session->account, &roster));
     if (should_stay_open(session))
-        json_object_set_new(report, "next_run_in", json_real(0));
+        json_object_update_new(
+            report, json_pack("{sf sb}", "next_run_in", 0.0, "listening", !session->reader.job));
     record_queue_message(session->reader.queue, "report", report);
     session->reported_at = clock_monotonic();
     session->reader.report_is_stale = false;
@@ -176,7 +178,7 @@ static void apply_pushed(struct session *session, struct slice event)
 static void take_inputs(struct session *session)
 {
     struct reader *reader = &session->reader;
-    double linger = json_number_or(reader->request->options, "linger", 0);
+    double linger = reader->request->options->linger;
     struct input input;
 
     while (!events_are_backed_up(&session->account.events) && roster_has_room(session->roster) &&
@@ -267,22 +269,21 @@ static void session_init(struct session *session, const struct source_request *r
     job_init(&session->job, reader, global);
 
     /* Bounded runs that follow one another look at each stream once, or they would never end. */
-    bool looks = !reader_option(reader, "scheduled") && !reader_option(reader, "pushed") &&
+    bool looks = !reader->request->options->scheduled && !reader->request->options->pushed &&
                  !reader->only_events && !json_flag_or(global, "unfinished", false);
 
     account_init(&session->account, reader,
                  &(struct account_start){.stored = checkpoint,
                                          .looks = looks,
-                                         .for_pushes = reader_option(reader, "pushed")});
+                                         .for_pushes = reader->request->options->pushed});
     /* The look and the job are saved before anything that is done for them. */
     session->account.changed |= session->account.retries_now || reader->job;
     session->roster = roster_new(&session->account, checkpoint, looks);
 
-    bool listens = reader_option(reader, "follow") || should_stay_open(session);
+    bool listens = reader->request->options->follow || should_stay_open(session);
     bool endless = listens && !reader->job;
 
-    session->linger_until =
-        endless ? INFINITY : clock_monotonic() + json_number_or(request->options, "linger", 0);
+    session->linger_until = endless ? INFINITY : clock_monotonic() + request->options->linger;
     if (listens && json_flag_or(reader->config, "websocket", false))
         session->websocket = websocket_start(request);
 }

@@ -83,9 +83,9 @@ static struct choice choose(const struct reader *reader, const struct resource *
 void reader_init(struct reader *reader, const struct source_request *request,
                  const struct resources *resources)
 {
-    bool scheduled = json_flag_or(request->options, "scheduled", false);
-    bool pushes = json_object_get(request->options, "inputs");
-    bool replays = json_object_get(request->options, "replay_after");
+    bool scheduled = request->options->scheduled;
+    bool pushes = request->options->inputs;
+    bool replays = request->options->replays;
 
     *reader = (struct reader){
         .request = request,
@@ -123,9 +123,9 @@ const struct choice *reader_choice(const struct reader *reader, const struct res
     return resource ? &reader->choices[resource->index] : &unwanted;
 }
 
-bool reader_option(const struct reader *reader, const char *name)
+const char *relist_id(const struct relist_request *relist)
 {
-    return json_flag_or(reader->request->options, name, false);
+    return relist ? relist->id : NULL;
 }
 
 int64_t reader_now(const struct reader *reader)

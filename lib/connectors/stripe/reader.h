@@ -29,7 +29,7 @@ struct reader {
     bool polls;
     bool only_events; /* it applies pushed or replayed events, and lists nothing */
     bool goes_on;     /* there is waiting or a long load, so what falls due meanwhile is done too */
-    const json_t *job;  /* the resync or verify that is under way; or NULL */
+    const struct relist_request *job; /* the resync or verify that is under way; or NULL */
     int64_t poll_by_ms; /* it wants a poll of each account at this time, by this machine's clock */
     int64_t skew;       /* of Stripe's clock from this machine's, when it was last known */
     json_t *serials;    /* by member's key: which load of that stream is the current one */
@@ -48,7 +48,9 @@ void reader_release(struct reader *reader);
 
 /* Nothing is wanted of a NULL resource. */
 const struct choice *reader_choice(const struct reader *reader, const struct resource *resource);
-bool reader_option(const struct reader *reader, const char *name);
 /* Stripe's time, or before its first answer a guess. Only for timing retries and runs. */
 int64_t reader_now(const struct reader *reader);
 void reader_fail(struct reader *reader, const struct error *error, bool fatal);
+
+/* NULL gives NULL. */
+const char *relist_id(const struct relist_request *relist);

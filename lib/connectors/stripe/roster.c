@@ -68,7 +68,7 @@ static void read_entry(const struct roster *roster, struct entry *entry, const j
     entry->skips = json_object_get(state, "denied");
     entry->retries = json_int_or(global, "retries", 0);
     entry->unfinished = json_flag_or(state, "unfinished", false);
-    entry->job_done = text_equal(json_text(state, "job"), json_text(reader_of(roster)->job, "id"));
+    entry->job_done = text_equal(json_text(state, "job"), relist_id(reader_of(roster)->job));
     entry->polled_ms = json_int_or(global, "polled_ms", 0);
     entry->look = json_int_or(global, "look", 0);
 }

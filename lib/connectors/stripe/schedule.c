@@ -123,7 +123,8 @@ static void start_round(struct listing *listing, enum round_kind kind, int64_t n
 {
     const struct account *account = listing->scope.account;
     const struct choice *choice = listing->choice;
-    const json_t *range = json_object_get(listing->job, "time_range");
+    const struct relist_request *range =
+        listing->job && listing->job->has_range ? listing->job : NULL;
     struct round *round = &listing->round;
     bool skips = choice->skips_backfill && (kind == ROUND_LOAD || !listing->root->created_field);
 
@@ -137,8 +138,8 @@ static void start_round(struct listing *listing, enum round_kind kind, int64_t n
      */
     *round = (struct round){
         .kind = kind,
-        .gte = MAX(MAX(choice->gte, listing->history.floor), json_time_or(range, "gte", 0)),
-        .lt = MIN(choice->lt, json_time_or(range, "lt", NO_BOUND)),
+        .gte = MAX(MAX(choice->gte, listing->history.floor), range ? range->gte : 0),
+        .lt = MIN(choice->lt, range && range->lt ? range->lt : NO_BOUND),
         .look = account->look,
         .stamp = MAX(now, MIN(MAX(account->stamp_at_start + 1, listing->history.lost_at), now + 3)),
     };

@@ -36,7 +36,7 @@ struct registrar {
 static uint64_t origin_of(const struct source_request *request)
 {
     static const char *const places[] = {"url", "connection_string", "schema", "path"};
-    const json_t *destination = json_at(request->options, "pipeline.destination");
+    const json_t *destination = json_object_get(request->options->pipeline, "destination");
     const json_t *config = json_object_get(destination, json_text_or(destination, "type", ""));
     char host[HOST_NAME_MAX + 1] = "";
 

@@ -1,0 +1,23 @@
+/* Memory that is freed all at once, for values that live as long as one transaction or one run. */
+#pragma once
+
+#include "common/error.h"
+
+/* Zeroed, it is empty. */
+struct arena {
+    struct arena_block *blocks;
+    json_t *values;
+};
+
+/* Frees everything, and leaves the arena empty. */
+void arena_release(struct arena *arena);
+
+/* The memory is zeroed. */
+void *arena_allocate(struct arena *arena, size_t count, size_t size);
+void *arena_copy(struct arena *arena, const void *data, size_t size);
+const char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* In these three, NULL stays NULL. The last takes the caller's reference over. */
+const char *arena_text(struct arena *arena, const char *text);
+const struct error *arena_error(struct arena *arena, const struct error *error);
+json_t *arena_own(struct arena *arena, json_t *value);

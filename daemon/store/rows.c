@@ -1,0 +1,147 @@
+#include "store/rows.h"
+
+#include "common/buffer.h"
+#include "common/json.h"
+#include "workflows/job_kind.h"
+
+const struct mapping pipeline_columns[] = {
+    MAP(pipeline, id),
+    MAP(pipeline, created_at),
+    MAP(pipeline, updated_at),
+    MAP(pipeline, document),
+    MAP(pipeline, pinned),
+    MAP_AS(pipeline, credential_ids[SIDE_SOURCE], "source_credential"),
+    MAP_AS(pipeline, credential_ids[SIDE_DESTINATION], "destination_credential"),
+    MAP(pipeline, destination_key),
+    MAP(pipeline, poll_interval_ms),
+    MAP_ENUM(pipeline, desired_status, desired_status_names),
+    MAP(pipeline, drop_data),
+    MAP(pipeline, actor),
+    MAP(pipeline, generation),
+    MAP(pipeline, observed_generation),
+    MAP_ENUM(pipeline, phase, phase_names),
+    MAP_ENUM(pipeline, status, status_names),
+    MAP_NULLABLE(pipeline, failing_since),
+    MAP(pipeline, last_error),
+    MAP(pipeline, run_id),
+    MAP(pipeline, inbox_depth),
+    MAP(pipeline, inbox_bytes),
+    MAP_AS(pipeline, was_set_up, "set_up"),
+    MAP(pipeline, destination_id),
+    MAP_NULLABLE(pipeline, moved_at),
+    MAP(pipeline, commits),
+    MAP_NULLABLE(pipeline, restored_at),
+    MAP(pipeline, store_id),
+    MAP(pipeline, takes_over),
+    MAP(pipeline, fence),
+    MAP_NULLABLE(pipeline, synced_through),
+    MAP_NULLABLE(pipeline, unsynced_since),
+    MAP(pipeline, source_interval_ms),
+    MAP(pipeline, owed_count),
+    MAP(pipeline, drift_rows),
+    MAP_NULLABLE(pipeline, drift_found_at),
+    MAP(pipeline, drift_streams),
+    MAP(pipeline, source_warning),
+    MAP(pipeline, setup_warning),
+    MAP(pipeline, webhook_warning),
+    MAP_NULLABLE(pipeline, webhook_refused_at),
+    /* A query computes these two, and nothing changes them. */
+    MAP(pipeline, is_failing),
+    MAP(pipeline, is_stale),
+    {0},
+};
+
+const struct mapping job_columns[] = {
+    MAP(job, id),
+    MAP(job, pipeline_id),
+    MAP_AS(job, kind_name, "kind"),
+    MAP_ENUM(job, state, job_state_names),
+    MAP(job, created_at),
+    MAP_NULLABLE(job, finished_at),
+    MAP(job, run_at),
+    MAP(job, due_at),
+    MAP_AS(job, has_client, "attended"),
+    MAP_AS(job, is_long, "heavy"),
+    MAP(job, destination_key),
+    MAP(job, owner),
+    MAP_NULLABLE(job, lease_until),
+    MAP(job, epoch),
+    MAP(job, generation),
+    MAP_AS(job, failures, "attempts"),
+    MAP(job, last_error),
+    MAP(job, retries_owed),
+    MAP(job, request),
+    MAP(job, progress),
+    MAP(job, document),
+    MAP(job, address),
+    MAP(job, destination_id),
+    {0},
+};
+
+struct pipeline *rows_to_pipelines(struct transaction *transaction, const json_t *rows)
+{
+    struct pipeline *all = arena_allocate(&transaction->arena, json_array_size(rows), sizeof *all);
+
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        mapping_parse(pipeline_columns, json_array_get(rows, i), &all[i], &transaction->arena);
+        if (phase_names[all[i].phase] && status_names[all[i].status] &&
+            desired_status_names[all[i].desired_status])
+            continue;
+        error_set(&transaction->error, ERROR_BLOCKED, "store_damaged",
+                  "the pipeline \"%.80s\" has a status that this release does not know", all[i].id);
+        all[i] = (struct pipeline){.id = all[i].id, .phase = PHASE_GONE, .status = STATUS_GONE};
+    }
+    return all;
+}
+
+struct job *rows_to_jobs(struct transaction *transaction, const json_t *rows)
+{
+    struct job *all = arena_allocate(&transaction->arena, json_array_size(rows), sizeof *all);
+
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        mapping_parse(job_columns, json_array_get(rows, i), &all[i], &transaction->arena);
+        all[i].kind = job_kind_named(all[i].kind_name);
+    }
+    return all;
+}
+
+void rows_update(struct transaction *transaction, const char *table, const struct mapping *columns,
+                 const void *value, const void *stored, json_t *id)
+{
+    json_t *changes = mapping_render(columns, value, stored), *unused;
+    AUTO_BUFFER struct buffer sql = {0};
+    const char *column;
+
+    json_object_foreach (changes, column, unused) {
+        if (!sql.size)
+            buffer_printf(&sql, "UPDATE %s SET %s = $%s", table, column, column);
+        else
+            buffer_printf(&sql, ", %s = $%s", column, column);
+    }
+    json_object_set_new(changes, "id", id);
+    if (!sql.size) {
+        json_decref(changes);
+        return;
+    }
+    buffer_add_text(&sql, " WHERE id = $id");
+    transaction_rows(transaction, sql.data, changes);
+}
+
+int64_t rows_insert(struct transaction *transaction, const char *table,
+                    const struct mapping *columns, const void *value)
+{
+    json_t *values = mapping_render(columns, value, NULL), *unused;
+    AUTO_BUFFER struct buffer names = {0};
+    AUTO_BUFFER struct buffer parameters = {0};
+    const char *column;
+
+    json_object_del(values, "id");
+    json_object_foreach (values, column, unused) {
+        buffer_printf(&names, ", %s", column);
+        buffer_printf(&parameters, ", $%s", column);
+    }
+    AUTO_FREE char *sql = xasprintf("INSERT INTO %s (%s) VALUES (%s) RETURNING id", table,
+                                    names.data + 2, parameters.data + 2);
+
+    return json_int_or(transaction_row(transaction, sql, values), "id", 0);
+}

@@ -1,0 +1,109 @@
+#include "store/states.h"
+
+#include "common/json.h"
+#include "store/checkpoints.h"
+#include "store/jobs.h"
+#include "store/journal.h"
+#include "store/leftovers.h"
+#include "store/pipelines.h"
+#include "store/rows.h"
+
+static void remember(struct pipeline_state *state)
+{
+    struct job *job;
+
+    state->stored = arena_copy(state->arena, &state->pipeline, sizeof state->pipeline);
+    TAILQ_FOREACH (job, &state->jobs, link)
+        job->stored = arena_copy(state->arena, job, sizeof *job);
+}
+
+/* `rows` holds the pipeline's row, if there is one. */
+static struct pipeline_state *state_of(struct transaction *transaction, const json_t *rows)
+{
+    if (!json_array_size(rows))
+        return NULL;
+
+    struct pipeline_state *state =
+        state_new(&transaction->arena, transaction->now, (double)arc4random() / UINT32_MAX);
+
+    state->pipeline = *rows_to_pipelines(transaction, rows);
+
+    struct jobs open = jobs_unfinished(transaction, state->pipeline.id);
+
+    for (size_t i = 0; i < open.count; i++)
+        TAILQ_INSERT_TAIL(&state->jobs, &open.items[i], link);
+    remember(state);
+    return transaction_failed(transaction) ? NULL : state;
+}
+
+struct pipeline_state *states_load(struct transaction *transaction, const char *id)
+{
+    AUTO_FREE char *sql =
+        xasprintf("SELECT * FROM pipelines WHERE id = $id%s", transaction->driver->lock_row);
+
+    return state_of(transaction, transaction_rows(transaction, sql, json_pack("{ss}", "id", id)));
+}
+
+struct pipeline_state *states_require(struct transaction *transaction, const char *id)
+{
+    struct pipeline_state *state = states_load(transaction, id);
+
+    transaction_require(transaction, state != NULL, "pipeline", id);
+    return state;
+}
+
+struct pipeline_state *states_create(struct transaction *transaction, const char *id)
+{
+    json_t *store_id =
+        json_sprintf("%08x%08x%08x%08x", arc4random(), arc4random(), arc4random(), arc4random());
+
+    return state_of(
+        transaction,
+        transaction_rows(transaction,
+                         "INSERT INTO pipelines (id, store_id, desired_status, phase, status,"
+                         " created_at, updated_at) VALUES ($id, $store_id, 'active', 'new', 'new',"
+                         " $now, $now) ON CONFLICT DO NOTHING RETURNING *",
+                         json_pack("{ss so}", "id", id, "store_id", store_id)));
+}
+
+static void write_entry(struct transaction *transaction, const char *id,
+                        const struct journal_entry *entry)
+{
+    switch (entry->type) {
+    case ENTRY_LOG:
+        journal_add_log(transaction, id, entry->level, entry->text);
+        break;
+    case ENTRY_HISTORY:
+        journal_add_history(transaction, id, entry);
+        break;
+    case ENTRY_LEFTOVER:
+        leftovers_add(transaction, id, entry->leftover);
+        break;
+    }
+}
+
+void states_save(struct transaction *transaction, struct pipeline_state *state)
+{
+    const char *id = state->pipeline.id;
+    const struct journal_entry *entry;
+    struct job *job;
+
+    TAILQ_FOREACH (job, &state->jobs, link) {
+        if (job->stored)
+            rows_update(transaction, "jobs", job_columns, job, job->stored, json_integer(job->id));
+        else
+            job->id = jobs_insert(transaction, job);
+    }
+    STAILQ_FOREACH (entry, &state->journal, link)
+        write_entry(transaction, id, entry);
+    STAILQ_INIT(&state->journal);
+    if (state->drops_checkpoint)
+        checkpoints_remove(transaction, id);
+    state->drops_checkpoint = false;
+    if (state->pipeline.phase == PHASE_GONE)
+        pipelines_remove(transaction, id);
+    else
+        rows_update(transaction, "pipelines", pipeline_columns, &state->pipeline, state->stored,
+                    json_string(id));
+    remember(state);
+}

@@ -1,0 +1,43 @@
+/*
+ * What the daemon and a worker say to each other over their socket pair: NDJSON, as
+ * {"type": T, T: payload}.
+ *
+ * The daemon sends:
+ *   lookup        the settings of engine/lookup.h
+ *   run           a run_request
+ *   stop
+ *   push          a pushed_event, followed by that many bytes of the event
+ *   must_reserve  from now on, the worker reserves its requests in the shared store
+ *   reserved      the answer to a `reserve`, with its `wait`
+ *
+ * The worker sends the run's messages, ending in `eof`, and:
+ *   heartbeat     every second
+ *   reserve       a reservation
+ *
+ * Either sends `catalogs`, with entries of engine/catalog_cache.h that the other may lack.
+ */
+#pragma once
+
+#include "common/mapping.h"
+
+struct worker_message {
+    json_t *json; /* the caller releases it */
+    const char *type;
+    json_t *payload;
+};
+
+/* False if the line is no message. */
+bool worker_message_parse(const char *line, struct worker_message *message);
+
+struct pushed_event {
+    int64_t sequence, size;
+};
+
+/* See `struct reserver` in engine/rate_limiter.h. */
+struct reservation {
+    int64_t number; /* tells a late answer from the one that is awaited */
+    int64_t bucket;
+    int64_t microseconds, wait;
+};
+
+extern const struct mapping pushed_event_keys[], reservation_keys[];

@@ -1,0 +1,98 @@
+/*
+ * What one run of the engine is asked to do. Zero is each member's default. The struct owns
+ * nothing: its strings and JSON must outlive the run.
+ */
+#pragma once
+
+#include "common/arena.h"
+
+#include <stdint.h>
+
+enum operation {
+    OPERATION_SYNC,
+    OPERATION_READ,  /* a sync with no destination */
+    OPERATION_WRITE, /* a sync with no source */
+    OPERATION_CHECK,
+    OPERATION_DISCOVER,
+    OPERATION_SETUP,
+    OPERATION_TEARDOWN,
+    OPERATION_SPEC, /* has no pipeline; sends a `spec` for each of `types` that can be asked */
+};
+
+enum run_sides { RUN_BOTH_SIDES, RUN_SOURCE_ONLY, RUN_DESTINATION_ONLY };
+
+extern const char *const operation_names[], *const run_side_names[];
+
+/*
+ * A resync or a verify: the source lists its objects again, beside its usual work. Each run must be
+ * given the same one until it is done. Leaving it out abandons it.
+ */
+struct relist_request {
+    const char *id;  /* tells it from earlier ones; NULL if the run has none */
+    json_t *streams; /* an array of names, or NULL for all */
+    bool has_range;  /* only objects that were created in this range */
+    int64_t gte, lt; /* `lt` is 0 if the range has no end */
+    bool compares;   /* write nothing, but compare with the stored rows */
+    bool repairs;    /* and write what differs */
+    bool is_owed;    /* nobody asked: the daemon needs it, to make up for lost events */
+};
+
+struct run_request {
+    enum operation operation;
+    enum run_sides only; /* for check, setup, teardown and spec */
+    json_t *pipeline; /* valid, with credentials filled in; a side that is not run may be absent */
+    /* A configured catalog, in place of the pipeline's streams. Its `additions` are in wire.h. */
+    json_t *catalog;
+    json_t *types;
+    /* JSON texts. For write, its messages. Else events to apply, with no listing and no poll. */
+    json_t *inputs;
+    bool replays; /* apply the source's events since `replay_after` again, and list nothing */
+    int64_t replay_after;
+    bool child_sets; /* read: send `child_set` messages too */
+
+    /*
+     * The sync state. A checkpoint in the destination wins, since it was committed with the rows,
+     * unless `trust_state` is set. A state that has `handed_in` was saved elsewhere: it counts
+     * while the destination has no checkpoint, for the streams that have rows.
+     */
+    json_t *state;
+    bool trust_state;
+    bool reset_state;   /* start from nothing */
+    bool no_state;      /* neither read nor write a checkpoint in the destination */
+    const char *run_id; /* runs with one id add up their progress */
+
+    double time_limit, soft_time_limit; /* seconds */
+    int64_t state_limit;
+    double linger; /* seconds to wait for more input before ending */
+    bool follow;   /* wait for ever */
+    /* The caller runs it again when `next_run_in` says, so only what is due is done. */
+    bool scheduled;
+    bool retry_streams; /* with `scheduled`: try owed work and skipped streams now */
+    bool pushed;        /* it is run for pushed events, so it makes no request that is not due */
+    struct relist_request relist;
+    bool
+        fails_with_relist; /* unless that is done, has read every stream, and found no difference */
+    bool shares_rate_limit; /* with other runs into the same destination */
+
+    bool alter_tables;     /* setup: add missing columns to tables that have rows */
+    bool drop_data;        /* teardown: delete the pipeline's rows */
+    const char *spared_id; /* teardown: leave the destination alone if it holds this id */
+
+    int64_t epoch;        /* fences off writers with a lower one; 0 takes the next one */
+    const char *store_id; /* of the daemon that runs it */
+    bool yields;        /* fail with "another_writer" if a writer from outside it has taken over */
+    double lease;       /* seconds after which a frozen run loses its locks in the destination */
+    bool short_waits;   /* the destination may time out early, since a retry follows a failure */
+    bool tells_commits; /* send `commits` messages */
+    bool checkpoints;   /* send `checkpoint` in place of `source_state` and `stream_status` */
+};
+
+/* The request borrows from the JSON. */
+void run_request_parse(struct run_request *request, const json_t *json);
+json_t *run_request_render(const struct run_request *request);
+/* A copy that lives as long as the arena. */
+struct run_request run_request_copy(const struct run_request *request, struct arena *arena);
+
+/* The same for a relisting, in the form that the store keeps and the API shows. */
+void relist_request_parse(struct relist_request *relist, const json_t *json);
+json_t *relist_request_render(const struct relist_request *relist);

@@ -1,0 +1,39 @@
+/* What people, and the daemon itself, can ask of a pipeline's workflow. No I/O. */
+#pragma once
+
+#include "workflows/job_kind.h"
+
+/* How a pipeline's document has changed. */
+struct edit {
+    bool changes_streams, changes_source;
+    bool adds_rows;           /* it may select streams, fields or accounts that are not loaded */
+    bool changes_destination; /* so that its checkpoint says nothing of the new one */
+    const char *destination_key;
+    /* If the destination has a new address: both addresses, and the sealed pipeline as it was run.
+     */
+    const char *old_address, *new_address, *old_document;
+};
+
+struct user_request {
+    const char *actor;
+    const char *detail;      /* for the history; may be NULL */
+    const struct edit *edit; /* or NULL */
+    /* A request for "active" also retries whatever is failing or owed. */
+    bool sets_status;
+    enum desired_status status;
+    bool drop_data;
+};
+
+/* Creates, edits, starts, pauses or deletes it. One being deleted takes only edits and deletions.
+ */
+void workflow_request(struct pipeline_state *state, const struct user_request *request);
+/* Tries failed jobs, owed work and skipped streams again now. */
+void workflow_retry(struct pipeline_state *state);
+/* Runs a sleeping sync for events that have come, unless it is backing off. Says if it does. */
+bool workflow_wake(struct pipeline_state *state);
+/* Pauses the pipeline of a store that was restored, with that as its error. */
+void workflow_pause_restored(struct pipeline_state *state);
+
+/* Adds a job that a client of the daemon `owner` waits for. The pipeline's own job gives way. */
+struct job *workflow_add_client_job(struct pipeline_state *state, const struct job_kind *kind,
+                                    const char *owner, int64_t lease_ms);

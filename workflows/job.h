@@ -1,0 +1,79 @@
+/*
+ * A stored job: one piece of durable work for a pipeline. A job that repeats goes back to the
+ * queue, so polling adds no rows. At most one job of a pipeline runs at a time.
+ */
+#pragma once
+
+#include "engine/run_request.h"
+#include "workflows/workflow.h"
+
+#include <sys/queue.h>
+
+enum job_state {
+    JOB_NEW,      /* only inside the transaction that creates it */
+    JOB_WAITING,  /* for its pipeline to reach a phase in which it may run */
+    JOB_QUEUED,   /* it is claimed once `run_at` has come */
+    JOB_RUNNING,  /* under a lease */
+    JOB_STOPPING, /* still running, and told to stop */
+    JOB_LISTING,  /* a verify or a resync that the pipeline's sync runs are carrying out */
+    JOB_DONE,
+    JOB_FAILED,
+    JOB_CANCELED,
+};
+
+enum job_event {
+    JOB_ON_REQUEST,
+    JOB_ON_QUEUE,
+    JOB_ON_HOLD,
+    JOB_ON_BEGIN,
+    JOB_ON_STOP,
+    JOB_ON_FINISH,
+    JOB_ON_FAIL,
+    JOB_ON_CANCEL,
+};
+
+/* Times are the store's, in milliseconds. */
+struct job {
+    TAILQ_ENTRY(job) link;
+    const struct job *stored; /* as it was loaded; NULL if it is new */
+
+    int64_t id; /* 0 until it is stored */
+    const char *pipeline_id;
+    const char *kind_name;
+    const struct job_kind *kind; /* NULL if this release does not know it */
+    enum job_state state;
+    int64_t created_at, finished_at;
+
+    int64_t run_at;
+    int64_t due_at; /* what `run_at` would be without pushed events */
+    /* Only its owner may run it, ahead of the pipeline's other jobs. It has a lease from the start.
+     */
+    bool has_client;
+    bool is_long;                /* so it may not use the workers that are kept for short jobs */
+    const char *destination_key; /* for the limit on connections to one database */
+
+    const char *owner; /* the daemon that holds its lease */
+    int64_t lease_until;
+    int64_t epoch, generation; /* from its last claim; the second is the pipeline's */
+    int64_t failures;          /* in a row */
+    const struct error *last_error;
+
+    /* Of a sync. */
+    bool retries_owed; /* its next run tries owed work and skipped streams at once */
+
+    /* Of a verify or a resync. */
+    const json_t *request; /* as relist_request_render gives it */
+    const json_t *progress;
+
+    /* Of a release_destination. */
+    const char *document; /* the sealed pipeline, as it was run for that destination */
+    const char *address, *destination_id;
+};
+
+/* The first is for jobs that run in a worker, and the second for those that a sync carries. */
+extern const struct workflow run_workflow, relist_workflow;
+extern const char *const job_state_names[];
+
+bool job_is_running(const struct job *job);
+/* The state as users see it. To them, a job that is stopping is still running. */
+const char *job_shown_state(const struct job *job);
