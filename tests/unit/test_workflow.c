@@ -5,6 +5,7 @@
 #include "common/embed.h"
 #include "workflows/job_kind.h"
 
+#include <stdio.h>
 #include <string.h>
 
 EMBED(workflow_manual, "docs/workflows.md");
@@ -74,8 +75,11 @@ static void draw_arrow(struct buffer *diagram, const struct workflow *workflow, 
 
 static void assert_manual_has(const char *text)
 {
-    if (!strstr(workflow_manual, text))
-        fail_msg("docs/workflows.md must show:\n%s", text);
+    if (strstr(workflow_manual, text))
+        return;
+    /* cmocka would cut a long message short. */
+    fprintf(stderr, "%s\n", text);
+    fail_msg("docs/workflows.md must show the text above");
 }
 
 static void the_manual_shows_the_table(void **state)
