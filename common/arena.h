@@ -12,6 +12,9 @@ struct arena {
 /* Frees everything, and leaves the arena empty. */
 void arena_release(struct arena *arena);
 
+/* Releases the arena when it leaves scope. */
+#define AUTO_ARENA __attribute__((cleanup(arena_release)))
+
 /* The memory is zeroed. */
 void *arena_allocate(struct arena *arena, size_t count, size_t size);
 void *arena_copy(struct arena *arena, const void *data, size_t size);

@@ -5,6 +5,11 @@
 
 #include <math.h>
 
+int64_t backoff_count(int64_t failures, bool has_progressed)
+{
+    return has_progressed ? 1 : failures + 1;
+}
+
 double backoff_after_transient(int64_t failures, double chance)
 {
     return fmin(exp2((double)failures - 1), 5 * MINUTE) * (1 - 0.25 * chance);

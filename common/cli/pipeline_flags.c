@@ -177,3 +177,13 @@ bool pipeline_flags_apply(const struct invocation *invocation, json_t *pipeline,
         }
     return fill_rate_limit(config_of(pipeline, "source", "stripe"), error);
 }
+
+void pipeline_flags_add_default_sides(const struct invocation *invocation, json_t *pipeline)
+{
+    const char *schema = flag_value(invocation, "postgres-schema");
+
+    json_object_update_missing_new(pipeline,
+                                   json_pack("{s{ss s{}} s{ss s{ss}}}", "source", "type", "stripe",
+                                             "stripe", "destination", "type", "postgres",
+                                             "postgres", "schema", schema ? schema : FLAGS_SCHEMA));
+}

@@ -30,3 +30,5 @@ bool pipeline_flags_apply_given(const struct invocation *invocation, json_t *pip
  */
 bool pipeline_flags_apply(const struct invocation *invocation, json_t *pipeline,
                           struct error *error) MUST_CHECK;
+/* For a command that connects to nothing: gives a side that is absent its usual connector. */
+void pipeline_flags_add_default_sides(const struct invocation *invocation, json_t *pipeline);

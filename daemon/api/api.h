@@ -1,19 +1,17 @@
-/* The REST API: HTTP servers on the loop, which hand each request to its route. */
+/* The REST API: the tables of routes, served over HTTP. */
 #pragma once
 
-#include "http/access.h"
+#include "http/server.h"
 #include "scheduler/scheduler.h"
 
 struct api;
-
-enum listener { LISTENER_SOCKET, LISTENER_REMOTE, LISTENER_WEBHOOKS, LISTENER_COUNT };
 
 /* `access` is borrowed, and may be reloaded between callbacks. `most_clients` is per listener. */
 struct api *api_new(struct event_base *loop, struct store *store, struct scheduler *scheduler,
                     const struct access *access, size_t most_clients);
 void api_free(struct api *api);
 
-/* Serves on a socket that is listening, and takes it over. */
+/* Serves on a socket that is listening, and takes the socket over. */
 void api_serve(struct api *api, enum listener listener, int socket);
 
 /* Answers every new request with 503. */

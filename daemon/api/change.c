@@ -1,57 +1,47 @@
 #include "api/change.h"
 
-#include "api/routes.h"
 #include "common/json.h"
-#include "common/text.h"
 #include "pipeline/diff.h"
 
-enum { MOST_REHEARSALS = 4 };
+enum { MOST_ATTEMPTS = 4 };
 
 struct change {
     struct call *call;
-    json_t *pending; /* the checks that are left; the call's `passed` has the others */
-    int rehearsals;
+    bool is_dry_run, skips_checks;
+    int attempts;
+    struct run_request *checks; /* they borrow from the call's arena */
+    size_t check_count, passed; /* the first so many have passed */
+
+    /* From the last attempt, whose transaction owns them. */
+    struct proposal proposal;
+    json_t *answer;
 };
 
-json_t *change_check(json_t *pipeline, const char *side, json_t *state)
+/* A check's `state` moves on while the pipeline runs, so the comparison leaves it out. */
+static bool is_needed(const struct change *change, const struct run_request *check)
 {
-    return json_pack("{ss sO ss* sO*}", "operation", "check", "pipeline", pipeline, "only", side,
-                     "state", state);
+    for (size_t i = 0; i < change->passed; i++)
+        if (change->checks[i].only == check->only &&
+            json_equal(change->checks[i].pipeline, check->pipeline))
+            return false;
+    return !change->is_dry_run && !change->skips_checks;
 }
 
-json_t *change_describe(json_t *result, const json_t *before, const json_t *after)
+static void attempt(struct transaction *transaction, void *context)
 {
-    if (after)
-        json_object_set_new(json_object_get(result, "answer"), "change",
-                            diff_documents(before, after));
-    json_object_set_new(result, "creates", json_boolean(!before));
-    return result;
-}
+    struct change *change = context;
+    struct proposal *proposal = &change->proposal;
+    const struct call *call = change->call;
 
-/* A check's `state` moves on while the pipeline runs, so it does not count. */
-static bool contains(const json_t *checks, const json_t *check)
-{
-    for (size_t i = 0; i < json_array_size(checks); i++)
-        if (!json_differ_at(json_array_get(checks, i), check, "only") &&
-            !json_differ_at(json_array_get(checks, i), check, "pipeline"))
-            return true;
-    return false;
-}
-
-json_t *change_propose(struct transaction *transaction, const json_t *arguments, json_t *answer,
-                       json_t *checks)
-{
-    json_t *pending = json_array(), *check;
-    bool dry_run = json_flag_or(arguments, "dry_run", false);
-    size_t i;
-
-    if (!dry_run && !json_flag_or(arguments, "skip_check", false))
-        json_array_foreach (checks, i, check)
-            if (!contains(json_object_get(arguments, "passed"), check))
-                json_array_append(pending, check);
-    json_decref(checks);
-    transaction->is_dry_run = dry_run || json_array_size(pending) > 0;
-    return json_pack("{so so}", "checks", pending, "answer", answer);
+    *proposal = (struct proposal){0};
+    change->answer =
+        transaction_own(transaction, call->route->action->change(transaction, call, proposal));
+    if (change->answer && proposal->after)
+        json_object_set_new(change->answer, "change",
+                            diff_documents(proposal->before, proposal->after));
+    transaction->is_dry_run = change->is_dry_run;
+    for (const struct connection_check *check = proposal->checks; check; check = check->next)
+        transaction->is_dry_run |= is_needed(change, &check->request);
 }
 
 /* Answers the call with the error, if there is one. */
@@ -59,7 +49,7 @@ static void change_end(struct change *change, const struct error *error)
 {
     if (error)
         call_fail(change->call, error);
-    json_decref(change->pending);
+    free(change->checks);
     free(change);
 }
 
@@ -68,42 +58,57 @@ static void go_on(struct change *change);
 static void on_checked(void *context, json_t *eof)
 {
     struct change *change = context;
+    struct run_report *report = run_report_new();
     struct error error;
 
-    if (text_equal(json_text(eof, "status"), "succeeded")) {
-        json_array_append(json_object_get(change->call->arguments, "passed"),
-                          json_array_get(change->pending, 0));
-        json_array_remove(change->pending, 0);
-        go_on(change);
-        return;
-    }
-    if (json_object_get(eof, "error"))
-        error_from_json(&error, json_object_get(eof, "error"));
+    run_report_add(report, NULL, "eof", eof);
+    if (report->error)
+        error = *report->error;
     else
         error_set(&error, ERROR_TRANSIENT, "check_stopped",
                   "the check of the connections was stopped before it had an answer");
-    /* Unless the fault is the daemon's, it is the request that names something unusable. */
-    if (json_object_get(eof, "run_progress") && !change->call->api->draining)
+    /* If the check itself ran, the fault is in the request and not in the daemon. */
+    if (report->status.json && !change->call->server->is_draining)
         error.kind = ERROR_INVALID;
-    change_end(change, &error);
+    if (report->error || report->has_more) {
+        change_end(change, &error);
+    } else {
+        change->passed++;
+        go_on(change);
+    }
+    run_report_free(report);
 }
 
-static void on_attempted(void *context, json_t *result, const struct error *error)
+static void keep_needed_checks(struct change *change)
+{
+    for (const struct connection_check *each = change->proposal.checks; each; each = each->next) {
+        if (!is_needed(change, &each->request))
+            continue;
+        change->checks =
+            xreallocarray(change->checks, change->check_count + 1, sizeof *change->checks);
+        change->checks[change->check_count++] =
+            run_request_copy(&each->request, &change->call->arena);
+    }
+}
+
+static void on_attempted(void *context, const struct error *error)
 {
     struct change *change = context;
     struct error conflict;
 
-    json_array_extend(change->pending, json_object_get(result, "checks"));
     if (error) {
         change_end(change, error);
-    } else if (!json_array_size(change->pending)) {
-        struct call *call = change->call;
-        bool created = json_flag_or(result, "creates", false) &&
-                       !json_flag_or(call->arguments, "dry_run", false);
+        return;
+    }
+    keep_needed_checks(change);
+    if (change->passed == change->check_count) {
+        bool has_created =
+            change->proposal.after && !change->proposal.before && !change->is_dry_run;
 
-        call_succeed(call, json_object_get(result, "answer"), created ? 201 : call->route->status);
+        handler_succeed(change->call, change->answer,
+                        has_created ? 201 : change->call->route->status);
         change_end(change, NULL);
-    } else if (++change->rehearsals < MOST_REHEARSALS) {
+    } else if (++change->attempts < MOST_ATTEMPTS) {
         go_on(change);
     } else {
         error_set(&conflict, ERROR_CONFLICT, "changed_meanwhile",
@@ -115,25 +120,19 @@ static void on_attempted(void *context, json_t *result, const struct error *erro
 
 static void go_on(struct change *change)
 {
-    struct call *call = change->call;
-    json_t *check = json_array_get(change->pending, 0);
-
-    if (check)
-        task_start(scheduler_pool(call->api->scheduler), check, LONGEST_CHECK,
+    if (change->passed < change->check_count)
+        task_start(pool_of(change->call), &change->checks[change->passed], LONGEST_CHECK,
                    &(struct task_observer){.done = on_checked, .context = change});
     else
-        store_submit(call->api->store, call->route->work, json_incref(call->arguments),
-                     on_attempted, change);
+        store_submit(api_of(change->call)->store, attempt, on_attempted, change);
 }
 
 void handle_change(struct call *call)
 {
     struct change *change = xmalloc(sizeof *change);
 
-    *change = (struct change){call, json_array(), 0};
-    json_object_set_new(call->arguments, "passed", json_array());
-    /* Chosen once, so that every rehearsal is of the same thing. */
-    json_object_set_new(call->arguments, "new_id",
-                        json_sprintf("pipe_%08x%08x", arc4random(), arc4random()));
+    *change = (struct change){.call = call,
+                              .is_dry_run = json_flag_or(call->query, "dry_run", false),
+                              .skips_checks = json_flag_or(call->query, "skip_check", false)};
     go_on(change);
 }

@@ -2,7 +2,6 @@
 #include "api/routes.h"
 
 #include "common/embed.h"
-#include "common/json.h"
 #include "common/text.h"
 
 #include <string.h>
@@ -44,8 +43,7 @@ static const char *media_type_of(const char *name)
 
 static void handle_dashboard(struct call *call)
 {
-    const char *asked = json_text(call->arguments, "file");
-    const char *name = asked ? asked : "index.html", *text = text_of(name);
+    const char *name = call->id ? call->id : "index.html", *text = text_of(name);
     struct error error;
 
     if (!text) {

@@ -5,157 +5,103 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "common/timer.h"
-#include "pipeline/validate.h"
-#include "scheduler/lifecycle.h"
-#include "store/inbox.h"
-#include "store/jobs.h"
+#include "pipeline/render.h"
 #include "store/leftovers.h"
-#include "store/pipelines.h"
-#include "store/space.h"
 
 enum { LONGEST_WAIT = 5 }; /* seconds, for the teardown */
 /* The store reclaims what it can after each failure, so the next try may fit. */
 enum { MOST_FAILURES = 4 };
-static const double LOOK_INTERVAL = 0.05;
+static const double POLL_INTERVAL = 0.05;
 
 struct deletion {
     struct call *call;
+    struct caller caller;
+    struct deletion_request request;
     struct event *timer;
     double deadline;
     int failures; /* in a row, on a full store */
+
+    /* From the last transaction. */
+    bool may_free_more;
+    struct deletion_progress progress;
 };
 
-/* The answer: how far the deletion is. While its teardown fails, that is `left_behind` too. */
-static json_t *deletion_look(struct transaction *transaction, json_t *arguments)
+static void poll_work(struct transaction *transaction, void *context)
 {
-    const char *id = json_text(arguments, "id");
-    const json_t *pipeline = pipelines_find(transaction, id);
-    bool goes_on = pipeline && pipelines_status(pipeline) == STATUS_TEARDOWN;
-    json_t *left = leftovers_list(transaction, id);
-    json_t *failure = goes_on ? json_object_get(jobs_current(transaction, id), "last_error") : NULL;
+    struct deletion *deletion = context;
 
-    if (json_is_object(failure))
-        json_array_append(left, failure);
-    return json_pack("{s{ss sb ss* sO*} sb}", "answer", "id", id, "deleted", true, "status",
-                     goes_on ? "teardown" : NULL, "left_behind",
-                     json_array_size(left) ? left : NULL, "settled",
-                     !goes_on || json_is_object(failure));
+    deletion->progress = deletion_progress(transaction, deletion->request.id);
 }
 
-static void forget(struct transaction *transaction, const json_t *pipeline, const char *actor)
+static void delete_work(struct transaction *transaction, void *context)
 {
-    const char *id = json_text(pipeline, "id");
-    struct error left;
+    struct deletion *deletion = context;
 
-    transaction_notice(transaction, LOG_WARN, id, "deleted without a teardown by %s", actor);
-    if (json_int_or(pipeline, "set_up", 0) || json_int_or(pipeline, "drop_data", 0)) {
-        error_set(&left, ERROR_BLOCKED, "teardown_skipped",
-                  "with no teardown, the destination keeps the pipeline's rows and its claims on "
-                  "their streams, and the source keeps any webhook endpoint that was made for it");
-        error_hint(&left, "to remove them later, make the pipeline again under the same id, and "
-                          "delete it with --drop-data");
-        leftovers_add(transaction, id, transaction_own(transaction, error_show(&left)));
-    }
-    pipelines_remove(transaction, id);
+    deletion_begin(transaction, &deletion->caller, &deletion->request);
+    poll_work(transaction, deletion);
 }
 
-static json_t *target_of(struct transaction *transaction, const json_t *arguments)
+static void make_room_work(struct transaction *transaction, void *context)
 {
-    json_t *pipeline = vet_target(transaction, arguments);
+    struct deletion *deletion = context;
 
-    if (!pipeline || !json_flag_or(arguments, "force", false) ||
-        !json_flag_or(arguments, "drop_data", false))
-        return pipeline;
-    error_invalid(&transaction->error, "drop_data", "needs the teardown that force leaves out");
-    return NULL;
-}
-
-static json_t *pipeline_delete(struct transaction *transaction, json_t *arguments)
-{
-    const char *actor = json_text(arguments, "actor");
-    bool drop_data = json_flag_or(arguments, "drop_data", false);
-    json_t *pipeline = target_of(transaction, arguments);
-
-    if (!pipeline)
-        return NULL;
-    if (json_flag_or(arguments, "force", false)) {
-        forget(transaction, pipeline, actor);
-    } else {
-        inbox_remove(transaction, pipeline, INT64_MAX);
-        json_object_update_new(
-            pipeline, json_pack("{ss si}", "desired_status", "deleted", "drop_data", drop_data));
-        lifecycle_request(transaction, pipeline, ON_DELETE, actor,
-                          drop_data ? "with its rows" : NULL);
-    }
-    return deletion_look(transaction, arguments);
-}
-
-/* Frees a little of a full store, and returns true while there may be more to free. */
-static json_t *make_room(struct transaction *transaction, json_t *arguments)
-{
-    json_t *pipeline = target_of(transaction, arguments);
-
-    if (pipeline && !transaction->driver->shared)
-        space_release_reserve(transaction->location);
-    if (!pipeline || !inbox_discard_some(transaction, pipeline))
-        return json_false();
-    /* If the deletion fails even so, a resync makes up for the events. */
-    json_object_set_new(pipeline, "owes_resync", json_integer(1));
-    pipelines_save(transaction, pipeline);
-    return json_true();
+    deletion->may_free_more =
+        deletion_make_room(transaction, &deletion->caller, &deletion->request);
 }
 
 static void submit(struct deletion *deletion, store_work *work, store_done *done)
 {
-    store_submit(deletion->call->api->store, work, json_incref(deletion->call->arguments), done,
-                 deletion);
+    store_submit(api_of(deletion->call)->store, work, done, deletion);
 }
 
-static store_done on_looked;
+static store_done on_progress;
 
 static bool may_retry(struct deletion *deletion, const struct error *error)
 {
     return error && text_equal(error->code, STORE_FULL) && ++deletion->failures < MOST_FAILURES;
 }
 
-static void on_room_made(void *context, json_t *more, const struct error *error)
+static void on_room_made(void *context, const struct error *error)
 {
     struct deletion *deletion = context;
 
-    if (!error && json_is_true(more))
+    if (!error && deletion->may_free_more)
         deletion->failures = 0;
-    if (error ? may_retry(deletion, error) : json_is_true(more))
-        submit(deletion, make_room, on_room_made);
+    if (error ? may_retry(deletion, error) : deletion->may_free_more)
+        submit(deletion, make_room_work, on_room_made);
     else
-        submit(deletion, pipeline_delete, on_looked);
+        submit(deletion, delete_work, on_progress);
 }
 
-static void on_looked(void *context, json_t *result, const struct error *error)
+static void on_progress(void *context, const struct error *error)
 {
     struct deletion *deletion = context;
+    const struct deletion_progress *progress = &deletion->progress;
     struct call *call = deletion->call;
 
     if (may_retry(deletion, error)) {
-        submit(deletion, make_room, on_room_made);
+        submit(deletion, make_room_work, on_room_made);
         return;
     }
-    if (!error && !json_flag_or(result, "settled", false) && !call->api->draining &&
+    if (!error && progress->is_tearing_down && !progress->failure && !call->server->is_draining &&
         clock_monotonic() < deletion->deadline) {
-        scheduler_wake(call->api->scheduler);
-        timer_start(deletion->timer, LOOK_INTERVAL);
+        scheduler_wake(api_of(call)->scheduler);
+        timer_start(deletion->timer, POLL_INTERVAL);
         return;
     }
+    AUTO_JSON json_t *answer = error ? NULL : render_deletion(call->id, progress);
+
     if (error)
         call_fail(call, error);
     else
-        call_succeed(call, json_object_get(result, "answer"), 0);
+        handler_succeed(call, answer, 0);
     event_free(deletion->timer);
     free(deletion);
 }
 
-EVENT_CALLBACK(look)
+EVENT_CALLBACK(on_poll_due)
 {
-    submit(context, deletion_look, on_looked);
+    submit(context, poll_work, on_progress);
 }
 
 static void handle_delete(struct call *call)
@@ -164,20 +110,22 @@ static void handle_delete(struct call *call)
 
     *deletion = (struct deletion){
         .call = call,
-        .timer = must_allocate(evtimer_new(call->api->loop, look, deletion)),
-        .deadline =
-            json_flag_or(call->arguments, "wait", true) ? clock_monotonic() + LONGEST_WAIT : 0,
+        .caller = caller_of(call),
+        .request = {.id = call->id,
+                    .drop_data = json_flag_or(call->query, "drop_data", false),
+                    .force = json_flag_or(call->query, "force", false)},
+        .timer = must_allocate(evtimer_new(call->server->loop, on_poll_due, deletion)),
+        .deadline = json_flag_or(call->query, "wait", true) ? clock_monotonic() + LONGEST_WAIT : 0,
     };
-    submit(deletion, call->route->work, on_looked);
+    submit(deletion, delete_work, on_progress);
 }
 
-static json_t *leftover_list(struct transaction *transaction, json_t *arguments)
+static json_t *list_leftovers(struct transaction *transaction, const struct call *call)
 {
-    return json_pack("{sO sb}", "data", leftovers_list(transaction, json_text(arguments, "id")),
-                     "has_more", false);
+    return json_pack("{sO sb}", "data", leftovers_list(transaction, call->id), "has_more", false);
 }
 
-static const struct parameter deletion[] = {
+static const struct parameter delete_options[] = {
     {"drop_data", PARAMETER_FLAG, .summary = "Also delete the pipeline's rows"},
     {"force", PARAMETER_FLAG, .summary = "Forget it without a teardown"},
     {"wait", PARAMETER_FLAG, "If false, answer before the teardown", .otherwise = "true"},
@@ -185,9 +133,9 @@ static const struct parameter deletion[] = {
 };
 
 const struct route delete_routes[] = {
-    {"DELETE", "/pipelines/{id}", "Delete a pipeline", handle_delete, pipeline_delete, deletion,
+    {"DELETE", "/pipelines/{id}", "Delete a pipeline", handle_delete, NULL, delete_options,
      ROLE_ADMIN, .answer = "Deletion"},
-    {"GET", "/pipelines/{id}/leftovers", "What its deletion could not remove", handle_plainly,
-     leftover_list, .role = ROLE_READ, .answer = "LeftoverList"},
+    {"GET", "/pipelines/{id}/leftovers", "What its deletion could not remove",
+     TRANSACT(list_leftovers), .role = ROLE_READ, .answer = "LeftoverList"},
     {0},
 };

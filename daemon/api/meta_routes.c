@@ -6,10 +6,10 @@
 #include "engine/lookup.h"
 #include "engine/resolve.h"
 
-enum { LONGEST_ASKING = 20 };
+enum { LONGEST_SPEC_RUN = 20 }; /* seconds */
 
-/* A program's spec takes a worker. One that gives none is shown with its stand-in's. */
-struct asking {
+/* A worker asks programs for their specs. A program that gives none keeps its stand-in's. */
+struct spec_run {
     struct call *call;
     json_t *schemas; /* by type */
 };
@@ -21,7 +21,7 @@ static enum side side_of(const struct call *call)
 
 static void answer(struct call *call, json_t *schemas)
 {
-    const char *wanted = json_text(call->arguments, "id"), *type;
+    const char *wanted = call->id, *type;
     AUTO_JSON json_t *body =
         wanted ? json_pack("{sO}", "config_schema", json_object_get(schemas, wanted))
                : json_pack("{s[]}", "items");
@@ -35,30 +35,35 @@ static void answer(struct call *call, json_t *schemas)
 
 static void on_message(void *context, const char *type, json_t *payload)
 {
-    struct asking *asking = context;
+    struct spec_run *spec_run = context;
 
     if (text_equal(type, "spec"))
-        json_object_set(asking->schemas, json_text(payload, "type"),
+        json_object_set(spec_run->schemas, json_text(payload, "type"),
                         json_object_get(payload, "config"));
 }
 
-static void on_asked(void *context, json_t *eof)
+static void on_run_ended(void *context, json_t *eof)
 {
-    struct asking *asking = context;
+    struct spec_run *spec_run = context;
 
     (void)eof;
-    answer(asking->call, asking->schemas);
-    json_decref(asking->schemas);
-    free(asking);
+    answer(spec_run->call, spec_run->schemas);
+    json_decref(spec_run->schemas);
+    free(spec_run);
 }
 
-/* The keys of `types` count. A look never downloads one, so those from npm are not asked. */
+/* Describes the keys of `types`. A GET must download nothing, so programs from npm are not asked.
+ */
 static void describe(struct call *call, json_t *types)
 {
     AUTO_JSON json_t *schemas = json_object();
-    AUTO_JSON json_t *request =
-        json_pack("{ss ss s[]}", "operation", "spec", "only", side_name(side_of(call)), "types");
-    json_t *programs = json_object_get(request, "types"), *unused;
+    AUTO_JSON json_t *programs = json_array();
+    struct run_request request = {
+        .operation = OPERATION_SPEC,
+        .only = side_of(call) == SIDE_SOURCE ? RUN_SOURCE_ONLY : RUN_DESTINATION_ONLY,
+        .types = programs,
+    };
+    json_t *unused;
     struct error error;
     const char *type;
 
@@ -78,11 +83,11 @@ static void describe(struct call *call, json_t *types)
         answer(call, schemas);
         return;
     }
-    struct asking *asking = xmalloc(sizeof *asking);
+    struct spec_run *spec_run = xmalloc(sizeof *spec_run);
 
-    *asking = (struct asking){call, json_incref(schemas)};
-    task_start(scheduler_pool(call->api->scheduler), request, LONGEST_ASKING,
-               &(struct task_observer){on_message, on_asked, asking});
+    *spec_run = (struct spec_run){call, json_incref(schemas)};
+    task_start(pool_of(call), &request, LONGEST_SPEC_RUN,
+               &(struct task_observer){on_message, on_run_ended, spec_run});
 }
 
 static void handle_connector_list(struct call *call)
@@ -96,7 +101,7 @@ static void handle_connector(struct call *call)
 {
     AUTO_JSON json_t *types = json_object();
 
-    json_object_set_nocheck(types, json_text(call->arguments, "id"), json_true());
+    json_object_set_nocheck(types, call->id, json_true());
     describe(call, types);
 }
 

@@ -1,19 +1,19 @@
 /* /metrics, in Prometheus's text format. */
 #include "api/routes.h"
 
-#include "api/status_summary.h"
 #include "common/buffer.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "store/jobs.h"
-#include "store/pipelines.h"
+#include "pipeline/render.h"
 
 #include <string.h>
 #include <sys/param.h>
 
+#define MEDIA_METRICS "text/plain; version=0.0.4; charset=utf-8"
+
 static const struct metric {
     const char *name, *type;
-    const char *path;  /* of its value in the survey */
+    const char *path;  /* of its value in the measurements */
     const char *label; /* if the value is an object of numbers, what its keys are */
     const char *help;
 } metrics[] = {
@@ -71,76 +71,92 @@ static const char *const listener_names[] = {
     [LISTENER_WEBHOOKS] = "webhooks",
 };
 
-static void set_seconds(json_t *survey, const char *key, const char *id, int64_t milliseconds)
+static void set_seconds(json_t *measured, const char *key, const char *id, int64_t milliseconds)
 {
-    json_object_set_new(json_child(survey, key), id, json_integer(MAX(milliseconds, 0) / 1000));
+    json_object_set_new(json_child(measured, key), id, json_integer(MAX(milliseconds, 0) / 1000));
 }
 
-static void copy_if_nonzero(json_t *survey, const json_t *pipeline, const char *column)
+static void copy_if_nonzero(json_t *measured, const json_t *pipeline, const char *column)
 {
-    json_set_nonzero(json_child(survey, column), json_text(pipeline, "id"),
+    json_set_nonzero(json_child(measured, column), json_text(pipeline, "id"),
                      json_int_or(pipeline, column, 0));
 }
 
-static void measure_trouble(json_t *survey, const json_t *pipeline, int64_t now)
+static void measure_problems(json_t *measured, const struct pipeline *pipeline, int64_t now)
 {
-    const char *id = json_text(pipeline, "id");
-    int64_t through =
-        json_int_or(pipeline, "synced_through", json_int_or(pipeline, "created_at", now));
-    AUTO_JSON json_t *warning = survey_warning(pipeline, now);
+    const char *id = pipeline->id;
+    struct error warning;
 
-    copy_if_nonzero(survey, pipeline, "owed_count");
-    json_set_nonzero(json_child(survey, "warnings"), id, warning != NULL);
-    json_set_nonzero(json_child(survey, "drift_rows"), id,
-                     json_integer_value(json_at(pipeline, "drift.rows")));
-    if (json_int_or(pipeline, "failing", 0))
-        set_seconds(survey, "failing_seconds", id,
-                    now - json_int_or(pipeline, "failing_since", now));
-    if (json_int_or(pipeline, "stale", 0))
-        set_seconds(survey, "stale_seconds", id, now - through);
+    json_set_nonzero(json_child(measured, "owed_count"), id, pipeline->owed_count);
+    json_set_nonzero(json_child(measured, "warnings"), id,
+                     status_active_warning(pipeline, now, &warning));
+    json_set_nonzero(json_child(measured, "drift_rows"), id, pipeline->drift_rows);
+    if (pipeline->is_failing)
+        set_seconds(measured, "failing_seconds", id, now - pipeline->failing_since);
+    if (pipeline->is_stale)
+        set_seconds(measured, "stale_seconds", id, 1000 * pipeline_lag(pipeline, now));
 }
 
 /* A healthy pipeline has three series and a paused one none, so that a large fleet stays cheap. */
-static json_t *metrics_survey(struct transaction *transaction, json_t *arguments)
+static json_t *measure_store(struct transaction *transaction, const struct call *call)
 {
-    const json_t *troubled = pipelines_troubled(transaction),
-                 *active = pipelines_gauges(transaction);
+    struct status_summary summary = status_summarize(transaction);
+    const json_t *active = pipelines_gauges(transaction);
     const json_t *with_events = pipelines_with_events(transaction);
-    json_t *survey = survey_counts(transaction, troubled), *pipeline;
+    json_t *measured = render_counts(transaction, &summary), *row;
     size_t i;
 
-    (void)arguments;
-    json_array_foreach (troubled, i, pipeline)
-        measure_trouble(survey, pipeline, transaction->now);
-    json_array_foreach (with_events, i, pipeline)
-        copy_if_nonzero(survey, pipeline, "inbox_depth");
-    json_array_foreach (active, i, pipeline) {
-        copy_if_nonzero(survey, pipeline, "reads_used");
-        copy_if_nonzero(survey, pipeline, "reads_projected");
-        set_seconds(survey, "lag_seconds", json_text(pipeline, "id"),
-                    transaction->now - json_int_or(pipeline, "through", 0));
+    (void)call;
+    for (i = 0; i < summary.troubled.count; i++)
+        measure_problems(measured, &summary.troubled.items[i], transaction->now);
+    json_array_foreach (with_events, i, row)
+        copy_if_nonzero(measured, row, "inbox_depth");
+    json_array_foreach (active, i, row) {
+        copy_if_nonzero(measured, row, "reads_used");
+        copy_if_nonzero(measured, row, "reads_projected");
+        set_seconds(measured, "lag_seconds", json_text(row, "id"),
+                    transaction->now - json_int_or(row, "through", 0));
     }
-    json_set_nonzero(survey, "longest_wait", jobs_longest_wait(transaction) / 1000);
-    return survey;
+    json_set_nonzero(measured, "longest_wait", jobs_longest_wait(transaction) / 1000);
+    return measured;
 }
 
-static void measure_process(json_t *survey, const struct api *api)
+static json_t *measure_runs(const struct job_totals *totals)
 {
-    struct pool_figures pool = pool_figures(scheduler_pool(api->scheduler));
+    json_t *runs = json_object(), *failures = json_object(), *seconds = json_object();
+
+    for (size_t i = 0; job_kinds[i]; i++) {
+        const struct kind_totals *kind = &totals->by_kind[i];
+
+        if (!kind->runs)
+            continue;
+        json_object_set_new(runs, job_kinds[i]->name, json_integer(kind->runs));
+        json_object_set_new(failures, job_kinds[i]->name, json_integer(kind->failures));
+        json_object_set_new(seconds, job_kinds[i]->name, json_real(kind->seconds));
+    }
+    return json_pack("{so so so sI sI sI}", "runs", runs, "failures", failures, "seconds", seconds,
+                     "records", (json_int_t)totals->records, "requests",
+                     (json_int_t)totals->requests, "throttled", (json_int_t)totals->throttled);
+}
+
+static void measure_process(json_t *measured, const struct call *call)
+{
+    const struct api *api = api_of(call);
+    struct pool_figures pool = pool_figures(pool_of(call));
 
     json_object_update_new(
-        survey, json_pack("{sI so si si sO sO}", "start_time", (json_int_t)api->started_ms / 1000,
-                          "workers", survey_workers(api), "workers_started", (int)pool.started,
-                          "workers_died", (int)pool.died, "answers", api->answers, "totals",
-                          scheduler_totals(api->scheduler)));
+        measured, json_pack("{sI so si si sO so}", "start_time", (json_int_t)api->started_ms / 1000,
+                            "workers", workers_answer(call), "workers_started", (int)pool.started,
+                            "workers_died", (int)pool.died, "answers", api->server.answers,
+                            "totals", measure_runs(scheduler_totals(api->scheduler))));
     for (size_t i = 0; i < LISTENER_COUNT; i++) {
-        const struct clients *clients = api->servers[i].clients;
+        const struct clients *clients = api->server.listeners[i].clients;
 
         if (!clients)
             continue;
-        json_object_set_new(json_child(survey, "connections"), listener_names[i],
+        json_object_set_new(json_child(measured, "connections"), listener_names[i],
                             json_integer((json_int_t)clients_count(clients)));
-        json_object_set_new(json_child(survey, "evictions"), listener_names[i],
+        json_object_set_new(json_child(measured, "evictions"), listener_names[i],
                             json_integer((json_int_t)clients_evicted(clients)));
     }
 }
@@ -181,7 +197,7 @@ static void print_metric(struct buffer *text, const struct metric *metric, json_
         print_series(text, opening, key, each);
 }
 
-static void on_surveyed(void *context, json_t *survey, const struct error *error)
+static void on_measured(void *context, json_t *measured, const struct error *error)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct call *call = context;
@@ -190,19 +206,19 @@ static void on_surveyed(void *context, json_t *survey, const struct error *error
         call_fail(call, error);
         return;
     }
-    measure_process(survey, call->api);
+    measure_process(measured, call);
     for (size_t i = 0; i < COUNT_OF(metrics); i++)
-        print_metric(&text, &metrics[i], json_at(survey, metrics[i].path));
+        print_metric(&text, &metrics[i], json_at(measured, metrics[i].path));
     call_answer_text(call, HTTP_OK, MEDIA_METRICS, text.data);
 }
 
 static void handle_metrics(struct call *call)
 {
-    call_submit(call, call->route->work, on_surveyed);
+    handler_submit(call, measure_store, on_measured, call);
 }
 
 const struct route metrics_routes[] = {
-    {"GET", "/metrics", "Metrics for Prometheus", handle_metrics, metrics_survey, .role = ROLE_READ,
+    {"GET", "/metrics", "Metrics for Prometheus", handle_metrics, .role = ROLE_READ,
      .answer = "Metrics", .media_type = MEDIA_METRICS},
     {0},
 };

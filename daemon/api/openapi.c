@@ -148,7 +148,7 @@ static void handle_openapi(struct call *call)
 
     /* schemas.json refers to it, but it is the engine's. */
     json_object_set(schemas, "Streams", json_at(pipeline, "properties.streams"));
-    for (const struct route *const *table = route_tables; *table; table++)
+    for (const struct route *const *table = call->server->routes; *table; table++)
         for (const struct route *route = *table; route->path; route++)
             if (!route->for_browsers)
                 add_route(paths, route);

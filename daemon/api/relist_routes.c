@@ -1,103 +1,52 @@
 /* Asking for a verify or a resync, and following it. A client that hangs up does not stop it. */
 #include "api/routes.h"
 
-#include "api/ndjson.h"
-#include "api/view.h"
 #include "common/json.h"
-#include "common/text.h"
 #include "common/timer.h"
-#include "engine/resolve.h"
-#include "pipeline/validate.h"
-#include "scheduler/relist.h"
-#include "store/jobs.h"
-#include "store/pipelines.h"
+#include "http/ndjson.h"
+#include "pipeline/job_control.h"
+#include "pipeline/render.h"
 
-#include <string.h>
-
-static const double LOOK_INTERVAL = 0.2;
+static const double POLL_INTERVAL = 0.2;
 
 struct follower {
     struct ndjson answer;
     struct event *timer;
-    json_t *shown; /* the job, as it was last sent */
+    const char *job_id;
+    json_t *polled; /* the job, from the last transaction, which owns it */
+    json_t *shown;  /* the job, as it was last sent */
 };
 
-static bool refuse_stream(const struct catalog *catalog, const char *name, struct error *error)
+static json_t *request_relist(struct transaction *transaction, const struct call *call,
+                              struct relist_request request)
 {
-    struct nearest nearest = {.typed = name};
+    struct caller caller = caller_of(call);
 
-    for (size_t i = 0; i < catalog->count; i++)
-        nearest_offer(&nearest, catalog->streams[i].name);
-    error_invalid(error, "streams", "the pipeline has no stream \"%.80s\"", name);
-    return nearest.best ? error_hint(error, "did you mean \"%s\"?", nearest.best) : false;
+    return render_job(transaction, job_request_relist(transaction, &caller, call->id,
+                                                      json_text(call->query, "streams"), request));
 }
 
-/* In the catalog's order, so that the same streams make the same request. */
-static bool add_streams(json_t *request, const struct catalog *catalog, const char *list,
-                        struct error *error)
+static json_t *request_verify(struct transaction *transaction, const struct call *call)
 {
-    AUTO_FREE char *copy = xstrdup(list);
-    AUTO_JSON json_t *named = json_array();
-    AUTO_JSON json_t *streams = json_array();
+    bool repairs = json_flag_or(call->query, "repair", false);
 
-    for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
-        name = text_trim(name);
-        if (!catalog_find(catalog, name))
-            return refuse_stream(catalog, name, error);
-        json_array_append_new(named, json_string(name));
-    }
-    for (size_t i = 0; i < catalog->count; i++)
-        if (json_contains_text(named, catalog->streams[i].name))
-            json_array_append_new(streams, json_string(catalog->streams[i].name));
-    if (list)
-        json_object_set(request, "streams", streams);
-    return true;
+    return request_relist(transaction, call,
+                          (struct relist_request){.compares = true, .repairs = repairs});
 }
 
-/* Consumes `request`. */
-static json_t *ask(struct transaction *transaction, json_t *arguments, const char *kind,
-                   json_t *request)
+static json_t *request_resync(struct transaction *transaction, const struct call *call)
 {
-    struct error *error = &transaction->error;
-    const json_t *pipeline = pipelines_require(transaction, json_text(arguments, "id"));
-    const json_t *filled = vet_runnable(transaction, pipeline);
-    struct catalog *catalog =
-        transaction_failed(transaction) ? NULL : resolve_catalog(filled, error);
-    bool valid = catalog && add_streams(request, catalog, json_text(arguments, "streams"), error);
-    const struct destination *destination = valid ? resolve_destination(filled, error) : NULL;
+    const json_t *after = json_object_get(call->query, "created_after");
+    const json_t *before = json_object_get(call->query, "created_before");
+    struct relist_request request = {.has_range = after || before,
+                                     .gte = json_integer_value(after),
+                                     .lt = json_integer_value(before)};
 
-    transaction_own(transaction, request);
-    catalog_free(catalog);
-    if (!destination)
-        return NULL;
-    if (json_object_get(request, "compare") && !destination->read_rows) {
-        error_invalid(error, "destination", "%s cannot be read back, and so cannot be verified",
-                      destination->connector.type);
-        return NULL;
-    }
-    return view_job(transaction, relist_request(transaction, pipeline, kind, request,
-                                                json_text(arguments, "actor")));
-}
-
-static json_t *pipeline_verify(struct transaction *transaction, json_t *arguments)
-{
-    return ask(
-        transaction, arguments, "verify",
-        json_pack("{sb sb}", "compare", true, "repair", json_flag_or(arguments, "repair", false)));
-}
-
-static json_t *pipeline_resync(struct transaction *transaction, json_t *arguments)
-{
-    AUTO_JSON json_t *range =
-        json_pack("{sO* sO*}", "gte", json_object_get(arguments, "created_after"), "lt",
-                  json_object_get(arguments, "created_before"));
-
-    if (json_int_or(range, "gte", 0) >= json_int_or(range, "lt", INT64_MAX)) {
+    if (before && request.gte >= request.lt) {
         error_invalid(&transaction->error, "created_before", "must be later than created_after");
         return NULL;
     }
-    return ask(transaction, arguments, "resync",
-               json_pack("{sO*}", "time_range", json_object_size(range) ? range : NULL));
+    return request_relist(transaction, call, request);
 }
 
 /* A job that is not over has more to do, which goes on without this client. */
@@ -117,12 +66,13 @@ static void follower_end(struct follower *follower, json_t *job, const struct er
     free(follower);
 }
 
-static void on_looked(void *context, json_t *job, const struct error *error)
+static void on_polled(void *context, const struct error *error)
 {
     struct follower *follower = context;
+    json_t *job = error ? NULL : follower->polled;
 
     if (error || json_text(job, "finished_at") || !follower->answer.connection ||
-        follower->answer.call->api->draining) {
+        follower->answer.call->server->is_draining) {
         follower_end(follower, job, error);
         return;
     }
@@ -133,48 +83,49 @@ static void on_looked(void *context, json_t *job, const struct error *error)
         json_decref(follower->shown);
         follower->shown = json_incref(job);
     }
-    timer_start(follower->timer, LOOK_INTERVAL);
+    timer_start(follower->timer, POLL_INTERVAL);
 }
 
-static json_t *look_work(struct transaction *transaction, json_t *id)
-{
-    AUTO_FREE char *name = json_compact(id);
-
-    return view_job(transaction,
-                    transaction_require(transaction, jobs_find(transaction, json_integer_value(id)),
-                                        "job", name));
-}
-
-EVENT_CALLBACK(look)
+static void poll_work(struct transaction *transaction, void *context)
 {
     struct follower *follower = context;
 
-    store_submit(follower->answer.call->api->store, look_work,
-                 json_incref(json_object_get(follower->shown, "id")), on_looked, follower);
+    follower->polled = transaction_own(
+        transaction, render_job(transaction, job_require(transaction, follower->job_id)));
 }
 
-static void on_asked(void *context, json_t *job, const struct error *error)
+EVENT_CALLBACK(on_poll_due)
+{
+    struct follower *follower = context;
+
+    store_submit(api_of(follower->answer.call)->store, poll_work, on_polled, follower);
+}
+
+static void on_requested(void *context, json_t *job, const struct error *error)
 {
     struct call *call = context;
 
-    scheduler_wake(call->api->scheduler);
+    scheduler_wake(api_of(call)->scheduler);
     if (error) {
         call_fail(call, error);
-    } else if (!json_flag_or(call->arguments, "wait", true) ||
-               !evhttp_request_get_connection(call->request)) {
+    } else if (!json_flag_or(call->query, "wait", true) || !call_has_client(call)) {
         call_answer(call, 202, job);
     } else {
-        struct follower *follower = xcalloc(1, sizeof *follower);
+        struct follower *follower = xmalloc(sizeof *follower);
 
-        follower->timer = must_allocate(evtimer_new(call->api->loop, look, follower));
+        *follower = (struct follower){
+            .timer = must_allocate(evtimer_new(call->server->loop, on_poll_due, follower)),
+            .job_id = arena_printf(&call->arena, "%lld", (long long)json_int_or(job, "id", 0)),
+            .polled = job,
+        };
         ndjson_begin(&follower->answer, call);
-        on_looked(follower, job, NULL);
+        on_polled(follower, NULL);
     }
 }
 
 static void handle_relist(struct call *call)
 {
-    call_submit(call, call->route->work, on_asked);
+    handler_submit(call, call->route->action->work, on_requested, call);
 }
 
 /* clang-format off */
@@ -182,14 +133,14 @@ static void handle_relist(struct call *call)
 #define WAIT {"wait", PARAMETER_FLAG, "If false, answer with the job at once", .otherwise = "true"}
 /* clang-format on */
 
-static const struct parameter verification[] = {
+static const struct parameter verify_options[] = {
     STREAMS,
     WAIT,
     {"repair", PARAMETER_FLAG, .summary = "Also write what differs"},
     {0},
 };
 
-static const struct parameter resync_range[] = {
+static const struct parameter resync_options[] = {
     STREAMS,
     WAIT,
     {"created_after", PARAMETER_TIME, .summary = "Only objects created at or after this time"},
@@ -199,8 +150,10 @@ static const struct parameter resync_range[] = {
 
 const struct route relist_routes[] = {
     {"POST", "/pipelines/{id}/verify", "Compare its tables with the source", handle_relist,
-     pipeline_verify, verification, ROLE_ADMIN, STREAM_OF_MESSAGES, .may_defer = true},
+     ACTION(.work = request_verify), verify_options, ROLE_ADMIN, STREAM_OF_MESSAGES,
+     .may_defer = true},
     {"POST", "/pipelines/{id}/resync", "Load its streams again, in place", handle_relist,
-     pipeline_resync, resync_range, ROLE_ADMIN, STREAM_OF_MESSAGES, .may_defer = true},
+     ACTION(.work = request_resync), resync_options, ROLE_ADMIN, STREAM_OF_MESSAGES,
+     .may_defer = true},
     {0},
 };

@@ -1,96 +1,103 @@
 /* Routes that run a step of a stored pipeline for a client. */
 #include "api/routes.h"
 
-#include "api/body.h"
 #include "api/change.h"
 #include "api/run_stream.h"
 #include "common/clock.h"
 #include "common/json.h"
-#include "common/text.h"
-#include "pipeline/validate.h"
-#include "scheduler/configs.h"
+#include "pipeline/runnable.h"
 #include "store/checkpoints.h"
 #include "store/pipelines.h"
 
-/* The query parameters that are keys of the engine's request too. */
-static const char *const option_names[] = {"only", "time_limit", "state_limit", "run_id",
-                                           "reset_state"};
+#include <float.h>
+#include <math.h>
 
-/* What only looks is a bare task. What writes is a job, so that a pipeline has one writer. */
-static void on_prepared(void *context, json_t *prepared, const struct error *error)
+struct client_run {
+    struct call *call;
+    struct run_request request; /* the transaction owns its pipeline and state */
+};
+
+/* NULL for an operation that writes nothing. The others are jobs, so a pipeline has one writer. */
+static const struct job_kind *job_kind_for(enum operation operation)
 {
-    struct call *call = context;
+    switch (operation) {
+    case OPERATION_SETUP:
+        return &setup_job;
+    case OPERATION_TEARDOWN:
+        return &teardown_job;
+    case OPERATION_SYNC:
+        return &sync_job;
+    default:
+        return NULL;
+    }
+}
+
+static void prepare_work(struct transaction *transaction, void *context)
+{
+    struct client_run *run = context;
+    const struct call *call = run->call;
+    const struct pipeline *pipeline = pipelines_require(transaction, call->id);
+    struct caller caller = caller_of(call);
+
+    if (!pipeline)
+        return;
+
+    json_t *filled = call->body ? runnable_draft(transaction, &caller, pipeline, call->body)
+                                : runnable_stored(transaction, pipeline);
+
+    /* A job gets its pipeline when it is claimed. */
+    if (!job_kind_for(run->request.operation))
+        run->request.pipeline = filled;
+    if (run->request.operation == OPERATION_CHECK)
+        run->request.state = checkpoints_state(transaction, call->id);
+}
+
+static void on_prepared(void *context, const struct error *error)
+{
+    AUTO_FREE struct client_run *run = context;
+    struct call *call = run->call;
+    const struct job_kind *kind = job_kind_for(run->request.operation);
     struct run_stream *stream = run_stream_begin(call, error);
 
-    if (!stream)
-        return;
-
-    const char *operation = call->route->operation;
-    AUTO_JSON json_t *options = json_pack("{sb}", "alter_tables", text_equal(operation, "setup"));
-
-    if (text_equal(operation, "check") || text_equal(operation, "discover")) {
-        AUTO_JSON json_t *request =
-            change_check(json_object_get(prepared, "pipeline"), json_text(call->arguments, "only"),
-                         json_object_get(prepared, "state"));
-
-        json_object_set_new(request, "operation", json_string(operation));
-        stream->task = task_start(scheduler_pool(call->api->scheduler), request, LONGEST_CHECK,
-                                  &stream->observer);
-        return;
-    }
-    for (size_t i = 0; i < COUNT_OF(option_names); i++)
-        json_object_set(options, option_names[i],
-                        json_object_get(call->arguments, option_names[i]));
-    json_object_set(options, "replay_after", json_object_get(call->arguments, "created_after"));
-    stream->runner = queue_attend(call->api->scheduler, json_text(call->arguments, "id"), operation,
-                                  options, &stream->observer);
+    if (stream && kind)
+        stream->runner = scheduler_run_for_client(api_of(call)->scheduler, call->id, kind,
+                                                  &run->request, &stream->observer);
+    else if (stream)
+        stream->task = task_start(pool_of(call), &run->request, LONGEST_CHECK, &stream->observer);
 }
 
-/* {"pipeline"}, and for a check its "state". */
-static json_t *prepared_from(struct transaction *transaction, const json_t *arguments,
-                             json_t *filled)
+static struct run_request request_of(const struct call *call)
 {
-    json_t *state = json_flag_or(arguments, "checks", false)
-                        ? checkpoints_state(transaction, json_text(arguments, "id"))
-                        : NULL;
+    const json_t *query = call->query, *time_limit = json_object_get(query, "time_limit");
+    const json_t *replay_after = json_object_get(query, "created_after");
+    enum operation operation = call->route->action->operation;
 
-    return json_pack("{sO* sO*}", "pipeline", filled, "state", state);
+    return (struct run_request){
+        .operation = operation,
+        .only = name_index(run_side_names, json_text_or(query, "only", "both")),
+        .alter_tables = operation == OPERATION_SETUP,
+        /* To the engine, zero is no limit. */
+        .time_limit = time_limit ? fmax(json_number_value(time_limit), FLT_EPSILON) : 0,
+        .state_limit = json_int_or(query, "state_limit", 0),
+        .run_id = json_text(query, "run_id"),
+        .reset_state = json_flag_or(query, "reset_state", false),
+        .replays = replay_after != NULL,
+        .replay_after = json_integer_value(replay_after),
+    };
 }
 
-static json_t *pipeline_prepare_run(struct transaction *transaction, json_t *arguments)
-{
-    return prepared_from(
-        transaction, arguments,
-        vet_runnable(transaction, pipelines_require(transaction, json_text(arguments, "id"))));
-}
-
-/* The body, as a PUT would store it and under the same guards, with its credentials filled in. */
-static json_t *pipeline_prepare_draft(struct transaction *transaction, json_t *arguments)
-{
-    json_t *pipeline = vet_target(transaction, arguments);
-    const json_t *stored = pipeline ? pipelines_document(transaction, pipeline) : NULL;
-    json_t *edited = body_document(transaction, arguments);
-
-    if (!stored || !vet_edit(transaction, pipeline, stored, edited))
-        return NULL;
-    return prepared_from(
-        transaction, arguments,
-        vet_document(transaction, configs_fill(transaction, stored), edited, arguments));
-}
-
-/* Streams the route's operation as NDJSON. Its work gives the filled-in pipeline. */
 static void handle_run(struct call *call)
 {
-    json_object_set_new(call->arguments, "checks",
-                        json_boolean(text_equal(call->route->operation, "check")));
-    call_submit(call, call->route->work, on_prepared);
+    struct client_run *run = xmalloc(sizeof *run);
+
+    *run = (struct client_run){call, request_of(call)};
+    store_submit(api_of(call)->store, prepare_work, on_prepared, run);
 }
 
-/* Runs the pipeline's events since `created_after`. */
 static void handle_replay(struct call *call)
 {
-    if (!json_object_get(call->arguments, "created_after"))
-        json_object_set_new(call->arguments, "created_after",
+    if (!json_object_get(call->query, "created_after"))
+        json_object_set_new(call->query, "created_after",
                             json_integer(clock_wall_ms() / 1000 - DAY));
     handle_run(call);
 }
@@ -116,26 +123,27 @@ static const struct parameter replay_start[] = {
     {0},
 };
 
+#define RUN(name) ACTION(.operation = OPERATION_##name)
+#define NO_BODY(stateless_route)                                                                   \
+    .body_hint = "change the pipeline with a PATCH, or send a whole one to " stateless_route
+
 const struct route run_routes[] = {
-    {"POST", "/pipelines/{id}/check", "Try its connections", handle_run, pipeline_prepare_run,
-     one_side, ROLE_ADMIN, STREAM_OF_MESSAGES, .operation = "check"},
+    {"POST", "/pipelines/{id}/check", "Try its connections", handle_run, RUN(CHECK), one_side,
+     ROLE_ADMIN, NO_BODY("/pipeline_check"), STREAM_OF_MESSAGES},
     {"POST", "/pipelines/{id}/draft/check", "Try the connections of an edit that is not stored",
-     handle_run, pipeline_prepare_draft, one_side, ROLE_ADMIN, .body = "PipelineInput",
-     STREAM_OF_MESSAGES, .operation = "check"},
+     handle_run, RUN(CHECK), one_side, ROLE_ADMIN, .body = "PipelineInput", STREAM_OF_MESSAGES},
     {"POST", "/pipelines/{id}/draft/discover", "List the streams of an edit that is not stored",
-     handle_run, pipeline_prepare_draft, .role = ROLE_ADMIN, .body = "PipelineInput",
-     STREAM_OF_MESSAGES, .operation = "discover"},
+     handle_run, RUN(DISCOVER), .role = ROLE_ADMIN, .body = "PipelineInput", STREAM_OF_MESSAGES},
     {"POST", "/pipelines/{id}/setup", "Make its tables, and add missing columns", handle_run,
-     pipeline_prepare_run, one_side, ROLE_ADMIN, STREAM_OF_MESSAGES, .operation = "setup"},
-    {"POST", "/pipelines/{id}/teardown", "Give up its streams", handle_run, pipeline_prepare_run,
-     one_side, ROLE_ADMIN, STREAM_OF_MESSAGES, .operation = "teardown"},
-    {"POST", "/pipelines/{id}/sync", "Catch up now", handle_run, pipeline_prepare_run, sync_limits,
-     ROLE_ADMIN, STREAM_OF_MESSAGES, .operation = "sync"},
+     RUN(SETUP), one_side, ROLE_ADMIN, NO_BODY("/pipeline_setup"), STREAM_OF_MESSAGES},
+    {"POST", "/pipelines/{id}/teardown", "Give up its streams", handle_run, RUN(TEARDOWN), one_side,
+     ROLE_ADMIN, NO_BODY("/pipeline_teardown"), STREAM_OF_MESSAGES},
+    {"POST", "/pipelines/{id}/sync", "Catch up now", handle_run, RUN(SYNC), sync_limits, ROLE_ADMIN,
+     NO_BODY("/pipeline_sync"), STREAM_OF_MESSAGES},
     {"POST", "/pipelines/{id}/sync_batch", "Catch up now, and answer with the eof alone",
-     handle_run, pipeline_prepare_run, sync_limits, ROLE_ADMIN, .answer = "Eof",
-     .operation = "sync"},
+     handle_run, RUN(SYNC), sync_limits, ROLE_ADMIN, NO_BODY("/pipeline_sync"), .answer = "Eof"},
     {"POST", "/pipelines/{id}/simulate_webhook_sync", "Apply its recent events again",
-     handle_replay, pipeline_prepare_run, replay_start, ROLE_ADMIN, STREAM_OF_MESSAGES,
-     .operation = "sync"},
+     handle_replay, RUN(SYNC), replay_start, ROLE_ADMIN, NO_BODY("/pipeline_sync"),
+     STREAM_OF_MESSAGES},
     {0},
 };

@@ -1,6 +1,5 @@
 #include "api/run_stream.h"
 
-#include "api/routes.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/pipeline.h"
@@ -28,16 +27,16 @@ static void on_client_changed(struct ndjson *answer)
         runner_stop(stream->runner);
 }
 
-/* With no secret, and a credential's keys as its id again, so that it can be sent back. */
+/* Redacts the config, and puts a credential's id back for its keys, so that it can be sent back. */
 static json_t *control_as_shown(const struct run_stream *stream, const json_t *control)
 {
     enum side side = control_side(control);
     const json_t *written = pipeline_config(stream->written, side);
-    json_t *shown = control_redact(control, stream->filled), *config = control_config(shown),
-           *value;
+    json_t *shown = control_redact(control, stream->request.pipeline),
+           *config = control_config(shown), *value;
     const char *key;
 
-    json_object_foreach (pipeline_config(stream->filled, side), key, value)
+    json_object_foreach (pipeline_config(stream->request.pipeline, side), key, value)
         if (!json_object_get(written, key))
             json_object_del(config, key);
     json_object_set(config, "credential_id", json_object_get(written, "credential_id"));
@@ -57,10 +56,10 @@ static void on_message(void *context, const char *type, json_t *payload)
 }
 
 /* A worker that died, or never began, has told of no state, and the caller would lose its own. */
-static void complete_eof(const json_t *body, json_t *eof)
+static void complete_eof(const struct run_request *request, json_t *eof)
 {
     const json_t *failure = json_object_get(eof, "error");
-    struct run_progress *run_progress = run_progress_new(body, NULL);
+    struct run_progress *run_progress = run_progress_new(request, NULL);
     struct error error;
 
     if (failure)
@@ -76,12 +75,10 @@ static void on_run_ended(void *context, json_t *eof)
 
     stream->task = NULL;
     stream->runner = NULL;
-    stream->answer.call->api->stateless_runs -= stream->filled != NULL;
-    if (stream->filled && !json_object_get(eof, "run_progress"))
-        complete_eof(json_object_get(stream->answer.call->arguments, "body"), eof);
+    api_of(stream->answer.call)->stateless_runs -= stream->written != NULL;
+    if (stream->written && !json_object_get(eof, "run_progress"))
+        complete_eof(&stream->request, eof);
     ndjson_end(&stream->answer, eof);
-    json_decref(stream->written);
-    json_decref(stream->filled);
     free(stream);
 }
 
@@ -91,7 +88,7 @@ struct run_stream *run_stream_begin(struct call *call, const struct error *error
         call_fail(call, error);
         return NULL;
     }
-    if (!evhttp_request_get_connection(call->request)) {
+    if (!call_has_client(call)) {
         call_answer(call, HTTP_NOCONTENT, NULL);
         return NULL;
     }

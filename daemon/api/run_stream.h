@@ -1,10 +1,11 @@
 /*
- * A run as the answer to a call. A client that reads slowly holds the worker back, and one that
- * hangs up stops it. The stream frees itself, and the call, when the run has ended.
+ * A run as the answer to a call. A client that reads slowly holds the worker back, and a client
+ * that hangs up stops the run. The stream frees itself, and the call, when the run has ended.
  */
 #pragma once
 
-#include "api/ndjson.h"
+#include "api/handler.h"
+#include "http/ndjson.h"
 
 struct run_stream {
     struct ndjson answer; /* first, so that it leads back here */
@@ -12,8 +13,9 @@ struct run_stream {
     struct task_observer observer;
     struct task *task;
     struct runner *runner;
-    /* Owned. For a run with no stored pipeline: the pipeline as the caller wrote it, and as run. */
-    json_t *written, *filled;
+    /* Only for a stateless run: its request, and the pipeline as the caller wrote it. */
+    struct run_request request;
+    const json_t *written; /* the call owns this, and all that the request borrows */
 };
 
 /* Starts the answer. NULL, with the call answered, after an `error` or if the client has gone. */

@@ -5,23 +5,26 @@
 #include "api/run_stream.h"
 #include "common/clock.h"
 #include "common/json.h"
-#include "common/text.h"
 #include "engine/handover.h"
 #include "engine/resolve.h"
 #include "engine/schema.h"
-#include "pipeline/validate.h"
-#include "scheduler/configs.h"
-#include "store/pipelines.h"
+#include "pipeline/runnable.h"
 
 #include <sys/param.h>
 
 enum { LONGEST_RUN = HOUR };
 
-static bool writes(const char *operation)
-{
-    return !text_equal(operation, "check") && !text_equal(operation, "discover") &&
-           !text_equal(operation, "read");
-}
+/* All that a body may say of its run. */
+static const struct mapping body_keys[] = {
+    MAP_ENUM(run_request, only, run_side_names),
+    MAP(run_request, state),
+    MAP(run_request, time_limit),
+    MAP(run_request, soft_time_limit),
+    MAP(run_request, state_limit),
+    MAP(run_request, run_id),
+    MAP(run_request, child_sets),
+    {0},
+};
 
 static json_t *pipeline_as_written(const json_t *body)
 {
@@ -30,38 +33,22 @@ static json_t *pipeline_as_written(const json_t *body)
     return json_pack("{so}", "source", json_deep_copy(json_object_get(body, "source")));
 }
 
-static json_t *stateless_prepare(struct transaction *transaction, json_t *arguments)
+static json_t *fill_pipeline(struct transaction *transaction, const struct call *call)
 {
-    const json_t *body = json_object_get(arguments, "body");
-    json_t *written = transaction_own(transaction, pipeline_as_written(body));
-    struct error *error = &transaction->error;
-    const char *id = json_text(written, "id");
-    json_t *filled =
-        secrets_restore(written, NULL, error) ? configs_fill(transaction, written) : NULL;
+    json_t *written = transaction_own(transaction, pipeline_as_written(call->body));
+    struct caller caller = caller_of(call);
 
-    if (!filled || !vet_places(transaction, NULL, written, filled, arguments))
-        return NULL;
-    if (!(json_object_get(body, "pipeline") ? pipeline_validate(filled, error)
-                                            : pipeline_validate_side(filled, SIDE_SOURCE, error)))
-        return NULL;
-    if (id && json_flag_or(arguments, "writes", false) && pipelines_find(transaction, id)) {
-        error_set(error, ERROR_CONFLICT, "pipeline_is_stored",
-                  "the pipeline \"%s\" is stored, and has a writer of its own", id);
-        error_hint(error, "use the routes under /pipelines/%s", id);
-        return NULL;
-    }
-    /* No stored pipeline has such an id, so neither can take or give up the other's streams. */
-    json_object_set_new(filled, "id", json_sprintf("caller:%s", id ? id : "default"));
-    return json_pack("{sO sO}", "written", written, "filled", filled);
+    return json_incref(
+        runnable_stateless(transaction, &caller, written, call->route->action->operation));
 }
 
 /* A source takes the bare event of a `source_input` message. */
 static json_t *inputs_of(const struct call *call)
 {
-    json_t *texts = json_object_get(call->arguments, "texts"), *text;
+    json_t *texts = call->texts, *text;
     size_t i;
 
-    if (!texts || text_equal(call->route->operation, "write"))
+    if (!texts || call->route->action->operation == OPERATION_WRITE)
         return json_incref(texts);
 
     json_t *events = json_array();
@@ -76,28 +63,32 @@ static json_t *inputs_of(const struct call *call)
     return events;
 }
 
-static json_t *request_of(const struct call *call, json_t *pipeline)
+static struct run_request request_of(struct call *call, json_t *filled)
 {
-    json_t *request = json_copy(json_object_get(call->arguments, "body"));
+    enum operation operation = call->route->action->operation;
+    struct run_request request = {
+        .operation = operation,
+        .pipeline = arena_own(&call->arena, json_incref(filled)),
+        .inputs = arena_own(&call->arena, inputs_of(call)),
+        .epoch = 1, /* calls share it, so that pushed events and a load can run side by side */
+        .no_state = true,
+        .alter_tables = operation == OPERATION_SETUP,
+    };
 
-    json_object_del(request, "source");
-    /* Calls share one epoch, so that pushed events and a load can run side by side. */
-    json_object_update_new(
-        request, json_pack("{ss sO so* si sb sb}", "operation", call->route->operation, "pipeline",
-                           pipeline, "inputs", inputs_of(call), "epoch", 1, "no_state", true,
-                           "alter_tables", text_equal(call->route->operation, "setup")));
+    mapping_parse(body_keys, call->body, &request, NULL);
     return request;
 }
 
-static void on_prepared(void *context, json_t *result, const struct error *error)
+static void on_filled(void *context, json_t *filled, const struct error *error)
 {
     struct call *call = context;
-    struct api *api = call->api;
-    struct pool *pool = scheduler_pool(api->scheduler);
+    struct api *api = api_of(call);
+    struct pool *pool = pool_of(call);
     size_t limit = MAX(pool_figures(pool).limit / 2, 1);
     struct error busy;
 
-    /* They take no turns, so the other half of the workers is kept for stored pipelines. */
+    /* Stateless runs are never preempted, so the other half of the workers is kept for stored
+     * pipelines. */
     if (!error && api->stateless_runs >= limit) {
         error_set(&busy, ERROR_TRANSIENT, "too_many_runs",
                   "%zu stateless runs are under way, which is half of --workers", limit);
@@ -109,19 +100,16 @@ static void on_prepared(void *context, json_t *result, const struct error *error
 
     if (!stream)
         return;
-    stream->written = json_incref(json_object_get(result, "written"));
-    stream->filled = json_incref(json_object_get(result, "filled"));
+    stream->written = arena_own(&call->arena, pipeline_as_written(call->body));
+    stream->request = request_of(call, filled);
+    stream->task = task_start(pool, &stream->request, LONGEST_RUN, &stream->observer);
     api->stateless_runs++;
-
-    AUTO_JSON json_t *request = request_of(call, stream->filled);
-
-    stream->task = task_start(pool, request, LONGEST_RUN, &stream->observer);
 }
 
 static void handle_stateless(struct call *call)
 {
-    struct api *api = call->api;
-    json_t *body = json_object_get(call->arguments, "body");
+    struct api *api = api_of(call);
+    json_t *body = call->body;
     const json_t *state = json_object_get(body, "state");
     struct error error;
 
@@ -132,30 +120,29 @@ static void handle_stateless(struct call *call)
         call_fail(call, &error);
         return;
     }
-    json_object_set_new(call->arguments, "writes", json_boolean(writes(call->route->operation)));
-    call_submit(call, call->route->work, on_prepared);
+    handler_submit(call, fill_pipeline, on_filled, call);
 }
 
-#define STATELESS handle_stateless, stateless_prepare, .role = ROLE_ADMIN
+#define STATELESS(name) handle_stateless, ACTION(.operation = OPERATION_##name), .role = ROLE_ADMIN
 
 const struct route stateless_routes[] = {
-    {"POST", "/pipeline_check", "Try a pipeline's connections", STATELESS, .body = "StepRequest",
-     STREAM_OF_MESSAGES, .operation = "check"},
-    {"POST", "/pipeline_setup", "Make a pipeline's tables and webhook endpoint", STATELESS,
-     .body = "StepRequest", STREAM_OF_MESSAGES, .operation = "setup"},
-    {"POST", "/pipeline_teardown", "Give up a pipeline's streams and endpoint", STATELESS,
-     .body = "StepRequest", STREAM_OF_MESSAGES, .operation = "teardown"},
-    {"POST", "/source_discover", "List a source's streams", STATELESS, .body = "DiscoverRequest",
-     STREAM_OF_MESSAGES, .operation = "discover"},
-    {"POST", "/pipeline_read", "Read records from a pipeline's source", STATELESS,
-     .body = "RunRequest", .verbatim = "stdin", STREAM_OF_MESSAGES, .operation = "read"},
-    {"POST", "/pipeline_write", "Write records to a pipeline's destination", STATELESS,
-     .body = "WriteRequest", .verbatim = "stdin", STREAM_OF_MESSAGES, .operation = "write"},
-    {"POST", "/pipeline_sync", "Sync a pipeline from the caller's state", STATELESS,
-     .body = "RunRequest", .verbatim = "stdin", STREAM_OF_MESSAGES, .operation = "sync"},
-    {"POST", "/pipeline_sync_batch", "The same, answered with the eof alone", STATELESS,
-     .body = "RunRequest", .verbatim = "stdin", .answer = "Eof", .operation = "sync"},
-    {"POST", "/pipeline_handle_events", "Apply events to a pipeline's destination", STATELESS,
-     .body = "EventsRequest", .verbatim = "events", STREAM_OF_MESSAGES, .operation = "sync"},
+    {"POST", "/pipeline_check", "Try a pipeline's connections", STATELESS(CHECK),
+     .body = "StepRequest", STREAM_OF_MESSAGES},
+    {"POST", "/pipeline_setup", "Make a pipeline's tables and webhook endpoint", STATELESS(SETUP),
+     .body = "StepRequest", STREAM_OF_MESSAGES},
+    {"POST", "/pipeline_teardown", "Give up a pipeline's streams and endpoint", STATELESS(TEARDOWN),
+     .body = "StepRequest", STREAM_OF_MESSAGES},
+    {"POST", "/source_discover", "List a source's streams", STATELESS(DISCOVER),
+     .body = "DiscoverRequest", STREAM_OF_MESSAGES},
+    {"POST", "/pipeline_read", "Read records from a pipeline's source", STATELESS(READ),
+     .body = "RunRequest", .verbatim = "stdin", STREAM_OF_MESSAGES},
+    {"POST", "/pipeline_write", "Write records to a pipeline's destination", STATELESS(WRITE),
+     .body = "WriteRequest", .verbatim = "stdin", STREAM_OF_MESSAGES},
+    {"POST", "/pipeline_sync", "Sync a pipeline from the caller's state", STATELESS(SYNC),
+     .body = "RunRequest", .verbatim = "stdin", STREAM_OF_MESSAGES},
+    {"POST", "/pipeline_sync_batch", "The same, answered with the eof alone", STATELESS(SYNC),
+     .body = "RunRequest", .verbatim = "stdin", .answer = "Eof"},
+    {"POST", "/pipeline_handle_events", "Apply events to a pipeline's destination", STATELESS(SYNC),
+     .body = "EventsRequest", .verbatim = "events", STREAM_OF_MESSAGES},
     {0},
 };

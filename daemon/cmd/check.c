@@ -8,14 +8,12 @@ static const struct flag flags[] = {GIVEN_PIPELINE_FLAGS, {0}};
 static int run(struct invocation *invocation)
 {
     struct error error;
-    json_t *pipeline = given_pipeline(invocation, &error);
+    AUTO_JSON json_t *pipeline = given_pipeline(invocation, &error);
 
     if (!pipeline)
         return error_report(&error);
-
-    AUTO_JSON json_t *request = json_pack("{ss so}", "operation", "check", "pipeline", pipeline);
-
-    return foreground_run(request);
+    return foreground_run(
+        &(struct run_request){.operation = OPERATION_CHECK, .pipeline = pipeline});
 }
 
 static const struct command cmd_check = {

@@ -1,7 +1,9 @@
+/* Runs a built-in connector as a program of the connector protocol, for another engine to drive. */
 #include "cmd/connector_flags.h"
 #include "common/cli/command.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "common/mapping.h"
 #include "common/text.h"
 #include "engine/lookup.h"
 #include "engine/resolve.h"
@@ -55,7 +57,7 @@ static int list_connectors(void)
     return 0;
 }
 
-/* Like any program whose reader has gone, it ends: what it does is safe to cut off. */
+/* Exits if the reader has gone, as any filter does. A run is safe to cut off. */
 static void print_message(const char *type, json_t *payload)
 {
     AUTO_BUFFER struct buffer line = {0};
@@ -69,7 +71,7 @@ static void print_message(const char *type, json_t *payload)
         _Exit(1);
 }
 
-/* Progress is for an engine to report, and a connector is none. */
+/* Progress and acknowledgements are the engine's messages, and not a connector's. */
 static void pass_on(void *context, const char *type, json_t *payload)
 {
     (void)context;
@@ -93,7 +95,7 @@ static json_t *read_value(const struct invocation *invocation, const char *flag,
                                                   : file_read_json(given, error);
 }
 
-/* The options of its entries are a pipeline's, and are checked as those are. */
+/* A catalog's entries have the options of a pipeline's streams, and get the same checks. */
 static bool check_catalog(const json_t *catalog, struct error *error)
 {
     AUTO_JSON json_t *schema =
@@ -119,29 +121,37 @@ static bool check_catalog(const json_t *catalog, struct error *error)
     return pipeline_validate_shape(pipeline, error);
 }
 
-static json_t *request_for(const struct invocation *invocation, enum side side, const char *type,
-                           const struct verb *verb, struct error *error)
+/* The request borrows from the arena. */
+static bool read_request(const struct invocation *invocation, enum side side, const char *type,
+                         const struct verb *verb, struct run_request *request, struct arena *arena,
+                         struct error *error)
 {
     json_t *config = read_value(invocation, "config", error);
-    AUTO_JSON json_t *pipeline =
-        json_pack("{ss s{ss so*}}", "id", "connector", side_name(side), "type", type, type, config);
-    AUTO_JSON json_t *catalog = NULL;
-    AUTO_JSON json_t *state = NULL;
 
-    if (!config || !pipeline_validate_side(pipeline, side, error))
-        return NULL;
-    if (verb->needs_catalog &&
-        (!(catalog = read_value(invocation, "catalog", error)) || !check_catalog(catalog, error)))
-        return NULL;
-    if (flag_given(invocation, "state") && !(state = read_value(invocation, "state", error)))
-        return NULL;
-    /* The other engine keeps the state, and runs that it starts side by side share an epoch. */
-    return json_pack("{ss ss sO sO* s{sO*} sb si sb}", "operation", verb->name, "only",
-                     side_name(side), "pipeline", pipeline, "catalog", catalog, "state", "source",
-                     state, "no_state", true, "epoch", 1, "drop_data", true);
+    *request = (struct run_request){
+        .operation = name_index(operation_names, verb->name),
+        .only = side == SIDE_SOURCE ? RUN_SOURCE_ONLY : RUN_DESTINATION_ONLY,
+        .pipeline = arena_own(arena, json_pack("{ss s{ss so*}}", "id", "connector", side_name(side),
+                                               "type", type, type, config)),
+        .state = arena_own(arena, json_object()),
+        /* The other engine keeps the state, and runs that it starts side by side share an epoch. */
+        .no_state = true,
+        .epoch = 1,
+        .drop_data = true,
+    };
+    if (!config || !pipeline_validate_side(request->pipeline, side, error))
+        return false;
+    if (verb->needs_catalog) {
+        request->catalog = arena_own(arena, read_value(invocation, "catalog", error));
+        if (!request->catalog || !check_catalog(request->catalog, error))
+            return false;
+    }
+    return !flag_given(invocation, "state") ||
+           json_object_set_new(request->state, "source", read_value(invocation, "state", error)) ==
+               0;
 }
 
-static int execute(json_t *request)
+static int execute(const struct run_request *request)
 {
     struct error error;
     struct rate_limiter *limiter = rate_limiter_new(&error);
@@ -160,10 +170,10 @@ static int execute(json_t *request)
     if (!json_object_get(eof, "error"))
         return 0;
     error_from_json(&error, json_object_get(eof, "error"));
-    /* A stream's own status has told of it. */
+    /* The stream's own status message has reported that failure. */
     if (text_equal(error.code, "stream_failed"))
         return 0;
-    if (!text_equal(json_text(request, "operation"), "check"))
+    if (request->operation != OPERATION_CHECK)
         print_message("connection_status",
                       json_pack("{ss ss}", "status", "failed", "message", error.message));
     return error_report(&error);
@@ -219,9 +229,12 @@ static int run(struct invocation *invocation)
         return print_spec(connector, side == SIDE_SOURCE ||
                                          ((const struct destination *)connector)->stale_rows);
 
-    AUTO_JSON json_t *request = request_for(invocation, side, connector->type, verb, &error);
+    AUTO_ARENA struct arena arena = {0};
+    struct run_request request;
 
-    return request ? execute(request) : error_report(&error);
+    if (!read_request(invocation, side, connector->type, verb, &request, &arena, &error))
+        return error_report(&error);
+    return execute(&request);
 }
 
 static const struct command cmd_connector = {

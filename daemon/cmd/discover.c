@@ -1,8 +1,9 @@
-#include "cmd/foreground.h"
 #include "cmd/given_pipeline.h"
+#include "cmd/output.h"
 #include "common/cli/command.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/run.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -36,24 +37,24 @@ static void print(void *context, const char *type, json_t *payload)
     else if (text_equal(type, "catalog") && isatty(STDOUT_FILENO))
         print_table(payload);
     else if (text_equal(type, "catalog"))
-        foreground_print_line(type, payload);
+        output_line(type, payload);
     json_decref(payload);
 }
 
 static int run(struct invocation *invocation)
 {
     struct error error;
-    json_t *pipeline = given_pipeline_offline(invocation, &error);
+    AUTO_JSON json_t *pipeline = given_pipeline_offline(invocation, &error);
 
     if (!pipeline)
         return error_report(&error);
 
-    AUTO_JSON json_t *request = json_pack("{ss so}", "operation", "discover", "pipeline", pipeline);
-    struct run *run = run_new(request, NULL, &(struct sink){print, NULL});
+    struct run_request request = {.operation = OPERATION_DISCOVER, .pipeline = pipeline};
+    struct run *run = run_new(&request, NULL, &(struct sink){print, NULL});
     AUTO_JSON json_t *eof = run_execute(run);
 
     run_free(run);
-    return foreground_report(eof);
+    return output_exit_status(eof);
 }
 
 static const struct command cmd_discover = {

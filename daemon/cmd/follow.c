@@ -5,262 +5,174 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/pipeline.h"
 #include "engine/resolve.h"
-#include "scheduler/outcome.h"
+#include "pipeline/compare.h"
 
 #include <math.h>
 
-enum {
-    QUIET_SECONDS = 5 * MINUTE, /* between lines of progress that say nothing new */
-    STEADY_SECONDS = 6 * MINUTE /* longer than a source keeps retrying within one run */
-};
+/* Anyone can send a bad webhook, so a refusal is logged only this often. */
+enum { REFUSAL_LOG_INTERVAL = 5 * MINUTE };
 
 struct follower {
+    struct output *output;
+    struct sink log;
     struct foreground *foreground;
-    struct sink sink;
-    struct receiver *receiver;
-    json_t *request, *pipeline;
+    struct receiver *receiver; /* NULL if it takes no webhooks */
+    struct webhook_plan webhooks;
+    json_t *pipeline;
     double deadline;
-    uint64_t shown_digest;
-    double shown_at;
-    json_t *warning; /* the source's own from its setup, as shown; or NULL */
-    double warned_at;
+    struct arena arena;
+    const struct error *setup_warning; /* such as that the endpoint was refused; or NULL */
+    double refusal_logged_at;
 };
 
-/* Of all in a progress message that does not change by itself. */
-static uint64_t digest_of(const json_t *progress)
-{
-    uint64_t digest =
-        text_hash(json_array_size(json_object_get(progress, "owed")),
-                  json_text_or(json_object_get(progress, "source"), "waiting_on", ""));
-    const char *name;
-    json_t *stream;
-
-    digest = text_hash(digest + json_is_true(json_at(progress, "source.loaded")),
-                       json_text_or(json_at(progress, "source.warning"), "code", ""));
-    json_object_foreach (json_object_get(progress, "streams"), name, stream)
-        digest = text_hash(digest + (uint64_t)json_int_or(stream, "record_count", 0),
-                           json_text_or(stream, "status", ""));
-    return digest;
-}
-
-static bool is_news(struct follower *follower, const char *type, const json_t *payload)
-{
-    /* Each poll moves the global state, which the destination keeps and `eof` gives. */
-    if (text_equal(type, "source_state"))
-        return !text_equal(json_text(payload, "state_type"), "global");
-    if (!text_equal(type, "progress"))
-        return true;
-
-    uint64_t digest = digest_of(payload);
-
-    if (digest == follower->shown_digest && clock_monotonic() < follower->shown_at + QUIET_SECONDS)
-        return false;
-    follower->shown_digest = digest;
-    follower->shown_at = clock_monotonic();
-    return true;
-}
-
 /* The source cannot know of webhooks that never reached it. */
-static void add_warning(struct follower *follower, json_t *progress)
+static void add_warning(struct follower *follower, const char *type, json_t *payload)
 {
-    json_t *source = json_object_get(progress, "source");
     struct error refusal;
     bool has_refused = receiver_has_refused(follower->receiver, &refusal);
 
-    if (!json_is_object(json_object_get(source, "warning")))
-        json_object_set_new(source, "warning",
-                            has_refused ? error_show(&refusal) : json_incref(follower->warning));
-    /* Anyone can send a bad webhook, so this is rationed. */
-    if (has_refused && clock_monotonic() >= follower->warned_at + QUIET_SECONDS) {
-        follower->warned_at = clock_monotonic();
-        sink_warn(&(struct sink){foreground_print, follower->foreground}, &refusal);
+    output_add_warning(type, payload, has_refused ? &refusal : follower->setup_warning);
+    if (has_refused && clock_monotonic() >= follower->refusal_logged_at + REFUSAL_LOG_INTERVAL) {
+        follower->refusal_logged_at = clock_monotonic();
+        sink_warn(&follower->log, &refusal);
     }
 }
 
-static void take_message(void *context, const char *type, json_t *payload)
+static void on_message(void *context, const struct run_report *report, const char *type,
+                       json_t *payload)
 {
     struct follower *follower = context;
-    const char *kind = json_text(payload, "control_type");
-    json_t *end = json_object_get(follower->pipeline,
-                                  text_equal(kind, "source_config") ? "source" : "destination");
 
     if (text_equal(type, "progress"))
-        add_warning(follower, payload);
+        add_warning(follower, type, payload);
     if (text_equal(type, "ack"))
-        receiver_acknowledge(follower->receiver, json_int_or(payload, "sequence", 0));
-    else if (text_equal(type, "control")) /* it holds secrets, and is not for printing */
-        json_object_set(end, json_text(end, "type"), json_object_get(payload, kind));
-    else if (is_news(follower, type, payload))
-        foreground_print(follower->foreground, type, json_incref(payload));
-    json_decref(payload);
+        receiver_acknowledge(follower->receiver, report->totals.acknowledged);
+    else if (!text_equal(type, "control")) /* that message holds secrets */
+        output_message(follower->output, type, payload);
 }
 
-static json_t *run_once(struct follower *follower, json_t *request)
-{
-    const char *operation = json_text(request, "operation");
-    struct run *run = run_new(request, foreground_limiter(follower->foreground), &follower->sink);
-
-    if (text_equal(operation, "sync"))
-        receiver_attach(follower->receiver, run, pipeline_config(follower->pipeline, SIDE_SOURCE));
-
-    /* A teardown comes after the signal, and only a second one ends it. */
-    json_t *eof = text_equal(operation, "teardown") ? run_execute(run)
-                                                    : foreground_execute(follower->foreground, run);
-
-    receiver_detach(follower->receiver);
-    run_free(run);
-    return eof;
-}
-
-/* Runs the request until it ends for a reason that does not pass, and returns its last `eof`. */
-static json_t *persist(struct follower *follower, json_t *request)
-{
-    struct attempt attempt = {.step = STEP_SYNC};
-
-    for (;;) {
-        double began = clock_monotonic();
-
-        if (isfinite(follower->deadline))
-            json_object_set_new(request, "time_limit", json_real(follower->deadline - began));
-
-        json_t *eof = run_once(follower, request);
-        struct error error;
-
-        if (!json_object_get(eof, "error"))
-            return eof;
-        error_from_json(&error, json_object_get(eof, "error"));
-        if (error.kind != ERROR_TRANSIENT)
-            return eof;
-        attempt.eof = eof;
-        attempt.chance = (double)arc4random() / UINT32_MAX;
-        attempt.progressed =
-            clock_monotonic() > began + STEADY_SECONDS ||
-            json_integer_value(json_at(eof, "request_progress.derived.total_record_count"));
-
-        struct outcome outcome = outcome_judge(&attempt);
-
-        if (clock_monotonic() + outcome.delay >= follower->deadline)
-            return eof;
-        attempt.failures = outcome.failures;
-        sink_log(&follower->sink, LOG_WARN, "%s (next try in %s)", error.message,
-                 duration_format(ceil(outcome.delay)).text);
-        if (!foreground_rest(follower->foreground, outcome.delay))
-            return eof;
-        /* For a destination that keeps no checkpoint. */
-        json_object_set(request, "state", json_object_get(eof, "ending_state"));
-        json_decref(eof);
-    }
-}
-
-static json_t *request_for_source(const struct follower *follower, const char *operation)
-{
-    return json_pack("{ss ss sO}", "operation", operation, "only", "source", "pipeline",
-                     follower->pipeline);
-}
-
-/* Keeps a warning of the setup, such as that the endpoint was refused. */
-static void take_setup_message(void *context, const char *type, json_t *payload)
+static void on_sync(void *context, struct run *run)
 {
     struct follower *follower = context;
 
-    if (text_equal(type, "log") && json_is_string(json_at(payload, "data.code"))) {
-        json_decref(follower->warning);
-        follower->warning = json_deep_copy(json_object_get(payload, "data"));
-    }
-    take_message(context, type, payload);
-}
-
-static json_t *sync_with_endpoint(struct follower *follower)
-{
-    AUTO_JSON json_t *setup = request_for_source(follower, "setup");
-
-    follower->sink.send = take_setup_message;
-
-    json_t *eof = persist(follower, setup);
-
-    follower->sink.send = take_message;
-    if (!text_equal(json_text(eof, "status"), "succeeded"))
-        return eof;
-    json_decref(eof);
-    eof = persist(follower, follower->request);
-
-    AUTO_JSON json_t *teardown = request_for_source(follower, "teardown");
-    AUTO_JSON json_t *removal = run_once(follower, teardown);
-    const char *problem = json_text(json_object_get(removal, "error"), "message");
-
-    if (problem)
-        sink_log(&follower->sink, LOG_WARN,
-                 "%s; it is left until the next start, or until you delete it", problem);
-    return eof;
+    if (run)
+        receiver_attach(follower->receiver, run, pipeline_config(follower->pipeline, SIDE_SOURCE));
+    else
+        receiver_detach(follower->receiver);
 }
 
 static bool start_receiver(struct follower *follower, const char *address, struct error *error)
 {
-    const json_t *config = pipeline_config(follower->pipeline, SIDE_SOURCE);
-    const json_t *secret = json_object_get(config, "webhook_secret");
     const struct source *source = resolve_source(follower->pipeline, error);
-    long long port = json_int_or(config, "webhook_port", 0);
-    bool registers = json_text(config, "webhook_url") != NULL;
-    AUTO_FREE char *chosen = address ? xstrdup(address) : xasprintf("127.0.0.1:%lld", port);
 
     if (!source)
         return false;
-    if (!address && !port)
-        return !registers || error_invalid(error, "source.stripe.webhook_port",
-                                           "is needed to take the webhooks of webhook_url");
-    if (!source->authenticate || !(registers || json_is_string(secret) || json_array_size(secret)))
-        return error_invalid(error, "source.stripe.webhook_secret",
-                             "is needed to take webhooks, unless webhook_url is set");
-    follower->receiver = receiver_new(chosen, source, error);
+    if (!source->plan_webhooks)
+        return !address ||
+               error_invalid(error, "source.type", "%s takes no webhooks", source->connector.type);
+    if (!source->plan_webhooks(pipeline_config(follower->pipeline, SIDE_SOURCE), address != NULL,
+                               &follower->webhooks, error))
+        return false;
+    if (!address && !follower->webhooks.port)
+        return true;
+    if (!address)
+        address = arena_printf(&follower->arena, "127.0.0.1:%d", follower->webhooks.port);
+    follower->receiver = receiver_new(address, source, error);
     if (follower->receiver)
-        sink_log(&follower->sink, LOG_INFO, "listening for webhooks on %s", chosen);
+        sink_log(&follower->log, LOG_INFO, "listening for webhooks on %s", address);
     return follower->receiver != NULL;
 }
 
-/* With no polling, the change in a refused webhook is missing from the copy. */
-static void judge_refusals(struct follower *follower, json_t *eof)
+static struct run_request request_for_source(const struct follower *follower,
+                                             enum operation operation)
+{
+    return (struct run_request){
+        .operation = operation, .only = RUN_SOURCE_ONLY, .pipeline = follower->pipeline};
+}
+
+static struct run_result make_endpoint(struct follower *follower)
+{
+    struct run_result setup = foreground_retry(
+        follower->foreground, request_for_source(follower, OPERATION_SETUP), follower->deadline);
+    size_t count = setup.report->warning_count;
+
+    if (count)
+        follower->setup_warning = arena_error(&follower->arena, &setup.report->warnings[count - 1]);
+    return setup;
+}
+
+static void remove_endpoint(struct follower *follower)
+{
+    struct run_request teardown = request_for_source(follower, OPERATION_TEARDOWN);
+    const struct error *failure = foreground_execute(follower->foreground, &teardown).report->error;
+
+    if (failure)
+        sink_log(&follower->log, LOG_WARN,
+                 "%s; it is left until the next start, or until you delete it", failure->message);
+}
+
+/* A source that does not poll has no other way to bring in the change of a refused webhook. */
+static void fail_if_changes_are_missing(struct follower *follower, json_t *eof)
 {
     struct error error;
 
-    add_warning(follower, json_object_get(eof, "run_progress"));
-    if (json_object_get(eof, "error") || !receiver_has_refused(follower->receiver, &error) ||
-        json_flag_or(pipeline_config(follower->pipeline, SIDE_SOURCE), "poll_events", true))
+    if (!receiver_has_refused(follower->receiver, &error) ||
+        pipeline_can_replay_changes(follower->pipeline))
         return;
     error.kind = ERROR_BLOCKED;
     error_hint(&error, "check the signing secret and this machine's clock; one run that polls "
                        "brings in what was missed");
-    json_object_update_new(eof, json_pack("{ss ss so}", "status", "failed", "reason", "error",
-                                          "error", error_to_json(&error)));
+    output_add_failure(eof, &error);
 }
 
-int follow_run(json_t *request, const char *address)
+static int follow(struct follower *follower, struct run_request request)
 {
-    struct error error;
+    struct run_result result = {0};
+
+    if (follower->webhooks.has_endpoint)
+        result = make_endpoint(follower);
+
+    bool may_sync = !result.report || (!result.report->error && !result.report->has_more);
+
+    if (may_sync)
+        result = foreground_retry(follower->foreground, request, follower->deadline);
+
+    /* The teardown replaces the result. */
+    AUTO_JSON json_t *eof = json_incref(result.eof);
+    bool has_failed = result.report->error, is_loaded = result.report->status.is_loaded;
+
+    if (may_sync && follower->webhooks.has_endpoint)
+        remove_endpoint(follower);
+    add_warning(follower, "eof", eof);
+    if (!has_failed)
+        fail_if_changes_are_missing(follower, eof);
+    return foreground_finish(follower->foreground, eof, is_loaded);
+}
+
+int follow_run(struct run_request request, const char *address)
+{
+    struct output *output = output_new(true);
     struct follower follower = {
-        .foreground = foreground_new(&error),
-        .sink = {take_message, &follower},
-        .request = request,
-        .pipeline = json_object_get(request, "pipeline"),
-        .deadline = clock_monotonic() + json_number_or(request, "time_limit", INFINITY),
-        .warned_at = -INFINITY,
+        .output = output,
+        .log = {output_send, output},
+        .pipeline = request.pipeline,
+        .deadline = request.time_limit > 0 ? clock_monotonic() + request.time_limit : INFINITY,
+        .refusal_logged_at = -INFINITY,
     };
+    struct error error;
 
-    if (!follower.foreground || !start_receiver(&follower, address, &error)) {
-        foreground_free(follower.foreground);
-        return error_report(&error);
-    }
-    json_object_set_new(request, "follow", json_true());
+    request.follow = true;
+    follower.foreground = foreground_new(
+        output, (struct foreground_observer){on_message, on_sync, &follower}, &error);
 
-    AUTO_JSON json_t *eof =
-        json_text(pipeline_config(follower.pipeline, SIDE_SOURCE), "webhook_url")
-            ? sync_with_endpoint(&follower)
-            : persist(&follower, request);
+    int status = follower.foreground && start_receiver(&follower, address, &error)
+                     ? follow(&follower, request)
+                     : error_report(&error);
 
-    judge_refusals(&follower, eof);
     receiver_free(follower.receiver);
-    json_decref(follower.warning);
-    return foreground_finish(follower.foreground, eof,
-                             json_is_true(json_at(eof, "run_progress.source.loaded")));
+    foreground_free(follower.foreground);
+    output_free(output);
+    arena_release(&follower.arena);
+    return status;
 }

@@ -1,10 +1,11 @@
-/* `syncd sync --follow`: one run after another, for as long as what ends them can pass. */
+/* `syncd sync --follow`: a sync that waits for changes, and is run again after a transient error.
+ */
 #pragma once
 
-#include <jansson.h>
+#include "engine/run_request.h"
 
 /*
- * `request` is that of a sync, and is changed. `address` is where to take webhooks, or NULL for the
- * pipeline's webhook_port on loopback, if it has one. Returns the exit status.
+ * The request is that of a sync, and its pipeline is changed. `address` is where to take webhooks,
+ * or NULL to leave that to the source's config. Returns the exit status.
  */
-int follow_run(json_t *request, const char *address);
+int follow_run(struct run_request request, const char *address);

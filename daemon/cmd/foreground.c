@@ -1,108 +1,36 @@
 #include "cmd/foreground.h"
 
-#include "common/cli/progress.h"
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/pipeline.h"
+#include "pipeline/document.h"
+#include "workflows/backoff.h"
 
 #include <errno.h>
 #include <math.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
 #include <unistd.h>
 
+/* A run that lasts this long has gone well, since no source keeps retrying for so long. */
+enum { SETTLED_SECONDS = 6 * MINUTE };
+
 struct foreground {
-    bool for_people;
-    struct progress_view *view;
+    struct output *output;
+    struct foreground_observer observer;
     struct rate_limiter *limiter;
-    const json_t *pipeline; /* of foreground_run, or NULL */
     pthread_t signal_thread;
 
-    pthread_mutex_t lock;
+    /* Of the present or the last run. */
+    const struct run_request *request;
+    struct run_report *report;
+    json_t *eof;
+
+    pthread_mutex_t lock; /* guards what follows */
     pthread_cond_t signalled;
-    struct run *run; /* the one that a signal stops; or NULL */
+    struct run *run; /* the run that a signal stops; or NULL */
     int signal;      /* the first that came; or 0 */
 };
-
-/* A line for each stream of a verify that had differences, and one for the whole. */
-static void print_findings(const json_t *job)
-{
-    static const char *const kinds[] = {"missing", "different", "extra"};
-    int64_t checked = 0;
-    const char *name;
-    json_t *stream;
-
-    json_object_foreach (json_object_get(job, "streams"), name, stream) {
-        checked += json_int_or(stream, "checked", 0);
-        for (size_t k = 0; k < COUNT_OF(kinds); k++) {
-            const json_t *ids = json_object_get(json_object_get(stream, "samples"), kinds[k]);
-            AUTO_FREE char *first = json_array_size(ids)
-                                        ? text_printable(json_string_value(json_array_get(ids, 0)))
-                                        : NULL;
-
-            if (first)
-                printf("%s: %s %s, such as %s\n", name,
-                       count_format(json_int_or(stream, kinds[k], 0)).text, kinds[k], first);
-        }
-    }
-    printf("objects compared: %s; differences left: %s\n", count_format(checked).text,
-           count_format(progress_differences(job)).text);
-}
-
-static void show(struct foreground *foreground, const char *type, const json_t *payload)
-{
-    const char *message = json_text(payload, "message");
-
-    if (text_equal(type, "progress") || text_equal(type, "eof")) {
-        const json_t *final = json_object_get(payload, "run_progress");
-
-        progress_view_draw(foreground->view, final ? final : payload);
-        if (foreground->for_people && json_is_true(json_at(final, "source.job.done")))
-            print_findings(json_at(final, "source.job"));
-    } else if (foreground->for_people && text_equal(type, "connection_status")) {
-        printf("%s: %s\n", json_text(payload, "side"), json_text(payload, "status"));
-    } else if (foreground->for_people && message &&
-               !text_equal(json_text(payload, "level"), "debug")) {
-        AUTO_FREE char *printable = text_printable(message);
-
-        progress_view_clear(foreground->view);
-        fprintf(stderr, "%s: %s\n", json_text_or(payload, "level", "info"), printable);
-    }
-}
-
-void foreground_print_line(const char *type, json_t *payload)
-{
-    AUTO_JSON json_t *message = json_pack("{ss sO}", "type", type, type, payload);
-    AUTO_FREE char *line = json_ascii(message);
-
-    puts(line);
-    fflush(stdout);
-}
-
-void foreground_print(void *context, const char *type, json_t *payload)
-{
-    struct foreground *foreground = context;
-
-    show(foreground, type, payload);
-    if (!foreground->for_people)
-        foreground_print_line(type, payload);
-    json_decref(payload);
-}
-
-/* A connector's new config holds its secrets. */
-static void print_without_secrets(void *context, const char *type, json_t *payload)
-{
-    const struct foreground *foreground = context;
-
-    if (text_equal(type, "control")) {
-        AUTO_JSON json_t *control = payload;
-
-        payload = control_redact(control, foreground->pipeline);
-    }
-    foreground_print(context, type, payload);
-}
 
 static sigset_t stop_signals(void)
 {
@@ -111,7 +39,7 @@ static sigset_t stop_signals(void)
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGUSR1); /* from the main thread: the run is over */
+    sigaddset(&signals, SIGUSR1); /* from the main thread: the command is over */
     return signals;
 }
 
@@ -135,7 +63,8 @@ static void *await_signals(void *argument)
     return NULL;
 }
 
-struct foreground *foreground_new(struct error *error)
+struct foreground *foreground_new(struct output *output, struct foreground_observer observer,
+                                  struct error *error)
 {
     struct rate_limiter *limiter = rate_limiter_new(error);
     sigset_t signals = stop_signals();
@@ -145,7 +74,8 @@ struct foreground *foreground_new(struct error *error)
 
     struct foreground *foreground = xmalloc(sizeof *foreground);
 
-    *foreground = (struct foreground){.for_people = isatty(STDOUT_FILENO),
+    *foreground = (struct foreground){.output = output,
+                                      .observer = observer,
                                       .limiter = limiter,
                                       .lock = PTHREAD_MUTEX_INITIALIZER,
                                       .signalled = PTHREAD_COND_INITIALIZER};
@@ -157,7 +87,6 @@ struct foreground *foreground_new(struct error *error)
         free(foreground);
         return NULL;
     }
-    foreground->view = progress_view_new(stderr);
     return foreground;
 }
 
@@ -167,14 +96,10 @@ void foreground_free(struct foreground *foreground)
         return;
     pthread_kill(foreground->signal_thread, SIGUSR1);
     pthread_join(foreground->signal_thread, NULL);
-    progress_view_free(foreground->view);
+    run_report_free(foreground->report);
+    json_decref(foreground->eof);
     rate_limiter_free(foreground->limiter);
     free(foreground);
-}
-
-struct rate_limiter *foreground_limiter(const struct foreground *foreground)
-{
-    return foreground->limiter;
 }
 
 /* Returns the signal that has come, or 0. */
@@ -189,18 +114,49 @@ static int expose_to_signals(struct foreground *foreground, struct run *run)
     return number;
 }
 
-json_t *foreground_execute(struct foreground *foreground, struct run *run)
+static void on_message(void *context, const char *type, json_t *payload)
 {
-    if (expose_to_signals(foreground, run))
-        run_stop(run);
+    struct foreground *foreground = context;
 
-    json_t *eof = run_execute(run);
-
-    expose_to_signals(foreground, NULL);
-    return eof;
+    run_report_add(foreground->report, foreground->request, type, payload);
+    foreground->observer.message(foreground->observer.context, foreground->report, type, payload);
+    json_decref(payload);
 }
 
-bool foreground_rest(struct foreground *foreground, double seconds)
+static void announce_sync(const struct foreground *foreground, struct run *run)
+{
+    if (foreground->observer.sync && foreground->request->operation == OPERATION_SYNC)
+        foreground->observer.sync(foreground->observer.context, run);
+}
+
+struct run_result foreground_execute(struct foreground *foreground,
+                                     const struct run_request *request)
+{
+    run_report_free(foreground->report);
+    json_decref(foreground->eof);
+    foreground->request = request;
+    foreground->report = run_report_new();
+
+    struct run *run = run_new(request, foreground->limiter, &(struct sink){on_message, foreground});
+
+    announce_sync(foreground, run);
+    /* A teardown cleans up after a signal, so only a second signal ends it. */
+    if (request->operation != OPERATION_TEARDOWN && expose_to_signals(foreground, run))
+        run_stop(run);
+    foreground->eof = run_execute(run);
+    expose_to_signals(foreground, NULL);
+    announce_sync(foreground, NULL);
+    run_free(run);
+    run_report_add(foreground->report, request, "eof", foreground->eof);
+    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++)
+        if (foreground->report->configs[side])
+            document_set_config(document_side(request->pipeline, side),
+                                json_incref(foreground->report->configs[side]));
+    return (struct run_result){foreground->report, foreground->eof};
+}
+
+/* Returns false, at once, if a signal comes or has come. */
+static bool sleep_for(struct foreground *foreground, double seconds)
 {
     double until = clock_monotonic() + seconds;
     struct timespec deadline = {(time_t)until, (long)(fmod(until, 1) * 1e9)};
@@ -216,42 +172,82 @@ bool foreground_rest(struct foreground *foreground, double seconds)
     return undisturbed;
 }
 
-int foreground_report(const json_t *eof)
+struct run_result foreground_retry(struct foreground *foreground, struct run_request request,
+                                   double deadline)
 {
-    struct error error;
+    AUTO_JSON json_t *state = NULL;
 
-    if (!json_object_get(eof, "error"))
-        return 0;
-    error_from_json(&error, json_object_get(eof, "error"));
-    return error_report(&error);
+    for (int64_t failures = 0;;) {
+        double began = clock_monotonic();
+
+        request.time_limit = isfinite(deadline) ? deadline - began : 0;
+
+        struct run_result result = foreground_execute(foreground, &request);
+        const struct error *error = result.report->error;
+
+        if (!error || error->kind != ERROR_TRANSIENT)
+            return result;
+        failures = backoff_count(failures, run_report_has_progressed(result.report) ||
+                                               clock_monotonic() > began + SETTLED_SECONDS);
+
+        double delay = backoff_after_transient(failures, (double)arc4random() / UINT32_MAX);
+
+        if (clock_monotonic() + delay >= deadline)
+            return result;
+        sink_log(&(struct sink){output_send, foreground->output}, LOG_WARN, "%s (next try in %s)",
+                 error->message, duration_format(ceil(delay)).text);
+        if (!sleep_for(foreground, delay))
+            return result;
+        /* For a destination that keeps no checkpoint. */
+        if (result.report->state) {
+            json_decref(state);
+            request.state = state = json_incref(result.report->state);
+        }
+    }
 }
 
 int foreground_finish(struct foreground *foreground, json_t *eof, bool is_done)
 {
     int number = expose_to_signals(foreground, NULL);
 
-    foreground_print(foreground, "eof", json_incref(eof));
-    foreground_free(foreground);
+    output_message(foreground->output, "eof", eof);
 
-    int status = foreground_report(eof);
+    int status = output_exit_status(eof);
 
     return !status && number && !is_done ? 128 + number : status;
 }
 
-int foreground_run(json_t *request)
+/* A connector's new config holds its secrets. */
+static void print_redacted(void *context, const struct run_report *report, const char *type,
+                           json_t *payload)
+{
+    const struct foreground *foreground = context;
+    AUTO_JSON json_t *shown = text_equal(type, "control")
+                                  ? control_redact(payload, foreground->request->pipeline)
+                                  : json_incref(payload);
+
+    (void)report;
+    output_message(foreground->output, type, shown);
+}
+
+int foreground_run(const struct run_request *request)
 {
     struct error error;
-    struct foreground *foreground = foreground_new(&error);
+    struct output *output = output_new(false);
+    struct foreground *foreground =
+        foreground_new(output, (struct foreground_observer){.message = print_redacted}, &error);
+    int status;
 
-    if (!foreground)
-        return error_report(&error);
+    if (foreground) {
+        foreground->observer.context = foreground;
 
-    foreground->pipeline = json_object_get(request, "pipeline");
+        struct run_result result = foreground_execute(foreground, request);
 
-    struct run *run =
-        run_new(request, foreground->limiter, &(struct sink){print_without_secrets, foreground});
-    AUTO_JSON json_t *eof = foreground_execute(foreground, run);
-
-    run_free(run);
-    return foreground_finish(foreground, eof, !json_flag_or(eof, "has_more", false));
+        status = foreground_finish(foreground, result.eof, !result.report->has_more);
+    } else {
+        status = error_report(&error);
+    }
+    foreground_free(foreground);
+    output_free(output);
+    return status;
 }

@@ -42,17 +42,13 @@ json_t *given_pipeline(const struct invocation *invocation, struct error *error)
 
 json_t *given_pipeline_offline(const struct invocation *invocation, struct error *error)
 {
-    const char *schema = flag_value(invocation, "postgres-schema");
     AUTO_DOCUMENTS struct documents file = {0};
     AUTO_JSON json_t *saved = read_pipeline(invocation, &file, error);
     AUTO_JSON json_t *pipeline = pipeline_without_status(saved);
-    AUTO_JSON json_t *defaults =
-        json_pack("{s{ss s{}} s{ss s{ss}}}", "source", "type", "stripe", "stripe", "destination",
-                  "type", "postgres", "postgres", "schema", schema ? schema : FLAGS_SCHEMA);
 
-    json_object_update_missing(pipeline, defaults);
     if (!pipeline)
         return NULL;
+    pipeline_flags_add_default_sides(invocation, pipeline);
     if (pipeline_validate_shape(pipeline, error))
         return json_incref(pipeline);
     document_blame(file.items, error);

@@ -4,7 +4,8 @@
 
 #include <limits.h>
 
-json_t *given_run(const struct invocation *invocation, struct error *error)
+bool given_run(const struct invocation *invocation, struct run_request *request,
+               struct arena *arena, struct error *error)
 {
     bool no_state = flag_given(invocation, "no-state") != NULL;
     double time_limit = 0;
@@ -12,16 +13,19 @@ json_t *given_run(const struct invocation *invocation, struct error *error)
 
     if (!flag_positive_duration(invocation, "time-limit", &time_limit, error) ||
         !flag_integer(invocation, "state-limit", 1, INT_MAX, &state_limit, error))
-        return NULL;
+        return false;
 
-    json_t *pipeline = given_pipeline(invocation, error);
+    json_t *pipeline = arena_own(arena, given_pipeline(invocation, error));
 
-    if (!pipeline)
-        return NULL;
-    return json_pack("{ss so so* so* sb sb sb sO*}", "operation", "sync", "pipeline", pipeline,
-                     "time_limit", time_limit > 0 ? json_real(time_limit) : NULL, "state_limit",
-                     state_limit ? json_integer(state_limit) : NULL, "no_state", no_state,
-                     "alter_tables", flag_given(invocation, "alter-tables") != NULL,
-                     "budget_in_destination", true, "state",
-                     no_state ? NULL : json_object_get(pipeline, "sync_state"));
+    *request = (struct run_request){
+        .operation = OPERATION_SYNC,
+        .pipeline = pipeline,
+        .state = no_state ? NULL : json_object_get(pipeline, "sync_state"),
+        .no_state = no_state,
+        .time_limit = time_limit,
+        .state_limit = state_limit,
+        .alter_tables = flag_given(invocation, "alter-tables") != NULL,
+        .shares_rate_limit = true,
+    };
+    return pipeline != NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cmd/given_pipeline.h"
+#include "engine/run_request.h"
 
 /* clang-format off */
 #define GIVEN_RUN_FLAGS \
@@ -12,5 +13,6 @@
     {"alter-tables", NULL, "Add missing columns, even to tables that have rows", NULL, 0}
 /* clang-format on */
 
-/* The run's request; see engine/run.h. */
-json_t *given_run(const struct invocation *invocation, struct error *error);
+/* Fills in the request, which borrows from the arena. */
+bool given_run(const struct invocation *invocation, struct run_request *request,
+               struct arena *arena, struct error *error) MUST_CHECK;

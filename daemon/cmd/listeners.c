@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-static bool add_places(json_t *allowed, const char *list, struct error *error)
+static bool add_entries(json_t *allowed, const char *list, struct error *error)
 {
     AUTO_FREE char *copy = xstrdup(list);
 
@@ -18,7 +18,7 @@ static bool add_places(json_t *allowed, const char *list, struct error *error)
         if (!*entry)
             continue;
         /* It is not quoted, since a mistaken one may hold a password. */
-        if (!places_validate_entry(entry, error))
+        if (!addresses_validate_entry(entry, error))
             return error_prefix(error, "--allow, entry %zu", json_array_size(allowed) + 1);
         json_array_append_new(allowed, json_lossy_string(entry));
     }
@@ -30,7 +30,7 @@ static bool covers_file(const json_t *allowed, const char *path)
     AUTO_FREE char *here = realpath(".", NULL);
     AUTO_FREE char *absolute = xasprintf("%s/%s", *path == '/' || !here ? "" : here, path);
 
-    return places_include(allowed, "file", absolute);
+    return addresses_include(allowed, "file", absolute);
 }
 
 static bool read_allow_list(struct access *access, const struct invocation *invocation,
@@ -41,10 +41,10 @@ static bool read_allow_list(struct access *access, const struct invocation *invo
                                flag_value(invocation, "config")};
 
     access->allowed = json_array();
-    if (!given && !add_places(access->allowed, flag_value(invocation, "allow"), error))
+    if (!given && !add_entries(access->allowed, flag_value(invocation, "allow"), error))
         return false;
     for (size_t i = 0; i < json_array_size(given); i++)
-        if (!add_places(access->allowed, json_string_value(json_array_get(given, i)), error))
+        if (!add_entries(access->allowed, json_string_value(json_array_get(given, i)), error))
             return false;
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (own[i] && covers_file(access->allowed, own[i])) {

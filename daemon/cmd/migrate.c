@@ -5,7 +5,7 @@
 #include "common/embed.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "scheduler/takeover.h"
+#include "pipeline/edit.h"
 #include "store/copy.h"
 
 #include <stdio.h>
@@ -37,7 +37,7 @@ static bool migrate(struct direct *store, bool dry_run, struct error *error)
 
     if (pending && !dry_run && !direct_lock_folder(store, error))
         return false;
-    /* A rehearsal would lock the tables that it alters. */
+    /* Even a migration that is rolled back would lock the tables that it alters. */
     if (!pending || !dry_run)
         migrate_store(transaction);
     if (!direct_end(store, error))
@@ -95,7 +95,7 @@ static bool fill(const struct store_location *location, struct keyring *keyring,
     }
     struct direct *source = open_source(path, keyring, error);
     /* A data folder's store is up to date. A backup may be of any age. */
-    copy_finisher *finish = is_folder(path) ? NULL : takeover_pause_all;
+    copy_finisher *finish = is_folder(path) ? NULL : edit_pause_restored;
     int64_t count = source ? copy_into_store(source, location, finish, error) : -1;
 
     if (count >= 0)

@@ -2,7 +2,6 @@
 #include "cmd/foreground.h"
 #include "cmd/given_run.h"
 #include "common/cli/command.h"
-#include "common/json.h"
 
 static const struct flag flags[] = {
     GIVEN_RUN_FLAGS,
@@ -22,11 +21,12 @@ static int run(struct invocation *invocation)
         error_usage(&error, "--webhook-listen needs --follow");
         return error_report(&error);
     }
-    AUTO_JSON json_t *request = given_run(invocation, &error);
+    AUTO_ARENA struct arena arena = {0};
+    struct run_request request;
 
-    if (!request)
+    if (!given_run(invocation, &request, &arena, &error))
         return error_report(&error);
-    return follows ? follow_run(request, address) : foreground_run(request);
+    return follows ? follow_run(request, address) : foreground_run(&request);
 }
 
 static const struct command cmd_sync = {

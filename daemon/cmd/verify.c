@@ -1,7 +1,6 @@
 #include "cmd/foreground.h"
 #include "cmd/given_run.h"
 #include "common/cli/command.h"
-#include "common/json.h"
 
 static const struct flag flags[] = {
     GIVEN_RUN_FLAGS,
@@ -12,17 +11,18 @@ static const struct flag flags[] = {
 static int run(struct invocation *invocation)
 {
     struct error error;
-    AUTO_JSON json_t *request = given_run(invocation, &error);
+    AUTO_ARENA struct arena arena = {0};
+    struct run_request request;
 
-    if (!request)
+    if (!given_run(invocation, &request, &arena, &error))
         return error_report(&error);
-
-    AUTO_FREE char *id = xasprintf("verify_%08x%08x", arc4random(), arc4random());
-
-    json_object_update_new(request, json_pack("{s{ss sb sb} sb}", "job", "id", id, "compare", true,
-                                              "repair", flag_given(invocation, "repair") != NULL,
-                                              "fails_with_job", true));
-    return foreground_run(request);
+    request.relist = (struct relist_request){
+        .id = arena_printf(&arena, "verify_%08x%08x", arc4random(), arc4random()),
+        .compares = true,
+        .repairs = flag_given(invocation, "repair") != NULL,
+    };
+    request.fails_with_relist = true;
+    return foreground_run(&request);
 }
 
 static const struct command cmd_verify = {

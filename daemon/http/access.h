@@ -7,7 +7,7 @@
 
 struct access {
     const char *token_file, *certificate_file, *key_file; /* borrowed; each may be NULL */
-    json_t *allowed;                                      /* see allow.h */
+    json_t *allowed; /* an array of the addresses that its callers may name */
 
     struct tokens tokens;
     SSL_CTX *tls; /* NULL without a certificate */

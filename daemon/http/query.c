@@ -84,39 +84,39 @@ static json_t *read_value(const struct parameter *parameter, const char *text, s
     }
 }
 
-static bool take_value(const struct parameter *parameter, const char *text, json_t *arguments,
+static bool take_value(const struct parameter *parameter, const char *text, json_t *values,
                        struct error *error)
 {
     json_t *value = read_value(parameter, text, error);
 
     if (!value || parameter->type != PARAMETER_LIST)
-        return json_object_set_new(arguments, parameter->name, value) == 0;
-    if (!json_object_get(arguments, parameter->name))
-        json_object_set_new(arguments, parameter->name, json_array());
+        return json_object_set_new(values, parameter->name, value) == 0;
+    if (!json_object_get(values, parameter->name))
+        json_object_set_new(values, parameter->name, json_array());
 
-    json_t *values = json_object_get(arguments, parameter->name);
+    json_t *list = json_object_get(values, parameter->name);
 
-    json_array_append_new(values, value);
-    return (int64_t)json_array_size(values) <= parameter->highest ||
+    json_array_append_new(list, value);
+    return (int64_t)json_array_size(list) <= parameter->highest ||
            error_invalid(error, parameter->name, "may be given at most %" PRId64 " times",
                          parameter->highest);
 }
 
 static bool take_pair(const struct parameter *parameters, const struct evkeyval *pair,
-                      json_t *arguments, struct error *error)
+                      json_t *values, struct error *error)
 {
     struct nearest nearest = {.typed = pair->key};
 
     for (const struct parameter *each = parameters; each && each->name; each++) {
         if (text_equal(each->name, pair->key))
-            return take_value(each, pair->value, arguments, error);
+            return take_value(each, pair->value, values, error);
         nearest_offer(&nearest, each->name);
     }
     error_invalid(error, pair->key, "is not a query parameter of this route");
     return nearest.best ? error_hint(error, "did you mean \"%s\"?", nearest.best) : false;
 }
 
-bool query_parse(const struct parameter *parameters, const char *query, json_t *arguments,
+bool query_parse(const struct parameter *parameters, const char *query, json_t *values,
                  struct error *error)
 {
     struct evkeyvalq pairs;
@@ -130,9 +130,9 @@ bool query_parse(const struct parameter *parameters, const char *query, json_t *
         return error_set(error, ERROR_INVALID, "invalid_query",
                          "the query must be NAME=VALUE pairs, joined by &");
     for (const struct parameter *each = parameters; each && each->name; each++)
-        valid = valid && (!each->otherwise || take_value(each, each->otherwise, arguments, error));
+        valid = valid && (!each->otherwise || take_value(each, each->otherwise, values, error));
     TAILQ_FOREACH (pair, &pairs, next)
-        valid = valid && take_pair(parameters, pair, arguments, error);
+        valid = valid && take_pair(parameters, pair, values, error);
     evhttp_clear_headers(&pairs);
     return valid;
 }

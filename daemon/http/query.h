@@ -24,16 +24,6 @@ struct parameter {
     const char *otherwise;
 };
 
-/* Those that several resources take. */
-/* clang-format off */
-#define LIMIT {"limit", PARAMETER_INTEGER, "How many to return", 1, 1000, .otherwise = "100"}
-#define AFTER_NAME {"starting_after", PARAMETER_TEXT, .summary = "The previous page's last id"}
-#define AFTER_NUMBER {"starting_after", PARAMETER_INTEGER, "The previous page's last id", 0, \
-                      .highest = INT64_MAX}
-#define SKIP_CHECK {"skip_check", PARAMETER_FLAG, .summary = "Do not try the connections first"}
-#define DRY_RUN {"dry_run", PARAMETER_FLAG, .summary = "Validate and compare, but change nothing"}
-/* clang-format on */
-
-/* Puts the query's values into `arguments`. Unknown parameters are refused. */
-bool query_parse(const struct parameter *parameters, const char *query, json_t *arguments,
+/* Puts the query's values into `values`. Unknown parameters are refused. */
+bool query_parse(const struct parameter *parameters, const char *query, json_t *values,
                  struct error *error) MUST_CHECK;

@@ -65,9 +65,9 @@ static char *normal_path(const char *path)
     return resolved ? xasprintf("%s%s", resolved, name) : NULL;
 }
 
-static bool any_contains(const json_t *entries, char *(*normal)(const char *), const char *place)
+static bool any_contains(const json_t *entries, char *(*normal)(const char *), const char *address)
 {
-    AUTO_FREE char *inner = normal(place);
+    AUTO_FREE char *inner = normal(address);
 
     for (size_t i = 0; i < json_array_size(entries); i++) {
         AUTO_FREE char *outer = normal(json_string_value(json_array_get(entries, i)));
@@ -136,16 +136,16 @@ static bool includes_postgres(const json_t *entries, const char *url)
     return included;
 }
 
-bool places_include(const json_t *entries, const char *kind, const char *place)
+bool addresses_include(const json_t *entries, const char *kind, const char *address)
 {
     if (text_equal(kind, "url"))
-        return any_contains(entries, normal_url, place);
+        return any_contains(entries, normal_url, address);
     if (text_equal(kind, "file"))
-        return any_contains(entries, normal_path, place);
-    return text_equal(kind, "postgres") && includes_postgres(entries, place);
+        return any_contains(entries, normal_path, address);
+    return text_equal(kind, "postgres") && includes_postgres(entries, address);
 }
 
-bool places_validate_entry(const char *entry, struct error *error)
+bool addresses_validate_entry(const char *entry, struct error *error)
 {
     AUTO_FREE char *path = normal_path(entry);
     AUTO_FREE char *url = normal_url(entry);

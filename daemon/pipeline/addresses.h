@@ -7,7 +7,7 @@
 #include "common/error.h"
 
 /* An entry is an http or https URL, a Postgres URL, or the absolute path of a file or folder. */
-bool places_validate_entry(const char *entry, struct error *error) MUST_CHECK;
+bool addresses_validate_entry(const char *entry, struct error *error) MUST_CHECK;
 
 /* `entries` is an array of them. `kind` is "url", "postgres" or "file"; any other is refused. */
-bool places_include(const json_t *entries, const char *kind, const char *place);
+bool addresses_include(const json_t *entries, const char *kind, const char *address);

@@ -4,51 +4,39 @@
 #include "common/text.h"
 #include "engine/resolve.h"
 #include "pipeline/addresses.h"
+#include "pipeline/document.h"
 
-/* The first key with this mark that is not the same in both configs, or NULL. */
-static const char *differ_in(const char *mark, json_t *properties, const json_t *one,
-                             const json_t *other)
+/* How two configs of one connector compare. */
+struct differences {
+    bool in_address, in_secret;
+    bool share_a_secret;
+    const char *trust_key; /* the first such key that differs, or NULL */
+};
+
+static struct differences compare(struct config_keys keys, const json_t *one, const json_t *other)
 {
-    const char *key;
-    json_t *property;
+    struct differences found = {0};
 
-    json_object_foreach (properties, key, property)
-        if (json_object_get(property, mark) && json_differ_at(one, other, key))
-            return key;
-    return NULL;
+    for (const struct config_key *key = keys.items; key < keys.items + keys.count; key++) {
+        bool differs = json_differ_at(one, other, key->name);
+
+        found.in_address |= differs && key->address_kind;
+        found.in_secret |= differs && key->is_secret;
+        found.share_a_secret |= !differs && key->is_secret && json_object_get(one, key->name);
+        if (differs && key->chooses_trust && !found.trust_key)
+            found.trust_key = key->name;
+    }
+    return found;
 }
 
-static bool share_a_secret(json_t *properties, const json_t *one, const json_t *other)
+static bool is_allowed(const json_t *allow_list, const struct config_key *key, const json_t *value)
 {
-    const char *key;
-    json_t *property;
-
-    json_object_foreach (properties, key, property)
-        if (json_object_get(property, "x-secret") &&
-            json_equal(json_object_get(one, key), json_object_get(other, key)))
-            return true;
-    return false;
-}
-
-/* The key by which a stored secret would go to a server that someone else vouches for, or NULL. */
-static const char *new_trust(json_t *properties, const json_t *old, const json_t *new,
-                             const json_t *stored)
-{
-    if (share_a_secret(properties, old, new))
-        return differ_in("x-trust", properties, old, new);
-    return share_a_secret(properties, stored, new) ? differ_in("x-trust", properties, stored, new)
-                                                   : NULL;
-}
-
-static bool is_allowed(const json_t *allowed, const json_t *property, const json_t *value)
-{
-    AUTO_FREE char *place = xstrdup(json_string_value(value));
+    AUTO_FREE char *address = xstrdup(json_string_value(value));
 
     /* Secrets are trimmed before they are used, and nothing else is. */
-    return json_equal(value, json_object_get(property, "default")) ||
-           (place &&
-            places_include(allowed, json_text(property, "x-place"),
-                           json_object_get(property, "x-secret") ? text_trim(place) : place));
+    return json_equal(value, key->default_value) ||
+           (address && addresses_include(allow_list, key->address_kind,
+                                         key->is_secret ? text_trim(address) : address));
 }
 
 static bool refuse(const char *path, const char *type, const char *key, const char *problem,
@@ -62,40 +50,46 @@ static bool refuse(const char *path, const char *type, const char *key, const ch
     return error_hint(error, "make the change over the daemon's socket%s", other_remedy);
 }
 
-bool allow_change(const json_t *allowed, const json_t *before, const json_t *after,
-                  const json_t *credential, const char *path, struct error *error)
+bool allow_list_check(const json_t *allow_list, const json_t *before, const json_t *after,
+                      const json_t *credential, const char *path, struct error *error)
 {
-    const char *type = json_text_or(after, "type", ""), *key;
-    const json_t *old = json_object_get(before, type), *new = json_object_get(after, type);
+    const char *type = document_type(after);
+    const json_t *old = json_object_get(before, type), *new = document_config(after);
     const json_t *stored = json_object_get(credential, type);
 
-    /* With no config there is no place, and validation will say what is missing. */
-    if (!allowed || !new || json_equal(old, new))
+    /* With no config there is no address, and validation will say what is missing. */
+    if (!allow_list || !new || json_equal(old, new))
         return true;
 
     /* A program on one side may have the name of a built-in connector of the other. */
-    enum side side = text_equal(path, "source") ? SIDE_SOURCE : SIDE_DESTINATION;
+    enum side side = text_equal(path, side_name(SIDE_SOURCE)) ? SIDE_SOURCE : SIDE_DESTINATION;
     const struct connector *connector =
         *path ? resolve_connector(side, type, error) : resolve_either(type, error);
-    AUTO_JSON json_t *schema = connector ? connector_config_schema(connector) : NULL;
-    json_t *properties = json_object_get(schema, "properties"), *property;
 
-    if (!json_flag_or(schema, "x-remote", false))
-        return connector && refuse(path, type, "", "cannot be set up over TCP", "", error);
-    if ((key = new_trust(properties, old, new, stored)))
-        return refuse(path, type, key, "cannot be chosen over TCP for a secret that is stored",
+    if (!connector)
+        return false;
+
+    AUTO_ARENA struct arena arena = {0};
+    struct config_keys keys = document_config_keys(connector, &arena);
+    struct differences from_old = compare(keys, old, new), from_stored = compare(keys, stored, new);
+    struct differences from_secret = from_old.share_a_secret ? from_old : from_stored;
+
+    if (!keys.is_fully_marked)
+        return refuse(path, type, "", "cannot be set up over TCP", "", error);
+    /* A stored secret must not go to a server that only the caller vouches for. */
+    if (from_secret.share_a_secret && from_secret.trust_key)
+        return refuse(path, type, from_secret.trust_key,
+                      "cannot be chosen over TCP for a secret that is stored",
                       ", or give a new secret with it", error);
-    if (!differ_in("x-place", properties, old, new) && !differ_in("x-secret", properties, old, new))
+    if (!from_old.in_address && !from_old.in_secret)
         return true;
-    if (differ_in("x-secret", properties, stored, new))
-        stored = NULL;
-    json_object_foreach (properties, key, property) {
-        const json_t *value = json_object_get(new, key);
+    for (const struct config_key *key = keys.items; key < keys.items + keys.count; key++) {
+        const json_t *value = json_object_get(new, key->name);
+        bool is_from_credential = !from_stored.in_secret && !json_differ_at(stored, new, key->name);
 
-        if (value && json_object_get(property, "x-place") &&
-            !json_equal(value, json_object_get(stored, key)) &&
-            !is_allowed(allowed, property, value))
-            return refuse(path, type, key,
+        if (value && key->address_kind && !is_from_credential &&
+            !is_allowed(allow_list, key, value))
+            return refuse(path, type, key->name,
                           "names a server or a file that is not on the daemon's allow list",
                           ", or add the place to its --allow", error);
     }

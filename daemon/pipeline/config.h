@@ -8,7 +8,11 @@
 #include "store/transaction.h"
 #include "workflows/pipeline.h"
 
-/* The pipeline's document with its credentials filled in. NULL on failure. */
+/* The credential that a side names. NULL if it names none, or on failure. */
+json_t *config_credential(struct transaction *transaction, const json_t *document, enum side side);
+/* A copy of a pipeline's document with its credentials filled in. NULL on failure. */
+json_t *config_fill(struct transaction *transaction, const json_t *document);
+/* The same for a stored pipeline. */
 json_t *pipeline_filled(struct transaction *transaction, const struct pipeline *pipeline);
 
 /*
@@ -18,3 +22,9 @@ json_t *pipeline_filled(struct transaction *transaction, const struct pipeline *
  */
 void pipeline_pin_config(struct transaction *transaction, struct pipeline *pipeline, enum side side,
                          const json_t *sent, json_t *config);
+/*
+ * Gives the document `edited` the pinned keys of `stored` that it leaves out. Returns what the
+ * pipeline's `pinned` must be if the edit is stored.
+ */
+const json_t *config_keep_pins(struct transaction *transaction, const struct pipeline *pipeline,
+                               const json_t *stored, json_t *edited);

@@ -1,61 +1,36 @@
 #include "pipeline/validate.h"
 
-#include "api/body.h"
-#include "api/view.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/resolve.h"
 #include "pipeline/allow_list.h"
-#include "scheduler/configs.h"
+#include "pipeline/config.h"
+#include "pipeline/document.h"
 #include "store/credentials.h"
-#include "store/pipelines.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
-json_t *vet_target(struct transaction *transaction, const json_t *arguments)
+bool validate_not_deleted(struct transaction *transaction, const struct pipeline *pipeline)
 {
-    json_t *pipeline = pipelines_require(transaction, json_text(arguments, "id"));
-
-    return pipeline && view_matches(transaction, "pipeline", pipeline, arguments) ? pipeline : NULL;
-}
-
-static bool is_live(struct transaction *transaction, const json_t *pipeline)
-{
-    if (pipelines_status(pipeline) != STATUS_TEARDOWN)
+    if (pipeline->phase != PHASE_TEARDOWN)
         return true;
     error_set(&transaction->error, ERROR_CONFLICT, "being_deleted",
-              "the pipeline \"%s\" is being deleted", json_text(pipeline, "id"));
+              "the pipeline \"%s\" is being deleted", pipeline->id);
     return error_hint(&transaction->error, "wait until it is gone, or delete it with --force");
 }
 
-json_t *vet_runnable(struct transaction *transaction, const json_t *pipeline)
+const json_t *validate_complete_edit(struct transaction *transaction,
+                                     const struct pipeline *pipeline, const json_t *stored,
+                                     json_t *edited)
 {
-    return pipeline && is_live(transaction, pipeline) ? configs_of(transaction, pipeline) : NULL;
+    if (!document_require_id(edited, pipeline->id, &transaction->error) ||
+        !validate_not_deleted(transaction, pipeline) ||
+        !secrets_restore(edited, stored, &transaction->error))
+        return NULL;
+    return config_keep_pins(transaction, pipeline, stored, edited);
 }
 
-bool vet_edit(struct transaction *transaction, json_t *pipeline, const json_t *stored,
-              json_t *edited)
-{
-    if (!body_take_id(edited, json_text(pipeline, "id"), &transaction->error) ||
-        !is_live(transaction, pipeline) || !secrets_restore(edited, stored, &transaction->error))
-        return false;
-    configs_keep_pins(transaction, pipeline, stored, edited);
-    return true;
-}
-
-/* The id of that side's credential, if a dry run is to take it on trust. */
-static const char *assumed_credential(const json_t *document, enum side side,
-                                      const json_t *arguments)
-{
-    const char *id = json_text(pipeline_config(document, side), "credential_id");
-    AUTO_FREE char *list = xasprintf(",%s,", json_text_or(arguments, "assume_credentials", ""));
-    AUTO_FREE char *item = xasprintf(",%s,", id ? id : "");
-
-    return id && *id && strstr(list, item) ? id : NULL;
-}
-
-/* Turns an error about "stripe.x" into one about "source.stripe.x". */
+/* Turns an error about "stripe.x" into an error about "source.stripe.x". */
 static bool blame_side(enum side side, struct error *error)
 {
     AUTO_FREE char *field = xasprintf("%s.%s", side_name(side), error->field);
@@ -66,21 +41,18 @@ static bool blame_side(enum side side, struct error *error)
     return false;
 }
 
-/* Checks the keys that a side gives itself, and stands an empty credential in for the rest. */
-static bool assume(struct transaction *transaction, const json_t *document, enum side side,
-                   const char *id)
+/* For a dry run: checks the keys that a side gives itself, and stores an empty credential. */
+static bool assume_credential(struct transaction *transaction, const json_t *document,
+                              enum side side)
 {
-    const char *type = json_text_or(json_object_get(document, side_name(side)), "type", "");
-    AUTO_JSON json_t *credential = json_pack("{ss ss so}", "id", id, "type", type, type,
-                                             json_deep_copy(pipeline_config(document, side)));
+    json_t *credential = document_side_as_credential(document, side, &transaction->arena);
 
-    json_object_del(json_object_get(credential, type), "credential_id");
-    if (!resolve_connector(side, type, &transaction->error))
+    if (!resolve_connector(side, document_type(credential), &transaction->error))
         return false;
-    if (json_object_size(json_object_get(credential, type)) &&
+    if (json_object_size(document_config(credential)) &&
         !credential_validate(credential, &transaction->error))
         return blame_side(side, &transaction->error);
-    json_object_clear(json_object_get(credential, type));
+    json_object_clear(document_config(credential));
     credentials_save(transaction, credential);
     return true;
 }
@@ -113,55 +85,79 @@ static bool is_own_store(const struct transaction *transaction, const char *path
     return false;
 }
 
-/* Even to read it would be harmful: closing any descriptor of a file drops SQLite's locks on it. */
-static bool spares_store(struct transaction *transaction, const json_t *filled, enum side side)
+/* The key by which a side names the daemon's own store, or NULL. */
+static const char *key_of_own_store(struct transaction *transaction, const json_t *holder,
+                                    enum side side)
 {
-    static const char *const keys[] = {"path", "openapi_spec"};
-    const char *type = json_text(json_object_get(filled, side_name(side)), "type");
+    struct error unknown;
+    const struct connector *connector = resolve_connector(side, document_type(holder), &unknown);
+    json_t *config = document_config(holder), *value;
+    const char *name;
 
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        if (is_own_store(transaction, json_text(pipeline_config(filled, side), keys[i]))) {
-            AUTO_FREE char *field = xasprintf("%s.%s.%s", side_name(side), type, keys[i]);
+    if (!connector)
+        return NULL;
+    /* A program's spec is not at hand, so any absolute path counts. */
+    if (connector_is_stand_in(connector))
+        json_object_foreach (config, name, value)
+            if (json_is_string(value) && *json_string_value(value) == '/' &&
+                is_own_store(transaction, json_string_value(value)))
+                return name;
 
-            error_invalid(&transaction->error, field, "is the daemon's own store");
-            return error_hint(&transaction->error, "name another file");
-        }
-    return true;
+    AUTO_ARENA struct arena arena = {0};
+    struct config_keys keys = document_config_keys(connector, &arena);
+
+    for (const struct config_key *key = keys.items; key < keys.items + keys.count; key++)
+        if (text_equal(key->address_kind, "file") &&
+            is_own_store(transaction, json_text(config, key->name)))
+            return arena_text(&transaction->arena, key->name);
+    return NULL;
 }
 
-bool vet_places(struct transaction *transaction, const json_t *before, const json_t *document,
-                const json_t *filled, const json_t *arguments)
+/* Even reading the store would do harm: closing any descriptor of it drops SQLite's locks. */
+static bool spares_store(struct transaction *transaction, const json_t *holder, enum side side)
+{
+    const char *key = key_of_own_store(transaction, holder, side);
+
+    if (!key)
+        return true;
+
+    AUTO_FREE char *field = xasprintf("%s.%s.%s", side_name(side), document_type(holder), key);
+
+    error_invalid(&transaction->error, field, "is the daemon's own store");
+    return error_hint(&transaction->error, "name another file");
+}
+
+bool validate_addresses(struct transaction *transaction, const struct caller *caller,
+                        const json_t *before, const json_t *document, const json_t *filled)
 {
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
-        const char *name = side_name(side);
+        const json_t *holder = document_side(filled, side);
 
-        if (!allow_change(json_object_get(arguments, "allowed"), json_object_get(before, name),
-                          json_object_get(filled, name),
-                          configs_credential(transaction, document, side), name,
-                          &transaction->error) ||
-            !spares_store(transaction, filled, side))
+        if (!allow_list_check(caller->allow_list, document_side(before, side), holder,
+                              config_credential(transaction, document, side), side_name(side),
+                              &transaction->error) ||
+            !spares_store(transaction, holder, side))
             return false;
     }
     return true;
 }
 
-json_t *vet_document(struct transaction *transaction, const json_t *before, json_t *document,
-                     const json_t *arguments)
+json_t *validate_document(struct transaction *transaction, const struct caller *caller,
+                          const json_t *before, json_t *document)
 {
     bool assumed[] = {false, false};
 
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
-        const char *id = assumed_credential(document, side, arguments);
+        const char *id = document_credential_id(document, side);
 
-        assumed[side] = id && !credentials_find(transaction, id);
-        if (assumed[side] && !assume(transaction, document, side, id))
+        assumed[side] = caller_assumes_credential(caller, id) && !credentials_find(transaction, id);
+        if (assumed[side] && !assume_credential(transaction, document, side))
             return NULL;
     }
-    json_t *filled = configs_fill(transaction, document), *value;
-    const char *key;
+    json_t *filled = config_fill(transaction, document);
 
-    /* First, since validation may read a file that the document names. */
-    if (!filled || !vet_places(transaction, before, document, filled, arguments))
+    /* Addresses come first, since validation may read a file that the document names. */
+    if (!filled || !validate_addresses(transaction, caller, before, document, filled))
         return NULL;
     if (!(assumed[SIDE_SOURCE] || assumed[SIDE_DESTINATION]
               ? validate_in_part(filled, before, assumed, &transaction->error)
@@ -169,8 +165,6 @@ json_t *vet_document(struct transaction *transaction, const json_t *before, json
         return NULL;
     /* Validation trims secrets, and they are stored as trimmed. */
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++)
-        json_object_foreach (pipeline_config(filled, side), key, value)
-            if (json_object_get(pipeline_config(document, side), key))
-                json_object_set(pipeline_config(document, side), key, value);
+        json_object_update_existing(pipeline_config(document, side), pipeline_config(filled, side));
     return filled;
 }

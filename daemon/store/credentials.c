@@ -1,6 +1,7 @@
 #include "store/credentials.h"
 
 #include "common/json.h"
+#include "common/mapping.h"
 #include "store/seal.h"
 
 #define SELECT_CREDENTIALS                                                                         \
@@ -12,30 +13,48 @@ void credentials_lock(struct transaction *transaction)
     transaction_lock(transaction, "credentials");
 }
 
-json_t *credentials_find(struct transaction *transaction, const char *id)
+static struct credentials select_credentials(struct transaction *transaction, const char *sql,
+                                             json_t *parameters)
 {
-    return transaction_row(transaction, "SELECT * FROM credentials WHERE id = $id",
-                           json_pack("{ss}", "id", id));
+    static const struct mapping columns[] = {
+        MAP(credential, id),         MAP(credential, document), MAP(credential, created_at),
+        MAP(credential, updated_at), MAP(credential, used_by),  {0},
+    };
+    const json_t *rows = transaction_rows(transaction, sql, parameters);
+    struct credentials found = {.count = json_array_size(rows)};
+
+    if (found.count)
+        found.items = arena_allocate(&transaction->arena, found.count, sizeof *found.items);
+    for (size_t i = 0; i < found.count; i++)
+        mapping_parse(columns, json_array_get(rows, i), &found.items[i], NULL);
+    return found;
 }
 
-json_t *credentials_find_counted(struct transaction *transaction, const char *id)
+const struct credential *credentials_find(struct transaction *transaction, const char *id)
 {
-    return transaction_row(transaction, SELECT_CREDENTIALS " WHERE id = $id",
-                           json_pack("{ss}", "id", id));
+    static const char sql[] = "SELECT * FROM credentials WHERE id = $id";
+
+    return select_credentials(transaction, sql, json_pack("{ss}", "id", id)).items;
 }
 
-json_t *credentials_list(struct transaction *transaction, struct page page)
+const struct credential *credentials_find_counted(struct transaction *transaction, const char *id)
 {
-    return transaction_rows(transaction,
-                            SELECT_CREDENTIALS " WHERE id > coalesce($after_name, '')"
-                                               " ORDER BY id LIMIT $limit + 1",
-                            page_parameters(page, NULL));
+    static const char sql[] = SELECT_CREDENTIALS " WHERE id = $id";
+
+    return select_credentials(transaction, sql, json_pack("{ss}", "id", id)).items;
 }
 
-json_t *credentials_document(struct transaction *transaction, const json_t *credential)
+struct credentials credentials_list(struct transaction *transaction, struct page page)
 {
-    return seal_open_document(transaction, "credentials", json_text(credential, "id"),
-                              json_text(credential, "document"));
+    return select_credentials(transaction,
+                              SELECT_CREDENTIALS " WHERE id > coalesce($after_name, '')"
+                                                 " ORDER BY id LIMIT $limit + 1",
+                              page_parameters(page, NULL));
+}
+
+json_t *credentials_document(struct transaction *transaction, const struct credential *credential)
+{
+    return seal_open_document(transaction, "credentials", credential->id, credential->document);
 }
 
 void credentials_save(struct transaction *transaction, const json_t *document)

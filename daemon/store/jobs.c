@@ -280,7 +280,7 @@ struct jobs jobs_all_current(struct transaction *transaction)
 {
     return select_jobs(transaction,
                        "SELECT pipeline_id, max(state) AS state, min(run_at) AS run_at FROM jobs"
-                       " WHERE " IS_CURRENT " GROUP BY pipeline_id ORDER BY pipeline_id",
+                       " WHERE " IS_CURRENT " GROUP BY pipeline_id",
                        NULL);
 }
 

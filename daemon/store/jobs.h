@@ -75,7 +75,7 @@ const struct job *jobs_last_of_kind(struct transaction *transaction, const char 
                                     const struct job_kind *kind);
 /* The pipeline's running job, or else its next one. */
 const struct job *jobs_current(struct transaction *transaction, const char *pipeline_id);
-/* That job of every pipeline that has one, in the order of their ids, with its state and run_at. */
+/* That job of every pipeline that has one, with only its pipeline_id, state and run_at. */
 struct jobs jobs_all_current(struct transaction *transaction);
 /* Newest first. `pipeline_id` and `state`, which is one that users see, may be NULL. */
 struct jobs jobs_list(struct transaction *transaction, const char *pipeline_id, const char *state,

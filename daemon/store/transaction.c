@@ -95,6 +95,16 @@ json_t *page_parameters(struct page page, json_t *parameters)
     return all;
 }
 
+void transaction_probe(struct transaction *transaction)
+{
+    transaction_rows(transaction, "UPDATE pipelines SET actor = actor WHERE id = ''", NULL);
+    transaction_rows(
+        transaction,
+        "INSERT INTO settings VALUES ('probed_at', $second) ON CONFLICT (name)"
+        " DO UPDATE SET value = excluded.value WHERE settings.value <> excluded.value",
+        json_pack("{so}", "second", json_sprintf("%lld", (long long)transaction->now / 1000)));
+}
+
 void transaction_lock(struct transaction *transaction, const char *name)
 {
     if (transaction->driver->lock_name)

@@ -60,6 +60,9 @@ struct page {
 /* Adds `$limit`, `$after_name` and `$after_number` to `parameters`, and returns those. */
 json_t *page_parameters(struct page page, json_t *parameters);
 
+/* Fails unless the store takes writes. To find out, it writes, at most once a second. */
+void transaction_probe(struct transaction *transaction);
+
 /* Keeps other daemons from taking this lock, for what has no row to lock, until the end. */
 void transaction_lock(struct transaction *transaction, const char *name);
 

@@ -92,6 +92,12 @@ typedef void row_visitor(void *context, const struct record *row);
 
 struct destination {
     struct connector connector;
+    /*
+     * Optional: the config keys that say which database it writes, and then NULL. Stores hold a
+     * digest of their values, so keep their order.
+     */
+    const char *const *database_keys;
+    const char *namespace_key; /* optional: says where in that database; never a secret */
     /* Optional, where writes are rationed: a batch that is not full grows for this many seconds. */
     double commit_interval;
     size_t batch_bytes;            /* optional: at which a batch is full */

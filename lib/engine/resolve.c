@@ -30,6 +30,10 @@ static json_t *refuse_discovery(const struct connector *self, const json_t *conf
     return NULL;
 }
 
+const struct source program_source_defaults = {.account_key = "account_id",
+                                               .poll_interval_key = "poll_interval",
+                                               .discover = refuse_discovery};
+
 static const struct connector *find_program(enum side side, const char *type)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -46,9 +50,9 @@ static const struct connector *find_program(enum side side, const char *type)
         found = found->next;
     if (!found) {
         found = xcalloc(1, sizeof *found);
-        found->connector = (struct connector){.type = xstrdup(type), .spec = stand_in_spec};
         if (side == SIDE_SOURCE)
-            found->source.discover = refuse_discovery;
+            found->source = program_source_defaults;
+        found->connector = (struct connector){.type = xstrdup(type), .spec = stand_in_spec};
         found->side = side;
         found->next = all;
         all = found;

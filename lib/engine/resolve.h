@@ -27,6 +27,9 @@ struct catalog *resolve_catalog(const json_t *pipeline, struct error *error) MUS
 struct catalog *source_catalog(const struct source *source, const json_t *pipeline,
                                struct error *error) MUST_CHECK;
 
+/* What the stand-in for any source says. The protocol gives two config keys a meaning. */
+extern const struct source program_source_defaults;
+
 bool connector_is_stand_in(const struct connector *connector);
 /*
  * The connector for a run. A program is asked for its spec, and the config is checked against it.

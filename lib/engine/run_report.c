@@ -78,6 +78,11 @@ static struct relist_status parse_relist(const json_t *progress, const struct ru
     return relist;
 }
 
+const char *run_status_waiting_on(const json_t *progress)
+{
+    return json_text(json_object_get(progress, "source"), "waiting_on");
+}
+
 static struct run_status parse_status(json_t *progress, const struct run_request *request)
 {
     const json_t *source = json_object_get(progress, "source");
@@ -95,7 +100,7 @@ static struct run_status parse_status(json_t *progress, const struct run_request
         .synced_through = through > 0 ? through : 0,
         .next_run_in = json_number_or(source, "next_run_in", -1),
         .interval = json_number_or(source, "interval", 0),
-        .waiting_on = json_text(source, "waiting_on"),
+        .waiting_on = run_status_waiting_on(progress),
         .streams = json_object_get(progress, "streams"),
         .warning = parse_error(json_object_get(source, "warning")),
         .failure = progress_find_failure(progress, &failure) ? copy_error(&failure) : NULL,

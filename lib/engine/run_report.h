@@ -82,6 +82,9 @@ struct run_report *run_report_split(struct run_report **report);
 /* Whether the run has committed new rows and moved on. */
 bool run_report_has_progressed(const struct run_report *report);
 
+/* The `waiting_on` of a progress message that was stored. NULL gives NULL. */
+const char *run_status_waiting_on(const json_t *progress);
+
 /* The `eof` of a run that the engine did not end itself: a failure, or with NULL a mere stop. */
 json_t *run_eof_of(const struct error *error);
 /* The `eof` of a run that was not needed. */

@@ -5,7 +5,7 @@
  *
  * Of our own: "x-expected" says in words what a pattern or an anyOf wants, "x-refused" gives the
  * reason why a key may not be used, "x-time" marks a time, "x-secret" is read by secrets.c, and
- * "x-place", "x-trust" and "x-remote" by the API's allow.c. docs/connectors.md has those that
+ * "x-place", "x-trust" and "x-remote" by the daemon's allow list. docs/connectors.md has those that
  * shape the dashboard's forms.
  */
 #pragma once

@@ -20,8 +20,22 @@ struct source_request {
     const struct operation_context *context; /* for `sample` */
 };
 
+/* How a command with no daemon is to take a source's webhooks. */
+struct webhook_plan {
+    int port;          /* on loopback, unless the user gives an address; 0 for none */
+    bool has_endpoint; /* `setup` makes an endpoint at the source, and `teardown` removes it */
+};
+
 struct source {
     struct connector connector;
+
+    /* What its config means to the daemon. Each is optional, and none does I/O. */
+    const char *account_key;           /* names the account, which no edit may change after setup */
+    const char *poll_interval_key;     /* gives the seconds between polls */
+    const char *const *selection_keys; /* these choose which rows are loaded; then NULL */
+    /* Whether it can fetch again changes that a destination has lost or missed. By default it can.
+     */
+    bool (*can_replay_changes)(const json_t *config);
 
     /* The payload of a `catalog` message, which the caller releases and must not change. */
     json_t *(*discover)(const struct connector *self, const json_t *config, struct error *error);
@@ -49,6 +63,9 @@ struct source {
     char *(*authenticate)(const json_t *config, const char *signature, const char *body,
                           size_t size, int64_t now, struct error *error);
     const char *signature_header;
+    /* With `authenticate`. Fails if the config lacks what webhooks need. No I/O. */
+    bool (*plan_webhooks)(const json_t *config, bool has_address, struct webhook_plan *plan,
+                          struct error *error);
 
     /* Optional: for an object inside a record, what a stream's `volatile` is for the record. */
     const json_t *(*volatile_fields)(struct slice object);

@@ -57,13 +57,13 @@ static void try_place(char *place)
     bool has_escape = strchr(place, '%');
     struct error error;
 
-    if (!places_validate_entry(place, &error))
+    if (!addresses_validate_entry(place, &error))
         check_error(&error);
-    if (places_include(entries, "url", place))
+    if (addresses_include(entries, "url", place))
         assert(!strncasecmp(place, "https:", 6) && (has_escape || strcasestr(place, "ok.example")));
-    if (places_include(entries, "postgres", place))
+    if (addresses_include(entries, "postgres", place))
         assert(has_escape || (strcasestr(place, "db.example") && strstr(place, "billing")));
-    assert(!places_include(entries, "file", place));
+    assert(!addresses_include(entries, "file", place));
 }
 
 /* A header, and a body. The header is tried as it is, and with the true signature before it. */

@@ -2,11 +2,14 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "scheduler/job_run.h"
 #include "store/jobs.h"
 #include "store/journal.h"
 #include "store/migrate.h"
 #include "store/pipelines.h"
+#include "store/states.h"
 #include "store/store.h"
+#include "workflows/commands.h"
 
 #include <event2/thread.h>
 #include <ftw.h>
@@ -22,12 +25,19 @@ struct fixture {
     char *url; /* of a database of its own, or NULL for SQLite */
     struct keyring *keyring;
     struct transaction transaction;
-    json_t *lease;
+    struct lease lease;
 };
 
-static json_t *claim(struct transaction *transaction, json_t *lease)
+static const struct job *claim(struct transaction *transaction, struct lease lease)
 {
-    return json_array_get(jobs_claim(transaction, lease, (struct claim_limits){1, 1, 10, 10}), 0);
+    struct jobs claimed = jobs_claim(transaction, lease, (struct claim_limits){1, 1, 10, 10});
+
+    return claimed.count ? claimed.items : NULL;
+}
+
+static struct ticket ticket_of(const struct job *job)
+{
+    return (struct ticket){job->pipeline_id, job->id, job->epoch};
 }
 
 static struct keyring *new_keyring(const char *path)
@@ -67,7 +77,7 @@ static int set_up(void **state)
     assert_non_null(mkdtemp(fixture->folder));
     fixture->key_file = xasprintf("%s/key", fixture->folder);
     fixture->keyring = new_keyring(fixture->key_file);
-    fixture->lease = json_pack("{ss si}", "owner", "first", "lease_ms", 30000);
+    fixture->lease = (struct lease){"first", 30000};
     fixture->transaction = transaction_make(driver, NULL, NULL, fixture->keyring);
     fixture->transaction.now = 1700000000000;
 
@@ -98,20 +108,49 @@ static int tear_down(void **state)
         administer("DROP DATABASE");
     free(fixture->url);
     transaction_release(&fixture->transaction);
-    json_decref(fixture->lease);
     keyring_free(fixture->keyring);
     free(fixture->key_file);
     return nftw(fixture->folder, remove_entry, 4, FTW_DEPTH);
 }
 
+/* Makes a pipeline with a sync that is due. */
 static void add_job(struct transaction *transaction, const char *id, const char *destination,
-                    bool heavy)
+                    bool is_long)
 {
-    json_t *pipeline = pipelines_insert(transaction, id);
+    struct pipeline_state *state = states_create(transaction, id);
 
-    pipelines_set_destination(transaction, pipeline, json_string(destination));
-    assert_non_null(jobs_add(transaction, id, "sync", heavy, NULL));
+    state->pipeline.destination_key = destination;
+
+    struct job *job = state_add_job(state, &sync_job);
+
+    job->is_long = is_long;
+    state_move_job(state, job, JOB_ON_QUEUE);
+    states_save(transaction, state);
+    assert_true(job->id > 0);
     transaction->now++;
+}
+
+/* Moves the pipeline's running job, or else its oldest. */
+static void move_job(struct transaction *transaction, const char *id, enum job_event event)
+{
+    struct pipeline_state *state = states_load(transaction, id);
+    struct job *job = state_running_job(state);
+
+    job = job ? job : TAILQ_FIRST(&state->jobs);
+    job->run_at = 0;
+    state_move_job(state, job, event);
+    states_save(transaction, state);
+}
+
+static void add_finished_job(struct transaction *transaction, const char *id,
+                             const struct job_kind *kind, const json_t *request)
+{
+    struct pipeline_state *state = states_load(transaction, id);
+    struct job *job = state_add_job(state, kind);
+
+    job->request = request;
+    state_move_job(state, job, JOB_ON_FAIL);
+    states_save(transaction, state);
 }
 
 static void sealed_text_opens_only_whole_in_its_row_with_its_key(void **state)
@@ -146,71 +185,77 @@ static void a_lease_that_ran_out_fences_its_holder(void **state)
 
     add_job(transaction, "one", "db", false);
 
-    json_t *first = claim(transaction, fixture->lease);
+    struct ticket first = ticket_of(claim(transaction, fixture->lease));
+    size_t count;
 
-    assert_int_equal(json_int_or(first, "epoch", 0), transaction->now);
+    assert_int_equal(first.epoch, transaction->now);
     assert_null(claim(transaction, fixture->lease));
     transaction->now += 20000;
-    jobs_renew(transaction, jobs_held(transaction, first), fixture->lease);
+    jobs_renew(transaction, jobs_held(transaction, fixture->lease, &count), fixture->lease);
     transaction->now += 20000;
-    assert_int_equal(json_array_size(jobs_abandoned(transaction, fixture->lease)), 0);
+    assert_int_equal(jobs_abandoned(transaction, fixture->lease).count, 0);
     transaction->now += 20000;
-    jobs_requeue(transaction, json_array_get(jobs_abandoned(transaction, fixture->lease), 0), 0);
-    assert_null(jobs_held(transaction, first));
+    assert_int_equal(jobs_abandoned(transaction, fixture->lease).count, 1);
+    move_job(transaction, "one", JOB_ON_QUEUE);
+    assert_false(jobs_is_held(transaction, first));
 
     /* The epoch rises even though the clock has been set back. */
     transaction->now -= 1000LL * DAY;
 
-    json_t *second = claim(transaction, fixture->lease);
+    struct ticket second = ticket_of(claim(transaction, fixture->lease));
 
-    assert_int_equal(json_int_or(second, "epoch", 0), json_int_or(first, "epoch", 0) + 1);
-    jobs_close(transaction, first);
-    assert_null(jobs_held(transaction, first));
-    assert_non_null(jobs_held(transaction, second));
+    assert_int_equal(second.epoch, first.epoch + 1);
+    job_run_take_back(transaction, first);
+    assert_false(jobs_is_held(transaction, first));
+    assert_true(jobs_is_held(transaction, second));
     assert_string_equal(transaction->error.message, "");
 }
 
 static void claims_leave_room_at_each_destination(void **state)
 {
-    static const char *const order[] = {"load_a", "poll_a", "elsewhere", NULL};
-    const struct claim_limits limits = {4, 4, 2, 1}, no_heavy = {4, 0, 2, 1};
+    static const char *const order[] = {"load_a", "poll_a", "elsewhere"};
+    const struct claim_limits limits = {4, 4, 2, 1}, only_short = {4, 0, 2, 1};
     struct fixture *fixture = *state;
     struct transaction *transaction = &fixture->transaction;
 
     add_job(transaction, "load_a", "db", true);
     add_job(transaction, "load_b", "db", true);
-    assert_int_equal(json_array_size(jobs_claim(transaction, fixture->lease, no_heavy)), 0);
+    assert_int_equal(jobs_claim(transaction, fixture->lease, only_short).count, 0);
     add_job(transaction, "poll_a", "db", false);
     add_job(transaction, "poll_b", "db", false);
     add_job(transaction, "elsewhere", "other db", true);
 
-    const json_t *claimed = jobs_claim(transaction, fixture->lease, limits);
+    struct jobs claimed = jobs_claim(transaction, fixture->lease, limits);
 
+    assert_int_equal(claimed.count, COUNT_OF(order));
     for (size_t i = 0; i < COUNT_OF(order); i++)
-        assert_string_equal(json_text_or(json_array_get(claimed, i), "pipeline_id", "none"),
-                            order[i] ? order[i] : "none");
-    assert_int_equal(json_int_or(jobs_outlook(transaction, 10), "waiting", 0), 2);
-    pipelines_set_destination(transaction, pipelines_find(transaction, "poll_b"),
-                              json_string("new db"));
-    assert_int_equal(json_array_size(jobs_claim(transaction, fixture->lease, limits)), 1);
+        assert_string_equal(claimed.items[i].pipeline_id, order[i]);
+    assert_int_equal(jobs_outlook(transaction, 10).waiting, 2);
+
+    struct pipeline_state *moved = states_load(transaction, "poll_b");
+
+    TAILQ_FIRST(&moved->jobs)->destination_key = "new db";
+    states_save(transaction, moved);
+    assert_int_equal(jobs_claim(transaction, fixture->lease, limits).count, 1);
 }
 
-static void an_attended_job_goes_first_and_alone(void **state)
+static void a_clients_job_goes_first_and_alone(void **state)
 {
     struct fixture *fixture = *state;
     struct transaction *transaction = &fixture->transaction;
-    AUTO_JSON json_t *stranger = json_pack("{ss si}", "owner", "second", "lease_ms", 30000);
+    struct lease stranger = {"second", 30000};
 
     add_job(transaction, "one", "db", false);
-    jobs_add(transaction, "one", "setup", false, fixture->lease);
+
+    struct pipeline_state *one = states_load(transaction, "one");
+
+    workflow_add_client_job(one, &setup_job, fixture->lease.owner, fixture->lease.ms);
+    states_save(transaction, one);
     assert_null(claim(transaction, stranger));
-
-    json_t *job = claim(transaction, fixture->lease);
-
-    assert_string_equal(json_text(job, "kind"), "setup");
+    assert_ptr_equal(claim(transaction, fixture->lease)->kind, &setup_job);
     assert_null(claim(transaction, fixture->lease));
-    jobs_close(transaction, jobs_held(transaction, job));
-    assert_string_equal(json_text(claim(transaction, stranger), "kind"), "sync");
+    move_job(transaction, "one", JOB_ON_FINISH);
+    assert_ptr_equal(claim(transaction, stranger)->kind, &sync_job);
 }
 
 static int64_t count_rows(struct transaction *transaction, const char *table)
@@ -227,12 +272,11 @@ static void the_journal_is_bounded_in_rows_and_in_age(void **state)
 
     add_job(transaction, "noisy", "db", false);
     add_job(transaction, "quiet", "db", false);
-    jobs_cancel(transaction, "noisy");
+    move_job(transaction, "noisy", JOB_ON_FINISH);
     journal_add_log(transaction, "quiet", LOG_INFO, "once");
     for (int i = 0; i < JOURNAL_ROWS_KEPT + 50; i++) {
         journal_add_log(transaction, "noisy", LOG_WARN, "again");
-        journal_add_history(transaction, pipelines_find(transaction, "noisy"), "new", "edit", "me",
-                            NULL);
+        journal_add_history(transaction, "noisy", &(struct journal_entry){.event = "edit"});
     }
     journal_prune(transaction);
     assert_int_equal(count_rows(transaction, "logs"), JOURNAL_ROWS_KEPT + 1);
@@ -254,14 +298,14 @@ static void finished_jobs_are_bounded_but_for_the_last_verify(void **state)
     AUTO_JSON json_t *request = json_object();
 
     add_job(transaction, "quiet", "db", false);
-    jobs_cancel(transaction, "quiet");
+    move_job(transaction, "quiet", JOB_ON_FINISH);
     add_job(transaction, "noisy", "db", false);
-    jobs_close(transaction, jobs_add_relist(transaction, "noisy", "verify", request));
+    add_finished_job(transaction, "noisy", &verify_job, request);
     for (int i = 0; i < 3 * JOBS_KEPT; i++)
-        jobs_close(transaction, jobs_add(transaction, "noisy", "setup", false, NULL));
+        add_finished_job(transaction, "noisy", &setup_job, NULL);
     assert_int_equal(count_rows(transaction, "jobs"), JOBS_KEPT + 3);
     assert_non_null(jobs_current(transaction, "noisy"));
-    assert_non_null(jobs_last_of_kind(transaction, "noisy", "verify"));
+    assert_non_null(jobs_last_of_kind(transaction, "noisy", &verify_job));
 }
 
 /* A caller's mix of filters decides a statement's text. */
@@ -296,27 +340,45 @@ static void a_statement_that_timed_out_is_worth_another_try(void **state)
     assert_true(store_failure_is_transient(&transaction->error));
 }
 
-/* Of every three, one is kept, one fails and one is a rehearsal. */
-static json_t *insert_work(struct transaction *transaction, json_t *number)
+/* Of every three, one is kept, one fails and one is a dry run. */
+static int64_t insert_work(struct transaction *transaction, size_t number)
 {
-    AUTO_FREE char *id = xasprintf("p%lld", json_integer_value(number));
+    AUTO_FREE char *id = xasprintf("p%zu", number);
 
-    pipelines_insert(transaction, id);
-    if (json_integer_value(number) % 3 == 1)
+    states_create(transaction, id);
+    if (number % 3 == 1)
         transaction_rows(transaction, "SELECT * FROM absent", NULL);
-    transaction->is_dry_run = json_integer_value(number) % 3 == 2;
-    return json_integer(count_rows(transaction, "pipelines"));
+    transaction->is_dry_run = number % 3 == 2;
+    return count_rows(transaction, "pipelines");
 }
 
-static void note_result(void *results, json_t *result, const struct error *error)
+typedef int64_t numbered_work(struct transaction *transaction, size_t number);
+
+struct numbered {
+    numbered_work *work;
+    size_t number;
+    int64_t result;
+    json_t *results;
+};
+
+static void run_numbered(struct transaction *transaction, void *context)
 {
-    json_array_append(results, error ? json_null() : result);
+    struct numbered *numbered = context;
+
+    numbered->result = numbered->work(transaction, numbered->number);
+}
+
+static void note_result(void *context, const struct error *error)
+{
+    const struct numbered *numbered = context;
+
+    json_array_append_new(numbered->results, error ? json_null() : json_integer(numbered->result));
 }
 
 /* Submits the work with each number below `count`. A failure's result is null. */
-static json_t *submit_all(struct fixture *fixture, json_t *(*work)(struct transaction *, json_t *),
-                          size_t count)
+static json_t *submit_all(struct fixture *fixture, numbered_work *work, size_t count)
 {
+    AUTO_FREE struct numbered *all = xcalloc(count, sizeof *all);
     struct event_base *loop = event_base_new();
     json_t *results = json_array();
     struct error error;
@@ -324,8 +386,10 @@ static json_t *submit_all(struct fixture *fixture, json_t *(*work)(struct transa
         loop, &(struct store_location){fixture->folder, fixture->url, fixture->key_file}, &error);
 
     assert_non_null(store);
-    for (size_t i = 0; i < count; i++)
-        store_submit(store, work, json_integer((json_int_t)i), note_result, results);
+    for (size_t i = 0; i < count; i++) {
+        all[i] = (struct numbered){work, i, 0, results};
+        store_submit(store, run_numbered, note_result, &all[i]);
+    }
     while (json_array_size(results) < count)
         event_base_loop(loop, EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY);
     store_close(store);
@@ -345,19 +409,19 @@ static void transactions_that_share_a_commit_fail_one_by_one(void **state)
 }
 
 /* One of them ends the whole transaction as it fails, as SQLite does when the disk is full. */
-static json_t *losing_work(struct transaction *transaction, json_t *number)
+static int64_t losing_work(struct transaction *transaction, size_t number)
 {
-    if (json_integer_value(number) != 31)
+    if (number != 31)
         return insert_work(transaction, number);
     transaction_rows(transaction, "ROLLBACK", NULL);
     transaction_rows(transaction, "SELECT * FROM absent", NULL);
-    return NULL;
+    return 0;
 }
 
-static json_t *counting_work(struct transaction *transaction, json_t *unused)
+static int64_t counting_work(struct transaction *transaction, size_t unused)
 {
     (void)unused;
-    return json_integer(count_rows(transaction, "pipelines"));
+    return count_rows(transaction, "pipelines");
 }
 
 static void nothing_in_a_lost_transaction_is_told_that_it_is_stored(void **state)
@@ -382,7 +446,7 @@ static int run_tests_on(struct driver driver)
         STORE_TEST(sealed_text_opens_only_whole_in_its_row_with_its_key),
         STORE_TEST(a_lease_that_ran_out_fences_its_holder),
         STORE_TEST(claims_leave_room_at_each_destination),
-        STORE_TEST(an_attended_job_goes_first_and_alone),
+        STORE_TEST(a_clients_job_goes_first_and_alone),
         STORE_TEST(the_journal_is_bounded_in_rows_and_in_age),
         STORE_TEST(finished_jobs_are_bounded_but_for_the_last_verify),
         STORE_TEST(only_so_many_statements_stay_prepared),

@@ -44,7 +44,7 @@ struct outcome step_retry(struct pipeline_state *state, struct job *job,
     struct outcome outcome = {.error = error, .failures = job->failures, .repeats = true};
 
     if (error)
-        outcome.failures = run_report_has_progressed(report->run) ? 1 : job->failures + 1;
+        outcome.failures = backoff_count(job->failures, run_report_has_progressed(report->run));
     /* A job that keeps failing, or that hung, may take a whole time-out when it is tried again. */
     outcome.is_long = outcome.failures > 1 || report->is_slow;
     if (!error)

@@ -284,5 +284,7 @@ static bool postgres_check(const struct connector *self, const json_t *config,
 
 const struct destination postgres_destination = {
     .connector = {"postgres", postgres_spec, postgres_validate, .check = postgres_check},
+    .database_keys = (const char *const[]){"url", "connection_string", NULL},
+    .namespace_key = "schema",
     TABLES_DESTINATION(&dialect),
 };

@@ -146,6 +146,7 @@ const struct destination sheets_destination = {
                   .spec = sheets_spec,
                   .validate = grant_validate,
                   .check = sheets_check},
+    .database_keys = (const char *const[]){"spreadsheet_id", NULL},
     /* A commit that adds rows takes two of a minute's 60 reads. */
     .commit_interval = 2.5,
     .batch_bytes = SHEETS_BATCH_BYTES,

@@ -363,5 +363,6 @@ static bool sqlite_check(const struct connector *self, const json_t *config,
 
 const struct destination sqlite_destination = {
     .connector = {.type = "sqlite", .spec = sqlite_spec, .check = sqlite_check},
+    .database_keys = (const char *const[]){"path", NULL},
     TABLES_DESTINATION(&dialect),
 };

@@ -48,8 +48,33 @@ static const char *mode(const json_t *config)
     return stripe_key_is_live(config) ? "live" : "test";
 }
 
+static bool can_replay_changes(const json_t *config)
+{
+    return json_flag_or(config, "poll_events", true);
+}
+
+static bool plan_webhooks(const json_t *config, bool has_address, struct webhook_plan *plan,
+                          struct error *error)
+{
+    const json_t *secret = json_object_get(config, "webhook_secret");
+
+    plan->port = (int)json_int_or(config, "webhook_port", 0);
+    plan->has_endpoint = json_text(config, "webhook_url") != NULL;
+    if (!has_address && !plan->port)
+        return !plan->has_endpoint ||
+               error_invalid(error, "source.stripe.webhook_port",
+                             "is needed to take the webhooks of webhook_url");
+    return plan->has_endpoint || json_is_string(secret) || json_array_size(secret) ||
+           error_invalid(error, "source.stripe.webhook_secret",
+                         "is needed to take webhooks, unless webhook_url is set");
+}
+
 const struct source stripe_source = {
     .connector = {.type = "stripe", .spec = stripe_spec_text, .validate = validate},
+    .account_key = "account_id",
+    .poll_interval_key = "poll_interval",
+    .selection_keys = (const char *const[]){"connected_accounts", NULL},
+    .can_replay_changes = can_replay_changes,
     .discover = discover,
     .identify = identity_pin,
     .check_access = access_check,
@@ -59,6 +84,7 @@ const struct source stripe_source = {
     .teardown = webhook_endpoint_teardown,
     .authenticate = signature_authenticate,
     .signature_header = "Stripe-Signature",
+    .plan_webhooks = plan_webhooks,
     .volatile_fields = resources_volatile_fields,
     .read = stripe_read,
 };

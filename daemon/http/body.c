@@ -1,7 +1,5 @@
-#include "api/body.h"
+#include "http/body.h"
 
-#include "api/routes.h"
-#include "api/view.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/scan.h"
@@ -29,9 +27,8 @@ static bool lift_texts(struct call *call, struct buffer *body, struct error *err
     if (!slice_is_array(list))
         return true;
 
-    json_t *texts = json_array();
+    json_t *texts = call->texts = arena_own(&call->arena, json_array());
 
-    json_object_set_new(call->arguments, "texts", texts);
     for (struct slice rest = slice_inside(list); slice_next(&rest, &each);) {
         if (json_array_size(texts) == MOST_BODY_VALUES)
             return error_set(error, ERROR_INVALID, "body_too_large",
@@ -49,7 +46,7 @@ static bool require_no_body(const struct call *call, struct evbuffer *input, str
 {
     size_t size = evbuffer_get_length(input);
 
-    if (!size || call->route->signed_by_sender || text_equal(call->route->method, "GET"))
+    if (!size || text_equal(call->route->method, "GET"))
         return true;
 
     AUTO_FREE char *text = xstrndup((const char *)evbuffer_pullup(input, -1), size);
@@ -57,9 +54,8 @@ static bool require_no_body(const struct call *call, struct evbuffer *input, str
     if (strspn(text, "{} \t\r\n") == size)
         return true;
     error_invalid(error, "body", "this route takes its options in the query");
-    if (call->route->operation)
-        error_hint(error, "change the pipeline with a PATCH, or send a whole one to /pipeline_%s",
-                   call->route->operation);
+    if (call->route->body_hint)
+        error_hint(error, "%s", call->route->body_hint);
     return false;
 }
 
@@ -72,52 +68,29 @@ bool body_read(struct call *call, struct error *error)
     if (size > limit)
         return error_set(error, ERROR_INVALID, "body_too_large",
                          "the body is larger than the limit of %zu MiB", limit >> 20);
+    /* A signature is of the bytes as they came, whatever they are. */
+    if (call->route->signed_by_sender) {
+        const char *bytes = size ? (const char *)evbuffer_pullup(input, -1) : "";
+
+        call->body = arena_own(&call->arena, json_stringn_nocheck(bytes, size));
+        return true;
+    }
     if (!call->route->body)
         return require_no_body(call, input, error);
 
     const char *text = (const char *)evbuffer_pullup(input, -1);
-    size_t mark = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    size_t byte_order_mark = size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     AUTO_BUFFER struct buffer content = {0};
 
-    buffer_add(&content, size ? text + mark : "", size - mark);
+    buffer_add(&content, size ? text + byte_order_mark : "", size - byte_order_mark);
     evbuffer_drain(input, size);
     if ((call->route->verbatim && !lift_texts(call, &content, error)) ||
         !json_check_size(content.data, content.size, MOST_BODY_VALUES, "the body", error))
         return false;
 
-    json_t *body = json_parse(content.data, content.size, "the body", error);
-
-    if (json_object_set_new(call->arguments, "body", body) != 0)
+    call->body = arena_own(&call->arena, json_parse(content.data, content.size, "the body", error));
+    if (!call->body)
         return false;
-    return json_is_object(body) ||
+    return json_is_object(call->body) ||
            error_set(error, ERROR_INVALID, "invalid_json", "the body must be a JSON object");
-}
-
-json_t *body_document(struct transaction *transaction, const json_t *arguments)
-{
-    json_t *body = transaction_own(transaction, json_deep_copy(json_object_get(arguments, "body")));
-
-    view_strip(body);
-    return body;
-}
-
-bool body_take_id(json_t *document, const char *id, struct error *error)
-{
-    if (!json_object_get(document, "id"))
-        json_object_set_new(document, "id", json_string(id));
-    return text_equal(json_text(document, "id"), id) ||
-           error_invalid(error, "id", "is \"%.80s\", and cannot be changed", id);
-}
-
-void body_merge(json_t *document, json_t *changes)
-{
-    const char *key;
-    json_t *value;
-
-    json_object_foreach (changes, key, value) {
-        if (json_is_null(value))
-            json_object_del(document, key);
-        else
-            json_object_set(document, key, value);
-    }
 }

@@ -1,4 +1,4 @@
-#include "api/ndjson.h"
+#include "http/ndjson.h"
 
 #include "common/json.h"
 #include "common/text.h"
@@ -30,8 +30,8 @@ static void on_hang_up(void *context)
 void ndjson_begin(struct ndjson *answer, struct call *call)
 {
     struct evhttp_connection *connection = evhttp_request_get_connection(call->request);
-    struct bufferevent *channel = evhttp_connection_get_bufferevent(connection);
-    struct timeval patience = timeval_of(CLIENT_TIMEOUT);
+    struct bufferevent *stream = evhttp_connection_get_bufferevent(connection);
+    struct timeval timeout = timeval_of(CLIENT_TIMEOUT);
 
     answer->call = call;
     answer->connection = connection;
@@ -40,9 +40,9 @@ void ndjson_begin(struct ndjson *answer, struct call *call)
     evhttp_send_reply_start(call->request, HTTP_OK, NULL);
     client_on_hang_up(call->client, on_hang_up, answer);
     /* Only a read finds out at once that the client has gone. Its silence is no fault. */
-    bufferevent_set_timeouts(channel, NULL, &patience);
-    bufferevent_setwatermark(channel, EV_READ, 0, MOST_UNREAD);
-    bufferevent_enable(channel, EV_READ);
+    bufferevent_set_timeouts(stream, NULL, &timeout);
+    bufferevent_setwatermark(stream, EV_READ, 0, MOST_UNREAD);
+    bufferevent_enable(stream, EV_READ);
 }
 
 static void write_message(struct buffer *text, const struct ndjson *answer, const char *type,
@@ -63,13 +63,13 @@ size_t ndjson_send(struct ndjson *answer, const char *type, json_t *payload)
 
     AUTO_BUFFER struct buffer text = {0};
     struct evbuffer *chunk = must_allocate(evbuffer_new());
-    struct bufferevent *channel = evhttp_connection_get_bufferevent(answer->connection);
+    struct bufferevent *stream = evhttp_connection_get_bufferevent(answer->connection);
 
     write_message(&text, answer, type, payload);
     evbuffer_add(chunk, text.data, text.size);
     evhttp_send_reply_chunk_with_cb(answer->call->request, chunk, on_all_sent, answer);
     evbuffer_free(chunk);
-    return evbuffer_get_length(bufferevent_get_output(channel));
+    return evbuffer_get_length(bufferevent_get_output(stream));
 }
 
 void ndjson_end(struct ndjson *answer, json_t *eof)

@@ -1,7 +1,7 @@
 /* An answer that is a stream of protocol messages, one a line. */
 #pragma once
 
-#include "api/call.h"
+#include "http/call.h"
 
 struct ndjson {
     struct call *call;

@@ -1,8 +1,7 @@
-#include "api/call.h"
+#include "http/call.h"
 
-#include "api/routes.h"
-#include "api/view.h"
 #include "common/json.h"
+#include "common/log.h"
 #include "common/text.h"
 
 #include <event2/buffer.h>
@@ -22,38 +21,58 @@ static const struct {
     {"body_too_large", 413},
 };
 
-struct call *call_new(const struct server *server, struct evhttp_request *request)
+struct call *call_new(const struct server_listener *listener, struct evhttp_request *request)
 {
     struct call *call = xmalloc(sizeof *call);
 
     *call = (struct call){
-        .api = server->api,
+        .server = listener->server,
         .request = request,
-        .client = client_begin(server->clients, request),
+        .client = client_begin(listener->clients, request),
         .role = ROLE_ANYONE,
-        .arguments = json_object(),
     };
-    call->api->open_calls++;
+    call->query = arena_own(&call->arena, json_object());
+    call->server->open_calls++;
     return call;
 }
 
 void call_end(struct call *call, int status)
 {
     AUTO_FREE char *key = xasprintf("%d", status);
-    struct api *api = call->api;
+    json_t *answers = call->server->answers;
     bool by_token = call->role == ROLE_ADMIN || call->role == ROLE_READ;
     bool audited = by_token && call->route && !text_equal(call->route->method, "GET");
 
     log_write(audited ? LOG_INFO : LOG_DEBUG,
-              json_pack("{si ss* ss*}", "status", status, "id", json_text(call->arguments, "id"),
-                        "actor", json_text(call->arguments, "actor")),
+              json_pack("{si ss* ss*}", "status", status, "id", call->id, "actor", call->actor),
               "%s %s", call->route ? call->route->method : "request with",
               call->route ? call->route->path : "no route");
-    json_object_set_new(api->answers, key, json_integer(json_int_or(api->answers, key, 0) + 1));
-    api->open_calls--;
+    json_object_set_new(answers, key, json_integer(json_int_or(answers, key, 0) + 1));
+    call->server->open_calls--;
     client_end(call->client);
-    json_decref(call->arguments);
+    arena_release(&call->arena);
     free(call);
+}
+
+const char *call_keep_text(struct call *call, const char *text)
+{
+    return text ? json_string_value(arena_own(&call->arena, json_lossy_string(text))) : NULL;
+}
+
+const char *call_header(struct call *call, const char *name)
+{
+    return call_keep_text(
+        call, evhttp_find_header(evhttp_request_get_input_headers(call->request), name));
+}
+
+bool call_has_client(const struct call *call)
+{
+    return evhttp_request_get_connection(call->request);
+}
+
+void call_remove_header(struct call *call, const char *name)
+{
+    evhttp_remove_header(evhttp_request_get_output_headers(call->request), name);
 }
 
 void call_add_header(struct call *call, const char *name, const char *value)
@@ -78,18 +97,6 @@ void call_answer(struct call *call, int status, const json_t *body)
     call_answer_text(call, status, MEDIA_JSON, line);
 }
 
-void call_succeed(struct call *call, const json_t *answer, int status)
-{
-    AUTO_FREE char *version = call->route->versioned ? view_version(answer) : NULL;
-    AUTO_FREE char *tag = version ? xasprintf("\"%s\"", version) : NULL;
-
-    if (tag)
-        call_add_header(call, "ETag", tag);
-    if (!text_equal(call->route->method, "GET"))
-        scheduler_wake(call->api->scheduler);
-    call_answer(call, status ? status : HTTP_OK, answer);
-}
-
 void call_fail(struct call *call, const struct error *error)
 {
     AUTO_JSON json_t *body = json_pack("{so}", "error", error_show(error));
@@ -98,12 +105,7 @@ void call_fail(struct call *call, const struct error *error)
     for (size_t i = 0; i < COUNT_OF(status_of_code); i++)
         if (text_equal(status_of_code[i].code, error->code))
             status = status_of_code[i].status;
-    if (status >= 500 && !call->api->draining)
+    if (status >= 500 && !call->server->is_draining)
         log_write(LOG_ERROR, NULL, "cannot answer a request: %s", error->message);
     call_answer(call, status, body);
-}
-
-void call_submit(struct call *call, store_work *work, store_done *done)
-{
-    store_submit(call->api->store, work, json_incref(call->arguments), done, call);
 }

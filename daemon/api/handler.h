@@ -1,0 +1,54 @@
+/* What the routes' handlers share: the daemon's parts, and running a call's transaction. */
+#pragma once
+
+#include "http/call.h"
+#include "pipeline/caller.h"
+#include "pipeline/proposal.h"
+#include "scheduler/scheduler.h"
+
+struct api {
+    struct server server;
+    struct store *store;
+    struct scheduler *scheduler;
+    int64_t started_ms;
+    double started;          /* on the monotonic clock */
+    json_t *schemas;         /* schemas.json, from its first use */
+    double next_refusal_log; /* when a refused webhook may next be logged */
+    LIST_HEAD(, webhook_batch) webhook_batches;
+    size_t stateless_runs;
+};
+
+/* Runs on the store's thread. Returns the answer as a new reference, or NULL after a failure. */
+typedef json_t *route_work(struct transaction *transaction, const struct call *call);
+/* Runs on the loop. The answer is borrowed, and NULL if there is an error. */
+typedef void route_done(void *context, json_t *answer, const struct error *error);
+
+/* What a route asks of a handler that it shares with other routes. */
+struct action {
+    route_work *work;
+    /* For handle_change: work that also says which connections to try. */
+    json_t *(*change)(struct transaction *transaction, const struct call *call,
+                      struct proposal *proposal);
+    enum operation operation; /* for a route that streams a run */
+};
+
+#define ACTION(...) (&(const struct action){__VA_ARGS__})
+/* A route's handler and action, if it answers with what `function` returns. */
+#define TRANSACT(function) handle_transaction, ACTION(.work = (function))
+
+void handle_transaction(struct call *call);
+void handler_submit(struct call *call, route_work *work, route_done *done, void *context);
+/* Sends the answer, with 200 if `status` is 0. After a change, it wakes the scheduler. */
+void handler_succeed(struct call *call, const json_t *answer, int status);
+
+struct api *api_of(const struct call *call);
+struct pool *pool_of(const struct call *call);
+/* The result borrows from the call. */
+struct caller caller_of(const struct call *call);
+/* From the parameters `limit` and `starting_after`. */
+struct page page_of(const struct call *call);
+/* {"data", "has_more"}. Consumes `data`, which has one item past the page's limit if more follow.
+ */
+json_t *page_answer(const struct call *call, json_t *data);
+/* {"busy", "idle", "limit"} */
+json_t *workers_answer(const struct call *call);

@@ -1,0 +1,249 @@
+#include "pipeline/credential.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "pipeline/allow_list.h"
+#include "pipeline/compare.h"
+#include "pipeline/config.h"
+#include "pipeline/document.h"
+#include "pipeline/edit.h"
+#include "pipeline/validate.h"
+#include "store/pipelines.h"
+#include "store/states.h"
+
+/* One change to a credential, as it goes through the pipelines that use it. */
+struct rotation {
+    struct transaction *transaction;
+    const char *id;
+    struct pipelines users;
+    struct proposal *proposal;
+    json_t *checked; /* the set of source keys and destination keys that have a check */
+};
+
+const struct credential *credential_require(struct transaction *transaction, const char *id)
+{
+    const struct credential *credential = credentials_find_counted(transaction, id);
+
+    transaction_require(transaction, credential != NULL, "credential", id);
+    return credential;
+}
+
+/* NULL unless the credential exists, at the version that the caller expects. */
+static const struct credential *lock_for_change(struct transaction *transaction,
+                                                const struct caller *caller, const char *id)
+{
+    credentials_lock(transaction);
+
+    const struct credential *credential = credential_require(transaction, id);
+
+    return credential && caller_check_version(transaction, caller, "credential", id,
+                                              time_format_ms(credential->updated_at).text)
+               ? credential
+               : NULL;
+}
+
+static const json_t *document_to_change(struct transaction *transaction,
+                                        const struct caller *caller, const char *id)
+{
+    const struct credential *credential = lock_for_change(transaction, caller, id);
+
+    return credential ? credentials_document(transaction, credential) : NULL;
+}
+
+/* Restores the redacted secrets of `edited`, and checks it. `stored` is NULL for a new credential.
+ */
+static bool validate(const struct caller *caller, const json_t *stored, json_t *edited,
+                     struct error *error)
+{
+    return secrets_restore(edited, stored, error) &&
+           allow_list_check(caller->allow_list, stored, edited, NULL, "", error) &&
+           credential_validate(edited, error);
+}
+
+static const struct credential *create(struct transaction *transaction, const struct caller *caller,
+                                       json_t *document)
+{
+    if (!validate(caller, NULL, document, &transaction->error))
+        return NULL;
+
+    const char *id = document_id(document);
+
+    credentials_lock(transaction);
+    if (credentials_find(transaction, id)) {
+        error_set(&transaction->error, ERROR_CONFLICT, "already_exists",
+                  "a credential \"%s\" exists already", id);
+        error_hint(&transaction->error, "to change it, run: syncctl credential update %s", id);
+        return NULL;
+    }
+    credentials_save(transaction, document);
+    transaction_notice(transaction, LOG_INFO, NULL, "credential %s created by %s", id,
+                       caller->actor);
+    return credential_require(transaction, id);
+}
+
+const struct credential *credential_create(struct transaction *transaction,
+                                           const struct caller *caller, const json_t *body)
+{
+    return create(transaction, caller, document_of_body(body, &transaction->arena));
+}
+
+/* Pipelines that ask the same of one account, or reach the same database, share a check. */
+static void propose_checks(struct rotation *rotation, const struct pipeline *pipeline,
+                           json_t *filled)
+{
+    for (enum side side = SIDE_SOURCE; filled && side <= SIDE_DESTINATION; side++) {
+        if (!text_equal(pipeline->credential_ids[side], rotation->id))
+            continue;
+
+        const char *key = side == SIDE_SOURCE
+                              ? pipeline_source_key(filled, &rotation->transaction->arena)
+                              : pipeline->destination_key;
+
+        if (json_object_get(rotation->checked, key))
+            continue;
+        json_object_set_new(rotation->checked, key, json_true());
+        proposal_add_check(rotation->transaction, rotation->proposal, pipeline->id, filled, side);
+    }
+}
+
+static struct rotation rotation_begin(struct transaction *transaction, const char *id,
+                                      struct proposal *proposal)
+{
+    return (struct rotation){transaction, id, pipelines_using(transaction, id), proposal,
+                             transaction_own(transaction, json_object())};
+}
+
+/* For a rotation to the same keys: those are checked too, and failing pipelines try again. */
+static void confirm(struct rotation rotation)
+{
+    struct transaction *transaction = rotation.transaction;
+
+    for (size_t i = 0; i < rotation.users.count; i++) {
+        const struct pipeline *user = &rotation.users.items[i];
+        struct pipeline_state *state =
+            user->failing_since ? states_load(transaction, user->id) : NULL;
+
+        propose_checks(&rotation, user, pipeline_filled(transaction, user));
+        if (!state)
+            continue;
+        workflow_retry(state);
+        states_save(transaction, state);
+    }
+}
+
+/* `before` is the pipeline as it was filled in with the old credential. */
+static void rotate_user(struct rotation *rotation, const struct caller *caller,
+                        const struct pipeline *user, const json_t *before)
+{
+    struct transaction *transaction = rotation->transaction;
+    const json_t *document = pipelines_document(transaction, user);
+    json_t *after = config_fill(transaction, document);
+
+    /* A pipeline may itself name the address to which the new secret would go. */
+    if (!after || !validate_addresses(transaction, caller, before, document, after) ||
+        !pipeline_validate_edit(after, after, &transaction->error)) {
+        error_prefix(&transaction->error, "pipeline \"%s\"", user->id);
+        return;
+    }
+    struct pipeline_state *state = states_require(transaction, user->id);
+    struct user_request request = {
+        .actor = caller->actor,
+        .detail = arena_printf(&transaction->arena, "changed: credential %s", rotation->id),
+    };
+
+    if (state && edit_apply(transaction, state, before, after, request))
+        propose_checks(rotation, &state->pipeline, after);
+}
+
+/* Stores the credential, which is an edit of each pipeline that uses it. */
+static void rotate(struct rotation rotation, const struct caller *caller, const json_t *edited)
+{
+    struct transaction *transaction = rotation.transaction;
+    AUTO_JSON json_t *befores = json_array();
+
+    for (size_t i = 0; i < rotation.users.count; i++)
+        json_array_append(befores, pipeline_filled(transaction, &rotation.users.items[i]));
+    credentials_save(transaction, edited);
+    transaction_notice(transaction, LOG_INFO, NULL, "credential %s changed by %s", rotation.id,
+                       caller->actor);
+    for (size_t i = 0; i < rotation.users.count && !transaction_failed(transaction); i++)
+        rotate_user(&rotation, caller, &rotation.users.items[i], json_array_get(befores, i));
+}
+
+static const struct credential *replace(struct transaction *transaction,
+                                        const struct caller *caller, const json_t *stored,
+                                        json_t *edited, bool confirms, struct proposal *proposal)
+{
+    const char *id = document_id(stored), *type = document_type(stored);
+    struct error *error = &transaction->error;
+
+    if (!text_equal(document_type(edited), type)) {
+        error_invalid(error, "type", "is \"%s\", and cannot be changed", type);
+        return NULL;
+    }
+    if (!document_require_id(edited, id, error) || !validate(caller, stored, edited, error))
+        return NULL;
+    if (!json_equal(edited, stored))
+        rotate(rotation_begin(transaction, id, proposal), caller, edited);
+    else if (confirms)
+        confirm(rotation_begin(transaction, id, proposal));
+    return credential_require(transaction, id);
+}
+
+const struct credential *credential_put(struct transaction *transaction,
+                                        const struct caller *caller, const char *id,
+                                        const json_t *body, struct proposal *proposal)
+{
+    json_t *edited = document_of_body(body, &transaction->arena);
+
+    proposal->after = edited;
+    credentials_lock(transaction);
+    if (!credentials_find(transaction, id) && !caller->if_match)
+        return document_require_id(edited, id, &transaction->error)
+                   ? create(transaction, caller, edited)
+                   : NULL;
+    proposal->before = document_to_change(transaction, caller, id);
+    return proposal->before
+               ? replace(transaction, caller, proposal->before, edited, false, proposal)
+               : NULL;
+}
+
+const struct credential *credential_patch(struct transaction *transaction,
+                                          const struct caller *caller, const char *id,
+                                          const json_t *body, struct proposal *proposal)
+{
+    const json_t *stored = document_to_change(transaction, caller, id);
+
+    if (!stored)
+        return NULL;
+
+    const char *type = document_type(stored);
+    json_t *edited = document_of_body(body, &transaction->arena);
+    json_t *changes = json_object_get(edited, type);
+
+    if (json_is_object(changes)) {
+        json_t *merged = json_deep_copy(document_config(stored));
+
+        document_merge(merged, changes);
+        json_object_set_new(edited, type, merged);
+    }
+    json_object_update_missing_new(edited, json_deep_copy(stored));
+    return replace(transaction, caller, stored, edited, true, proposal);
+}
+
+void credential_delete(struct transaction *transaction, const struct caller *caller, const char *id)
+{
+    const struct credential *credential = lock_for_change(transaction, caller, id);
+
+    if (credential && credential->used_by) {
+        error_set(&transaction->error, ERROR_CONFLICT, "in_use",
+                  "the credential \"%s\" is in use by %lld pipeline%s", id,
+                  (long long)credential->used_by, credential->used_by == 1 ? "" : "s");
+        error_hint(&transaction->error, "to see which, run: syncctl pipeline list --credential %s",
+                   id);
+    }
+    credentials_remove(transaction, id);
+    transaction_notice(transaction, LOG_INFO, NULL, "credential %s deleted by %s", id,
+                       caller->actor);
+}

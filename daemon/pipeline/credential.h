@@ -1,0 +1,29 @@
+/*
+ * Creating, rotating and deleting credentials: secrets that pipelines share by name. A refusal
+ * fails the transaction, which owns what is returned.
+ */
+#pragma once
+
+#include "pipeline/caller.h"
+#include "pipeline/proposal.h"
+#include "store/credentials.h"
+
+/* With its `used_by`. An absence fails the transaction. */
+const struct credential *credential_require(struct transaction *transaction, const char *id);
+
+/* These three take a request's body, and return the credential as it then is, or NULL. */
+
+const struct credential *credential_create(struct transaction *transaction,
+                                           const struct caller *caller, const json_t *body);
+/* Creates or replaces the credential. Sending the document that it has changes nothing. */
+const struct credential *credential_put(struct transaction *transaction,
+                                        const struct caller *caller, const char *id,
+                                        const json_t *body, struct proposal *proposal);
+/* Replaces the config keys that the body has. Even if none differs, failing pipelines retry. */
+const struct credential *credential_patch(struct transaction *transaction,
+                                          const struct caller *caller, const char *id,
+                                          const json_t *body, struct proposal *proposal);
+
+/* Fails if a pipeline uses the credential. */
+void credential_delete(struct transaction *transaction, const struct caller *caller,
+                       const char *id);

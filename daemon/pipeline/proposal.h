@@ -1,0 +1,25 @@
+/*
+ * What a change to a pipeline or a credential tells its caller, who decides whether to commit it.
+ * The transaction owns all that the struct points to. Zero the struct before use.
+ */
+#pragma once
+
+#include "engine/connector.h"
+#include "store/transaction.h"
+
+/* A connection that should be tried before the change is kept. */
+struct connection_check {
+    struct connection_check *next;
+    struct run_request request;
+};
+
+struct proposal {
+    struct connection_check *checks, *last_check;
+    /* Set by a PUT: the document as its user would write it. `before` is NULL if the PUT creates.
+     */
+    const json_t *before, *after;
+};
+
+/* Adds a check of one side of the pipeline, whose new filled-in form is `filled`. */
+void proposal_add_check(struct transaction *transaction, struct proposal *proposal,
+                        const char *pipeline_id, json_t *filled, enum side side);

@@ -1,0 +1,56 @@
+#include "pipeline/runnable.h"
+
+#include "pipeline/config.h"
+#include "pipeline/document.h"
+#include "pipeline/validate.h"
+#include "store/pipelines.h"
+
+json_t *runnable_stored(struct transaction *transaction, const struct pipeline *pipeline)
+{
+    return validate_not_deleted(transaction, pipeline) ? pipeline_filled(transaction, pipeline)
+                                                       : NULL;
+}
+
+json_t *runnable_draft(struct transaction *transaction, const struct caller *caller,
+                       const struct pipeline *pipeline, const json_t *body)
+{
+    if (!caller_check_generation(transaction, caller, pipeline))
+        return NULL;
+
+    const json_t *stored = pipelines_document(transaction, pipeline);
+    json_t *edited = document_of_body(body, &transaction->arena);
+
+    if (!stored || !validate_complete_edit(transaction, pipeline, stored, edited))
+        return NULL;
+    return validate_document(transaction, caller, config_fill(transaction, stored), edited);
+}
+
+static bool writes(enum operation operation)
+{
+    return operation != OPERATION_CHECK && operation != OPERATION_DISCOVER &&
+           operation != OPERATION_READ;
+}
+
+json_t *runnable_stateless(struct transaction *transaction, const struct caller *caller,
+                           json_t *document, enum operation operation)
+{
+    struct error *error = &transaction->error;
+    const char *id = document_id(document);
+    json_t *filled =
+        secrets_restore(document, NULL, error) ? config_fill(transaction, document) : NULL;
+
+    if (!filled || !validate_addresses(transaction, caller, NULL, document, filled))
+        return NULL;
+    if (!(operation == OPERATION_DISCOVER ? pipeline_validate_side(filled, SIDE_SOURCE, error)
+                                          : pipeline_validate(filled, error)))
+        return NULL;
+    if (id && writes(operation) && pipelines_find(transaction, id)) {
+        error_set(error, ERROR_CONFLICT, "pipeline_is_stored",
+                  "the pipeline \"%s\" is stored, and has a writer of its own", id);
+        error_hint(error, "use the routes under /pipelines/%s", id);
+        return NULL;
+    }
+    /* No stored pipeline has such an id, so neither can take or give up the other's streams. */
+    document_set_id(filled, arena_printf(&transaction->arena, "caller:%s", id ? id : "default"));
+    return filled;
+}
