@@ -12,21 +12,21 @@ enum { ONGOING_SECONDS = 3, MOST_CODES = 8 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static size_t count;
-static struct trouble {
+static struct problem {
     struct error error;
     bool disabling;
-    double met_at; /* on the monotonic clock */
-} troubles[MOST_CODES];
+    double seen_at; /* on the monotonic clock */
+} problems[MOST_CODES];
 
 void health_note(const struct error *error, bool disabling)
 {
     size_t place = 0;
 
     pthread_mutex_lock(&mutex);
-    while (place < count && !text_equal(troubles[place].error.code, error->code))
+    while (place < count && !text_equal(problems[place].error.code, error->code))
         place++;
     if (place < MOST_CODES) {
-        troubles[place] = (struct trouble){*error, disabling, clock_monotonic()};
+        problems[place] = (struct problem){*error, disabling, clock_monotonic()};
         count += place == count;
     }
     pthread_mutex_unlock(&mutex);
@@ -50,8 +50,8 @@ bool health_check(struct error *error)
 
     pthread_mutex_lock(&mutex);
     for (size_t i = 0; i < count; i++)
-        if (troubles[i].disabling && clock_monotonic() - troubles[i].met_at < ONGOING_SECONDS) {
-            *error = troubles[i].error;
+        if (problems[i].disabling && clock_monotonic() - problems[i].seen_at < ONGOING_SECONDS) {
+            *error = problems[i].error;
             well = false;
         }
     pthread_mutex_unlock(&mutex);
@@ -64,12 +64,12 @@ json_t *health_list(void)
 
     pthread_mutex_lock(&mutex);
     for (size_t i = 0; i < count; i++) {
-        double age = clock_monotonic() - troubles[i].met_at;
+        double age = clock_monotonic() - problems[i].seen_at;
 
         if (age > HOUR)
             continue;
 
-        json_t *entry = error_show(&troubles[i].error);
+        json_t *entry = error_show(&problems[i].error);
 
         json_object_set_new(entry, "last_seen_at",
                             json_string(time_format(clock_wall_ms() / 1000 - (int64_t)age).text));

@@ -187,6 +187,14 @@ bool json_contains_text(const json_t *array, const char *text)
     return false;
 }
 
+json_t *json_find_named(const json_t *list, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (text_equal(json_text(json_array_get(list, i), "name"), name))
+            return json_array_get(list, i);
+    return NULL;
+}
+
 void buffer_add_json(struct buffer *buffer, json_t *value)
 {
     AUTO_FREE char *text = json_compact(value);

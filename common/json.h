@@ -56,6 +56,8 @@ json_t *json_child(json_t *object, const char *key);
 /* Sets the key, unless the number is 0: what json_int_or reads back, with 0 for an absent key. */
 void json_set_nonzero(json_t *object, const char *key, int64_t number);
 bool json_contains_text(const json_t *array, const char *text);
+/* The first object in an array that has this "name", or NULL. Borrowed. */
+json_t *json_find_named(const json_t *list, const char *name);
 
 /* Whether the key has other values in the two objects, or is in only one of them. */
 bool json_differ_at(const json_t *one, const json_t *other, const char *key);

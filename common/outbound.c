@@ -50,7 +50,7 @@ static enum { TRUST_BOTH, TRUST_FOLDER, TRUST_BUNDLE } system_trust;
  * costs more than a poll. A folder is read only for the one issuer, so it is used alone if it has
  * as many authorities. Minimal images have only the bundle.
  */
-static void survey_system(void)
+static void detect_system_trust(void)
 {
     CURL *easy = curl_easy_init();
     char *bundle = NULL, *folder = NULL;
@@ -73,7 +73,7 @@ static void choose_authorities(CURL *easy)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     const char *bundle = variable("SSL_CERT_FILE"), *folder = variable("SSL_CERT_DIR");
 
-    pthread_once(&once, survey_system);
+    pthread_once(&once, detect_system_trust);
     if (folder || system_trust == TRUST_BUNDLE)
         curl_easy_setopt(easy, CURLOPT_CAPATH, folder);
     if (bundle || (system_trust == TRUST_FOLDER && !folder))

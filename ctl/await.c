@@ -114,7 +114,7 @@ json_t *await_pipeline(struct session *session, const struct await *await, struc
             await->on_status(await->context, status);
         if (!status && error->kind == ERROR_NOT_FOUND && may_vanish)
             return conclude_deletion(session, error);
-        if (!status && (is_late || !session_rides_out(session, error)))
+        if (!status && (is_late || !session_should_retry(session, error)))
             return NULL;
         if (!status)
             continue;

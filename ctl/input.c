@@ -7,22 +7,24 @@
 #include <string.h>
 #include <strings.h>
 
-static const struct secret {
-    const char *flag, *file_flag, *type, *key, *variable;
-} secrets[] = {
-    {"stripe-api-key", "stripe-api-key-file", "stripe", "api_key", "STRIPE_API_KEY"},
-    {"postgres-url", "postgres-url-file", "postgres", "url", "POSTGRES_URL"},
-};
+/* The flag that gives the secret of a connector's credentials; NULL if it has none. */
+static const struct config_flag *secret_of(const struct connector_cli *cli)
+{
+    for (const struct config_flag *flag = cli->flags; flag->name; flag++)
+        if (flag->file_flag)
+            return flag;
+    return NULL;
+}
 
-static bool read_secret_file(const struct invocation *invocation, const struct secret *secret,
+static bool read_secret_file(const struct invocation *invocation, const struct config_flag *secret,
                              struct error *error)
 {
     const char *path = flag_given(invocation, secret->file_flag);
 
     if (!path)
         return true;
-    if (flag_given(invocation, secret->flag))
-        return error_usage(error, "give --%s or --%s, not both", secret->flag, secret->file_flag);
+    if (flag_given(invocation, secret->name))
+        return error_usage(error, "give --%s or --%s, not both", secret->name, secret->file_flag);
 
     AUTO_FREE char *content = file_read_text(path, error);
     const char *value = content ? text_trim(content) : NULL;
@@ -32,7 +34,7 @@ static bool read_secret_file(const struct invocation *invocation, const struct s
     if (!*value || strpbrk(value, "\r\n"))
         return error_usage(error, "--%s: %s must hold one line, with the secret alone",
                            secret->file_flag, text_equal(path, "-") ? "standard input" : path);
-    json_object_set_new(invocation->given, secret->flag, json_pack("[s]", value));
+    json_object_set_new(invocation->given, secret->name, json_pack("[s]", value));
     return true;
 }
 
@@ -40,12 +42,13 @@ static bool read_secret_files(const struct invocation *invocation, struct error 
 {
     int readers = text_equal(flag_given(invocation, "file"), "-");
 
-    for (size_t i = 0; i < COUNT_OF(secrets); i++)
-        readers += text_equal(flag_given(invocation, secrets[i].file_flag), "-");
+    FOR_EACH_CONNECTOR_CLI (cli)
+        readers +=
+            secret_of(cli) && text_equal(flag_given(invocation, secret_of(cli)->file_flag), "-");
     if (readers > 1)
         return error_usage(error, "only one option can read standard input");
-    for (size_t i = 0; i < COUNT_OF(secrets); i++)
-        if (!read_secret_file(invocation, &secrets[i], error))
+    FOR_EACH_CONNECTOR_CLI (cli)
+        if (secret_of(cli) && !read_secret_file(invocation, secret_of(cli), error))
             return false;
     return true;
 }
@@ -72,45 +75,46 @@ json_t *input_document(struct session *session, struct error *error)
     return json_incref(document);
 }
 
-static bool set_secret(json_t *credential, const struct secret *secret, const char *value,
+static bool set_secret(json_t *credential, const struct connector_cli *cli, const char *value,
                        struct error *error)
 {
-    const char *type = json_text_or(credential, "type", secret->type);
+    const struct config_flag *secret = secret_of(cli);
+    const char *type = json_text_or(credential, "type", cli->type);
 
-    if (!text_equal(type, secret->type))
-        return error_usage(error, "--%s does not fit a credential of type %s", secret->flag, type);
-    json_object_set_new(credential, "type", json_string(secret->type));
-    json_object_set_new(json_child(credential, secret->type), secret->key,
-                        json_lossy_string(value));
+    if (!text_equal(type, cli->type))
+        return error_usage(error, "--%s does not fit a credential of type %s", secret->name, type);
+    json_object_set_new(credential, "type", json_string(cli->type));
+    json_object_set_new(json_child(credential, cli->type), secret->key, json_lossy_string(value));
     return true;
 }
 
 static bool take_environment(json_t *credential, struct error *error)
 {
-    const char *type = json_text_or(credential, "type", "stripe");
+    const char *type = json_text_or(credential, "type", connector_cli_list()[0]->type);
+    const struct connector_cli *cli = connector_cli_find(type);
+    const struct config_flag *secret = cli ? secret_of(cli) : NULL;
 
-    for (const struct secret *secret = secrets; secret < secrets + COUNT_OF(secrets); secret++) {
-        const char *value = getenv(secret->variable);
+    if (!secret)
+        return error_usage(error, "a credential of type %s needs -f FILE", type);
 
-        if (!text_equal(type, secret->type))
-            continue;
-        if (value && *value)
-            return set_secret(credential, secret, value, error);
-        error_usage(error, "no secret is given");
-        return error_hint(error, "set %s, or use --%s FILE or -f FILE", secret->variable,
-                          secret->file_flag);
-    }
-    return error_usage(error, "a credential of type %s needs -f FILE", type);
+    const char *value = getenv(secret->variables[0]);
+
+    if (value && *value)
+        return set_secret(credential, cli, value, error);
+    error_usage(error, "no secret is given");
+    return error_hint(error, "set %s, or use --%s FILE or -f FILE", secret->variables[0],
+                      secret->file_flag);
 }
 
 bool input_credential_secret(const struct session *session, json_t *credential, struct error *error)
 {
     bool is_given = flag_given(session->invocation, "file") != NULL;
 
-    for (size_t i = 0; i < COUNT_OF(secrets); i++) {
-        const char *value = flag_given(session->invocation, secrets[i].flag);
+    FOR_EACH_CONNECTOR_CLI (cli) {
+        const char *value =
+            secret_of(cli) ? flag_given(session->invocation, secret_of(cli)->name) : NULL;
 
-        if (value && !set_secret(credential, &secrets[i], value, error))
+        if (value && !set_secret(credential, cli, value, error))
             return false;
         is_given |= value != NULL;
     }
@@ -141,8 +145,13 @@ static bool anchor(const struct session *session, json_t *pipeline, const json_t
 bool input_anchor_paths(const struct session *session, json_t *pipeline, const json_t *stored,
                         const char *folder, struct error *error)
 {
-    return anchor(session, pipeline, stored, "destination.sqlite.path", folder, error) &&
-           anchor(session, pipeline, stored, "source.stripe.openapi_spec", folder, error);
+    FOR_EACH_CONNECTOR_CLI (cli) {
+        AUTO_FREE char *field = cli->path_key ? connector_cli_field(cli, cli->path_key) : NULL;
+
+        if (field && !anchor(session, pipeline, stored, field, folder, error))
+            return false;
+    }
+    return true;
 }
 
 bool input_agrees(const char *question, bool usual)

@@ -1,19 +1,13 @@
 /* What the user hands over to be stored: documents, and secrets that need not be arguments. */
 #pragma once
 
+#include "connectors/registry_cli.h"
 #include "ctl/session.h"
 
 /* clang-format off */
 #define FILE_FLAG {"file", "FILE", "Read it from a JSON or YAML file; - is standard input", NULL, 'f'}
 #define SKIP_CHECK_FLAG {"skip-check", NULL, "Do not try the connections first", NULL, 0}
-#define KEY_FILE_FLAG {"stripe-api-key-file", "FILE", "Read the key from a file, or -", NULL, 0}
-#define URL_FILE_FLAG {"postgres-url-file", "FILE", "Read the URL from a file, or -", NULL, 0}
-#define CREDENTIAL_FLAGS                                                                           \
-    FILE_FLAG,                                                                                     \
-    {"stripe-api-key", "KEY", "Stripe secret or restricted key", "STRIPE_API_KEY", 0},             \
-    KEY_FILE_FLAG,                                                                                 \
-    {"postgres-url", "URL", "Postgres connection URL", "POSTGRES_URL", 0},                         \
-    URL_FILE_FLAG
+#define CREDENTIAL_FLAGS FILE_FLAG, SECRET_FLAGS
 /* clang-format on */
 
 /* Asks at the terminal. An empty answer is `usual`, and the end of input is no. */

@@ -1,3 +1,4 @@
+#include "connectors/registry_cli.h"
 #include "ctl/session.h"
 #include "ctl/suggest.h"
 
@@ -13,6 +14,7 @@ static const struct program syncctl = {
 int main(int argc, char **argv)
 {
     json_init();
+    connector_cli_set_list(builtin_clis);
     /* So that a pipe gets each line as it happens, and in order with standard error. */
     setvbuf(stdout, NULL, _IOLBF, 0);
     curl_global_init(CURL_GLOBAL_DEFAULT);

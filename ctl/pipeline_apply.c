@@ -92,19 +92,20 @@ static void assume_credentials(struct application *application, const json_t *pi
 }
 
 /* Returns the answer's `change`, or NULL after reporting the error. */
-static json_t *put(struct application *application, const struct document *document, bool rehearses)
+static json_t *put(struct application *application, const struct document *document,
+                   bool is_dry_run)
 {
     struct session *session = application->session;
     AUTO_FREE char *collection = xasprintf("%ss", manifest_kind(document->value));
     struct error error;
 
     path_set(&session->path, collection, json_text(document->value, "id"),
-             rehearses ? "?dry_run=true" : "");
-    if (rehearses)
+             is_dry_run ? "?dry_run=true" : "");
+    if (is_dry_run)
         assume_credentials(application, document->value);
 
     AUTO_JSON json_t *answer =
-        session_send(session, (struct request){"PUT", .body = document->value, .slow = !rehearses},
+        session_send(session, (struct request){"PUT", .body = document->value, .slow = !is_dry_run},
                      document, &error);
 
     if (!answer)

@@ -9,8 +9,7 @@
 static const struct flag flags[] = {
     FILE_FLAG,
     PIPELINE_FLAGS,
-    KEY_FILE_FLAG,
-    URL_FILE_FLAG,
+    SECRET_FILE_FLAGS,
     {"credential", "ID", "Use a stored credential; may be given for each end", NULL, 0},
     {"label", "NAME=VALUE", "Add a label; may be repeated", NULL, 'l'},
     {"paused", NULL, "Do not start it", NULL, 0},
@@ -44,15 +43,13 @@ static bool use_credential(struct session *session, json_t *pipeline, const char
         return false;
     }
     const char *type = json_text_or(credential, "type", "");
-    const char *side = text_equal(type, "stripe") ? "source" : "destination";
+    const struct connector_cli *cli = connector_cli_find(type);
+    const struct connector_cli plain = {.side = "destination", .type = type};
+    const char *side = (cli ? cli : &plain)->side;
 
-    if (!text_equal(json_text(json_at(pipeline, side), "type"), type)) {
-        bool needs_schema = text_equal(type, "postgres") && !json_at(credential, "postgres.schema");
+    if (!text_equal(json_text(json_at(pipeline, side), "type"), type))
+        connector_cli_replace_side(cli ? cli : &plain, pipeline);
 
-        json_object_set_new(pipeline, side,
-                            json_pack("{ss s{ss*}}", "type", type, type, "schema",
-                                      needs_schema ? FLAGS_SCHEMA : NULL));
-    }
     json_t *config = json_child(json_at(pipeline, side), type), *value;
     const char *key;
 

@@ -45,7 +45,7 @@ static bool follow(struct session *session, int64_t after, struct error *error)
         json_t *entry;
         size_t i;
 
-        if (!page && !session_rides_out(session, error))
+        if (!page && !session_should_retry(session, error))
             break;
         session->in_outage = !page;
         json_array_foreach (json_at(page, "data"), i, entry) {

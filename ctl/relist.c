@@ -43,7 +43,7 @@ static json_t *await_job(struct session *session, long long id, struct error *er
 
         if (!job || json_text(job, "finished_at")) {
             draw(session, NULL);
-            if (job || !session_rides_out(session, error))
+            if (job || !session_should_retry(session, error))
                 return json_incref(job);
             continue;
         }

@@ -114,7 +114,7 @@ bool session_check_choice(const struct session *session, const char *flag,
     return !value || error_usage(error, "--%s must be %s, not \"%s\"", flag, all.data, value);
 }
 
-bool session_rides_out(struct session *session, const struct error *error)
+bool session_should_retry(struct session *session, const struct error *error)
 {
     if (error->kind != ERROR_TRANSIENT || !session->client.answered)
         return false;

@@ -55,4 +55,4 @@ bool session_check_choice(const struct session *session, const char *flag,
  * For commands that poll: whether to try again after this error, as when a daemon that had
  * answered is restarting. It tells the user once. Clear `in_outage` after a success.
  */
-bool session_rides_out(struct session *session, const struct error *error);
+bool session_should_retry(struct session *session, const struct error *error);

@@ -1,6 +1,7 @@
 #include "common/cli/document.h"
 #include "common/time_parse.h"
 
+#include "common/cli/connector_cli.h"
 #include "common/cli/yaml_text.h"
 #include "common/file.h"
 #include "common/text.h"
@@ -108,9 +109,14 @@ static bool is_placeholder(const char *text)
 
 static bool is_duration(const char *field)
 {
-    return text_equal(field, "source.stripe.poll_interval") ||
-           text_equal(field, "source.stripe.events_overlap") ||
-           text_equal(field, "source.stripe.reconcile_interval");
+    FOR_EACH_CONNECTOR_CLI (cli)
+        for (const char *const *key = cli->duration_keys; *key; key++) {
+            AUTO_FREE char *path = connector_cli_field(cli, *key);
+
+            if (text_equal(field, path))
+                return true;
+        }
+    return false;
 }
 
 /* People write "5m", and the API takes seconds. */

@@ -1,7 +1,7 @@
-/* The one place that knows which connectors are built in. */
+#include "connectors/registry.h"
+
 #include "connectors/exec/exec.h"
 #include "connectors/stripe/stripe.h"
-#include "engine/destination.h"
 
 /* Each row names a `const struct destination` that a connector defines. */
 #define DESTINATIONS(ROW)                                                                          \
@@ -14,6 +14,7 @@
 
 DESTINATIONS(DECLARE)
 
-const struct source *const builtin_sources[] = {&stripe_source, NULL};
-const struct destination *const builtin_destinations[] = {DESTINATIONS(ADDRESS) NULL};
-const struct program_runner program_runner = {exec_engage, exec_dismiss};
+static const struct source *const sources[] = {&stripe_source, NULL};
+static const struct destination *const destinations[] = {DESTINATIONS(ADDRESS) NULL};
+
+const struct registry builtin_registry = {sources, destinations, exec_load, exec_unload};

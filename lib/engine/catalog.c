@@ -37,19 +37,12 @@ static enum column_type column_type_of(const json_t *schema)
     return COLUMN_JSON;
 }
 
-static json_t *find_named(const json_t *list, const char *name)
-{
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (text_equal(json_text(json_array_get(list, i), "name"), name))
-            return json_array_get(list, i);
-    return NULL;
-}
-
 static json_t *find_discovered(const json_t *discovered, const char *name, const char *field,
                                struct error *error)
 {
     struct nearest nearest = {.typed = name};
-    json_t *streams = json_object_get(discovered, "streams"), *stream = find_named(streams, name);
+    json_t *streams = json_object_get(discovered, "streams"),
+           *stream = json_find_named(streams, name);
     size_t i;
 
     if (stream)
@@ -78,10 +71,10 @@ bool catalog_check(const json_t *discovered, const json_t *selection, const json
         const char *name = json_text_or(options, "name", "");
         json_t *stream = find_discovered(discovered, name, field, error);
 
-        if (!stream ||
-            !field_paths_check(stream, options, find_named(accepted, name), known, field, error))
+        if (!stream || !field_paths_check(stream, options, json_find_named(accepted, name), known,
+                                          field, error))
             return false;
-        if (find_named(selection, name) != options)
+        if (json_find_named(selection, name) != options)
             return error_invalid(error, field, "the stream \"%s\" is listed twice", name);
     }
     return true;
@@ -169,7 +162,7 @@ static struct catalog *select_streams(const json_t *discovered, const json_t *se
     size_t i;
 
     json_array_foreach (selection, i, each) {
-        json_t *stream = find_named(all, json_text(each, "name"));
+        json_t *stream = json_find_named(all, json_text(each, "name"));
 
         if (!takes_defaults || !is_default(stream))
             add_entry(entries, stream, each);
@@ -178,7 +171,7 @@ static struct catalog *select_streams(const json_t *discovered, const json_t *se
 
     json_array_foreach (all, i, each)
         if (takes_defaults && is_default(each))
-            add_entry(entries, each, find_named(selection, json_text(each, "name")));
+            add_entry(entries, each, json_find_named(selection, json_text(each, "name")));
     catalog->configured = json_pack("{so}", "streams", entries);
     catalog->count = json_array_size(entries);
     catalog->streams = xcalloc(catalog->count, sizeof *catalog->streams);
@@ -187,7 +180,7 @@ static struct catalog *select_streams(const json_t *discovered, const json_t *se
         stream_init(&catalog->streams[i], each);
     }
     json_array_foreach (all, i, each) {
-        const json_t *options = find_named(selection, json_text(each, "name"));
+        const json_t *options = json_find_named(selection, json_text(each, "name"));
         bool narrows = json_object_get(options, "fields") ||
                        json_object_get(options, "exclude_fields") ||
                        json_at(each, "metadata.secret_paths");

@@ -5,10 +5,10 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { MEMO_BYTES = 1 << 20 };
+enum { CACHE_BYTES = 1 << 20 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static json_t *kept, *news; /* oldest first */
+static json_t *entries, *new_entries; /* oldest first */
 
 static size_t size_of(json_t *texts)
 {
@@ -23,13 +23,13 @@ static size_t size_of(json_t *texts)
 
 static void add(json_t **texts, const char *key, json_t *text)
 {
-    if (json_string_length(text) > MEMO_BYTES / 2)
+    if (json_string_length(text) > CACHE_BYTES / 2)
         return;
     pthread_mutex_lock(&lock);
     if (!*texts)
         *texts = json_object();
     json_object_set(*texts, key, text);
-    while (size_of(*texts) > MEMO_BYTES)
+    while (size_of(*texts) > CACHE_BYTES)
         json_object_del(*texts, json_object_iter_key(json_object_iter(*texts)));
     pthread_mutex_unlock(&lock);
 }
@@ -38,7 +38,7 @@ char *catalog_cache_get(const char *key)
 {
     pthread_mutex_lock(&lock);
 
-    char *text = xstrdup(json_text(kept, key));
+    char *text = xstrdup(json_text(entries, key));
 
     pthread_mutex_unlock(&lock);
     return text;
@@ -48,15 +48,15 @@ void catalog_cache_put(const char *key, const char *text)
 {
     AUTO_JSON json_t *value = json_string(text);
 
-    add(&kept, key, value);
-    add(&news, key, value);
+    add(&entries, key, value);
+    add(&new_entries, key, value);
 }
 
 json_t *catalog_cache_all(void)
 {
     pthread_mutex_lock(&lock);
 
-    json_t *texts = json_copy(kept);
+    json_t *texts = json_copy(entries);
 
     pthread_mutex_unlock(&lock);
     return texts;
@@ -66,9 +66,9 @@ json_t *catalog_cache_take_news(void)
 {
     pthread_mutex_lock(&lock);
 
-    json_t *texts = news;
+    json_t *texts = new_entries;
 
-    news = NULL;
+    new_entries = NULL;
     pthread_mutex_unlock(&lock);
     return texts;
 }
@@ -79,5 +79,5 @@ void catalog_cache_merge(json_t *texts)
     json_t *text;
 
     json_object_foreach (texts, key, text)
-        add(&kept, key, text);
+        add(&entries, key, text);
 }

@@ -8,6 +8,13 @@ const char *side_name(enum side side)
     return side == SIDE_SOURCE ? "source" : "destination";
 }
 
+json_t *pipeline_config(const json_t *pipeline, enum side side)
+{
+    const json_t *end = json_object_get(pipeline, side_name(side));
+
+    return json_object_get(end, json_text_or(end, "type", ""));
+}
+
 void sink_log(const struct sink *sink, enum log_level level, const char *format, ...)
 {
     FORMAT_ARGUMENTS(message, format);

@@ -12,6 +12,8 @@ enum side { SIDE_SOURCE, SIDE_DESTINATION };
 
 /* "source" or "destination" */
 const char *side_name(enum side side);
+/* The connector's config: pipeline[side][type]. Borrowed; NULL if there is none. */
+json_t *pipeline_config(const json_t *pipeline, enum side side);
 
 /* Where protocol messages go. `send` consumes the payload, and may be called from any thread. */
 struct sink {
@@ -38,11 +40,11 @@ struct connector {
     /* Connects, and changes nothing. */
     bool (*check)(const struct connector *self, const json_t *config, const struct sink *sink,
                   struct error *error);
-    bool is_engaged; /* it is a program, for the length of one run */
+    bool is_program; /* it is a program, for the length of one run */
 };
 
 /* What a program needs to be the connector of one run. All but `command` outlive the connector. */
-struct engagement {
+struct program_request {
     enum side side;
     const char *type;
     json_t *command;      /* its words */
@@ -50,16 +52,5 @@ struct engagement {
     const struct run_request *options;
     const struct sink *sink;
     struct record_queue *queue; /* to learn that the run is to stop; or NULL */
-    double patience;            /* seconds for which it may make no progress */
+    double timeout;             /* seconds for which it may make no progress */
 };
-
-struct program_runner {
-    /* Runs its `spec`. The result is the first member of a source or of a destination. */
-    struct connector *(*engage)(const struct engagement *engagement, struct error *error);
-    void (*dismiss)(struct connector *connector);
-};
-
-/* These are defined in connectors/registry.c. Each list of built-in connectors ends with NULL. */
-extern const struct program_runner program_runner;
-extern const struct source *const builtin_sources[];
-extern const struct destination *const builtin_destinations[];

@@ -101,6 +101,7 @@ struct destination {
     /* Optional, where writes are rationed: a batch that is not full grows for this many seconds. */
     double commit_interval;
     size_t batch_bytes;            /* optional: at which a batch is full */
+    const char *batch_rows_key;    /* optional: the config key that limits the rows in a batch */
     const struct dialect *dialect; /* of a SQL database; see tables/tables.h */
 
     /* Makes tables and claims the streams. It may be repeated, and run by many at once. */

@@ -9,15 +9,35 @@ static const char *pipeline_id(const struct operation_context *context)
     return json_text_or(context->pipeline, "id", "default");
 }
 
+static const char *pinned_account(const struct operation_context *context)
+{
+    const struct source *source = context->source;
+
+    if (!source || !source->account_id)
+        return NULL;
+    return source->account_id(pipeline_config(context->pipeline, SIDE_SOURCE));
+}
+
+const char *operation_account_id(const struct operation_context *context)
+{
+    const char *account_id = pinned_account(context);
+
+    return account_id ? account_id : "";
+}
+
+bool operation_includes_side(const struct operation_context *context, enum side side)
+{
+    return context->request->only != (side == SIDE_SOURCE ? RUN_DESTINATION_ONLY : RUN_SOURCE_ONLY);
+}
+
 static json_t *sample_destination(const struct source_request *source, struct error *error)
 {
     struct operation_context context = *source->context;
     const char *type = json_text(json_object_get(context.pipeline, "destination"), "type");
 
     /* An operation on the source alone has no destination, and must start no program for one. */
-    for (size_t i = 0; !context.destination && builtin_destinations[i]; i++)
-        if (text_equal(builtin_destinations[i]->connector.type, type))
-            context.destination = builtin_destinations[i];
+    if (!context.destination)
+        context.destination = (const struct destination *)resolve_builtin(SIDE_DESTINATION, type);
     if (!context.destination || !context.destination->sample)
         return json_pack("{so}", "checkpoint", checkpoint_from_state(context.request->state));
 
@@ -52,7 +72,7 @@ struct destination_request operation_destination_request(const struct operation_
         .config = pipeline_config(context->pipeline, SIDE_DESTINATION),
         .catalog = context->catalog,
         .owner = {.pipeline_id = pipeline_id(context),
-                  .account_id = json_text_or(source_config, "account_id", ""),
+                  .account_id = operation_account_id(context),
                   .epoch = context->request->epoch,
                   .mode = source && source->mode ? source->mode(source_config) : NULL,
                   .is_unnamed = !json_text(context->pipeline, "id"),
@@ -88,8 +108,7 @@ bool operation_identify(struct operation_context *context, struct error *error)
 
 bool operation_identify_once(struct operation_context *context, struct error *error)
 {
-    return json_text(pipeline_config(context->pipeline, SIDE_SOURCE), "account_id") ||
-           operation_identify(context, error);
+    return pinned_account(context) || operation_identify(context, error);
 }
 
 bool operation_has_addition(const struct operation_context *context, const char *addition)

@@ -38,6 +38,11 @@ bool operation_identify(struct operation_context *context, struct error *error);
 /* The same, unless the account is pinned already. */
 bool operation_identify_once(struct operation_context *context, struct error *error);
 
+/* The account that the source is pinned to, or "". */
+const char *operation_account_id(const struct operation_context *context);
+
+/* False for the side that the request's `only` leaves out. */
+bool operation_includes_side(const struct operation_context *context, enum side side);
 /* Whether the caller's catalog lists it. */
 bool operation_has_addition(const struct operation_context *context, const char *addition);
 
@@ -46,10 +51,10 @@ typedef bool producer(struct operation_context *context, json_t *checkpoint, str
 
 producer operation_read_source;
 /* Runs the writer, whose destination is open, beside the feeder. */
-bool operation_transfer(struct operation_context *context, struct writer *writer, producer *queue,
+bool operation_transfer(struct operation_context *context, struct writer *writer, producer *produce,
                         struct error *error);
 /* The same, with the pipeline's destination. */
-bool operation_fill_destination(struct operation_context *context, producer *queue,
+bool operation_fill_destination(struct operation_context *context, producer *produce,
                                 struct error *error);
 
 bool operation_spec(struct operation_context *context, struct error *error);

@@ -12,13 +12,6 @@
 
 EMBED(pipeline_schema_text, "lib/engine/pipeline.json");
 
-json_t *pipeline_config(const json_t *pipeline, enum side side)
-{
-    const json_t *end = json_object_get(pipeline, side_name(side));
-
-    return json_object_get(end, json_text_or(end, "type", ""));
-}
-
 static bool is_made_of(const char *text, const char *punctuation)
 {
     while (isalnum((unsigned char)*text) || (*text && strchr(punctuation, *text)))

@@ -3,9 +3,6 @@
 
 #include "engine/connector.h"
 
-/* The connector's config: pipeline[side][type]. Borrowed; NULL if there is none. */
-json_t *pipeline_config(const json_t *pipeline, enum side side);
-
 /* The JSON Schema of a pipeline, without its connectors' configs. The caller owns it. */
 json_t *pipeline_schema(void);
 /*

@@ -20,10 +20,10 @@ struct bucket {
 };
 
 /* A loan covers this many seconds at most, and lapses this long after it could have been used. */
-static const double LONGEST_LOAN = 0.2, LOAN_GRACE = 1, LENDER_RETRY = 0.5;
+static const double LONGEST_RESERVATION = 0.2, RESERVATION_GRACE = 1, RESERVER_RETRY = 0.5;
 
 /* Tokens that this process has borrowed. They fall due one interval apart, as a bucket's do. */
-struct loan {
+struct reservation {
     uint64_t key;
     double due_at; /* of the next one */
     int left, size;
@@ -35,8 +35,8 @@ struct rate_limiter {
 
     pthread_mutex_t lock; /* over the rest */
     struct reserver reserver;
-    struct loan *loans;
-    size_t loan_count;
+    struct reservation *reservations;
+    size_t reservation_count;
 };
 
 static const size_t table_size = SLOT_COUNT * sizeof(struct bucket);
@@ -80,7 +80,7 @@ void rate_limiter_free(struct rate_limiter *limiter)
         return;
     munmap(limiter->buckets, table_size);
     close(limiter->descriptor);
-    free(limiter->loans);
+    free(limiter->reservations);
     free(limiter);
 }
 
@@ -126,52 +126,54 @@ void rate_limiter_set_reserver(struct rate_limiter *limiter, const struct reserv
 {
     pthread_mutex_lock(&limiter->lock);
     limiter->reserver = reserver ? *reserver : (struct reserver){0};
-    limiter->loan_count = 0;
+    limiter->reservation_count = 0;
     pthread_mutex_unlock(&limiter->lock);
 }
 
 /* Only a lapsed loan gives up its place: two that took each other's would borrow for ever. */
-static struct loan *loan_for(struct rate_limiter *limiter, uint64_t key, double now)
+static struct reservation *reservation_for(struct rate_limiter *limiter, uint64_t key, double now)
 {
-    size_t place = limiter->loan_count;
+    size_t place = limiter->reservation_count;
 
-    for (size_t i = 0; i < limiter->loan_count; i++) {
-        if (now > limiter->loans[i].due_at + LOAN_GRACE)
+    for (size_t i = 0; i < limiter->reservation_count; i++) {
+        if (now > limiter->reservations[i].due_at + RESERVATION_GRACE)
             place = i;
-        else if (limiter->loans[i].key == key)
-            return &limiter->loans[i];
+        else if (limiter->reservations[i].key == key)
+            return &limiter->reservations[i];
     }
-    if (place == limiter->loan_count)
-        limiter->loans =
-            xreallocarray(limiter->loans, ++limiter->loan_count, sizeof *limiter->loans);
-    limiter->loans[place] = (struct loan){.key = key, .due_at = now};
-    return &limiter->loans[place];
+    if (place == limiter->reservation_count)
+        limiter->reservations = xreallocarray(limiter->reservations, ++limiter->reservation_count,
+                                              sizeof *limiter->reservations);
+    limiter->reservations[place] = (struct reservation){.key = key, .due_at = now};
+    return &limiter->reservations[place];
 }
 
 /*
  * Like `draw`, from the loan. Tokens that lapse are lost to everyone, so loans start at one token
  * and double only while they are being used up.
  */
-static double draw_loan(struct rate_limiter *limiter, const struct quota *quota, double now,
-                        bool taking)
+static double draw_reserved(struct rate_limiter *limiter, const struct quota *quota, double now,
+                            bool taking)
 {
-    struct loan *loan = loan_for(limiter, quota->key, now);
+    struct reservation *reservation = reservation_for(limiter, quota->key, now);
     double interval = slowdown_of(bucket_for(limiter, quota->key, now), now) / quota->rate;
 
-    if (!loan->left && now >= loan->due_at - BUCKET_TOKENS * interval) {
-        int size = (int)fmax(fmin(loan->size * 2, LONGEST_LOAN / interval), 1);
+    if (!reservation->left && now >= reservation->due_at - BUCKET_TOKENS * interval) {
+        int size = (int)fmax(fmin(reservation->size * 2, LONGEST_RESERVATION / interval), 1);
         double wait =
             limiter->reserver.reserve(limiter->reserver.context, quota->key, size * interval);
 
-        *loan = wait < 0
-                    ? (struct loan){quota->key, now + LENDER_RETRY + BUCKET_TOKENS * interval, 0, 0}
-                    : (struct loan){quota->key, now + wait, size, size};
+        *reservation =
+            wait < 0 ? (struct reservation){quota->key,
+                                            now + RESERVER_RETRY + BUCKET_TOKENS * interval, 0, 0}
+                     : (struct reservation){quota->key, now + wait, size, size};
     }
-    double wait = loan->due_at - now - (loan->left ? BUCKET_TOKENS - 1 : BUCKET_TOKENS) * interval;
+    double wait = reservation->due_at - now -
+                  (reservation->left ? BUCKET_TOKENS - 1 : BUCKET_TOKENS) * interval;
 
     if (taking && wait <= 0) {
-        loan->left--;
-        loan->due_at += interval;
+        reservation->left--;
+        reservation->due_at += interval;
     }
     return fmax(wait, 0);
 }
@@ -187,7 +189,7 @@ static double draw_all(struct rate_limiter *limiter, const struct quota *quotas,
     /* The last quota is the widest, so another that is not below it need not be borrowed. */
     for (size_t i = 0; limiter->reserver.reserve && wait == 0 && i < count; i++)
         if (i == count - 1 || quotas[i].rate < quotas[count - 1].rate)
-            wait = draw_loan(limiter, &quotas[i], now, taking);
+            wait = draw_reserved(limiter, &quotas[i], now, taking);
     return wait;
 }
 

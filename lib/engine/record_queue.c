@@ -397,7 +397,7 @@ void record_queue_push(struct record_queue *queue, const char *event, size_t siz
         add_input(queue, event, size, sequence);
 }
 
-void record_queue_give(struct record_queue *queue, const char *text, size_t size)
+void record_queue_add_input(struct record_queue *queue, const char *text, size_t size)
 {
     LOCK(queue);
     add_input(queue, text, size, 0);

@@ -77,7 +77,7 @@ struct input {
 void record_queue_push(struct record_queue *queue, const char *event, size_t size,
                        int64_t sequence);
 /* An input that is neither acknowledged nor ever dropped. */
-void record_queue_give(struct record_queue *queue, const char *text, size_t size);
+void record_queue_add_input(struct record_queue *queue, const char *text, size_t size);
 /* Takes the oldest pushed event, if there is one. */
 bool record_queue_take_input(struct record_queue *queue, struct input *input);
 bool record_queue_has_input(struct record_queue *queue);

@@ -6,20 +6,28 @@
 #include "engine/lookup.h"
 #include "engine/schema.h"
 
+#include <assert.h>
 #include <pthread.h>
 
-static const char stand_in_spec[] = "{\"config\": {\"type\": \"object\"}}";
+static const struct registry *registry;
+
+static const char placeholder_spec[] = "{\"config\": {\"type\": \"object\"}}";
 
 /* They are kept for good, like the built-in connectors, so that nobody has to free one. */
-struct stand_in {
+struct placeholder {
     union {
         struct connector connector;
         struct source source;
         struct destination destination;
     };
     enum side side;
-    struct stand_in *next;
+    struct placeholder *next;
 };
+
+void resolve_set_registry(const struct registry *connectors)
+{
+    registry = connectors;
+}
 
 static json_t *refuse_discovery(const struct connector *self, const json_t *config,
                                 struct error *error)
@@ -37,14 +45,14 @@ const struct source program_source_defaults = {.account_key = "account_id",
 static const struct connector *find_program(enum side side, const char *type)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct stand_in *all;
+    static struct placeholder *all;
     AUTO_JSON json_t *command = lookup_command(side, type, NULL);
 
     if (!command)
         return NULL;
     pthread_mutex_lock(&lock);
 
-    struct stand_in *found = all;
+    struct placeholder *found = all;
 
     while (found && (found->side != side || !text_equal(found->connector.type, type)))
         found = found->next;
@@ -52,7 +60,7 @@ static const struct connector *find_program(enum side side, const char *type)
         found = xcalloc(1, sizeof *found);
         if (side == SIDE_SOURCE)
             found->source = program_source_defaults;
-        found->connector = (struct connector){.type = xstrdup(type), .spec = stand_in_spec};
+        found->connector = (struct connector){.type = xstrdup(type), .spec = placeholder_spec};
         found->side = side;
         found->next = all;
         all = found;
@@ -64,8 +72,9 @@ static const struct connector *find_program(enum side side, const char *type)
 /* A connector is the first member of a source and of a destination. */
 static const struct connector *nth_builtin(enum side side, size_t n)
 {
-    return side == SIDE_SOURCE ? (const struct connector *)builtin_sources[n]
-                               : (const struct connector *)builtin_destinations[n];
+    assert(registry);
+    return side == SIDE_SOURCE ? (const struct connector *)registry->sources[n]
+                               : (const struct connector *)registry->destinations[n];
 }
 
 static const struct connector *find_builtin(enum side side, struct nearest *nearest)
@@ -78,6 +87,11 @@ static const struct connector *find_builtin(enum side side, struct nearest *near
         nearest_offer(nearest, connector->type);
     }
     return connector;
+}
+
+const struct connector *resolve_builtin(enum side side, const char *type)
+{
+    return find_builtin(side, &(struct nearest){.typed = type ? type : ""});
 }
 
 static const struct connector *refuse_type(const char *field, const struct nearest *nearest,
@@ -165,7 +179,7 @@ struct catalog *source_catalog(const struct source *source, const json_t *pipeli
                : NULL;
 
     /* Nothing has checked a program's pipeline before its run. */
-    if (!discovered || (source->connector.is_engaged &&
+    if (!discovered || (source->connector.is_program &&
                         !catalog_check(discovered, json_object_get(pipeline, "streams"), NULL,
                                        &(struct known_fields){0}, error)))
         return NULL;
@@ -174,37 +188,37 @@ struct catalog *source_catalog(const struct source *source, const json_t *pipeli
 
 bool connector_is_stand_in(const struct connector *connector)
 {
-    return connector && connector->spec == stand_in_spec;
+    return connector && connector->spec == placeholder_spec;
 }
 
-const struct connector *connector_engage(const struct connector *resolved,
-                                         struct engagement engagement, struct error *error)
+const struct connector *connector_load(const struct connector *resolved,
+                                       struct program_request request, struct error *error)
 {
     if (!connector_is_stand_in(resolved))
         return resolved;
 
-    AUTO_JSON json_t *command = lookup_command(engagement.side, resolved->type, NULL);
-    AUTO_FREE char *path = xasprintf("%s.%s", side_name(engagement.side), resolved->type);
+    AUTO_JSON json_t *command = lookup_command(request.side, resolved->type, NULL);
+    AUTO_FREE char *path = xasprintf("%s.%s", side_name(request.side), resolved->type);
 
     if (!command) {
         error_set(error, ERROR_TRANSIENT, "connector_failed", "%s: its program is gone", path);
         return NULL;
     }
-    engagement.type = resolved->type;
-    engagement.command = command;
-    engagement.patience = json_number_or(lookup_settings(), "patience", 0);
+    request.type = resolved->type;
+    request.command = command;
+    request.timeout = json_number_or(lookup_settings(), "patience", 0);
 
-    struct connector *connector = program_runner.engage(&engagement, error);
+    struct connector *connector = registry->load_program(&request, error);
     AUTO_JSON json_t *schema = connector ? connector_config_schema(connector) : NULL;
 
-    if (!connector || !engagement.config || schema_check(schema, engagement.config, path, error))
+    if (!connector || !request.config || schema_check(schema, request.config, path, error))
         return connector;
-    connector_dismiss(connector);
+    connector_unload(connector);
     return NULL;
 }
 
-void connector_dismiss(const struct connector *connector)
+void connector_unload(const struct connector *connector)
 {
-    if (connector && connector->is_engaged)
-        program_runner.dismiss((struct connector *)connector);
+    if (connector && connector->is_program)
+        registry->unload_program((struct connector *)connector);
 }

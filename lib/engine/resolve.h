@@ -10,6 +10,20 @@
 #include "engine/pipeline.h"
 #include "engine/source.h"
 
+/* The connectors that a program is built with. Each list ends with NULL. */
+struct registry {
+    const struct source *const *sources;
+    const struct destination *const *destinations;
+    /* Runs a program's `spec`. The result is the first member of a source or of a destination. */
+    struct connector *(*load_program)(const struct program_request *request, struct error *error);
+    void (*unload_program)(struct connector *connector);
+};
+
+/* Call this first in main(), before any thread starts. The registry must last for ever. */
+void resolve_set_registry(const struct registry *registry);
+
+/* The built-in connector of this type, or NULL. */
+const struct connector *resolve_builtin(enum side side, const char *type);
 /* These fail with ERROR_INVALID, naming the type and the nearest known one. */
 const struct connector *resolve_connector(enum side side, const char *type, struct error *error);
 /* For a credential, which may be of either side. */
@@ -35,8 +49,8 @@ bool connector_is_stand_in(const struct connector *connector);
  * The connector for a run. A program is asked for its spec, and the config is checked against it.
  * The engagement's `type`, `command` and `patience` are filled in here.
  */
-const struct connector *connector_engage(const struct connector *resolved,
-                                         struct engagement engagement, struct error *error)
+const struct connector *connector_load(const struct connector *resolved,
+                                       struct program_request request, struct error *error)
     MUST_CHECK;
 /* Takes any connector, or NULL. */
-void connector_dismiss(const struct connector *connector);
+void connector_unload(const struct connector *connector);

@@ -34,7 +34,7 @@ static const struct operation_entry {
     [OPERATION_WRITE] = {operation_write, ENDS_DESTINATION, .needs_catalog = true},
 };
 
-static void send_in_turn(void *context, const char *type, json_t *payload)
+static void send_locked(void *context, const char *type, json_t *payload)
 {
     struct run *run = context;
 
@@ -58,7 +58,7 @@ struct run *run_new(const struct run_request *request, struct rate_limiter *limi
         .request = request,
         .limiter = limiter,
         .callers_sink = *sink,
-        .sink = {send_in_turn, run},
+        .sink = {send_locked, run},
         .sink_lock = PTHREAD_MUTEX_INITIALIZER,
         .queue = record_queue_new(&limits),
     };
@@ -68,7 +68,7 @@ struct run *run_new(const struct run_request *request, struct rate_limiter *limi
 
     json_array_foreach (request->inputs, i, input)
         if (run->queue)
-            record_queue_give(run->queue, json_string_value(input), json_string_length(input));
+            record_queue_add_input(run->queue, json_string_value(input), json_string_length(input));
     return run;
 }
 
@@ -85,24 +85,24 @@ void run_set_input(struct run *run, FILE *input)
     run->input = input;
 }
 
-static const struct connector *engage(const struct operation_context *context, enum side side,
-                                      struct error *error)
+static const struct connector *load_connector(const struct operation_context *context,
+                                              enum side side, struct error *error)
 {
     const char *type = json_text(json_object_get(context->pipeline, side_name(side)), "type");
 
-    return connector_engage(resolve_connector(side, type, error),
-                            (struct engagement){
-                                .side = side,
-                                .config = pipeline_config(context->pipeline, side),
-                                .options = context->request,
-                                .sink = context->sink,
-                                .queue = context->queue,
-                            },
-                            error);
+    return connector_load(resolve_connector(side, type, error),
+                          (struct program_request){
+                              .side = side,
+                              .config = pipeline_config(context->pipeline, side),
+                              .options = context->request,
+                              .sink = context->sink,
+                              .queue = context->queue,
+                          },
+                          error);
 }
 
-static bool engage_ends(struct operation_context *context, const struct operation_entry *operation,
-                        struct error *error)
+static bool load_connectors(struct operation_context *context,
+                            const struct operation_entry *operation, struct error *error)
 {
     enum run_sides only = operation->takes_only ? context->request->only : RUN_BOTH_SIDES;
     enum ends ends = only == RUN_SOURCE_ONLY        ? ENDS_SOURCE
@@ -113,13 +113,14 @@ static bool engage_ends(struct operation_context *context, const struct operatio
     if (ends == ENDS_DESTINATION && json_object_get(context->pipeline, "source"))
         ends = ENDS_BOTH;
     if (ends & ENDS_SOURCE) {
-        context->source = (const struct source *)engage(context, SIDE_SOURCE, error);
+        context->source = (const struct source *)load_connector(context, SIDE_SOURCE, error);
         if (!context->source)
             return false;
     }
     if (!(ends & ENDS_DESTINATION))
         return true;
-    context->destination = (const struct destination *)engage(context, SIDE_DESTINATION, error);
+    context->destination =
+        (const struct destination *)load_connector(context, SIDE_DESTINATION, error);
     return context->destination;
 }
 
@@ -154,7 +155,7 @@ static bool perform(struct operation_context *context, struct error *error)
 
     if (!context->queue)
         return error_set(error, ERROR_TRANSIENT, "system", "no file descriptor is left");
-    if (!engage_ends(context, operation, error))
+    if (!load_connectors(context, operation, error))
         return false;
     context->catalog = operation->needs_catalog ? catalog_of(context, error)
                                                 : xcalloc(1, sizeof *context->catalog);
@@ -184,8 +185,8 @@ json_t *run_execute(struct run *run)
 
     run_progress_free(context.run_progress);
     catalog_free(context.catalog);
-    connector_dismiss((const struct connector *)context.source);
-    connector_dismiss((const struct connector *)context.destination);
+    connector_unload((const struct connector *)context.source);
+    connector_unload((const struct connector *)context.destination);
     return eof;
 }
 

@@ -3,8 +3,8 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/job_result.h"
 #include "engine/owed.h"
+#include "engine/relist_result.h"
 #include "engine/wire.h"
 
 #include <math.h>
@@ -41,7 +41,7 @@ static void add_count(json_t *object, const char *key, int64_t more)
 
 struct run_progress *run_progress_new(const struct run_request *request, const struct sink *sink)
 {
-    struct run_progress *run_progress = xmalloc(sizeof *run_progress);
+    struct run_progress *tracker = xmalloc(sizeof *tracker);
     const json_t *earlier = json_object_get(request->state, "sync_run");
     const char *run_id = request->run_id;
     bool continues = run_id && text_equal(run_id, json_text(earlier, "run_id")) &&
@@ -49,7 +49,7 @@ struct run_progress *run_progress_new(const struct run_request *request, const s
                      json_numbers_are_modest(json_object_get(earlier, "progress"), NULL) &&
                      !request->reset_state;
 
-    *run_progress = (struct run_progress){
+    *tracker = (struct run_progress){
         .request = request,
         .sink = sink,
         .whole_checkpoints = request->checkpoints,
@@ -62,34 +62,32 @@ struct run_progress *run_progress_new(const struct run_request *request, const s
                                           tally_new()),
         .started = clock_monotonic(),
     };
-    run_progress->tallies[OF_REQUEST] = tally_new();
-    run_progress->tallies[OF_RUN] = json_object_get(run_progress->sync_run, "progress");
-    run_progress->earlier_ms = json_int_or(run_progress->tallies[OF_RUN], "elapsed_ms", 0);
-    json_object_del(run_progress->tallies[OF_RUN], "source");
-    return run_progress;
+    tracker->tallies[OF_REQUEST] = tally_new();
+    tracker->tallies[OF_RUN] = json_object_get(tracker->sync_run, "progress");
+    tracker->earlier_ms = json_int_or(tracker->tallies[OF_RUN], "elapsed_ms", 0);
+    json_object_del(tracker->tallies[OF_RUN], "source");
+    return tracker;
 }
 
-void run_progress_free(struct run_progress *run_progress)
+void run_progress_free(struct run_progress *tracker)
 {
-    if (!run_progress)
+    if (!tracker)
         return;
-    json_decref(run_progress->source_state);
-    json_decref(run_progress->sync_run);
-    json_decref(run_progress->owed_by_source);
-    json_decref(run_progress->owed_rows);
-    json_decref(run_progress->tallies[OF_REQUEST]);
-    free(run_progress);
+    json_decref(tracker->source_state);
+    json_decref(tracker->sync_run);
+    json_decref(tracker->owed_by_source);
+    json_decref(tracker->owed_rows);
+    json_decref(tracker->tallies[OF_REQUEST]);
+    free(tracker);
 }
 
-json_t *run_progress_catalog_left(const struct run_progress *run_progress,
-                                  const struct catalog *catalog)
+json_t *run_progress_catalog_left(const struct run_progress *tracker, const struct catalog *catalog)
 {
     json_t *left = json_copy(catalog->configured), *entries = json_array();
 
     json_object_set_new(left, "streams", entries);
     for (size_t i = 0; i < catalog->count; i++) {
-        const json_t *earlier =
-            json_object_get(run_progress->earlier_streams, catalog->streams[i].name);
+        const json_t *earlier = json_object_get(tracker->earlier_streams, catalog->streams[i].name);
         const char *status = json_text_or(earlier, "status", "not_started");
 
         if (!text_equal(status, "not_started") && !text_equal(status, "started"))
@@ -99,7 +97,7 @@ json_t *run_progress_catalog_left(const struct run_progress *run_progress,
 
         json_object_update_missing_new(
             json_child(entry, "time_range"),
-            json_pack("{ss*}", "lt", json_text(run_progress->sync_run, "time_ceiling")));
+            json_pack("{ss*}", "lt", json_text(tracker->sync_run, "time_ceiling")));
         json_array_append_new(entries, entry);
     }
     return left;
@@ -116,34 +114,33 @@ json_t *checkpoint_from_state(const json_t *sync_state)
     return checkpoint;
 }
 
-static void keep_state(struct run_progress *run_progress, const char *key, json_t *state)
+static void keep_state(struct run_progress *tracker, const char *key, json_t *state)
 {
     if (text_equal(key, GLOBAL_STATE_KEY))
-        json_object_set_new(run_progress->source_state, "global",
+        json_object_set_new(tracker->source_state, "global",
                             json_is_null(state) ? json_object() : json_incref(state));
     else if (json_is_null(state))
-        json_object_del(json_child(run_progress->source_state, "streams"), key);
+        json_object_del(json_child(tracker->source_state, "streams"), key);
     else
-        json_object_set(json_child(run_progress->source_state, "streams"), key, state);
+        json_object_set(json_child(tracker->source_state, "streams"), key, state);
 }
 
-void run_progress_begin(struct run_progress *run_progress, const struct catalog *catalog,
+void run_progress_begin(struct run_progress *tracker, const struct catalog *catalog,
                         const json_t *checkpoint)
 {
     AUTO_JSON json_t *copy = json_deep_copy(checkpoint);
     const char *key;
     json_t *state;
 
-    run_progress->source_state = json_pack("{s{} s{}}", "streams", "global");
+    tracker->source_state = json_pack("{s{} s{}}", "streams", "global");
     json_object_foreach (copy, key, state)
-        keep_state(run_progress, key, state);
+        keep_state(tracker, key, state);
     for (size_t t = 0; t < TALLY_COUNT; t++) {
         json_t *streams = json_object();
 
         for (size_t i = 0; i < catalog->count; i++) {
             const char *name = catalog->streams[i].name;
-            json_t *earlier =
-                json_object_get(json_child(run_progress->tallies[t], "streams"), name);
+            json_t *earlier = json_object_get(json_child(tracker->tallies[t], "streams"), name);
 
             json_object_set_new(streams, name,
                                 json_is_object(earlier)
@@ -151,38 +148,35 @@ void run_progress_begin(struct run_progress *run_progress, const struct catalog 
                                     : json_pack("{ss si si}", "status", "not_started",
                                                 "record_count", 0, "state_count", 0));
         }
-        json_object_set_new(run_progress->tallies[t], "streams", streams);
+        json_object_set_new(tracker->tallies[t], "streams", streams);
     }
 }
 
 /* NULL, which jansson's setters ignore, if the run has no such stream. */
-static json_t *tallied_stream(const struct run_progress *run_progress, size_t tally,
-                              const char *name)
+static json_t *tallied_stream(const struct run_progress *tracker, size_t tally, const char *name)
 {
-    return json_object_get(json_object_get(run_progress->tallies[tally], "streams"), name);
+    return json_object_get(json_object_get(tracker->tallies[tally], "streams"), name);
 }
 
-void run_progress_add_records(struct run_progress *run_progress, const struct stream *stream,
+void run_progress_add_records(struct run_progress *tracker, const struct stream *stream,
                               size_t count)
 {
     for (size_t t = 0; t < TALLY_COUNT; t++)
-        add_count(tallied_stream(run_progress, t, stream->name), "record_count", (int64_t)count);
-    run_progress->progress_changed = true;
+        add_count(tallied_stream(tracker, t, stream->name), "record_count", (int64_t)count);
+    tracker->progress_changed = true;
 }
 
-void run_progress_add_state(struct run_progress *run_progress, const char *key, json_t *state)
+void run_progress_add_state(struct run_progress *tracker, const char *key, json_t *state)
 {
     bool global = text_equal(key, GLOBAL_STATE_KEY);
 
-    keep_state(run_progress, key, state);
-    run_progress->state_changed = true;
+    keep_state(tracker, key, state);
+    tracker->state_changed = true;
     for (size_t t = 0; t < TALLY_COUNT; t++)
-        add_count(global ? run_progress->tallies[t] : tallied_stream(run_progress, t, key),
+        add_count(global ? tracker->tallies[t] : tallied_stream(tracker, t, key),
                   global ? "global_state_count" : "state_count", 1);
-    if (!run_progress->whole_checkpoints && !run_progress->states_are_printed &&
-        !json_is_null(state))
-        run_progress->sink->send(run_progress->sink->context, "source_state",
-                                 wire_state(key, state, false));
+    if (!tracker->whole_checkpoints && !tracker->states_are_printed && !json_is_null(state))
+        tracker->sink->send(tracker->sink->context, "source_state", wire_state(key, state, false));
 }
 
 /* Adds a range to a list that is in order, joining it with those that it touches. */
@@ -234,67 +228,65 @@ static void apply_status(json_t *stream, const json_t *status)
         }
 }
 
-static void apply_report(struct run_progress *run_progress, size_t tally, json_t *report)
+static void apply_report(struct run_progress *tracker, size_t tally, json_t *report)
 {
     json_t *source = json_copy(report), *figures;
     const char *name;
 
     json_object_foreach (json_object_get(report, "streams"), name, figures)
-        json_object_update(tallied_stream(run_progress, tally, name), figures);
+        json_object_update(tallied_stream(tracker, tally, name), figures);
     json_object_del(source, "streams");
     json_object_del(source, "owed");
-    json_object_set_new(run_progress->tallies[tally], "source", source);
+    json_object_set_new(tracker->tallies[tally], "source", source);
 }
 
-void run_progress_add_message(struct run_progress *run_progress, const char *type, json_t *payload)
+void run_progress_add_message(struct run_progress *tracker, const char *type, json_t *payload)
 {
     bool is_status = text_equal(type, "stream_status"), is_report = text_equal(type, "report");
 
     for (size_t t = 0; t < TALLY_COUNT; t++) {
         if (is_status)
-            apply_status(tallied_stream(run_progress, t, json_text_or(payload, "stream", "")),
-                         payload);
+            apply_status(tallied_stream(tracker, t, json_text_or(payload, "stream", "")), payload);
         if (is_report)
-            apply_report(run_progress, t, payload);
+            apply_report(tracker, t, payload);
     }
     if (is_report) {
-        json_decref(run_progress->owed_by_source);
-        run_progress->owed_by_source = json_incref(json_object_get(payload, "owed"));
+        json_decref(tracker->owed_by_source);
+        tracker->owed_by_source = json_incref(json_object_get(payload, "owed"));
     }
-    run_progress->progress_changed |= is_status || is_report;
-    if (!is_report && !(is_status && run_progress->whole_checkpoints))
-        run_progress->sink->send(run_progress->sink->context, type, json_incref(payload));
+    tracker->progress_changed |= is_status || is_report;
+    if (!is_report && !(is_status && tracker->whole_checkpoints))
+        tracker->sink->send(tracker->sink->context, type, json_incref(payload));
 }
 
-void run_progress_set_owed_rows(struct run_progress *run_progress, json_t *lines)
+void run_progress_set_owed_rows(struct run_progress *tracker, json_t *lines)
 {
-    run_progress->progress_changed |=
-        run_progress->owed_rows && !json_equal(run_progress->owed_rows, lines);
-    json_decref(run_progress->owed_rows);
-    run_progress->owed_rows = json_incref(lines);
+    tracker->progress_changed |= tracker->owed_rows && !json_equal(tracker->owed_rows, lines);
+    json_decref(tracker->owed_rows);
+    tracker->owed_rows = json_incref(lines);
 }
 
-static json_t *progress_of(const struct run_progress *run_progress, size_t tally)
+static json_t *progress_of(const struct run_progress *tracker, size_t tally)
 {
-    json_t *progress = json_deep_copy(run_progress->tallies[tally]);
+    json_t *progress = json_deep_copy(tracker->tallies[tally]);
     json_t *source = json_object_get(progress, "source");
-    double due_in = owed_due_in(run_progress->owed_rows);
+    double due_in = owed_due_in(tracker->owed_rows);
 
-    if (source || json_array_size(run_progress->owed_rows)) {
-        owed_add_to_progress(progress, run_progress->owed_by_source);
-        owed_add_to_progress(progress, run_progress->owed_rows);
+    if (source || json_array_size(tracker->owed_rows)) {
+        owed_add_to_progress(progress, tracker->owed_by_source);
+        owed_add_to_progress(progress, tracker->owed_rows);
     }
     if (due_in < json_number_or(source, "next_run_in", 0))
         json_object_set_new(source, "next_run_in", json_real(ceil(due_in)));
     return progress;
 }
 
-static void derive(struct run_progress *run_progress, const char *status)
+static void derive(struct run_progress *tracker, const char *status)
 {
     for (size_t t = 0; t < TALLY_COUNT; t++) {
-        json_t *tally = run_progress->tallies[t], *stream;
-        int64_t elapsed = llround((clock_monotonic() - run_progress->started) * 1000) +
-                          (t == OF_RUN ? run_progress->earlier_ms : 0);
+        json_t *tally = tracker->tallies[t], *stream;
+        int64_t elapsed = llround((clock_monotonic() - tracker->started) * 1000) +
+                          (t == OF_RUN ? tracker->earlier_ms : 0);
         json_int_t records = 0, states = json_int_or(tally, "global_state_count", 0);
         double seconds = fmax((double)elapsed / 1000, 0.001);
         const char *name;
@@ -314,42 +306,40 @@ static void derive(struct run_progress *run_progress, const char *status)
 }
 
 /* A run that failed before it began leaves the state as it was given. */
-static json_t *sync_state(const struct run_progress *run_progress)
+static json_t *sync_state(const struct run_progress *tracker)
 {
-    if (!run_progress->source_state)
-        return json_deep_copy(run_progress->request->state);
-    return json_pack("{so s{} so}", "source", json_deep_copy(run_progress->source_state),
-                     "destination", "sync_run", json_deep_copy(run_progress->sync_run));
+    if (!tracker->source_state)
+        return json_deep_copy(tracker->request->state);
+    return json_pack("{so s{} so}", "source", json_deep_copy(tracker->source_state), "destination",
+                     "sync_run", json_deep_copy(tracker->sync_run));
 }
 
-double run_progress_publish(struct run_progress *run_progress)
+double run_progress_publish(struct run_progress *tracker)
 {
     double now = clock_monotonic();
 
-    run_progress->state_changed &= run_progress->whole_checkpoints;
-    if (run_progress->progress_changed && now >= run_progress->progress_due) {
-        derive(run_progress, "started");
-        run_progress->sink->send(run_progress->sink->context, "progress",
-                                 progress_of(run_progress, OF_RUN));
-        run_progress->progress_changed = false;
-        run_progress->progress_due = now + PROGRESS_INTERVAL;
+    tracker->state_changed &= tracker->whole_checkpoints;
+    if (tracker->progress_changed && now >= tracker->progress_due) {
+        derive(tracker, "started");
+        tracker->sink->send(tracker->sink->context, "progress", progress_of(tracker, OF_RUN));
+        tracker->progress_changed = false;
+        tracker->progress_due = now + PROGRESS_INTERVAL;
     }
     /* A run of under a second needs none: its `eof` has the state. */
-    run_progress->checkpoint_due =
-        fmax(run_progress->checkpoint_due, run_progress->started + CHECKPOINT_INTERVAL);
-    if (run_progress->state_changed && now >= run_progress->checkpoint_due) {
-        derive(run_progress, "started");
-        run_progress->sink->send(run_progress->sink->context, "checkpoint",
-                                 sync_state(run_progress));
-        run_progress->state_changed = false;
+    tracker->checkpoint_due = fmax(tracker->checkpoint_due, tracker->started + CHECKPOINT_INTERVAL);
+    if (tracker->state_changed && now >= tracker->checkpoint_due) {
+        derive(tracker, "started");
+        tracker->sink->send(tracker->sink->context, "checkpoint", sync_state(tracker));
+        tracker->state_changed = false;
         /* Thousands of connected accounts make it large. */
-        run_progress->checkpoint_due =
-            now + CHECKPOINT_INTERVAL * (1 + (double)json_object_size(json_object_get(
-                                                 run_progress->source_state, "streams")) /
-                                                 250);
+        tracker->checkpoint_due =
+            now +
+            CHECKPOINT_INTERVAL *
+                (1 +
+                 (double)json_object_size(json_object_get(tracker->source_state, "streams")) / 250);
     }
-    return fmin(run_progress->progress_changed ? run_progress->progress_due : INFINITY,
-                run_progress->state_changed ? run_progress->checkpoint_due : INFINITY);
+    return fmin(tracker->progress_changed ? tracker->progress_due : INFINITY,
+                tracker->state_changed ? tracker->checkpoint_due : INFINITY);
 }
 
 bool progress_find_failure(const json_t *progress, struct error *error)
@@ -381,25 +371,25 @@ bool progress_find_failure(const json_t *progress, struct error *error)
     return true;
 }
 
-json_t *run_progress_eof(struct run_progress *run_progress, bool has_more, const char *reason,
+json_t *run_progress_eof(struct run_progress *tracker, bool has_more, const char *reason,
                          const struct error *error)
 {
     struct error stream_error;
-    json_t *progress = progress_of(run_progress, OF_RUN);
+    json_t *progress = progress_of(tracker, OF_RUN);
 
     if (error)
         reason = "error";
     else if (progress_find_failure(progress, &stream_error) ||
-             (run_progress->request->fails_with_relist &&
-              !job_result_is_clean(&run_progress->request->relist, progress, &stream_error)))
+             (tracker->request->fails_with_relist &&
+              !relist_result_is_clean(&tracker->request->relist, progress, &stream_error)))
         error = &stream_error;
 
     const char *status = error ? "failed" : has_more ? "started" : "succeeded";
 
-    derive(run_progress, status);
+    derive(tracker, status);
     json_decref(progress);
     return json_pack("{ss sb ss so* so* so so}", "status", status, "has_more", has_more, "reason",
                      reason, "error", error ? error_to_json(error) : NULL, "ending_state",
-                     sync_state(run_progress), "run_progress", progress_of(run_progress, OF_RUN),
-                     "request_progress", progress_of(run_progress, OF_REQUEST));
+                     sync_state(tracker), "run_progress", progress_of(tracker, OF_RUN),
+                     "request_progress", progress_of(tracker, OF_REQUEST));
 }

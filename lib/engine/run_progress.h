@@ -11,34 +11,34 @@ struct run_progress;
 
 /* The request (see run.h) and the sink outlive it. */
 struct run_progress *run_progress_new(const struct run_request *request, const struct sink *sink);
-void run_progress_free(struct run_progress *run_progress);
+void run_progress_free(struct run_progress *tracker);
 
 /*
  * The configured catalog without the streams that have ended under this run_id, and with the run's
  * time_ceiling as each one's default time_range.lt. It may be called beside the ledger's user.
  */
-json_t *run_progress_catalog_left(const struct run_progress *run_progress,
+json_t *run_progress_catalog_left(const struct run_progress *tracker,
                                   const struct catalog *catalog);
 
 /* The source's part of a sync state as an object of states by key; see record_queue.h for the keys.
  */
 json_t *checkpoint_from_state(const json_t *sync_state);
 /* Says which streams there are, and where the run starts. The checkpoint is copied. */
-void run_progress_begin(struct run_progress *run_progress, const struct catalog *catalog,
+void run_progress_begin(struct run_progress *tracker, const struct catalog *catalog,
                         const json_t *checkpoint);
 
 /* These three note what a commit held. */
-void run_progress_add_records(struct run_progress *run_progress, const struct stream *stream,
+void run_progress_add_records(struct run_progress *tracker, const struct stream *stream,
                               size_t count);
-void run_progress_add_state(struct run_progress *run_progress, const char *key, json_t *state);
-void run_progress_add_message(struct run_progress *run_progress, const char *type, json_t *payload);
+void run_progress_add_state(struct run_progress *tracker, const char *key, json_t *state);
+void run_progress_add_message(struct run_progress *tracker, const char *type, json_t *payload);
 /* The destination's owed work, as an array of owed_to_json. */
-void run_progress_set_owed_rows(struct run_progress *run_progress, json_t *lines);
+void run_progress_set_owed_rows(struct run_progress *tracker, json_t *lines);
 /* Sends progress and a checkpoint, unless it has just done so. Returns when to call it again. */
-double run_progress_publish(struct run_progress *run_progress);
+double run_progress_publish(struct run_progress *tracker);
 
 /* Whether a progress message has failed streams or owed work, which `error` then names. */
 bool progress_find_failure(const json_t *progress, struct error *error);
 /* The `eof` payload. `error` is NULL if the run went well, though streams may have failed. */
-json_t *run_progress_eof(struct run_progress *run_progress, bool has_more, const char *reason,
+json_t *run_progress_eof(struct run_progress *tracker, bool has_more, const char *reason,
                          const struct error *error);

@@ -2,8 +2,8 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/job_result.h"
 #include "engine/pipeline.h"
+#include "engine/relist_result.h"
 #include "engine/run_progress.h"
 
 struct run_report *run_report_new(void)
@@ -73,7 +73,7 @@ static struct relist_status parse_relist(const json_t *progress, const struct ru
     if (job)
         relist.shown = json_pack("{sf sO*}", "fraction", json_number_or(job, "fraction", 0),
                                  "streams", relist.streams);
-    if (relist.is_done && !job_result_is_whole(&request->relist, progress, &unread))
+    if (relist.is_done && !relist_result_is_whole(&request->relist, progress, &unread))
         relist.failure = copy_error(&unread);
     return relist;
 }

@@ -21,8 +21,6 @@ enum operation {
 
 enum run_sides { RUN_BOTH_SIDES, RUN_SOURCE_ONLY, RUN_DESTINATION_ONLY };
 
-extern const char *const operation_names[], *const run_side_names[];
-
 /*
  * A resync or a verify: the source lists its objects again, beside its usual work. Each run must be
  * given the same one until it is done. Leaving it out abandons it.

@@ -45,6 +45,8 @@ struct source {
      * meanwhile, it fails with the code "interrupted".
      */
     json_t *(*identify)(const struct source_request *request, struct error *error);
+    /* Optional: the id of the account that the config is pinned to, or NULL. Borrowed. No I/O. */
+    const char *(*account_id)(const json_t *config);
     /* Optional, in place of the connector's `check`: tries the streams, after `identify`. */
     bool (*check_access)(const struct source_request *request, struct error *error);
     /* Optional: the `shapes` of a struct known_fields, which the caller releases. No I/O. */

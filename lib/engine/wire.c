@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/keys.h"
+#include "engine/primary_key.h"
 
 enum { MOST_STALE_ROWS = 10000 };
 
@@ -113,9 +113,9 @@ void wire_add_record(struct buffer *out, const struct record *record, bool with_
     buffer_truncate(out, out->size - 1);
     buffer_add_text(out, ",\"data\":");
     if (record->deleted)
-        buffer_add_json(out, keys_of_deleted(record));
+        buffer_add_json(out, primary_key_of_deleted(record));
     else
-        keys_remove_id(record, out);
+        primary_key_remove_id(record, out);
     buffer_add_text(out, "}}\n");
 }
 

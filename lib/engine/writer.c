@@ -9,7 +9,7 @@
 
 enum { BATCH_BYTES = 2 << 20 };
 /* A source that is in the middle of a page gets this long to feed more, and its state. */
-static const double PAGE_PATIENCE = 0.05;
+static const double PAGE_WAIT = 0.05;
 
 /* What has been taken from the feed and not yet committed. */
 struct pending {
@@ -152,12 +152,10 @@ static const struct query *collect(struct writer *writer, struct pending *pendin
             (pending->bytes >= full || pending->rows >= writer->batch_rows))
             break;
 
-        double patience = pending->awaits_state  ? INFINITY
-                          : pending->ends_in_row ? PAGE_PATIENCE
-                                                 : 0;
+        double timeout = pending->awaits_state ? INFINITY : pending->ends_in_row ? PAGE_WAIT : 0;
 
         item =
-            record_queue_next(writer->queue, fmax(patience, writer->commit_at - clock_monotonic()));
+            record_queue_next(writer->queue, fmax(timeout, writer->commit_at - clock_monotonic()));
     }
     return NULL;
 }

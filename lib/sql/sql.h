@@ -154,4 +154,5 @@ bool tables_clear_marks(void *handle, struct error *error);
     .retry_owed = tables_retry_owed, .is_unfinished = tables_is_unfinished,                        \
     .stale_rows = tables_stale_rows, .read_rows = tables_read_rows,                                \
     .read_marks = tables_read_marks, .read_set = tables_read_set,                                  \
-    .count_marks = tables_count_marks, .clear_marks = tables_clear_marks
+    .count_marks = tables_count_marks, .clear_marks = tables_clear_marks,                          \
+    .batch_rows_key = "batch_size"

@@ -1,4 +1,4 @@
-"""The shape of the project: which layer may use which."""
+"""The shape of the project: which layer may call or include which."""
 
 import re
 import subprocess
@@ -9,76 +9,67 @@ from os.path import dirname
 import pytest
 
 from harness import ROOT
+from harness.source_text import source_files
 
-# What a layer may include, beside itself and common/.
-USES = {
-    "common": set(),
-    "ctl": set(),
-    "workflows": set(),
-    "engine": set(),
-    "libpq": set(),
-    "connectors/postgres": {"libpq"},
-    "store": {"workflows", "libpq"},
-    "queue": {"workflows", "store", "engine"},
-    "api": {"queue", "workflows", "store", "engine"},
-    "daemon": {"api", "queue", "workflows", "store", "engine"},
-}
-ENGINE_PUBLIC_HEADERS = {"rate_limiter.h", "catalog.h", "connector.h", "destination.h", "record_queue.h",
-                         "filter.h", "intake.h", "catalog_cache.h", "owed.h", "record.h", "scan.h",
-                         "schema.h", "source.h", "wire.h"}
-REGISTRY = "lib/connectors/registry.c"
+STRIPE = "lib/connectors/stripe"
+CONNECTORS = [f"lib/connectors/{folder.name}" for folder in (ROOT / "lib/connectors").iterdir()
+              if (folder / "Makemodule.am").exists()]
+# From the bottom up. A folder may use those of lower rows, and not its neighbours in a row.
+LAYERS = [
+    ["common"],
+    ["lib/engine"],
+    ["lib/pg", "lib/sql"],
+    CONNECTORS,
+    ["lib/connectors"],
+    ["workflows"],
+    ["daemon/store"],
+    ["daemon/pipeline", "daemon/worker"],
+    ["daemon/scheduler", "daemon/http"],
+    ["daemon/api"],
+    ["daemon/cmd"],
+    ["daemon"],
+]
+STRIPE_LAYERS = [
+    [f"{STRIPE}/http"],
+    [f"{STRIPE}/catalog"],
+    [f"{STRIPE}/backfill", f"{STRIPE}/events", f"{STRIPE}/webhooks"],
+    [f"{STRIPE}/connect"],
+    [STRIPE],
+]
+# All that syncctl has of the connectors: their flags.
+CONNECTOR_FLAGS = re.compile(r"lib/connectors/(registry_|\w+/)cli\.[ch]")
+ENGINE_PUBLIC_HEADERS = {"catalog.h", "catalog_cache.h", "connector.h", "destination.h", "filter.h",
+                         "owed.h", "rate_limiter.h", "record.h", "record_queue.h", "row_parser.h",
+                         "scan.h", "schema.h", "source.h", "wire.h"}
 
 
-def layer_of(path):
-    """Each connector is a layer of its own."""
-    folders = path.split("/")[:-1]
-    if folders[0] != "daemon" or len(folders) == 1:
-        return folders[0]
-    return "/".join(folders[1:3]) if folders[1] == "connectors" else folders[1]
+def place_in(layers, path):
+    """The innermost folder of `layers` that holds the file, and the number of its row."""
+    return max(((folder, row) for row, folders in enumerate(layers) for folder in folders
+                if path.startswith(folder + "/")), key=lambda place: len(place[0]))
+
+
+def may_use(path, target):
+    if path.startswith("ctl/"):
+        return target.startswith(("ctl/", "common/")) or bool(CONNECTOR_FLAGS.fullmatch(target))
+    if path.startswith("daemon/http/"):
+        return target.startswith(("daemon/http/", "common/"))
+    if target.startswith("ctl/"):
+        return False
+    in_stripe = path.startswith(STRIPE + "/") and target.startswith(STRIPE + "/")
+    (folder, row), (used, used_row) = (place_in(STRIPE_LAYERS if in_stripe else LAYERS, each)
+                                       for each in (path, target))
+    if used in CONNECTORS and folder != used and not in_stripe:
+        return folder == "lib/connectors"
+    return folder == used or row > used_row
 
 
 def may_include(path, header):
-    layer, target = layer_of(path), layer_of(header)
-    if target in (layer, "common"):
-        return True
-    if layer.startswith("connectors") and target == "tables":
-        return header == "lib/sql/sql.h"
-    if layer.startswith(("connectors", "tables")) and target == "engine":
+    if path.startswith(("lib/connectors/", "lib/sql/")) and header.startswith("lib/engine/"):
         return header.split("/")[-1] in ENGINE_PUBLIC_HEADERS
-    if target.startswith("connectors"):
-        return path == REGISTRY
-    return target in USES.get(layer, ())
-
-
-def includes():
-    """Each source file and a header of the project that it includes, as paths from the root."""
-    for folder in ("common", "ctl", "daemon", "workflows"):
-        for path in (ROOT / folder).rglob("*.[ch]"):
-            for name in re.findall(r'^\s*#\s*include\s*["<](.+)[">]', path.read_text(), re.M):
-                places = [base / name for base in (path.parent, ROOT, ROOT / "daemon")]
-                header = next((place.resolve() for place in places if place.exists()), None)
-                if header and name != "config.h":
-                    yield str(path.relative_to(ROOT)), str(header.relative_to(ROOT))
-
-
-def test_includes_point_one_way():
-    found = list(includes())
-    assert ("ctl/client.c", "common/text.h") in found
-    assert [f"{path} includes {header}" for path, header in found
-            if not may_include(path, header)] == []
-
-
-@pytest.mark.parametrize("path, header", [
-    ("common/log.c", "lib/engine/run.h"),
-    ("ctl/main.c", "daemon/store/store.h"),
-    ("lib/engine/run.c", "daemon/store/store.h"),
-    ("lib/engine/run.c", "lib/connectors/stripe/stripe.h"),
-    ("daemon/store/store.c", "daemon/scheduler/scheduler.h"),
-    ("lib/connectors/sqlite/sqlite.c", "lib/connectors/postgres/postgres.h"),
-    ("lib/connectors/sqlite/sqlite.c", "lib/engine/run.h"),
-])
-def test_the_rules_refuse_a_wrong_include(path, header):
-    assert not may_include(path, header)
+    if path.startswith("lib/connectors/") and header.startswith("lib/sql/"):
+        return header == "lib/sql/sql.h"
+    return may_use(path, header)
 
 
 def find_cycle(edges):
@@ -93,9 +84,100 @@ def find_cycle(edges):
     return None
 
 
+def calls_among(objects):
+    """Given object files by their sources: who uses a function or a table of whom, and its name."""
+    listing = subprocess.check_output(["nm", "--extern-only", "--portability", "--print-file-name",
+                                       *objects.values()], text=True)
+    source_of = {str(file): source for source, file in objects.items()}
+    symbols = [(source_of[file], name, kind == "U")
+               for file, name, kind in re.findall(r"^(.+): (\S+) (\w)", listing, re.M)]
+    definers = {name: source for source, name, is_needed in symbols if not is_needed}
+    return [(source, definers[name], name) for source, name, is_needed in symbols
+            if is_needed and name in definers]
+
+
+def upward(calls):
+    return [f"{path} uses {name} of {target}" for path, target, name in calls
+            if not may_use(path, target)]
+
+
+@pytest.fixture(params=["syncd", "syncctl"])
+def calls(request, build):
+    """Each program apart, since the two may have a function of the same name."""
+    folders = ("ctl", "common") if request.param == "syncctl" else (
+        "common", "lib", "workflows", "daemon")
+    sources = [path for path in source_files(*folders) if path.endswith(".c")]
+    objects = {path: (build / path).with_suffix(".o") for path in sources}
+    # Only a build with crash points has this one.
+    if not objects["common/crash.c"].exists():
+        del objects["common/crash.c"]
+    found = calls_among(objects)
+    assert ("common/json.c", "common/error.c", "error_set") in found
+    return found
+
+
+def test_no_object_file_calls_upwards(calls):
+    assert upward(calls) == []
+
+
+def test_object_files_make_no_cycle(calls):
+    assert find_cycle((path, target) for path, target, _ in calls) is None
+
+
+def test_a_made_up_cycle_and_upward_call_are_found(tmp_path):
+    texts = {"common/low.c": "int high(void); int low(void) { return high(); }",
+             "lib/engine/middle.c": "int low(void); int (*const table[])(void) = {low};",
+             "daemon/api/high.c": "extern int (*const table[])(void);"
+                                  "int high(void) { return table[0](); }"}
+    objects = {path: tmp_path / f"{number}.o" for number, path in enumerate(texts)}
+    for path, text in texts.items():
+        subprocess.run(["cc", "-xc", "-c", "-o", objects[path], "-"], input=text, text=True,
+                       check=True)
+    calls = calls_among(objects)
+    assert upward(calls) == ["common/low.c uses high of daemon/api/high.c"]
+    assert set(find_cycle((path, target) for path, target, _ in calls)) == set(texts)
+
+
+def includes():
+    """Each source file and a header of the project that it includes, as paths from the root."""
+    for path in source_files():
+        for name in re.findall(r'^\s*#\s*include\s*"(.+)"', (ROOT / path).read_text(), re.M):
+            places = [ROOT / base / name for base in (dirname(path), ".", "lib", "daemon")]
+            header = next((place.resolve() for place in places if place.exists()), None)
+            if header and name != "config.h":
+                yield path, str(header.relative_to(ROOT))
+
+
+def test_includes_point_one_way():
+    found = list(includes())
+    assert ("lib/engine/run.c", "lib/engine/run.h") in found
+    assert [f"{path} includes {header}" for path, header in found
+            if not may_include(path, header)] == []
+
+
+@pytest.mark.parametrize("path, header", [
+    ("common/log.c", "lib/engine/run.h"),
+    ("ctl/main.c", "daemon/store/store.h"),
+    ("ctl/main.c", "lib/connectors/registry.h"),
+    ("lib/engine/run.c", "daemon/store/store.h"),
+    ("lib/engine/run.c", "lib/connectors/registry.h"),
+    ("lib/connectors/sqlite/sqlite.c", "lib/connectors/postgres/schema.h"),
+    ("lib/connectors/sqlite/sqlite.c", "lib/engine/run.h"),
+    (f"{STRIPE}/http/client.c", f"{STRIPE}/stripe.h"),
+    (f"{STRIPE}/backfill/window.c", f"{STRIPE}/events/poller.h"),
+    (f"{STRIPE}/events/poller.c", f"{STRIPE}/backfill/window.h"),
+    ("workflows/plan.c", "daemon/store/store.h"),
+    ("daemon/store/store.c", "daemon/scheduler/scheduler.h"),
+    ("daemon/http/listen.c", "lib/engine/run.h"),
+    ("daemon/api/api.c", f"{STRIPE}/stripe.h"),
+])
+def test_the_rules_refuse_a_wrong_include(path, header):
+    assert not may_include(path, header)
+
+
 @pytest.mark.parametrize("unit", [dirname, str], ids=["folders", "headers"])
 def test_includes_make_no_cycle(unit):
-    """Whatever USES allows, so that a new row there cannot close a loop."""
+    """Whatever the rules allow, so that a change to them cannot close a loop."""
     found = [(unit(path), unit(header)) for path, header in includes()]
     assert find_cycle(found) is None
     assert find_cycle([*found, (unit("common/error.h"), unit("daemon/api/api.h"))])

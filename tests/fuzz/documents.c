@@ -4,6 +4,7 @@
 #include "common/cli/document.h"
 #include "common/cli/yaml_text.h"
 #include "common/file.h"
+#include "connectors/registry.h"
 #include "engine/pipeline.h"
 #include "engine/schema.h"
 #include "pipeline/allow_list.h"
@@ -92,6 +93,7 @@ void fuzz(char *input, size_t size)
     static const char *const names[] = {NAME, NAME ".yaml"};
     struct error error;
 
+    resolve_set_registry(&builtin_registry);
     clearenv();
     setenv("KEY", "sk_test_1", 1);
     input_path = file_holding(input, size);

@@ -1,5 +1,7 @@
 #include "tests/fuzz/fuzz.h"
 
+#include "connectors/registry_cli.h"
+
 #include <math.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,6 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_FREE char *input = xcalloc(size + 1, 1);
 
     json_init();
+    connector_cli_set_list(builtin_clis);
     fuzz(memcpy(input, data, size), size);
     return 0;
 }
@@ -45,7 +48,7 @@ const char *file_holding(const char *text, size_t size)
     return path;
 }
 
-struct record_queue *endless_feed(void)
+struct record_queue *unlimited_queue(void)
 {
     return must_allocate(
         record_queue_new(&(struct record_queue_limits){INFINITY, INFINITY, INT64_MAX}));

@@ -22,7 +22,7 @@ char *next_line(char **rest);
 struct slice slice_of(char *text);
 /* The name of a file in memory that holds this text, until the next call. */
 const char *file_holding(const char *text, size_t size);
-struct record_queue *endless_feed(void);
+struct record_queue *unlimited_queue(void);
 extern const struct sink silent_sink;
 
 bool is_utf8(const char *text);

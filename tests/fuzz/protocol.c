@@ -5,7 +5,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "common/clock.h"
-#include "engine/intake.h"
+#include "engine/row_parser.h"
 
 /* So that a row which waits for the next second does not hold up the fuzzer. */
 STAND_IN(clock_wall_ms);
@@ -18,14 +18,14 @@ int64_t fake_clock_wall_ms(void)
 }
 
 /* The row that the line gives, or NULL. */
-static struct item *take_line(struct intake *intake, char *line)
+static struct item *take_line(struct row_parser *parser, char *line)
 {
     struct message message;
     struct stale_query query;
     struct error error;
 
     if (!message_parse(line, strlen(line), &message, &error) ||
-        (message_is_row(&message) && !intake_row(intake, &message, &error))) {
+        (message_is_row(&message) && !row_parser_add(parser, &message, &error))) {
         check_error(&error);
         return NULL;
     }
@@ -34,9 +34,9 @@ static struct item *take_line(struct intake *intake, char *line)
     AUTO_JSON json_t *payload = message_payload(&message, &error);
 
     json_decref(wire_read_rows(payload));
-    if (wire_read_query(payload, intake->catalog, &query))
+    if (wire_read_query(payload, parser->catalog, &query))
         assert(query.limit > 0 && query.limit < INT32_MAX);
-    return record_queue_next(intake->queue, 0);
+    return record_queue_next(parser->queue, 0);
 }
 
 /* Its schema may key it, time it or mark it deleted by fields that the engine changes. */
@@ -51,7 +51,7 @@ static bool is_plain(const struct stream *stream)
            (text_equal(key, "[[\"id\"]]") || text_equal(key, "[[\"a\"],[\"b\",\"c\"]]"));
 }
 
-static void check_way_back(struct intake *intake, const struct item *item)
+static void check_way_back(struct row_parser *parser, const struct item *item)
 {
     AUTO_BUFFER struct buffer line = {0};
     const struct record *record = &item->record;
@@ -64,7 +64,7 @@ static void check_way_back(struct intake *intake, const struct item *item)
     }
     assert(strchr(line.data, '\n') == line.data + line.size - 1);
 
-    struct item *again = take_line(intake, line.data);
+    struct item *again = take_line(parser, line.data);
 
     if (item->type == ITEM_CHILD_SET) {
         assert(again && again->set.stamp == item->set.stamp);
@@ -88,16 +88,17 @@ void fuzz(char *input, size_t size)
     if (!catalog)
         return;
 
-    struct intake intake = {.queue = endless_feed(), .catalog = catalog, .account_id = "acct_1"};
+    struct row_parser parser = {
+        .queue = unlimited_queue(), .catalog = catalog, .account_id = "acct_1"};
 
     while (*input) {
-        struct item *item = take_line(&intake, next_line(&input));
+        struct item *item = take_line(&parser, next_line(&input));
 
         if (item)
-            check_way_back(&intake, item);
+            check_way_back(&parser, item);
         item_free(item);
     }
-    intake_release(&intake);
-    record_queue_free(intake.queue);
+    row_parser_release(&parser);
+    record_queue_free(parser.queue);
     catalog_free(catalog);
 }

@@ -191,7 +191,7 @@ static void read_from_saved(const json_t *config, const json_t *options, int64_t
                                      .catalog = catalog(),
                                      .options = options,
                                      .sink = &silent_sink,
-                                     .queue = endless_feed()};
+                                     .queue = unlimited_queue()};
     pthread_t writer;
     struct error error;
     bool has_more;

@@ -88,7 +88,7 @@ void fuzz(char *input, size_t size)
 {
     AUTO_JSON json_t *config = json_pack("{ss}", "api_version", "2026-01-01");
     struct source_request request = {
-        .config = config, .sink = &(struct sink){.send = take_log}, .queue = endless_feed()};
+        .config = config, .sink = &(struct sink){.send = take_log}, .queue = unlimited_queue()};
     char *rest = input;
 
     session = slice_of(next_line(&rest));

@@ -7,6 +7,7 @@
 #include "common/cli/pipeline_flags.h"
 #include "common/clock.h"
 #include "common/time_parse.h"
+#include "connectors/registry_cli.h"
 #include "ctl/selector.h"
 #include "http/framing.h"
 #include "http/query.h"

@@ -1,5 +1,6 @@
 #include "common/cli/document.h"
 #include "common/cli/yaml_text.h"
+#include "connectors/registry_cli.h"
 #include "tests/unit/unit.h"
 
 #include <string.h>
@@ -177,5 +178,6 @@ int main(void)
     };
 
     json_init();
+    connector_cli_set_list(builtin_clis);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

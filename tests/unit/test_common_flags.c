@@ -2,6 +2,7 @@
 #include "common/cli/pipeline_flags.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/registry_cli.h"
 #include "tests/unit/unit.h"
 
 #include <string.h>
@@ -186,5 +187,6 @@ int main(void)
         cmocka_unit_test(contradictions_name_the_flag),
     };
 
+    connector_cli_set_list(builtin_clis);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

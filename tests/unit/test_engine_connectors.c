@@ -16,7 +16,7 @@ static bool call(const char *name, struct error *error)
     return error_set(error, ERROR_BLOCKED, "refused", "%s failed", name);
 }
 
-void record_queue_row(const struct source_request *request, int padding)
+void send_row(const struct source_request *request, int padding)
 {
     AUTO_FREE char *id = xasprintf("%" PRId64, world.fed + 1);
     AUTO_FREE char *data = xasprintf("{\"id\":\"%s\",\"note\":\"%*s\"}", id, padding, "");
@@ -48,9 +48,14 @@ static json_t *discover(const struct connector *self, const json_t *config, stru
 static json_t *identify(const struct source_request *request, struct error *error)
 {
     if (!record_queue_is_stopping(request->queue))
-        return call("identify", error) ? json_pack("{ss}", "account_id", "acct_1") : NULL;
+        return call("identify", error) ? json_pack("{ss}", "pinned", "acct_1") : NULL;
     error_set(error, ERROR_TRANSIENT, "interrupted", "stopped");
     return NULL;
+}
+
+static const char *pinned_account(const json_t *config)
+{
+    return json_text(config, "pinned");
 }
 
 static json_t *set_up_source(const struct source_request *request, struct error *error)
@@ -151,6 +156,7 @@ static const struct source scripted = {
     .connector = {.type = "scripted", .spec = "{}", .check = check_source},
     .discover = discover,
     .identify = identify,
+    .account_id = pinned_account,
     .setup = set_up_source,
     .teardown = tear_down_source,
     .read = read_script,
@@ -158,6 +164,7 @@ static const struct source scripted = {
 
 static const struct destination memory = {
     .connector = {.type = "memory", .spec = "{}", .check = check_destination},
+    .batch_rows_key = "most_rows",
     .setup = set_up_destination,
     .teardown = tear_down_destination,
     .open = open_memory,
@@ -167,6 +174,7 @@ static const struct destination memory = {
     .stale_rows = stale_rows,
 };
 
-const struct source *const builtin_sources[] = {&scripted, NULL};
-const struct destination *const builtin_destinations[] = {&memory, NULL};
-const struct program_runner program_runner = {0};
+static const struct source *const sources[] = {&scripted, NULL};
+static const struct destination *const destinations[] = {&memory, NULL};
+
+const struct registry test_registry = {.sources = sources, .destinations = destinations};

@@ -1,13 +1,13 @@
-/* A source that follows a script, and a destination in memory. They are the only built-in ones. */
+/* A source that follows a script, and a destination in memory. */
 #pragma once
 
 #include "common/buffer.h"
+#include "engine/resolve.h"
 #include "engine/run.h"
-#include "engine/source.h"
 
 #include <stdatomic.h>
 
-/* Feeds what a test wants. Returns whether work is left. */
+/* Queues what a test wants. Returns whether work is left. */
 typedef bool script(const struct source_request *request, json_t *checkpoint);
 
 struct world {
@@ -26,6 +26,7 @@ struct world {
 };
 
 extern struct world world;
+extern const struct registry test_registry;
 
-/* Feeds the next record of the catalog's first stream, with `padding` more bytes. */
-void record_queue_row(const struct source_request *request, int padding);
+/* Queues the next record of the catalog's first stream, with `padding` more bytes. */
+void send_row(const struct source_request *request, int padding);

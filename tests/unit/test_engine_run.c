@@ -11,6 +11,9 @@ enum { PAGE_ROWS = 10, PAGES = 20, ALL_ROWS = PAGES * PAGE_ROWS, LARGE_ROW = 256
 
 /* Each is {"type", "payload", "rows": those committed when it was sent}. */
 static json_t *messages, *eof;
+/* The request of the latest run, and the memory that it points to. */
+static struct run_request last_request;
+static struct arena arena;
 
 static void keep_message(void *context, const char *type, json_t *payload)
 {
@@ -36,23 +39,27 @@ static int free_world(void **state)
     for (size_t i = 0; i < COUNT_OF(values); i++)
         json_decref(values[i]);
     buffer_free(&world.calls);
+    arena_release(&arena);
     return 0;
 }
 
-/* Consumes `options`, which are laid over a plain sync. */
-static void prepare(json_t *options)
+static json_t *plain_pipeline(void)
 {
-    AUTO_JSON json_t *request = json_pack(
-        "{ss s{s{ss s{}} s{ss s{si}}}}", "operation", "sync", "pipeline", "source", "type",
-        "scripted", "scripted", "destination", "type", "memory", "memory", "batch_size", 7);
+    return arena_own(&arena,
+                     json_pack("{s{ss s{}} s{ss s{si}}}", "source", "type", "scripted", "scripted",
+                               "destination", "type", "memory", "memory", "most_rows", 7));
+}
 
-    json_object_update_recursive(request, options);
-    json_decref(options);
+/* A request that has no pipeline gets the plain one. */
+static void prepare(struct run_request request)
+{
+    last_request = run_request_copy(&request, &arena);
+    last_request.pipeline = request.pipeline ? request.pipeline : plain_pipeline();
     json_decref(messages);
     json_decref(eof);
     messages = json_array();
     buffer_truncate(&world.calls, 0);
-    world.run = run_new(request, NULL, &(struct sink){keep_message, NULL});
+    world.run = run_new(&last_request, NULL, &(struct sink){keep_message, NULL});
 }
 
 static void finish(void)
@@ -61,10 +68,10 @@ static void finish(void)
     run_free(world.run);
 }
 
-static void execute(script *read, json_t *options)
+static void execute(script *read, struct run_request request)
 {
     world.read = read;
-    prepare(options);
+    prepare(request);
     finish();
 }
 
@@ -89,17 +96,17 @@ static json_t *last_sent(const char *type)
     return NULL;
 }
 
-static void record_queue_status(const struct source_request *request, const char *status)
+static void send_status(const struct source_request *request, const char *status)
 {
     record_queue_message(
         request->queue, "stream_status",
         json_pack("{ss ss ss}", "stream", "apple", "status", status, "error", "sour"));
 }
 
-static void record_queue_page(const struct source_request *request, int64_t rows_after)
+static void send_page(const struct source_request *request, int64_t rows_after)
 {
     for (int i = 0; i < PAGE_ROWS; i++)
-        record_queue_row(request, 0);
+        send_row(request, 0);
     record_queue_state(request->queue, "apple", json_integer(rows_after), false);
 }
 
@@ -109,9 +116,9 @@ static bool read_pages(const struct source_request *request, json_t *checkpoint)
     for (int64_t rows = json_int_or(checkpoint, "apple", 0); rows < ALL_ROWS; rows += PAGE_ROWS) {
         if (record_queue_is_stopping(request->queue))
             return true;
-        record_queue_page(request, rows + PAGE_ROWS);
+        send_page(request, rows + PAGE_ROWS);
     }
-    record_queue_status(request, "complete");
+    send_status(request, "complete");
     return false;
 }
 
@@ -140,7 +147,7 @@ static int64_t assert_states_follow_their_rows(void)
 static void a_state_is_passed_on_after_its_rows(void **state)
 {
     (void)state;
-    execute(read_pages, json_object());
+    execute(read_pages, (struct run_request){0});
     assert_ending("succeeded", "complete", false);
     assert_int_equal(assert_states_follow_their_rows(), ALL_ROWS);
     assert_int_equal(world.rows, ALL_ROWS);
@@ -157,7 +164,7 @@ static void nothing_follows_a_failed_write(void **state)
         free_world(state);
         make_world(state);
         world.failing_row = row;
-        execute(read_pages, json_object());
+        execute(read_pages, (struct run_request){0});
         assert_ending("failed", "error", false);
         assert_json(json_at(eof, "error.code"), "\"disk_full\"");
         assert_true(assert_states_follow_their_rows() <= world.rows && world.rows < row);
@@ -169,7 +176,7 @@ static void a_failed_read_keeps_what_it_fed(void **state)
 {
     (void)state;
     world.failing_call = "read";
-    execute(read_pages, json_object());
+    execute(read_pages, (struct run_request){0});
     assert_ending("failed", "error", false);
     assert_int_equal(assert_states_follow_their_rows(), ALL_ROWS);
 }
@@ -178,14 +185,14 @@ static bool read_linked_states(const struct source_request *request, json_t *che
 {
     (void)checkpoint;
     record_queue_state(request->queue, "pear", json_integer(1), true);
-    record_queue_page(request, PAGE_ROWS);
+    send_page(request, PAGE_ROWS);
     return false;
 }
 
 static void linked_states_share_a_commit_past_the_batch_size(void **state)
 {
     (void)state;
-    execute(read_linked_states, json_object());
+    execute(read_linked_states, (struct run_request){0});
     assert_json(world.commits, "[{\"rows\": 10, \"checkpoint\": {\"pear\": 1, \"apple\": 10}}]");
 }
 
@@ -193,7 +200,7 @@ static bool read_and_ask(const struct source_request *request, json_t *checkpoin
 {
     (void)checkpoint;
     for (int i = 0; i < PAGE_ROWS; i++)
-        record_queue_row(request, 0);
+        send_row(request, 0);
     record_queue_message(request->queue, "answer",
                          record_queue_stale_rows(request->queue, &(struct stale_query){0}));
     return false;
@@ -202,10 +209,10 @@ static bool read_and_ask(const struct source_request *request, json_t *checkpoin
 static void a_query_sees_all_that_was_fed_or_is_released(void **state)
 {
     (void)state;
-    execute(read_and_ask, json_object());
+    execute(read_and_ask, (struct run_request){0});
     assert_json(last_sent("answer"), "[10]");
     world.failing_row = 2 * PAGE_ROWS;
-    execute(read_and_ask, json_object());
+    execute(read_and_ask, (struct run_request){0});
     assert_ending("failed", "error", false);
 }
 
@@ -225,7 +232,7 @@ static bool read_large_rows(const struct source_request *request, json_t *checkp
 {
     (void)checkpoint;
     for (int i = 0; i < 100 && !record_queue_is_cut(request->queue); i++)
-        record_queue_row(request, LARGE_ROW);
+        send_row(request, LARGE_ROW);
     return false;
 }
 
@@ -240,7 +247,7 @@ static void a_slow_destination_holds_the_source_back(void **state)
         world.holds_writes = true;
         world.failing_row = fails;
         assert_int_equal(pthread_create(&thread, NULL, release_when_stuck, &fed_while_held), 0);
-        execute(read_large_rows, json_object());
+        execute(read_large_rows, (struct run_request){0});
         pthread_join(thread, NULL);
         assert_true(fed_while_held * LARGE_ROW <= 5 << 20);
         assert_int_equal(world.rows, fails ? 0 : 100);
@@ -253,7 +260,7 @@ static bool read_until_stopped(const struct source_request *request, json_t *che
     (void)checkpoint;
     while (!record_queue_is_stopping(request->queue))
         usleep(1000);
-    record_queue_page(request, PAGE_ROWS);
+    send_page(request, PAGE_ROWS);
     return true;
 }
 
@@ -276,17 +283,18 @@ static void a_stopped_run_commits_what_was_in_flight(void **state)
 {
     static const struct {
         script *read;
-        const char *limit, *reason;
+        struct run_request request;
+        const char *reason;
     } cases[] = {
-        {read_until_stopped, "soft_time_limit", "time_limit"},
-        {read_until_cut, "time_limit", "time_limit"},
-        {stop_and_read, "unlimited", "aborted"},
+        {read_until_stopped, {.scheduled = true, .soft_time_limit = 0.02}, "time_limit"},
+        {read_until_cut, {.scheduled = true, .time_limit = 0.02}, "time_limit"},
+        {stop_and_read, {.scheduled = true}, "aborted"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         free_world(state);
         make_world(state);
-        execute(cases[i].read, json_pack("{sb sf}", "scheduled", true, cases[i].limit, 0.02));
+        execute(cases[i].read, cases[i].request);
         assert_ending("started", cases[i].reason, true);
         assert_int_equal(assert_states_follow_their_rows(), PAGE_ROWS);
     }
@@ -295,7 +303,7 @@ static void a_stopped_run_commits_what_was_in_flight(void **state)
 static void a_run_stopped_before_it_began_keeps_its_state(void **state)
 {
     (void)state;
-    prepare(json_pack("{s{si}}", "state", "kept", 1));
+    prepare((struct run_request){.state = arena_own(&arena, json_pack("{si}", "kept", 1))});
     run_stop(world.run);
     finish();
     assert_ending("started", "aborted", true);
@@ -304,8 +312,9 @@ static void a_run_stopped_before_it_began_keeps_its_state(void **state)
 
 static void continue_run(const char *run_id)
 {
-    execute(read_pages, json_pack("{ss si sO*}", "run_id", run_id, "state_limit", 3, "state",
-                                  json_at(eof, "ending_state")));
+    execute(read_pages, (struct run_request){.run_id = run_id,
+                                             .state_limit = 3,
+                                             .state = json_at(eof, "ending_state")});
 }
 
 static void requests_of_one_run_add_up(void **state)
@@ -325,34 +334,41 @@ static void requests_of_one_run_add_up(void **state)
 
 static void the_stored_checkpoint_outranks_the_request(void **state)
 {
-    /* A flag, what the source is given, and what is stored afterwards. */
-    static const char *const cases[][3] = {
-        {"plain", "{\"apple\": 1, \"pear\": 1}", "{\"apple\": 1, \"pear\": 1}"},
-        {"trust_state", "{\"apple\": 2}", "{\"apple\": 2}"},
-        {"reset_state", "{}", "{}"},
-        {"no_state", "{\"apple\": 2}", "{\"apple\": 1, \"pear\": 1}"},
+    static const char stored[] = "{\"apple\": 1, \"pear\": 1}", sent[] = "{\"apple\": 2}";
+    static const struct {
+        struct run_request request;
+        const char *given, *stored_after;
+    } cases[] = {
+        {{0}, stored, stored},
+        {{.trust_state = true}, sent, sent},
+        {{.reset_state = true}, "{}", "{}"},
+        {{.no_state = true}, sent, stored},
     };
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct run_request request = cases[i].request;
+
         json_decref(world.stored);
-        world.stored = parsed(cases[0][1]);
-        execute(NULL, json_pack("{sb s{s{s{si}}}}", cases[i][0], true, "state", "source", "streams",
-                                "apple", 2));
-        assert_json(world.given, cases[i][1]);
-        assert_json(json_at(eof, "ending_state.source.streams"), cases[i][1]);
-        assert_json(world.stored, cases[i][2]);
+        world.stored = parsed(stored);
+        request.state = arena_own(&arena, json_pack("{s{so}}", "source", "streams", parsed(sent)));
+        execute(NULL, request);
+        assert_json(world.given, cases[i].given);
+        assert_json(json_at(eof, "ending_state.source.streams"), cases[i].given);
+        assert_json(world.stored, cases[i].stored_after);
     }
 }
 
 static void states_of_deselected_streams_are_dropped(void **state)
 {
     static const char kept[] = "{\"apple\": 1, \"apple.a\": 2, \"@global\": {\"cursor\": 3}}";
+    json_t *pipeline = plain_pipeline();
 
     (void)state;
     json_object_update_new(world.stored, parsed(kept));
     json_object_update_new(world.stored, parsed("{\"pear\": 4, \"pear.a\": 5, \"apples\": 6}"));
-    execute(NULL, json_pack("{s{s[{ss}]}}", "pipeline", "streams", "name", "apple"));
+    json_object_set_new(pipeline, "streams", json_pack("[{ss}]", "name", "apple"));
+    execute(NULL, (struct run_request){.pipeline = pipeline});
     assert_json(world.given, kept);
     assert_json(world.stored, kept);
     assert_int_equal(number_at(eof, "ending_state.source.global.cursor"), 3);
@@ -361,15 +377,15 @@ static void states_of_deselected_streams_are_dropped(void **state)
 static bool read_one_failure(const struct source_request *request, json_t *checkpoint)
 {
     (void)checkpoint;
-    record_queue_page(request, PAGE_ROWS);
-    record_queue_status(request, "error");
+    send_page(request, PAGE_ROWS);
+    send_status(request, "error");
     return false;
 }
 
 static void a_failed_stream_fails_a_complete_run(void **state)
 {
     (void)state;
-    execute(read_one_failure, json_pack("{sb}", "checkpoints", true));
+    execute(read_one_failure, (struct run_request){.checkpoints = true});
     assert_ending("failed", "complete", false);
     assert_json(json_at(eof, "error.code"), "\"stream_failed\"");
     assert_string_equal(json_text(json_at(eof, "error"), "message"), "stream \"apple\": sour");
@@ -381,7 +397,7 @@ static bool read_inputs(const struct source_request *request, json_t *checkpoint
     (void)checkpoint;
     for (struct input input; record_queue_take_input(request->queue, &input); free(input.text)) {
         assert_string_equal(input.text, "{}");
-        record_queue_row(request, 0);
+        send_row(request, 0);
         record_queue_message(request->queue, "ack",
                              json_pack("{sI}", "sequence", (json_int_t)input.sequence));
     }
@@ -396,7 +412,7 @@ static void an_input_is_acknowledged_only_once_committed(void **state)
     (void)state;
     world.read = read_inputs;
     world.failing_row = 25;
-    prepare(json_object());
+    prepare((struct run_request){0});
     for (int sequence = 1; sequence <= 30; sequence++)
         run_push(world.run, "{}, and more", 2, sequence);
     finish();
@@ -408,28 +424,33 @@ static void an_input_is_acknowledged_only_once_committed(void **state)
 static void each_operation_calls_the_ends_in_order(void **state)
 {
     static const struct {
-        const char *operation, *only, *failing, *calls, *sent;
+        enum operation operation;
+        enum run_sides only;
+        const char *failing, *calls, *sent;
     } cases[] = {
-        {"check", NULL, NULL, "source.check destination.check ", "connection_status"},
-        {"check", NULL, "source.check", "source.check destination.check ", "connection_status"},
-        {"check", "destination", NULL, "destination.check ", "connection_status"},
-        {"discover", NULL, NULL, "", "catalog"},
-        {"setup", NULL, NULL, "identify destination.setup source.setup ", "control"},
-        {"setup", "source", NULL, "identify source.setup ", "control"},
-        {"setup", NULL, "destination.setup", "identify destination.setup ", NULL},
-        {"teardown", NULL, NULL, "identify source.teardown destination.teardown ", NULL},
-        {"teardown", "destination", NULL, "identify destination.teardown ", NULL},
-        {"sync", NULL, "identify", "identify ", NULL},
-        {"sync", NULL, "open", "identify open ", NULL},
-        {"sync", NULL, "checkpoint", "identify open checkpoint close ", NULL},
+        {OPERATION_CHECK, RUN_BOTH_SIDES, NULL, "source.check destination.check ",
+         "connection_status"},
+        {OPERATION_CHECK, RUN_BOTH_SIDES, "source.check", "source.check destination.check ",
+         "connection_status"},
+        {OPERATION_CHECK, RUN_DESTINATION_ONLY, NULL, "destination.check ", "connection_status"},
+        {OPERATION_DISCOVER, RUN_BOTH_SIDES, NULL, "", "catalog"},
+        {OPERATION_SETUP, RUN_BOTH_SIDES, NULL, "identify destination.setup source.setup ",
+         "control"},
+        {OPERATION_SETUP, RUN_SOURCE_ONLY, NULL, "identify source.setup ", "control"},
+        {OPERATION_SETUP, RUN_BOTH_SIDES, "destination.setup", "identify destination.setup ", NULL},
+        {OPERATION_TEARDOWN, RUN_BOTH_SIDES, NULL, "identify source.teardown destination.teardown ",
+         NULL},
+        {OPERATION_TEARDOWN, RUN_DESTINATION_ONLY, NULL, "identify destination.teardown ", NULL},
+        {OPERATION_SYNC, RUN_BOTH_SIDES, "identify", "identify ", NULL},
+        {OPERATION_SYNC, RUN_BOTH_SIDES, "open", "identify open ", NULL},
+        {OPERATION_SYNC, RUN_BOTH_SIDES, "checkpoint", "identify open checkpoint close ", NULL},
     };
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const char *failing = world.failing_call = cases[i].failing;
 
-        execute(NULL,
-                json_pack("{ss ss*}", "operation", cases[i].operation, "only", cases[i].only));
+        execute(NULL, (struct run_request){.operation = cases[i].operation, .only = cases[i].only});
         assert_string_equal(buffer_text(&world.calls), cases[i].calls);
         assert_ending(failing ? "failed" : "succeeded", failing ? "error" : "complete", false);
         assert_true(cases[i].sent ? last_sent(cases[i].sent) != NULL : !json_array_size(messages));
@@ -440,12 +461,15 @@ static void each_operation_calls_the_ends_in_order(void **state)
 
 static void a_pinned_pipeline_is_torn_down_without_its_key(void **state)
 {
+    json_t *pipeline = plain_pipeline();
+
     (void)state;
-    execute(NULL, json_pack("{ss}", "operation", "setup"));
+    execute(NULL, (struct run_request){.operation = OPERATION_SETUP});
+    json_object_set(json_at(pipeline, "source"), "scripted",
+                    json_at(last_sent("control"), "source_config"));
     world.failing_call = "identify";
-    execute(NULL,
-            json_pack("{ss sb s{s{sO}}}", "operation", "teardown", "drop_data", true, "pipeline",
-                      "source", "scripted", json_at(last_sent("control"), "source_config")));
+    execute(NULL, (struct run_request){
+                      .operation = OPERATION_TEARDOWN, .pipeline = pipeline, .drop_data = true});
     assert_string_equal(world.calls.data, "source.teardown destination.drop ");
 }
 
@@ -471,5 +495,6 @@ int main(void)
         IN_WORLD(a_pinned_pipeline_is_torn_down_without_its_key),
     };
 
+    resolve_set_registry(&test_registry);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -204,6 +204,7 @@ static json_t *stale_rows(void *handle, const struct stale_query *query, struct 
 }
 
 const struct destination program_destination = {
+    .batch_rows_key = "batch_size",
     .setup = setup,
     .teardown = teardown,
     .open = open_program,

@@ -201,7 +201,7 @@ static bool check_exit(const struct exchange *exchange, struct error *error)
 
 static bool await_more(struct exchange *exchange, struct error *error)
 {
-    double began = clock_monotonic(), patience = exchange->program->run.patience;
+    double began = clock_monotonic(), patience = exchange->program->run.timeout;
 
     if (lines_waiting(&exchange->child->output) > WIRE_LINE_LIMIT)
         return error_set(error, ERROR_TRANSIENT, "bad_message", "a line is over %d MiB long",

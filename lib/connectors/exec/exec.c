@@ -15,34 +15,33 @@ static bool check(const struct connector *self, const json_t *config, const stru
     return status;
 }
 
-struct connector *exec_engage(const struct engagement *engagement, struct error *error)
+struct connector *exec_load(const struct program_request *request, struct error *error)
 {
     struct program *program = xcalloc(1, sizeof *program);
 
-    if (engagement->side == SIDE_SOURCE)
+    if (request->side == SIDE_SOURCE)
         program->source = program_source;
     else
         program->destination = program_destination;
     program->connector =
-        (struct connector){.type = engagement->type, .check = check, .is_engaged = true};
-    program->run = *engagement;
-    program->run.command = json_incref(engagement->command);
+        (struct connector){.type = request->type, .check = check, .is_program = true};
+    program->run = *request;
+    program->run.command = json_incref(request->command);
     program->mask = json_object();
     program->spec = exchange_ask(program, "spec", "spec", error);
     if (!program->spec) {
-        exec_dismiss(&program->connector);
+        exec_unload(&program->connector);
         return NULL;
     }
     program->connector.spec = program->spec_text = json_compact(program->spec);
-    program->config = json_deep_copy(engagement->config);
+    program->config = json_deep_copy(request->config);
     mask_add(program->mask, json_object_get(program->spec, "config"), program->config);
-    if (!wire_has_addition(program->spec, ADDITION_STALE_ROWS) &&
-        engagement->side == SIDE_DESTINATION)
+    if (!wire_has_addition(program->spec, ADDITION_STALE_ROWS) && request->side == SIDE_DESTINATION)
         program->destination.stale_rows = NULL;
     return &program->connector;
 }
 
-void exec_dismiss(struct connector *connector)
+void exec_unload(struct connector *connector)
 {
     struct program *program = program_of(connector);
 

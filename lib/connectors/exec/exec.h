@@ -3,6 +3,6 @@
 
 #include "engine/connector.h"
 
-/* See `struct program_runner`. */
-struct connector *exec_engage(const struct engagement *engagement, struct error *error);
-void exec_dismiss(struct connector *connector);
+/* See `struct registry`. */
+struct connector *exec_load(const struct program_request *request, struct error *error);
+void exec_unload(struct connector *connector);

@@ -10,7 +10,7 @@ struct program {
         struct source source;
         struct destination destination;
     };
-    struct engagement run;
+    struct program_request run;
     json_t *spec, *mask;
     char *spec_text;
     json_t *config;      /* the newest, since a `control` message replaces it */

@@ -4,7 +4,7 @@
 #include "common/text.h"
 #include "connectors/exec/exchange.h"
 #include "connectors/exec/stream_health.h"
-#include "engine/intake.h"
+#include "engine/row_parser.h"
 #include "engine/schema.h"
 
 #include <math.h>
@@ -74,7 +74,7 @@ struct reading {
     const struct source_request *request;
     struct program *program;
     struct exchange *exchange;
-    struct intake intake;
+    struct row_parser parser;
     struct stream_health *health;
     json_t *checkpoint;
     json_t *group; /* [key, state] of those that wait for the state that ends their group */
@@ -151,7 +151,7 @@ static bool take_state(struct reading *reading, const json_t *payload, struct er
 /* A record that cannot be taken fails only its stream, which is read again from its last state. */
 static bool take_row(struct reading *reading, const struct message *message, struct error *error)
 {
-    if (intake_row(&reading->intake, message, error))
+    if (row_parser_add(&reading->parser, message, error))
         return true;
 
     AUTO_FREE char *stream = slice_text(slice_get(message->payload, "stream"));
@@ -276,7 +276,7 @@ static bool read_once(struct stream_health *health, json_t *checkpoint, bool *ha
         .request = request,
         .program = program,
         .exchange = exchange_start(program, "read", catalog, state, error),
-        .intake = {.queue = request->queue,
+        .parser = {.queue = request->queue,
                    .catalog = request->catalog,
                    .account_id = json_text_or(request->config, "account_id", "")},
         .health = health,
@@ -289,7 +289,7 @@ static bool read_once(struct stream_health *health, json_t *checkpoint, bool *ha
     bool done = reading.exchange && take_messages(&reading, has_more, error);
 
     exchange_free(reading.exchange);
-    intake_release(&reading.intake);
+    row_parser_release(&reading.parser);
     if (done)
         report(health, *has_more ? 0 : began);
     return done;
@@ -325,9 +325,15 @@ static bool read_program(const struct source_request *request, json_t *checkpoin
     return ok;
 }
 
+static const char *pinned_account(const json_t *config)
+{
+    return json_text(config, "account_id");
+}
+
 const struct source program_source = {
     .discover = discover,
     .identify = identify,
+    .account_id = pinned_account,
     .teardown = teardown,
     .read = read_program,
 };

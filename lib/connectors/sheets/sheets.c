@@ -150,6 +150,7 @@ const struct destination sheets_destination = {
     /* A commit that adds rows takes two of a minute's 60 reads. */
     .commit_interval = 2.5,
     .batch_bytes = SHEETS_BATCH_BYTES,
+    .batch_rows_key = "batch_size",
     .setup = sheets_setup,
     .check_claims = sheets_check_claims,
     .teardown = sheets_teardown,

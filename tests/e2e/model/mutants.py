@@ -72,7 +72,7 @@ MUTANTS = [
            'filter_new(json_object_get(entry, "fields"), NULL,'),
     Mutant("edits", "an edit of fields reloads nothing", STRIPE + "listing_state.c",
            'account->connected ? shape : NULL), shape))', 'NULL), shape) && false)'),
-    Mutant("edits", "a removed stream keeps its checkpoint", "lib/engine/sync.c",
+    Mutant("edits", "a removed stream keeps its checkpoint", "lib/engine/operation_sync.c",
            "if (!is_of_catalog(context->catalog, key))",
            "if (!is_of_catalog(context->catalog, key) && false)"),
 ]

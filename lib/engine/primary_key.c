@@ -1,4 +1,4 @@
-#include "engine/keys.h"
+#include "engine/primary_key.h"
 
 #include "common/json.h"
 #include "common/text.h"
@@ -93,8 +93,8 @@ static void add_member(struct buffer *out, const char *name, struct slice key, s
     buffer_add(out, value.data, value.size);
 }
 
-char *keys_make_id(const struct stream *stream, struct slice data, struct buffer *out,
-                   struct error *error)
+char *primary_key_make_id(const struct stream *stream, struct slice data, struct buffer *out,
+                          struct error *error)
 {
     struct slice rest = slice_inside(data), key, value;
     bool made = !is_keyed_by_id(stream);
@@ -113,7 +113,7 @@ char *keys_make_id(const struct stream *stream, struct slice data, struct buffer
     return id;
 }
 
-void keys_remove_id(const struct record *record, struct buffer *out)
+void primary_key_remove_id(const struct record *record, struct buffer *out)
 {
     struct slice rest = slice_inside((struct slice){record->data, record->size}), key, value;
 
@@ -144,7 +144,7 @@ static json_t *only_value(const struct record *record, const json_t *path)
     return number ? number : json_string(record->id);
 }
 
-json_t *keys_of_deleted(const struct record *record)
+json_t *primary_key_of_deleted(const struct record *record)
 {
     const json_t *described = json_object_get(record->stream->entry, "stream"), *path;
     json_t *data = json_pack("{ss sI sb}", "_account_id", record->account_id, "_updated_at",

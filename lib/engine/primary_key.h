@@ -11,9 +11,9 @@
 
 /* Returns the id, which the caller frees, and sets `out` to the object that record_queue_record
  * wants. */
-char *keys_make_id(const struct stream *stream, struct slice data, struct buffer *out,
-                   struct error *error);
+char *primary_key_make_id(const struct stream *stream, struct slice data, struct buffer *out,
+                          struct error *error);
 /* The way back: appends the record's data with the `id` that its source gave it, if any. */
-void keys_remove_id(const struct record *record, struct buffer *out);
+void primary_key_remove_id(const struct record *record, struct buffer *out);
 /* The data of a deleted record: its primary key and its time. */
-json_t *keys_of_deleted(const struct record *record);
+json_t *primary_key_of_deleted(const struct record *record);

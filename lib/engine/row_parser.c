@@ -1,9 +1,9 @@
-#include "engine/intake.h"
+#include "engine/row_parser.h"
 
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/time_parse.h"
-#include "engine/keys.h"
+#include "engine/primary_key.h"
 
 #include <unistd.h>
 
@@ -29,34 +29,34 @@ static int64_t stamp_of(struct slice value)
     return stamp > 0 && stamp < LATEST_STAMP ? stamp : 0;
 }
 
-static void await_next_second(const struct intake *intake)
+static void await_next_second(const struct row_parser *parser)
 {
-    while (clock_wall_ms() / 1000 == intake->second)
+    while (clock_wall_ms() / 1000 == parser->second)
         usleep(10000);
 }
 
 /* A delete beats a record of its own second, so a row that is made again waits for the next. */
-static int64_t stamp_by_arrival(struct intake *intake, const struct record *record)
+static int64_t stamp_by_arrival(struct row_parser *parser, const struct record *record)
 {
     AUTO_FREE char *key =
         xasprintf("%zu %s %s", record->stream->index, record->account_id, record->id);
 
-    if (!record->deleted && json_object_get(intake->just_deleted, key))
-        await_next_second(intake);
+    if (!record->deleted && json_object_get(parser->just_deleted, key))
+        await_next_second(parser);
 
     int64_t now = clock_wall_ms() / 1000;
 
-    if (now != intake->second) {
-        json_decref(intake->just_deleted);
-        intake->just_deleted = json_object();
-        intake->second = now;
+    if (now != parser->second) {
+        json_decref(parser->just_deleted);
+        parser->just_deleted = json_object();
+        parser->second = now;
     }
     if (record->deleted)
-        json_object_set(intake->just_deleted, key, json_true());
+        json_object_set(parser->just_deleted, key, json_true());
     return now;
 }
 
-static bool take_record(struct intake *intake, const struct stream *stream, struct slice data,
+static bool take_record(struct row_parser *parser, const struct stream *stream, struct slice data,
                         bool deleted, const char *parent_id, struct error *error)
 {
     const json_t *described = json_object_get(stream->entry, "stream");
@@ -72,27 +72,27 @@ static bool take_record(struct intake *intake, const struct stream *stream, stru
     slice_pick(data, keys, values, COUNT_OF(keys));
 
     AUTO_FREE char *account_id = slice_text(values[0]);
-    AUTO_FREE char *id = keys_make_id(stream, data, &intake->scratch, error);
+    AUTO_FREE char *id = primary_key_make_id(stream, data, &parser->scratch, error);
     struct record record = {
         .stream = stream,
-        .account_id = account_id ? account_id : intake->account_id,
+        .account_id = account_id ? account_id : parser->account_id,
         .id = id,
         .parent_id = stream->has_parent ? parent_id : NULL,
         .stamp = stamp_of(values[1]),
         .deleted = deleted || slice_is_true(values[2]),
-        .data = intake->scratch.data,
-        .size = intake->scratch.size,
+        .data = parser->scratch.data,
+        .size = parser->scratch.size,
     };
 
     if (!id)
         return false;
     if (!record.stamp)
-        record.stamp = stamp_by_arrival(intake, &record);
-    record_queue_record(intake->queue, &record);
+        record.stamp = stamp_by_arrival(parser, &record);
+    record_queue_record(parser->queue, &record);
     return true;
 }
 
-bool intake_row(struct intake *intake, const struct message *message, struct error *error)
+bool row_parser_add(struct row_parser *parser, const struct message *message, struct error *error)
 {
     enum { STREAM, DATA, DELETED, PARENT, ACCOUNT, STAMP };
     static const char *const keys[] = {"stream",    "data",       "recordDeleted",
@@ -104,36 +104,36 @@ bool intake_row(struct intake *intake, const struct message *message, struct err
     AUTO_FREE char *name = slice_text(values[STREAM]);
     AUTO_FREE char *parent_id = slice_text(values[PARENT]);
     AUTO_FREE char *account_id = slice_text(values[ACCOUNT]);
-    const struct stream *stream = catalog_find(intake->catalog, name);
+    const struct stream *stream = catalog_find(parser->catalog, name);
 
     if (!name)
         return error_set(error, ERROR_TRANSIENT, "bad_message", "a %s names no stream",
                          message->type);
     if (!stream)
-        return !intake->refuses_other_streams ||
+        return !parser->refuses_other_streams ||
                error_invalid(error, "stream", "\"%.80s\" is not one of the pipeline's", name);
     if (message_is(message, "record"))
-        return take_record(intake, stream, values[DATA], slice_is_true(values[DELETED]), parent_id,
+        return take_record(parser, stream, values[DATA], slice_is_true(values[DELETED]), parent_id,
                            error) ||
                error_prefix(error, "stream \"%s\"", name);
     if (!stream->has_parent || !parent_id || !stamp_of(values[STAMP]))
         return error_set(error, ERROR_TRANSIENT, "bad_message",
                          "a child_set needs a stream with a parent, a parent_id and a stamp");
-    record_queue_child_set(intake->queue,
+    record_queue_child_set(parser->queue,
                            &(struct child_set){
                                .stream = stream,
-                               .account_id = account_id ? account_id : intake->account_id,
+                               .account_id = account_id ? account_id : parser->account_id,
                                .parent_id = parent_id,
                                .stamp = stamp_of(values[STAMP]),
                            });
     return true;
 }
 
-void intake_release(struct intake *intake)
+void row_parser_release(struct row_parser *parser)
 {
     /* The next read may make one of those rows again, and will not know of the delete. */
-    if (json_object_size(intake->just_deleted))
-        await_next_second(intake);
-    buffer_free(&intake->scratch);
-    json_decref(intake->just_deleted);
+    if (json_object_size(parser->just_deleted))
+        await_next_second(parser);
+    buffer_free(&parser->scratch);
+    json_decref(parser->just_deleted);
 }

@@ -1,4 +1,4 @@
-#include "engine/job_result.h"
+#include "engine/relist_result.h"
 
 #include "common/cli/progress.h"
 #include "common/json.h"
@@ -15,8 +15,8 @@ static bool fail_unread(const char *name, const json_t *streams, struct error *e
                      json_text_or(json_object_get(streams, name), "message", "it was not read"));
 }
 
-bool job_result_is_whole(const struct relist_request *relist, const json_t *progress,
-                         struct error *error)
+bool relist_result_is_whole(const struct relist_request *relist, const json_t *progress,
+                            struct error *error)
 {
     json_t *streams = json_at(progress, "source.job.streams"), *stream, *each;
     const json_t *synced = json_object_get(progress, "streams");
@@ -39,8 +39,8 @@ bool job_result_is_whole(const struct relist_request *relist, const json_t *prog
     return !skipped || read_any || fail_unread(skipped, streams, error);
 }
 
-bool job_result_is_clean(const struct relist_request *relist, const json_t *progress,
-                         struct error *error)
+bool relist_result_is_clean(const struct relist_request *relist, const json_t *progress,
+                            struct error *error)
 {
     const json_t *job = json_at(progress, "source.job");
 
@@ -50,5 +50,6 @@ bool job_result_is_clean(const struct relist_request *relist, const json_t *prog
     if (!json_flag_or(job, "done", false))
         return error_set(error, ERROR_BLOCKED, "not_compared",
                          "the run ended before everything was compared");
-    return job_result_is_whole(relist, progress, error) && progress_has_no_differences(job, error);
+    return relist_result_is_whole(relist, progress, error) &&
+           progress_has_no_differences(job, error);
 }

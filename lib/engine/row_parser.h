@@ -3,10 +3,10 @@
 
 #include "engine/wire.h"
 
-#define AUTO_INTAKE __attribute__((cleanup(intake_release)))
+#define AUTO_ROW_PARSER __attribute__((cleanup(row_parser_release)))
 
 /* Its last three members start as zero. */
-struct intake {
+struct row_parser {
     struct record_queue *queue;
     const struct catalog *catalog;
     const char *account_id;     /* for records that name none */
@@ -20,6 +20,6 @@ struct intake {
 /* Whether it is a `record` or a `child_set`. */
 bool message_is_row(const struct message *message);
 /* Feeds one of those. */
-bool intake_row(struct intake *intake, const struct message *message, struct error *error)
+bool row_parser_add(struct row_parser *parser, const struct message *message, struct error *error)
     MUST_CHECK;
-void intake_release(struct intake *intake);
+void row_parser_release(struct row_parser *parser);

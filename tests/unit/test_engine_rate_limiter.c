@@ -1,4 +1,4 @@
-/* Request budgets, on a clock that the tests move. */
+/* The rate limiter, on a clock that the tests move. */
 #include "tests/unit/test_engine.h"
 
 #include "engine/rate_limiter.h"
@@ -11,7 +11,7 @@ enum { START = 1000, BURST = 3 };
 
 static const struct quota account = {1, 25};
 
-static int make_budget(void **state)
+static int make_limiter(void **state)
 {
     struct error error;
 
@@ -19,7 +19,7 @@ static int make_budget(void **state)
     return !*state;
 }
 
-static int free_budget(void **state)
+static int free_limiter(void **state)
 {
     rate_limiter_free(*state);
     return 0;
@@ -134,7 +134,7 @@ static double book(void *context, uint64_t key, double seconds)
     return begins - bookings->now;
 }
 
-static void every_endpoint_gets_its_share_of_borrowed_tokens(void **state)
+static void every_endpoint_gets_its_share_of_reserved_tokens(void **state)
 {
     unsigned short seed[3] = {9};
     struct bookings bookings = {0};
@@ -154,17 +154,17 @@ static void every_endpoint_gets_its_share_of_borrowed_tokens(void **state)
         assert_in_range(taken[i], 50, 50 + BURST);
 }
 
-#define WITH_BUDGET(test) cmocka_unit_test_setup_teardown(test, make_budget, free_budget)
+#define WITH_LIMITER(test) cmocka_unit_test_setup_teardown(test, make_limiter, free_limiter)
 
-int test_budgets(void)
+int test_rate_limiters(void)
 {
     const struct CMUnitTest tests[] = {
-        WITH_BUDGET(no_span_of_time_is_above_the_rate),
-        WITH_BUDGET(the_tightest_quota_rules_and_a_refusal_costs_nothing),
-        WITH_BUDGET(keys_that_want_one_slot_keep_their_own_rates),
-        WITH_BUDGET(two_processes_share_one_rate),
-        WITH_BUDGET(refusals_slow_it_down_and_it_recovers),
-        WITH_BUDGET(every_endpoint_gets_its_share_of_borrowed_tokens),
+        WITH_LIMITER(no_span_of_time_is_above_the_rate),
+        WITH_LIMITER(the_tightest_quota_rules_and_a_refusal_costs_nothing),
+        WITH_LIMITER(keys_that_want_one_slot_keep_their_own_rates),
+        WITH_LIMITER(two_processes_share_one_rate),
+        WITH_LIMITER(refusals_slow_it_down_and_it_recovers),
+        WITH_LIMITER(every_endpoint_gets_its_share_of_reserved_tokens),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

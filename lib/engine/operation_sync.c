@@ -28,7 +28,7 @@ static json_t *handed_in_checkpoint(const struct operation_context *context, str
     for (size_t i = 0; context->destination->stale_rows && i < context->catalog->count; i++) {
         struct stale_query any = {
             .stream = &context->catalog->streams[i],
-            .account_id = operation_destination_request(context).owner.account_id,
+            .account_id = operation_account_id(context),
             .before = clock_wall_ms() / 1000 + DAY,
             .after_id = "",
             .limit = 1,
@@ -96,7 +96,7 @@ struct destination_reserver {
 };
 
 /* If it fails, the run goes on by its own budget: its next write tells whether it can at all. */
-static double borrow(void *context, uint64_t key, double seconds)
+static double reserve_in_destination(void *context, uint64_t key, double seconds)
 {
     struct destination_reserver *reserver = context;
     struct error error;
@@ -115,10 +115,10 @@ static double borrow(void *context, uint64_t key, double seconds)
  * Whether a caller's series of bounded runs might not end unless the engine sees to it. A source
  * with syncd's kind of state does that itself, and needs every stream for the events that it meets.
  */
-static bool needs_bounds(const struct operation_context *context)
+static bool needs_time_ceiling(const struct operation_context *context)
 {
     const struct connector *source = &context->source->connector;
-    AUTO_JSON json_t *spec = source->is_engaged ? json_loads(source->spec, 0, NULL) : NULL;
+    AUTO_JSON json_t *spec = source->is_program ? json_loads(source->spec, 0, NULL) : NULL;
 
     return spec && !wire_has_addition(spec, ADDITION_STATE_GROUPS) && context->request->run_id &&
            !context->request->inputs && !context->request->scheduled && !context->request->follow;
@@ -129,32 +129,34 @@ bool operation_read_source(struct operation_context *context, json_t *checkpoint
 {
     struct source_request request = operation_source_request(context);
     struct catalog catalog = *context->catalog;
-    AUTO_JSON json_t *left =
-        needs_bounds(context) ? run_progress_catalog_left(context->run_progress, &catalog) : NULL;
-    struct destination_request lending = operation_destination_request(context);
+    AUTO_JSON json_t *left = needs_time_ceiling(context)
+                                 ? run_progress_catalog_left(context->run_progress, &catalog)
+                                 : NULL;
+    struct destination_request reserver_request = operation_destination_request(context);
     struct destination_reserver reserver = {context->destination, NULL, context->sink};
-    bool borrows = context->request->shares_rate_limit && reserver.destination->open_reserver;
+    bool reserves = context->request->shares_rate_limit && reserver.destination->open_reserver;
 
     if (left) {
         catalog.configured = left;
         request.catalog = &catalog;
     }
-    if (borrows) {
-        reserver.handle = reserver.destination->open_reserver(&lending, error);
+    if (reserves) {
+        reserver.handle = reserver.destination->open_reserver(&reserver_request, error);
         if (!reserver.handle)
             return false;
-        rate_limiter_set_reserver(context->limiter, &(struct reserver){borrow, &reserver});
+        rate_limiter_set_reserver(context->limiter,
+                                  &(struct reserver){reserve_in_destination, &reserver});
     }
     bool read = context->source->read(&request, checkpoint, &context->has_more, error);
 
-    if (borrows)
+    if (reserves)
         rate_limiter_set_reserver(context->limiter, NULL);
     if (reserver.handle)
         reserver.destination->close(reserver.handle);
     return read;
 }
 
-bool operation_transfer(struct operation_context *context, struct writer *writer, producer *queue,
+bool operation_transfer(struct operation_context *context, struct writer *writer, producer *produce,
                         struct error *error)
 {
     AUTO_JSON json_t *checkpoint = starting_checkpoint(context, writer, error);
@@ -167,7 +169,7 @@ bool operation_transfer(struct operation_context *context, struct writer *writer
     if (errno)
         return error_set(error, ERROR_TRANSIENT, "system", "cannot start a thread: %m");
 
-    bool read = queue(context, checkpoint, error);
+    bool read = produce(context, checkpoint, error);
 
     context->has_more |= context->request->inputs && record_queue_has_input(context->queue);
     record_queue_close(context->queue);
@@ -178,7 +180,14 @@ bool operation_transfer(struct operation_context *context, struct writer *writer
     return read && !writer->failed;
 }
 
-bool operation_fill_destination(struct operation_context *context, producer *queue,
+static size_t batch_rows(const struct destination *destination, const json_t *config)
+{
+    const char *key = destination->batch_rows_key;
+
+    return (size_t)(key ? json_int_or(config, key, DEFAULT_BATCH_ROWS) : DEFAULT_BATCH_ROWS);
+}
+
+bool operation_fill_destination(struct operation_context *context, producer *produce,
                                 struct error *error)
 {
     const struct destination *destination = context->destination;
@@ -188,7 +197,7 @@ bool operation_fill_destination(struct operation_context *context, producer *que
         .run_progress = context->run_progress,
         .destination = destination,
         .handle = destination->open(&request, error),
-        .batch_rows = (size_t)json_int_or(request.config, "batch_size", DEFAULT_BATCH_ROWS),
+        .batch_rows = batch_rows(destination, request.config),
         .keeps_checkpoint = destination->read_checkpoint && !context->request->no_state,
         .retries_now = !context->request->scheduled || context->request->retry_streams,
     };
@@ -206,7 +215,7 @@ bool operation_fill_destination(struct operation_context *context, producer *que
                     ? error_invalid(error, "destination",
                                     "%s cannot be read back, and so cannot be verified",
                                     destination->connector.type)
-                    : operation_transfer(context, &writer, queue, error);
+                    : operation_transfer(context, &writer, produce, error);
 
     done = done && (!destination->finish || destination->finish(writer.handle, error));
     destination->close(writer.handle);

@@ -2,7 +2,7 @@
 #include "engine/operations.h"
 
 #include "common/json.h"
-#include "engine/intake.h"
+#include "engine/row_parser.h"
 #include "engine/writer.h"
 
 #include <string.h>
@@ -119,8 +119,7 @@ bool operation_read(struct operation_context *context, struct error *error)
            operation_transfer(context, &writer, operation_read_source, error);
 }
 
-static bool record_queue_state_message(struct record_queue *queue, struct slice text,
-                                       struct error *error)
+static bool enqueue_state(struct record_queue *queue, struct slice text, struct error *error)
 {
     AUTO_JSON json_t *payload = json_parse(text.data, text.size, "the state", error);
     const char *key = wire_state_key(payload);
@@ -148,21 +147,21 @@ static bool answer_query(struct operation_context *context, const struct message
 }
 
 /* What is not sent anew by the ledger is echoed as it came. */
-static bool record_queue_line(struct operation_context *context, struct intake *intake, char *line,
-                              size_t size, struct error *error)
+static bool enqueue_line(struct operation_context *context, struct row_parser *parser, char *line,
+                         size_t size, struct error *error)
 {
     struct message message;
 
     if (!message_parse(line, size, &message, error))
         return false;
     if (message_is(&message, "source_state"))
-        return record_queue_state_message(context->queue, message.payload, error);
+        return enqueue_state(context->queue, message.payload, error);
     if (message_is(&message, "stale_query") && operation_has_addition(context, ADDITION_STALE_ROWS))
         return answer_query(context, &message, error);
     /* The write has its own. */
     if (message_is(&message, "eof") || message_is(&message, "progress"))
         return true;
-    if (message_is_row(&message) && !intake_row(intake, &message, error))
+    if (message_is_row(&message) && !row_parser_add(parser, &message, error))
         return false;
     record_queue_message(context->queue, "lines", json_sprintf("%s\n", line));
     return true;
@@ -170,11 +169,10 @@ static bool record_queue_line(struct operation_context *context, struct intake *
 
 static bool read_lines(struct operation_context *context, json_t *checkpoint, struct error *error)
 {
-    AUTO_INTAKE struct intake intake = {
+    AUTO_ROW_PARSER struct row_parser parser = {
         .queue = context->queue,
         .catalog = context->catalog,
-        .account_id =
-            json_text_or(pipeline_config(context->pipeline, SIDE_SOURCE), "account_id", ""),
+        .account_id = operation_account_id(context),
         .refuses_other_streams = true,
     };
 
@@ -190,7 +188,7 @@ static bool read_lines(struct operation_context *context, json_t *checkpoint, st
                    error_set(error, ERROR_TRANSIENT, "system", "cannot read the input: %m");
         if (strspn(line, " \t\r\n") == size)
             continue;
-        if (!record_queue_line(context, &intake, line, size, error)) {
+        if (!enqueue_line(context, &parser, line, size, error)) {
             error->kind = ERROR_INVALID;
             return error_prefix(error, "message %zu", number);
         }

@@ -1,13 +1,8 @@
-/* The operations that move no records: check, discover, setup, teardown and spec. */
+/* The operations that change nothing: check, discover and spec. */
 #include "engine/operations.h"
 
 #include "common/json.h"
 #include "common/text.h"
-
-static bool concerns(const struct operation_context *context, enum side side)
-{
-    return context->request->only != (side == SIDE_SOURCE ? RUN_DESTINATION_ONLY : RUN_SOURCE_ONLY);
-}
 
 static bool claims_are_free(const struct operation_context *context, struct error *error)
 {
@@ -57,7 +52,7 @@ bool operation_check(struct operation_context *context, struct error *error)
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
         struct error problem;
 
-        if (!concerns(context, side))
+        if (!operation_includes_side(context, side))
             continue;
 
         bool well = (side == SIDE_SOURCE ? check_source : check_destination)(context, &problem);
@@ -83,54 +78,10 @@ bool operation_discover(struct operation_context *context, struct error *error)
     return catalog != NULL;
 }
 
-bool operation_setup(struct operation_context *context, struct error *error)
-{
-    if (!operation_identify(context, error))
-        return false;
-
-    /* The destination goes first, so that its refusal leaves nothing behind at the source. */
-    if (concerns(context, SIDE_DESTINATION)) {
-        struct destination_request request = operation_destination_request(context);
-
-        if (!context->destination->setup(&request, error))
-            return false;
-    }
-    if (concerns(context, SIDE_SOURCE) &&
-        !operation_revise_config(context, context->source->setup, error))
-        return false;
-
-    json_t *config = pipeline_config(context->pipeline, SIDE_SOURCE);
-
-    if (config && !json_equal(config, pipeline_config(context->request->pipeline, SIDE_SOURCE)))
-        context->sink->send(
-            context->sink->context, "control",
-            json_pack("{ss sO}", "control_type", "source_config", "source_config", config));
-    return true;
-}
-
-bool operation_teardown(struct operation_context *context, struct error *error)
-{
-    /* A pinned pipeline can be torn down after its key has been revoked. */
-    if (!operation_identify_once(context, error))
-        return false;
-    if (concerns(context, SIDE_SOURCE) && context->source->teardown) {
-        struct source_request source = operation_source_request(context);
-
-        if (!context->source->teardown(&source, error))
-            return false;
-    }
-    if (!concerns(context, SIDE_DESTINATION))
-        return true;
-
-    struct destination_request destination = operation_destination_request(context);
-
-    return context->destination->teardown(&destination, error);
-}
-
 bool operation_spec(struct operation_context *context, struct error *error)
 {
-    struct engagement engagement = {
-        .side = concerns(context, SIDE_SOURCE) ? SIDE_SOURCE : SIDE_DESTINATION,
+    struct program_request request = {
+        .side = operation_includes_side(context, SIDE_SOURCE) ? SIDE_SOURCE : SIDE_DESTINATION,
         .sink = context->sink,
         .queue = context->queue,
     };
@@ -138,14 +89,14 @@ bool operation_spec(struct operation_context *context, struct error *error)
     size_t i;
 
     json_array_foreach (context->request->types, i, type) {
-        const struct connector *connector = connector_engage(
-            resolve_connector(engagement.side, json_string_value(type), error), engagement, error);
+        const struct connector *connector = connector_load(
+            resolve_connector(request.side, json_string_value(type), error), request, error);
 
         if (connector)
             context->sink->send(
                 context->sink->context, "spec",
                 json_pack("{sO so*}", "type", type, "config", connector_config_schema(connector)));
-        connector_dismiss(connector);
+        connector_unload(connector);
     }
     return true;
 }

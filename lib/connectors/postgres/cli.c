@@ -1,0 +1,15 @@
+#include "connectors/postgres/cli.h"
+
+const struct connector_cli postgres_cli = {
+    .side = "destination",
+    .type = "postgres",
+    .flags = {{.name = "postgres-url",
+               .key = "url",
+               .picks_type = true,
+               .synonym = "connection_string",
+               .variables = {"POSTGRES_URL", "DATABASE_URL"},
+               .file_flag = "postgres-url-file"},
+              {.name = "postgres-schema", .key = "schema"}},
+    .default_key = "schema",
+    .default_value = POSTGRES_FLAGS_SCHEMA,
+};
