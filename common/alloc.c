@@ -50,7 +50,7 @@ char *xasprintf(const char *format, ...)
 }
 
 #ifdef __SANITIZE_ADDRESS__
-/* Here, since workers get no environment. The default quarantine takes 256 MiB a process. */
+/* Compiled in, since workers get no environment. The default quarantine takes 256 MiB a process. */
 const char *__asan_default_options(void);
 const char *__asan_default_options(void)
 {

@@ -3,7 +3,7 @@
 
 #include "common/error.h"
 
-/* Zeroed, it is empty. */
+/* A zeroed struct is an empty arena. */
 struct arena {
     struct arena_block *blocks;
     json_t *values;
@@ -20,7 +20,7 @@ void *arena_allocate(struct arena *arena, size_t count, size_t size);
 void *arena_copy(struct arena *arena, const void *data, size_t size);
 const char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* In these three, NULL stays NULL. The last takes the caller's reference over. */
+/* These return NULL for NULL. The first two copy; arena_own takes over the caller's reference. */
 const char *arena_text(struct arena *arena, const char *text);
 const struct error *arena_error(struct arena *arena, const struct error *error);
 json_t *arena_own(struct arena *arena, json_t *value);

@@ -1,4 +1,4 @@
-/* A growing run of bytes. A zeroed struct is empty; once written to, `data` ends in a NUL. */
+/* A growable byte buffer. A zeroed struct is empty; once written to, `data` ends in a NUL. */
 #pragma once
 
 #include "common/alloc.h"

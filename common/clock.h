@@ -1,4 +1,4 @@
-/* This machine's clocks, and times as text. What Stripe's time is, only the Stripe source knows. */
+/* This machine's clocks, and times as text. Stripe's clock is tracked by the Stripe source. */
 #pragma once
 
 #include <stdint.h>
@@ -7,7 +7,7 @@ enum { MINUTE = 60, HOUR = 3600, DAY = 86400 };
 
 /* Seconds on a clock that never jumps, and that all processes of this machine share. */
 double clock_monotonic(void);
-/* The same, but it also counts while the machine is suspended. */
+/* Like clock_monotonic, but also counts while the machine is suspended. */
 double clock_since_boot(void);
 /* Milliseconds since 1970. */
 int64_t clock_wall_ms(void);

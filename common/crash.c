@@ -56,7 +56,7 @@ const char *crash_if_committing(const char *point, const char *sql)
 {
     bool begins = text_starts_with(sql, "BEGIN"), commits = text_starts_with(sql, "COMMIT");
 
-    /* A copy has two transactions open, and commits the one that wrote last. */
+    /* Copying a store has two transactions open, and commits the one that wrote last. */
     if (!in_transaction && !commits)
         writes[0] = '\0';
     if (!begins && is_write(sql))

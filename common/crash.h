@@ -1,7 +1,7 @@
 /*
- * Crash points, which only a build with --enable-crash-points has. Each function that makes a
- * change durable names one. While a test listens at SYNCD_CRASH_SOCKET, the thread reports there
- * just before the change and just after it, and waits for the test to kill it or to hang up.
+ * Crash points for tests, compiled in only with --enable-crash-points. Each function that makes a
+ * durable change has a crash point. If a test listens at SYNCD_CRASH_SOCKET, the thread reports
+ * there just before and just after the change, and waits for the test to kill it or hang up.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* What went wrong and what to do about it. The caller owns it, and a failing callee fills it. */
+/*
+ * An error: what went wrong, and what to do about it. The caller owns it; a failing callee fills
+ * it.
+ */
 #pragma once
 
 #include "common/alloc.h"
@@ -11,14 +14,14 @@ enum error_kind {
     ERROR_INVALID,   /* bad usage, config or request */
     ERROR_BLOCKED,   /* needs a person: a revoked key, a missing grant */
     ERROR_NOT_FOUND, /* no such pipeline, credential or job */
-    ERROR_CONFLICT,  /* it exists already, is in use, or has changed meanwhile */
+    ERROR_CONFLICT,  /* already exists, is in use, or has changed meanwhile */
     ERROR_FENCED,    /* a newer runner has taken over, so this one must stop */
 };
 
 struct error {
     enum error_kind kind;
     char code[40];     /* stable, for programs */
-    char message[640]; /* names the culprit */
+    char message[640]; /* says what failed */
     char hint[320];    /* the remedy, or empty */
     char field[160];   /* the config key at fault, as a dotted path, or empty */
 };
@@ -37,7 +40,7 @@ bool error_invalid(struct error *error, const char *field, const char *format, .
 
 /* As users see it: {"code", "message"}, with "hint" and "field" if they are set. */
 json_t *error_show(const struct error *error);
-/* The same with its "kind", to be passed between processes. */
+/* Like error_show, plus "kind", for passing between processes. */
 json_t *error_to_json(const struct error *error);
 void error_from_json(struct error *error, const json_t *json);
 

@@ -1,4 +1,4 @@
-/* Whole files: reading the small ones that people write, and putting a new one in place. */
+/* Reads small text files whole, and replaces files atomically. */
 #pragma once
 
 #include "common/error.h"
@@ -10,11 +10,11 @@ enum { FILE_SIZE_LIMIT = 16 << 20 };
  * with ERROR_INVALID, if it is unreadable, above FILE_SIZE_LIMIT, or not UTF-8 text.
  */
 char *file_read_text(const char *path, struct error *error) MUST_CHECK;
-/* The same, parsed. An error gives the file, line and column. */
+/* Like file_read_text, but parses the JSON. An error gives the file, line and column. */
 json_t *file_read_json(const char *path, struct error *error) MUST_CHECK;
 
 /*
- * Gives `draft`, which is open as `file`, the name `path`, so that even a power cut leaves the old
- * file or the whole new one. On failure, errno says why.
+ * Renames `draft`, which is open as `file`, to `path`, and syncs both. Even a power cut leaves
+ * either the old file or the whole new one. On failure, errno says why.
  */
 bool file_publish(int file, const char *draft, const char *path) MUST_CHECK;

@@ -7,7 +7,9 @@
 #include <pthread.h>
 #include <string.h>
 
-/* What fails is tried again every second, so a trouble that goes on is met well within this. */
+/*
+ * Failed work is retried every second, so an ongoing problem is noted again well within this time.
+ */
 enum { ONGOING_SECONDS = 3, MOST_CODES = 8 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;

@@ -1,17 +1,17 @@
 /*
- * What ails the process as a whole, such as a full disk. Like the log, it is written wherever the
- * fault is met, by any thread. A trouble is not declared over: it lapses once it is no longer met.
+ * The health of the process as a whole: problems such as a full disk. Any thread notes a problem
+ * where it meets it. Nothing clears a problem; it expires once it is no longer being noted.
  */
 #pragma once
 
 #include "common/error.h"
 
-/* Replaces an earlier one with that code. A `disabling` one keeps work from being done. */
+/* Replaces an earlier problem with the same code. A `disabling` problem stops all work. */
 void health_note(const struct error *error, bool disabling);
-/* Notes it if `problem`, an errno value, says that no file descriptor is left. */
+/* Notes a problem if this errno value says that no file descriptor is left. */
 void health_note_errno(int problem);
 
-/* Fails if a disabling one was met in the last few seconds. */
+/* Fails if a disabling problem was noted in the last few seconds. */
 bool health_check(struct error *error) MUST_CHECK;
-/* Those of the last hour, as {"code", "message", "hint", "last_seen_at"}. */
+/* The problems of the last hour, as an array of {"code", "message", "hint", "last_seen_at"}. */
 json_t *health_list(void);

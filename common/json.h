@@ -1,4 +1,4 @@
-/* Shorthands over jansson. The getters take NULL or a value of another type for the object. */
+/* Helpers for jansson. The getters accept NULL, or a value of another type, as the object. */
 #pragma once
 
 #include "common/buffer.h"
@@ -15,26 +15,26 @@ enum { JSON_DEPTH_LIMIT = 32, JSON_VALUE_LIMIT = 500000 };
 /* Makes jansson abort rather than fail when memory runs out. Call it first in main(). */
 void json_init(void);
 
-/* jansson's message without the text that it quotes, which may be a key. */
+/* jansson's error message without the input that it quotes, which may be a secret. */
 const char *json_problem(json_error_t *problem);
 /* Refuses duplicate keys. An error names `what`, the line and column, and quotes no input. */
 json_t *json_parse(const char *text, size_t size, const char *what, struct error *error) MUST_CHECK;
 /*
- * For before parsing text from outside, whose tree can take 80 times its size: refuses more values
- * than `most`, and more depth than JSON_DEPTH_LIMIT. Whether it is JSON is left to the parser.
+ * Call this before parsing untrusted text, whose tree can take 80 times its size. Refuses more
+ * values than `most`, and more depth than JSON_DEPTH_LIMIT. Syntax is left to the parser.
  */
 bool json_check_size(const char *text, size_t size, size_t most, const char *what,
                      struct error *error) MUST_CHECK;
-/* How many values the text holds, about, and how deep they nest. */
+/* Roughly how many values the text holds, and how deep they nest. */
 size_t json_measure(const char *text, size_t size, size_t *deepest);
 /*
- * Whether a saved state's numbers are all within 10^15 of zero, so that they can be added up or
- * made milliseconds. Those under the key `but`, which may be NULL, can be any.
+ * Whether all numbers in a saved state are within 10^15 of zero, so that adding them or converting
+ * them to milliseconds cannot overflow. Numbers under the key `but`, which may be NULL, are exempt.
  */
 bool json_numbers_are_modest(json_t *value, const char *but);
 /* Compact text with no newline; the caller frees it. */
 char *json_compact(const json_t *value);
-/* The same in ASCII, since JSON allows control characters that a terminal obeys. */
+/* Like json_compact, in ASCII, since JSON allows control characters that a terminal obeys. */
 char *json_ascii(const json_t *value);
 /* Appends compact text, and consumes `value`. */
 void buffer_add_json(struct buffer *buffer, json_t *value);
@@ -53,7 +53,7 @@ int64_t json_time_or(const json_t *object, const char *key, int64_t otherwise);
 json_t *json_at(const json_t *object, const char *path);
 /* The object under `key`, which is made if there is none. Borrowed. */
 json_t *json_child(json_t *object, const char *key);
-/* Sets the key, unless the number is 0: what json_int_or reads back, with 0 for an absent key. */
+/* Sets the key, unless the number is 0. json_int_or with a default of 0 reads it back. */
 void json_set_nonzero(json_t *object, const char *key, int64_t number);
 bool json_contains_text(const json_t *array, const char *text);
 /* The first object in an array that has this "name", or NULL. Borrowed. */

@@ -67,7 +67,7 @@ static void detect_system_trust(void)
     curl_easy_cleanup(easy);
 }
 
-/* libcurl reads neither variable. */
+/* libcurl itself reads neither SSL_CERT_FILE nor SSL_CERT_DIR. */
 static void choose_authorities(CURL *easy)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -86,7 +86,7 @@ void outbound_aim(CURL *easy, const char *url)
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     if (strncasecmp(url, "http:", strlen("http:")) != 0)
         choose_authorities(easy);
-    /* Secrets may go there in the clear, and a proxy's loopback is not this machine's. */
+    /* Loopback may get secrets in the clear, so they must not pass through a proxy. */
     if (url_is_loopback(url))
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
 }

@@ -1,10 +1,11 @@
-/* What every request to Stripe or Google has in common. */
+/* The TLS and proxy settings that every request to Stripe or Google shares. */
 #pragma once
 
 #include <curl/curl.h>
 
 /*
- * Points the handle at a URL. It trusts the system's authorities, or those that SSL_CERT_FILE and
- * SSL_CERT_DIR name, and takes the environment's proxy unless the URL is on loopback.
+ * Sets the handle's URL. The handle trusts the system's certificate authorities, or those that
+ * SSL_CERT_FILE and SSL_CERT_DIR name, and uses the environment's proxy unless the URL is on
+ * loopback.
  */
 void outbound_aim(CURL *easy, const char *url);

@@ -9,7 +9,7 @@ char *paths_default_data_dir(void)
 {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
 
-    /* The XDG specification has a relative path ignored. */
+    /* The XDG specification says to ignore a relative path. */
     if (state && *state == '/')
         return xasprintf("%s/syncd", state);
     if (!home || !*home) {

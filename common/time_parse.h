@@ -9,9 +9,9 @@
  * offset (UTC if there is none). What could mean two things is refused.
  */
 bool time_parse(const char *text, int64_t *seconds);
-/* For text that time_parse refuses: why, and what to write. It follows the name of a field. */
+/* Why time_parse refuses this text, and what to write. The phrase follows a field's name. */
 const char *time_problem(const char *text);
 /* Reads seconds, or numbers with units: "250ms", "5 minutes", "1h30m". */
 bool duration_parse(const char *text, double *seconds);
-/* The same for duration_parse. */
+/* Why duration_parse refuses this text, and what to write. */
 const char *duration_problem(const char *text);

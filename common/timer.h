@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-/* Defines a callback for a timer or a signal, of which only `context` is of interest. */
+/* Defines a libevent callback for a timer or a signal, which uses only its `context`. */
 #define EVENT_CALLBACK(name)                                                                       \
     static void name(evutil_socket_t source __attribute__((unused)),                               \
                      short what __attribute__((unused)), void *context)
@@ -15,7 +15,7 @@ static inline struct timeval timeval_of(double seconds)
     return (struct timeval){microseconds / 1000000, microseconds % 1000000};
 }
 
-/* Replaces the time of a timer that is pending. */
+/* Starts the timer, or reschedules it if it is pending. */
 static inline void timer_start(struct event *timer, double seconds)
 {
     struct timeval delay = timeval_of(seconds);

@@ -11,7 +11,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* A socket in a folder that the user may not enter counts, so that the error says so. */
+/*
+ * A socket in a folder that the user may not enter counts as present, so that the error says why.
+ */
 static bool may_exist(const char *path)
 {
     return access(path, F_OK) == 0 || errno == EACCES;

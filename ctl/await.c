@@ -7,7 +7,7 @@
 #include <math.h>
 #include <unistd.h>
 
-/* The last look gets this many seconds, however little of the time-out is left. */
+/* The last poll gets this many seconds, however little of the time-out is left. */
 enum { SHORTEST_REQUEST = 3 };
 
 const char *const await_targets[] = {"setup",    "backfill", "ready",   "paused",
@@ -20,10 +20,10 @@ static bool is_settled_in(const json_t *status, const char *name)
            json_int_or(status, "observed_generation", 0) >= json_int_or(status, "generation", 0);
 }
 
-/* A passing stage can be over between two looks, so the stages after it count too. */
+/* A short stage can be over between two polls, so the stages after it count too. */
 static bool has_reached(const json_t *status, const char *target)
 {
-    /* It stays `ready` through a transient error, but is then not up to date. */
+    /* A pipeline stays `ready` through a transient error, but is then not up to date. */
     bool retries = text_equal(target, "ready") && json_text(status, "failing_since");
 
     return (is_settled_in(status, target) && !retries) ||
@@ -31,7 +31,7 @@ static bool has_reached(const json_t *status, const char *target)
            (text_equal(target, "backfill") && is_settled_in(status, "ready"));
 }
 
-/* The daemon has paused it, so only a person can bring it to the target. */
+/* Whether the daemon has paused the pipeline, so that only a person can bring it to the target. */
 static bool is_held_back(const json_t *status, const char *target)
 {
     return !text_equal(target, "deleted") && is_settled_in(status, "paused") &&
@@ -70,7 +70,7 @@ static json_t *poll_status(struct session *session, double seconds_left, struct 
     return status;
 }
 
-/* The pipeline is gone. */
+/* The result for a pipeline that no longer exists. */
 static json_t *conclude_deletion(struct session *session, struct error *error)
 {
     AUTO_JSON json_t *leftovers =

@@ -16,10 +16,10 @@ struct await {
 
 /*
  * Returns the last status, or {"id", "deleted": true} with any "left_behind"; the caller frees it.
- * Outlasts a restart of the daemon. Fails with the pipeline's own error if it lands in `error` on
- * the way to a target, and with the code "timed_out" if time runs out.
+ * Keeps waiting through a restart of the daemon. Fails with the pipeline's own error if it lands in
+ * `error` on the way to a target, and with the code "timed_out" if time runs out.
  */
 json_t *await_pipeline(struct session *session, const struct await *await, struct error *error)
     MUST_CHECK;
-/* Prints the "left_behind" of such a result on standard error, and fails if there is any. */
+/* Prints a deletion's "left_behind" on standard error, and fails if there is any. */
 bool await_report_leftovers(const json_t *deletion, struct error *error);

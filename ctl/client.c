@@ -93,7 +93,7 @@ static size_t on_data(char *data, size_t size, size_t count, void *context)
     return size * count;
 }
 
-/* Tells a daemon that is quietly at work from one that hangs. */
+/* Probes /health during a slow request, to tell a busy daemon from a hung one. */
 static int on_tick(void *context, curl_off_t to_receive, curl_off_t received, curl_off_t to_send,
                    curl_off_t sent)
 {

@@ -19,7 +19,7 @@ struct request {
     const char *method, *path;
     const json_t *body; /* or NULL */
     int64_t generation; /* for If-Match, unless it is 0 */
-    /* It takes as long as Stripe does, so it is waited for as long as /health answers. */
+    /* The request waits on Stripe, so it has no time-out while /health answers. */
     bool slow;
     /* For NDJSON: gets each message as it arrives, and the answer is the `eof` payload. */
     void (*on_message)(void *context, const json_t *message);
@@ -36,7 +36,7 @@ json_t *client_get(struct client *client, const char *path, struct error *error)
  */
 json_t *client_list(struct client *client, const char *path, const char *after, size_t limit,
                     struct error *error) MUST_CHECK;
-/* Whether the error is about reaching the daemon, so that any other request would fail too. */
+/* Whether the daemon is unreachable, so that any other request would fail too. */
 bool client_is_cut_off(const struct error *error);
 
 /* Makes the path "/collection/id" and then `rest`, with the id escaped. Returns its text. */

@@ -1,4 +1,4 @@
-/* What the user hands over to be stored: documents, and secrets that need not be arguments. */
+/* Reads the user's input: documents, secrets from files or the environment, and confirmations. */
 #pragma once
 
 #include "connectors/registry_cli.h"
@@ -10,7 +10,7 @@
 #define CREDENTIAL_FLAGS FILE_FLAG, SECRET_FLAGS
 /* clang-format on */
 
-/* Asks at the terminal. An empty answer is `usual`, and the end of input is no. */
+/* Asks a yes/no question at the terminal. An empty answer is `usual`; end of input is no. */
 bool input_agrees(const char *question, bool usual);
 
 /* These fail with ERROR_INVALID. */
@@ -22,13 +22,13 @@ bool input_agrees(const char *question, bool usual);
 json_t *input_document(struct session *session, struct error *error) MUST_CHECK;
 /*
  * Lays the secret that the flags give over a credential. With no such flag and no --file, takes it
- * from the environment variable for the credential's type, which is stripe unless it is set.
+ * from the environment variable for the credential's type, which defaults to the first connector's.
  */
 bool input_credential_secret(const struct session *session, json_t *credential, struct error *error)
     MUST_CHECK;
 /*
- * Makes relative paths start from `folder`, since the daemon has a folder of its own. One that is
- * the same in `stored`, which may be NULL, is the daemon's already and stays.
+ * Makes relative paths absolute, starting from `folder`, since the daemon has another working
+ * directory. A path that is unchanged from `stored`, which may be NULL, is left alone.
  */
 bool input_anchor_paths(const struct session *session, json_t *pipeline, const json_t *stored,
                         const char *folder, struct error *error) MUST_CHECK;

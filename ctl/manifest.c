@@ -26,7 +26,7 @@ static bool read_file(struct manifest *manifest, const struct session *session, 
 
     if (!documents_read(&manifest->documents, path, error))
         return false;
-    /* It may be what a failed generator left, and its pipelines would be deleted. */
+    /* An empty file may come from a failed generator, and --prune would delete its pipelines. */
     if (manifest->documents.count == before && flag_given(session->invocation, "prune")) {
         error_invalid(error, "", "%s is empty, which --prune does not allow",
                       text_equal(path, "-") ? "standard input" : path);

@@ -1,4 +1,4 @@
-/* Rehearses every document, and only if the daemon takes them all, makes the changes. */
+/* Dry-runs every document, and makes the changes only if the daemon accepts them all. */
 #include "common/text.h"
 #include "ctl/await.h"
 #include "ctl/changes.h"
@@ -38,7 +38,7 @@ struct application {
     struct session *session;
     struct manifest manifest;
     bool dry_run;
-    json_t *plans;   /* by kind and then id, the `change` of its rehearsal */
+    json_t *plans;   /* by kind and then id, the `change` from the dry run */
     json_t *surplus; /* the pipelines to prune */
     json_t *results; /* {"kind", "id", "action", "diff"} */
     size_t counts[COUNT_OF(actions)];
@@ -76,7 +76,7 @@ static void report_failure(struct application *application, const struct error *
     application->cut_off |= client_is_cut_off(error);
 }
 
-/* A rehearsal has stored none of the new credentials that the pipeline names. */
+/* A dry run has not stored the new credentials that the pipeline names. */
 static void assume_credentials(struct application *application, const json_t *pipeline)
 {
     static const char *const sides[] = {"source", "destination"};
@@ -177,7 +177,9 @@ static bool find_surplus(struct application *application, const json_t *terms, s
     return selected != NULL;
 }
 
-/* If-Match spares a pipeline that has been changed, and perhaps relabelled, since it was listed. */
+/*
+ * If-Match protects a pipeline that has been changed, and perhaps relabelled, since it was listed.
+ */
 static void prune(struct application *application, const json_t *pipeline)
 {
     struct session *session = application->session;

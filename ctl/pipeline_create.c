@@ -28,7 +28,7 @@ static const char details[] =
     "      --streams customer,invoice\n"
     "  syncctl pipeline create -f billing.json --paused";
 
-/* Has the side that fits the credential's type use it, and records that side in `used`. */
+/* Puts the credential on the side that fits its type, and records that side in `used`. */
 static bool use_credential(struct session *session, json_t *pipeline, const char *id, json_t *used,
                            struct error *error)
 {

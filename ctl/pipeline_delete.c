@@ -114,7 +114,10 @@ static bool handle(struct session *session, struct error *error)
             error, "--force leaves the destination alone, so it cannot go with --drop-data");
 
     AUTO_JSON json_t *ids = targets_find(session, error);
-    /* Several are torn down side by side. Only JSON shows what the answer waits for. */
+    /*
+     * Pipelines are torn down in parallel. Only JSON output shows the result that waiting would
+     * give.
+     */
     AUTO_FREE char *query =
         xasprintf("?wait=%s%s", session->json && json_array_size(ids) == 1 ? "true" : "false",
                   drops    ? "&drop_data=true"

@@ -75,7 +75,7 @@ static bool run_editor(char *path, struct error *error)
 {
     AUTO_FREE char *script = xasprintf("exec %s \"$1\"", editor_command());
     char *arguments[] = {"sh", "-c", script, "sh", path, NULL};
-    /* Ctrl-C is the editor's. A handler, unlike SIG_IGN, is not inherited. */
+    /* Leave Ctrl-C to the editor. A handler, unlike SIG_IGN, is not inherited. */
     sighandler_t usual = signal(SIGINT, let_pass);
     int status = -1;
     pid_t child;

@@ -9,7 +9,7 @@
 
 enum { LOOK_MICROSECONDS = 200000 };
 
-/* With NULL, erases the line. */
+/* Draws the job's progress line, or erases it if `job` is NULL. */
 static void draw(const struct session *session, const json_t *job)
 {
     if (!isatty(STDERR_FILENO) || session->json)

@@ -11,8 +11,8 @@
 /* clang-format on */
 
 /*
- * POSTs to the session's path, waits for the job, and prints its streams in these columns. Outlasts
- * a restart of the daemon. Fails if the job does, or if differences remain.
+ * POSTs to the session's path, waits for the job, and prints its streams in these columns. Keeps
+ * waiting through a restart of the daemon. Fails if the job does, or if differences remain.
  */
 bool relist_run(struct session *session, const struct column *columns, struct error *error)
     MUST_CHECK;

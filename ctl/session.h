@@ -52,7 +52,7 @@ bool session_print_list(struct session *session, const struct column *columns, c
 bool session_check_choice(const struct session *session, const char *flag,
                           const char *const *choices, struct error *error) MUST_CHECK;
 /*
- * For commands that poll: whether to try again after this error, as when a daemon that had
- * answered is restarting. It tells the user once. Clear `in_outage` after a success.
+ * For commands that poll: whether to try again after this error, as when a daemon that had answered
+ * is restarting. Tells the user once. Clear `in_outage` after a success.
  */
 bool session_should_retry(struct session *session, const struct error *error);

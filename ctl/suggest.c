@@ -9,7 +9,7 @@
 
 enum { PATIENCE = 2 }; /* seconds */
 
-/* A shell puts these on the command line as they are. */
+/* The shell inserts a suggestion unquoted, so only plain words are safe. */
 static bool is_plain_word(const char *text)
 {
     return text && !text[strspn(text, "abcdefghijklmnopqrstuvwxyz"

@@ -6,7 +6,7 @@
 /* For a `struct subcommand` whose flags have SELECTOR_FLAG. */
 #define TAKES_TARGETS .command.arguments = "ID...|-l SELECTOR", .command.most_arguments = SIZE_MAX
 
-/* An array of their ids. NULL if there are none, or both ids and a selector are given. */
+/* An array of the pipelines' ids. NULL if there are none, or both ids and a selector are given. */
 json_t *targets_find(struct session *session, struct error *error) MUST_CHECK;
 /*
  * Sends the request to each pipeline, with `request.path` after its own, and goes on past those

@@ -204,7 +204,7 @@ static int run_no_command(const struct invocation *invocation, const char *typed
         return wants_help || !is_group ? 0 : 2;
     }
     error_usage(&error, "unknown command \"%s\"", typed);
-    /* Further off it is another word and no slip: "resume" does not mean "resync". */
+    /* A larger distance is another word, not a typo: "resume" does not mean "resync". */
     if (nearest.distance <= 2)
         error_hint(&error, "did you mean \"%s\"? --help lists the commands", nearest.best);
     else

@@ -8,7 +8,7 @@ struct flag {
     const char *name;  /* without the dashes */
     const char *value; /* its placeholder in the help, such as "FILE"; NULL for a switch */
     const char *help;
-    const char *environment; /* the variable that stands in for it, or NULL */
+    const char *environment; /* the environment variable that sets it too, or NULL */
     char letter;             /* the short form, or 0 */
 };
 
@@ -29,7 +29,7 @@ struct command {
     const char *details; /* paragraphs and examples for its own help, or NULL */
     const struct flag *flags;
     int (*run)(struct invocation *invocation); /* returns the exit status */
-    bool is_default;                           /* it runs when no command is named */
+    bool is_default;                           /* runs when no command is named */
 };
 
 /*

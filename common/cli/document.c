@@ -101,7 +101,7 @@ static json_t *follow_reference(const struct document *document, const json_t *r
                     : text_of_file(document, name, field, error);
 }
 
-/* Other tools would expand it, and here it would be stored as the secret. */
+/* Finds "${NAME}", which other tools expand. Here it would be stored as the secret itself. */
 static bool is_placeholder(const char *text)
 {
     return text && text_starts_with(text, "${") && text_equal(strchr(text, '}'), "}");
@@ -168,7 +168,7 @@ static json_t *resolve(const struct document *document, json_t *value, const cha
 static bool add_document(struct documents *documents, const struct outline *outline,
                          const char *path, json_t *value, const char *root)
 {
-    /* Such a name is a pipe from the shell, and says nothing of where the file is. */
+    /* A path under /dev/ is a pipe from the shell, and says nothing of where the file is. */
     AUTO_FREE char *place = xstrdup(text_starts_with(path, "/dev/") ? "" : path);
 
     if ((documents->count & (documents->count - 1)) == 0)

@@ -13,8 +13,8 @@ struct document {
     json_t *value; /* an object */
     char *name;    /* of its file, for messages */
     char *folder;  /* where its relative paths start */
-    char *root;    /* its own field in `lines` */
-    json_t *lines; /* those of its file's outline */
+    char *root;    /* the document's own field in `lines` */
+    json_t *lines; /* line numbers by field; see outline.h */
 };
 
 /* A zeroed struct is empty. */

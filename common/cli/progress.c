@@ -25,7 +25,7 @@ struct progress_view {
     json_t *samples; /* by stream, [older, newer], each {"at", "record_count", "fraction"} */
 };
 
-/* A picture being put together. It is written at once, so that it does not flicker. */
+/* A frame being built. It is written in one call, so that the screen does not flicker. */
 struct frame {
     struct buffer text;
     size_t lines;
@@ -105,7 +105,7 @@ static void cut_to_width(char *text, int width)
     }
 }
 
-/* Takes over `text`. A line that wrapped would put the count of lines off. */
+/* Frees `text`. Cuts it to the width, since a line that wrapped would break the line count. */
 static void add_line(struct frame *frame, char *text)
 {
     AUTO_FREE char *line = text_printable(text);

@@ -24,7 +24,7 @@ void progress_view_clear(struct progress_view *view);
 /* Such as "3 of 9 streams done, 2 skipped; 1,200 writes". The caller frees it. */
 char *progress_summary(const json_t *progress);
 
-/* These two take a finished verify, with its `streams`. */
+/* These two take a finished verify job, with its `streams`. */
 
 int64_t progress_differences(const json_t *job);
 /* Fails with the code "differences". */

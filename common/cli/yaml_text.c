@@ -7,7 +7,7 @@
 #include <sys/param.h>
 #include <yaml.h>
 
-/* What a value counts as, besides its text, against the limit on what aliases may repeat. */
+/* The weight of a value beside its text, counted against the limit on what aliases may repeat. */
 enum { VALUE_WEIGHT = 16 };
 
 struct reader {
@@ -233,7 +233,7 @@ static bool read_stream(struct reader *reader)
 
         AUTO_JSON json_t *value = read_value(reader, 0);
 
-        /* The copy parts what aliases share, so that each place can be changed alone. */
+        /* A deep copy separates what aliases share, so that each place can be changed alone. */
         if (json_array_append_new(outline->values, json_deep_copy(value)) != 0)
             break;
     }
@@ -306,7 +306,7 @@ char *yaml_text_write(const json_t *value)
     yaml_document_t document;
     yaml_emitter_t emitter;
 
-    /* With valid UTF-8 and a buffer to write to, libyaml fails only for want of memory. */
+    /* With valid UTF-8 and a buffer to write to, libyaml fails only if memory runs out. */
     bool written = yaml_emitter_initialize(&emitter) &&
                    yaml_document_initialize(&document, NULL, NULL, NULL, true, true) &&
                    add_node(&document, (json_t *)value);

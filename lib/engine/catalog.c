@@ -116,9 +116,9 @@ static void stream_init(struct stream *stream, json_t *entry)
 }
 
 /*
- * What is left out of `other`, a discovered stream, must not be stored inside `stream` either.
- * `fields` is followed only where the copy stands for a row of `other`: in its parent, and as an
- * event's payload. Elsewhere it would take away what a pipeline expands in order to have it.
+ * Fields that are excluded from `other`, a discovered stream, must not be stored inside `stream`
+ * either. `fields` applies only where the embedded copy stands for a row of `other`: in its parent,
+ * and as an event's payload. Elsewhere it would remove what the pipeline expanded on purpose.
  */
 static void narrow_copies(struct stream *stream, const json_t *other, const json_t *options)
 {

@@ -27,18 +27,18 @@ struct stream {
     size_t column_count;
     bool has_parent; /* its records carry a parent_id, and are replaced as sets */
     bool named;      /* the pipeline asks for it by name, so it may not be skipped */
-    json_t *entry;   /* its entry in the configured catalog, with the pipeline's options for it */
+    json_t *entry;   /* in the configured catalog, with the pipeline's options for the stream */
     struct field_filter *filter;
     /*
-     * Of the lists of other streams that narrow the copies in this one's rows, apart from those of
-     * its children in the catalog; 0 if there are none. When it changes, the rows must be read
-     * again.
+     * A hash of other streams' `fields` and `exclude_fields`, where they apply to copies embedded
+     * in this stream's rows; 0 if none do. Selected child streams are not counted. When the hash
+     * changes, the rows must be read again.
      */
     uint64_t copies_digest;
 };
 
 struct catalog {
-    struct stream *streams; /* the named ones are first */
+    struct stream *streams; /* the named streams come first */
     size_t count;
     json_t *configured; /* the protocol's configured catalog; it owns all the names above */
 };
@@ -49,13 +49,14 @@ struct catalog {
  */
 struct catalog *catalog_new(const json_t *discovered, const json_t *selection, struct error *error)
     MUST_CHECK;
-/* The same, by the pipeline's `streams` and `default_streams`. */
+/* Like catalog_new, but selects by the pipeline's `streams` and `default_streams`. */
 struct catalog *catalog_of_pipeline(const json_t *discovered, const json_t *pipeline,
                                     struct error *error) MUST_CHECK;
 struct known_fields;
 /*
- * Checks a selection's names and paths; see field_paths.h. Making a catalog does only what
- * `top_only` does, so that a stored pipeline runs on. `accepted` is an earlier selection, or NULL.
+ * Checks a selection's stream names and field paths; see field_paths.h. catalog_new makes only the
+ * `top_only` check, so that a stored pipeline keeps running. Paths that are in `accepted`, an
+ * earlier selection or NULL, always pass.
  */
 bool catalog_check(const json_t *discovered, const json_t *selection, const json_t *accepted,
                    const struct known_fields *known, struct error *error) MUST_CHECK;

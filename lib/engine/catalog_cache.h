@@ -1,7 +1,8 @@
 /*
- * Texts that took a connector long to work out, and hold no secret. Workers hand theirs to the
- * daemon, and it to each new worker, so they outlive an idle worker. A key must change when its
- * text would. Only the newest mebibyte is kept. Any thread may call these.
+ * A process-wide cache of texts that are slow for a connector to compute, such as a catalog derived
+ * from an OpenAPI file. Entries must hold no secret, and a key must change whenever its text would.
+ * Workers send new entries to the daemon, which seeds each new worker with them. Only the newest
+ * mebibyte is kept. Thread-safe.
  */
 #pragma once
 
@@ -11,8 +12,11 @@
 char *catalog_cache_get(const char *key);
 void catalog_cache_put(const char *key, const char *text);
 
-/* Objects of texts by key, which the caller owns; NULL for none. News is what was put since. */
+/*
+ * Both return an object of texts by key, which the caller owns, or NULL if it would be empty. The
+ * news is the entries that were put since the last call.
+ */
 json_t *catalog_cache_all(void);
 json_t *catalog_cache_take_news(void);
-/* Adds another process's texts. They are no news. */
+/* Adds another process's entries, without counting them as news. */
 void catalog_cache_merge(json_t *texts);

@@ -14,21 +14,21 @@
 /* Tombstones and set stamps last twice as long as Stripe keeps events that could come late. */
 enum { STAMPS_KEPT = 60 * DAY };
 
-/* Who is writing. Its checkpoint is kept under (pipeline_id, account_id). */
+/* Identifies the writer. The checkpoint is stored under (pipeline_id, account_id). */
 struct owner {
     const char *pipeline_id;
     const char *account_id; /* the source's own; "" if it has none */
-    int64_t epoch;          /* refused if a higher one has written; 0 takes the next one */
-    const char *mode;       /* "live" or "test"; NULL if the source has no modes */
-    bool is_unnamed;        /* the pipeline has no id, and `pipeline_id` is the default */
-    const char *store_id;   /* of the daemon that runs it; NULL with no daemon */
+    int64_t epoch;        /* fencing token: refused if a higher one has written; 0 takes the next */
+    const char *mode;     /* "live" or "test"; NULL if the source has no modes */
+    bool is_unnamed;      /* the pipeline has no id, and `pipeline_id` is the default */
+    const char *store_id; /* of the daemon that runs the pipeline; NULL with no daemon */
     /* With a store_id: fail with "another_writer" if the last writer was not of that store. */
     bool yields;
 };
 
 /*
- * Fails if the owner yields, and the pipeline's last writer was not of its store. A writer with no
- * daemon is stored as "". NULL is what 0.1.0 left, which may be anyone's.
+ * Fails if the owner yields, and the pipeline's last writer had another store. `last_store_id` is
+ * "" for a writer with no daemon. It is NULL if 0.1.0 wrote last, and then any owner passes.
  */
 bool owner_check_writer(const struct owner *owner, const char *last_store_id, struct error *error)
     MUST_CHECK;
@@ -39,10 +39,9 @@ struct destination_request {
     const struct catalog *catalog;
     struct owner owner;
     const struct sink *sink;
-    struct record_queue *queue; /* only to ask whether a wait should end: record_queue_is_cut and
-                                   record_queue_time_left */
+    struct record_queue *queue; /* only for record_queue_is_cut and record_queue_time_left */
     double lease;       /* seconds for which a frozen run may keep its locks; 0 for the default */
-    bool short_waits;   /* a wait may be cut short, since a patient run follows a failure */
+    bool short_waits;   /* time out early on locks; after a failure, the retry waits in full */
     bool tells_commits; /* send `commits` (see run.h) after setup, on opening and after a write */
     bool alter_tables;  /* setup: also add missing columns to tables that have rows */
     bool drop_data;     /* teardown: also delete the pipeline's rows */
@@ -78,7 +77,9 @@ struct batch {
      * the key "@" and an account's id gives up the pipeline's claims on that account.
      */
     const json_t *checkpoint;
-    /* Unless 0: a stored stamp above this is not the source's, and counts as lower than any. */
+    /*
+     * Unless 0: a stored stamp above this cannot be the source's, so any record replaces its row.
+     */
     int64_t ceiling;
 };
 
@@ -100,18 +101,18 @@ struct destination {
     const char *namespace_key; /* optional: says where in that database; never a secret */
     /* Optional, where writes are rationed: a batch that is not full grows for this many seconds. */
     double commit_interval;
-    size_t batch_bytes;            /* optional: at which a batch is full */
+    size_t batch_bytes;            /* optional: the size of a full batch */
     const char *batch_rows_key;    /* optional: the config key that limits the rows in a batch */
-    const struct dialect *dialect; /* of a SQL database; see tables/tables.h */
+    const struct dialect *dialect; /* of a SQL database; see sql/sql.h */
 
-    /* Makes tables and claims the streams. It may be repeated, and run by many at once. */
+    /* Creates tables and claims the streams. Idempotent, and safe to run concurrently. */
     bool (*setup)(const struct destination_request *request, struct error *error);
     /*
      * Optional: fails with the code "stream_owned" or "mode_mismatch" if `setup` would, and changes
-     * nothing. An owner's account of "" stands for any, and then the code is always the first.
+     * nothing. An account of "" matches any account, and then the code is always "stream_owned".
      */
     bool (*check_claims)(const struct destination_request *request, struct error *error);
-    /* Gives up the streams and the checkpoint, for all accounts that the pipeline has written. */
+    /* Releases the streams and the checkpoint, for all accounts that the pipeline has written. */
     bool (*teardown)(const struct destination_request *request, struct error *error);
     /*
      * Optional, and changes nothing: {"checkpoint": the owner's, "rows": [{"stream", "id",
@@ -123,50 +124,55 @@ struct destination {
     char *(*schema)(const struct destination_request *request);
 
     /*
-     * Does what `setup` does, cheaply if there is nothing to do; gives up the pipeline's streams
-     * that are not in the catalog; and fences off earlier runners. Whenever it or `setup` makes a
-     * table, the same transaction removes all pipelines' checkpoint keys for that stream: its name,
-     * and its name followed by a dot and anything. It does the same for the pipeline's own streams
-     * whose tables were emptied. The request outlives the handle.
+     * Opens a handle for writing. Does what `setup` does, cheaply if there is nothing to do;
+     * releases the pipeline's streams that are not in the catalog; and fences off earlier runs. The
+     * request must outlive the handle.
+     *
+     * A transaction that creates a table, here or in `setup`, also removes every pipeline's
+     * checkpoint keys for that stream: its name, and its name followed by a dot and anything.
+     * `open` removes them too for the pipeline's own streams whose tables were emptied.
      */
     void *(*open)(const struct destination_request *request, struct error *error);
     void (*close)(void *handle);
-    /* Optional: called after the last write of a run that went well. It may yet fail the run. */
+    /* Optional: called after the last write of a successful run. A failure here fails the run. */
     bool (*finish)(void *handle, struct error *error);
     /* Optional: the stored checkpoint, as an object of states by key. */
     json_t *(*read_checkpoint)(void *handle, struct error *error);
     /*
-     * Commits the rows and the checkpoint as one, or nothing. An account other than the owner's is
-     * claimed, for that stream, by the first batch that holds it.
+     * Commits the rows and the checkpoint atomically. An account other than the owner's is claimed,
+     * for that stream, by the first batch that holds it.
      */
     bool (*write)(void *handle, const struct batch *batch, struct error *error);
     /*
-     * Optional. With it, `write` sets aside, in its commit, what only one row, table or account
-     * refuses. This writes some of that again, if it is due or `at_once`, and returns what is still
-     * owed, as an array of owed_to_json on this machine's clock. With nothing owed it does no I/O.
+     * Optional. If present, `write` does not fail when a single row, table or account is refused,
+     * but sets that work aside in the same commit. This retries some of that work, if it is due or
+     * `at_once` is set. Returns what is still owed, as an array of owed_to_json with times on this
+     * machine's clock. Does no I/O if nothing is owed.
      */
     json_t *(*retry_owed)(void *handle, bool at_once, struct error *error);
     /*
-     * Optional: whether `retry_owed` has more to do right now. It also takes excluded fields out of
-     * stored rows, a few at a time, and is called until that is done or the run is to stop.
+     * Optional: whether `retry_owed` has more to do right now. `retry_owed` also removes excluded
+     * fields from stored rows, a few at a time, and is called until it is done or the run stops.
      */
     bool (*is_unfinished)(void *handle);
 
     /*
-     * Optional: lets runs that share nothing else share a request budget. `open_reserver` gives a
-     * second handle, for `reserve` and `close` alone; see `struct lender` in rate_limiter.h.
+     * Optional: lets runs in separate processes share a rate limit. `open_reserver` opens a second
+     * handle, for `reserve` and `close` only. See `struct reserver` in rate_limiter.h.
      */
     void *(*open_reserver)(const struct destination_request *request, struct error *error);
     bool (*reserve)(void *handle, uint64_t key, double seconds, double *wait, struct error *error);
 
-    /* Reading back is optional, as a whole. It sees all that `write` has committed. */
+    /* The rest reads rows back, and sees all that `write` has committed. Optional as a whole. */
 
-    /* An array of {"id", "parent_id"}. */
+    /* The rows that match the query, as an array of {"id", "parent_id"}. */
     json_t *(*stale_rows)(void *handle, const struct stale_query *query, struct error *error);
     /* Visits each of `ids` (an array of strings) that has a row, or a tombstone (as `deleted`). */
     bool (*read_rows)(void *handle, const struct stream *stream, const char *account_id,
                       const json_t *ids, row_visitor *visit, void *context, struct error *error);
-    /* Optional, if rows do not keep all: the `data` that `read_rows` would give. Free it. */
+    /*
+     * Optional, if storing is lossy: the `data` that `read_rows` would give. The caller frees it.
+     */
     char *(*as_stored)(const struct record *record);
     /*
      * The next `limit` marks of a stream that are not "same", as an array of {"account_id", "id",
@@ -176,7 +182,7 @@ struct destination {
                           size_t limit, struct error *error);
     /* Sets `set->stamp` to that of the parent's stored set, or to 0. */
     bool (*read_set)(void *handle, struct child_set *set, struct error *error);
-    /* Those that are not "extra". */
+    /* Counts the stream's marks, except the "extra" ones. */
     bool (*count_marks)(void *handle, const struct stream *stream, int64_t *count,
                         struct error *error);
     bool (*clear_marks)(void *handle, struct error *error);

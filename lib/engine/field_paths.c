@@ -8,8 +8,8 @@
 #define ANY "*"
 
 /*
- * What a value may be is an array of alternatives, each a shape's name or a JSON Schema. A scalar
- * has none. The fields of a value are an object of such arrays, by name.
+ * The type of a value is an array of alternatives, each a shape's name or a JSON Schema. A scalar
+ * has no alternatives. The fields of a value are an object of such arrays, by name.
  */
 
 static void add_alternative(json_t *fields, const char *name, json_t *alternative)
@@ -117,7 +117,7 @@ static char *find_deeper(const struct known_fields *known, json_t *fields, const
     return NULL;
 }
 
-/* What the unknown `name` was meant to be, which the caller frees; NULL if it may be right. */
+/* The likely intended name, which the caller frees; NULL if the unknown `name` may be right. */
 static char *suggest(const struct known_fields *known, json_t *fields, const char *name)
 {
     struct nearest nearest = {.typed = name};

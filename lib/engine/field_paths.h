@@ -17,14 +17,15 @@ struct known_fields {
      * * stands for any key of a map.
      */
     const json_t *shapes;
-    /* No field is missing. Otherwise only a name that is nearly a known one is refused. */
+    /* The shapes list every field. If false, only a near miss of a known name is refused. */
     bool is_complete;
-    bool top_only; /* look only for a misspelt first name, as every release has */
+    bool top_only; /* check only the first name of each path, for a misspelling */
 };
 
 /*
- * `stream` is as discovered, and `options` its entry in the pipeline, which an error names as
- * `field`. A path that `accepted`, an earlier entry or NULL, has in the same list passes.
+ * `stream` is as discovered, and `options` is its entry in the pipeline. A path always passes if
+ * `accepted`, an earlier entry or NULL, has it in the same list. Fails with ERROR_INVALID, naming
+ * `field`.
  */
 bool field_paths_check(const json_t *stream, const json_t *options, const json_t *accepted,
                        const struct known_fields *known, const char *field, struct error *error)

@@ -6,10 +6,10 @@
 
 #include <string.h>
 
-/* Raise it with any change to this file or redact.c that leaves less: stored rows are scrubbed. */
+/* Raise this when a change here or in redact.c removes more, so that stored rows get scrubbed. */
 enum { FILTER_VERSION = 1 };
 
-/* What is to happen at one path. */
+/* A node in a tree of paths: what to do with the value at one path. */
 struct rule {
     char *name;
     bool dropped;
@@ -277,7 +277,7 @@ static void copy_kept(const struct rule *parent, const char *secret, struct slic
     buffer_add_char(out, is_object ? '}' : ']');
 }
 
-/* Takes what has been appended since `start` out of `out`, so that it can be written again. */
+/* Moves the bytes after `start` from `out` to `holder`, so that they can be filtered again. */
 static struct slice take_back(struct buffer *out, size_t start, struct buffer *holder)
 {
     buffer_truncate(holder, 0);
@@ -295,7 +295,10 @@ static bool may_drop_from(const struct rule *parent, struct slice text)
     return parent->only_listed;
 }
 
-/* A quick look for a copy that would lose something. Most rows have none, and are not walked. */
+/*
+ * A quick search for an embedded copy that needs filtering. Most rows have none, and are not
+ * walked.
+ */
 static bool may_hold_copies(const struct field_filter *filter, struct slice text)
 {
     for (const struct rule *root = filter->copies.children; root; root = root->next)
@@ -304,7 +307,7 @@ static bool may_hold_copies(const struct field_filter *filter, struct slice text
     return false;
 }
 
-/* Appends a value with each copy in it narrowed. `kind` is its own, or empty if it is no copy. */
+/* Appends a value with its embedded copies filtered. `kind` is empty unless the value is a copy. */
 static void narrow_copies(const struct field_filter *filter, struct slice container,
                           struct slice kind, struct buffer *out)
 {
@@ -339,7 +342,7 @@ void filter_apply(const struct field_filter *filter, struct slice object, struct
 {
     AUTO_BUFFER struct buffer holder = {0};
     size_t start = out->size;
-    /* One search stands for two, since the secret's name has the mark in it. */
+    /* One search covers both the key and the text, since the secret's name contains REDACT_MARK. */
     bool is_marked = !filter->secret_prefixes || contains(object, REDACT_MARK);
 
     /* Copies are first, since the other rules may drop the field that tells their kind. */

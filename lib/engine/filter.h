@@ -1,4 +1,7 @@
-/* What is stored of a stream's objects: `fields`, `exclude_fields`, and no secrets. */
+/*
+ * Decides what is stored of a stream's objects: applies `fields` and `exclude_fields`, and removes
+ * secrets. Works on minified JSON text, and never fails.
+ */
 #pragma once
 
 #include "common/buffer.h"
@@ -16,22 +19,22 @@ struct field_filter;
 struct field_filter *filter_new(const json_t *fields, const json_t *excluded, const char *secret);
 void filter_free(struct field_filter *filter);
 
-/* Drops what is at these paths too, unless it is null or `fields` names it. */
+/* Also drops the values at these paths, unless they are null or `fields` names them. */
 void filter_add_secret_paths(struct field_filter *filter, const json_t *paths);
-/* Takes the filter's `secret` out of links and other text as well; see redact.h. */
+/* Also redacts the filter's `secret` inside links and other strings; see redact.h. */
 void filter_redact_text(struct field_filter *filter, const json_t *prefixes);
-/* Applies two more lists to the objects at `path`: another stream's, which are embedded. */
+/* Applies another stream's lists to its objects that are embedded at `path`. */
 void filter_narrow(struct field_filter *filter, const char *path, const json_t *fields,
                    const json_t *excluded);
-/* The same, with secret paths, for each object inside whose `object` field is `kind`. */
+/* Applies another stream's lists to each nested object whose `object` field is `kind`. */
 void filter_narrow_copies(struct field_filter *filter, const char *kind, const json_t *fields,
                           const json_t *excluded, const json_t *secret_paths);
-/* A value under this key is part of an earlier version of the copy under the key `object`. */
+/* Names the key that holds the previous attributes of the sibling `object`, as in an event. */
 void filter_set_changes_key(struct field_filter *filter, const char *key);
 
-/* Differs between filters that may leave different things, also of different releases. */
+/* A hash that differs between filters whose output may differ, also across releases. */
 uint64_t filter_digest(const struct field_filter *filter);
 /* Whether anything is left of this top-level field. */
 bool filter_keeps(const struct field_filter *filter, const char *field);
-/* Appends what is left of the object. Applied to that again, it changes nothing. */
+/* Appends the filtered object to `out`. Filtering the result again changes nothing. */
 void filter_apply(const struct field_filter *filter, struct slice object, struct buffer *out);

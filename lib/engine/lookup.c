@@ -87,7 +87,7 @@ static json_t *from_path(const char *name)
     return NULL;
 }
 
-/* Only running npx tells whether a package exists, and their names have dashes. */
+/* Only npx can tell whether a package exists. The packages' names have dashes, not underscores. */
 static json_t *from_npm(const char *name)
 {
     return json_flag_or(settings, "npm", false) && !strchr(name, '_')

@@ -12,7 +12,7 @@ static bool claims_are_free(const struct operation_context *context, struct erro
            context->destination->check_claims(&request, error);
 }
 
-/* The source is asked for its account only if another pipeline has one of the streams for any. */
+/* Asks the source for its account only if another pipeline has claimed one of the streams. */
 static bool check_claims(struct operation_context *context, struct error *error)
 {
     if (claims_are_free(context, error))

@@ -1,4 +1,4 @@
-/* The operations that run one end alone. Each is a sync in which the caller is the other end. */
+/* The read and write operations: syncs in which the caller stands in for one connector. */
 #include "engine/operations.h"
 
 #include "common/json.h"
@@ -110,7 +110,9 @@ bool operation_read(struct operation_context *context, struct error *error)
         .destination = &printer,
         .handle = context,
         .batch_rows = READ_BATCH_ROWS,
-        /* Then the printer sends each commit's states as a group, and the ledger none. */
+        /*
+         * With state groups, print_batch sends each commit's states, and run_progress sends none.
+         */
         .keeps_checkpoint = operation_has_addition(context, ADDITION_STATE_GROUPS),
     };
 
@@ -146,7 +148,7 @@ static bool answer_query(struct operation_context *context, const struct message
     return true;
 }
 
-/* What is not sent anew by the ledger is echoed as it came. */
+/* Queues one line of input. A message that run_progress does not send itself is echoed as is. */
 static bool enqueue_line(struct operation_context *context, struct row_parser *parser, char *line,
                          size_t size, struct error *error)
 {
@@ -158,7 +160,7 @@ static bool enqueue_line(struct operation_context *context, struct row_parser *p
         return enqueue_state(context->queue, message.payload, error);
     if (message_is(&message, "stale_query") && operation_has_addition(context, ADDITION_STALE_ROWS))
         return answer_query(context, &message, error);
-    /* The write has its own. */
+    /* The write operation sends its own eof and progress. */
     if (message_is(&message, "eof") || message_is(&message, "progress"))
         return true;
     if (message_is_row(&message) && !row_parser_add(parser, &message, error))

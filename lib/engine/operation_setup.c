@@ -30,7 +30,7 @@ bool operation_setup(struct operation_context *context, struct error *error)
 
 bool operation_teardown(struct operation_context *context, struct error *error)
 {
-    /* A pinned pipeline can be torn down after its key has been revoked. */
+    /* Skip `identify` if the account is pinned, so that teardown works with a revoked key. */
     if (!operation_identify_once(context, error))
         return false;
     if (operation_includes_side(context, SIDE_SOURCE) && context->source->teardown) {

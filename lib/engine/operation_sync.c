@@ -19,7 +19,9 @@ static bool is_of_catalog(const struct catalog *catalog, const char *key)
     return key[0] == '@' || catalog_find(catalog, key) || catalog_find(catalog, stream);
 }
 
-/* A state that says a stream is loaded is not believed of a table that has none of its rows. */
+/*
+ * The checkpoint from a state that was saved elsewhere, without the streams whose tables are empty.
+ */
 static json_t *handed_in_checkpoint(const struct operation_context *context, struct writer *writer,
                                     struct error *error)
 {
@@ -44,8 +46,8 @@ static json_t *handed_in_checkpoint(const struct operation_context *context, str
 }
 
 /*
- * Where the run starts. If that differs from what the destination holds, the difference is written
- * first: the state of a stream that is left out for a while would miss the events of that time.
+ * The checkpoint that the run starts from. Any difference from the destination's is written first:
+ * a stream that is deselected for a while must lose its state, or it would miss that time's events.
  */
 static json_t *starting_checkpoint(const struct operation_context *context, struct writer *writer,
                                    struct error *error)
@@ -88,14 +90,16 @@ static json_t *starting_checkpoint(const struct operation_context *context, stru
     return json_incref(start);
 }
 
-/* The destination as the keeper of the request budget. */
+/* Shares the rate limit among runs, through their destination. */
 struct destination_reserver {
     const struct destination *destination;
     void *handle;
     const struct sink *sink;
 };
 
-/* If it fails, the run goes on by its own budget: its next write tells whether it can at all. */
+/*
+ * On failure the run keeps to its own rate limit. If the destination is down, the next write fails.
+ */
 static double reserve_in_destination(void *context, uint64_t key, double seconds)
 {
     struct destination_reserver *reserver = context;
@@ -112,8 +116,8 @@ static double reserve_in_destination(void *context, uint64_t key, double seconds
 }
 
 /*
- * Whether a caller's series of bounded runs might not end unless the engine sees to it. A source
- * with syncd's kind of state does that itself, and needs every stream for the events that it meets.
+ * Whether the engine must drop finished streams and cap the time range, so that a series of bounded
+ * runs ends. A source with state groups ends by itself, and needs every stream for its events.
  */
 static bool needs_time_ceiling(const struct operation_context *context)
 {

@@ -1,4 +1,4 @@
-/* The operations of a run, and what they share. Private to the engine. */
+/* The operations of a run, and the helpers that they share. Private to the engine. */
 #pragma once
 
 #include "engine/record_queue_private.h"
@@ -9,10 +9,10 @@
 
 struct writer;
 
-/* Made for one run_execute. An end that the operation does not need may be NULL. */
+/* Lives for one run_execute. A connector that the operation does not need may be NULL. */
 struct operation_context {
     const struct run_request *request;
-    json_t *pipeline; /* its own copy, in which the source's config is pinned */
+    json_t *pipeline; /* a copy of the request's, in which the source's config gets pinned */
     const struct sink *sink;
     struct rate_limiter *limiter;
     struct record_queue *queue;
@@ -33,9 +33,9 @@ typedef json_t *config_step(const struct source_request *request, struct error *
 /* Replaces the source's config with what `step` returns, unless `step` is NULL. */
 bool operation_revise_config(struct operation_context *context, config_step *step,
                              struct error *error);
-/* Has the source say which account it reads, and keeps that in the context's pipeline. */
+/* Asks the source which account it reads, and pins that in the context's pipeline. */
 bool operation_identify(struct operation_context *context, struct error *error);
-/* The same, unless the account is pinned already. */
+/* Like operation_identify, but does nothing if the account is pinned already. */
 bool operation_identify_once(struct operation_context *context, struct error *error);
 
 /* The account that the source is pinned to, or "". */
@@ -43,17 +43,17 @@ const char *operation_account_id(const struct operation_context *context);
 
 /* False for the side that the request's `only` leaves out. */
 bool operation_includes_side(const struct operation_context *context, enum side side);
-/* Whether the caller's catalog lists it. */
+/* Whether the request's catalog lists this addition to the protocol; see wire.h. */
 bool operation_has_addition(const struct operation_context *context, const char *addition);
 
-/* What fills the feed, on the run's own thread. */
+/* Fills the record queue, on the run's own thread. */
 typedef bool producer(struct operation_context *context, json_t *checkpoint, struct error *error);
 
 producer operation_read_source;
-/* Runs the writer, whose destination is open, beside the feeder. */
+/* Runs `produce` on this thread, and the writer on another. Its destination must be open. */
 bool operation_transfer(struct operation_context *context, struct writer *writer, producer *produce,
                         struct error *error);
-/* The same, with the pipeline's destination. */
+/* Opens the pipeline's destination, calls operation_transfer, and closes it. */
 bool operation_fill_destination(struct operation_context *context, producer *produce,
                                 struct error *error);
 

@@ -1,7 +1,7 @@
 /*
- * Owed work: a request that the source was refused, or a row that the destination refused. It is
- * never dropped. It holds its stream's `synced_through` back, is named in progress, and is tried
- * again on the one schedule that is defined here. No I/O. Times are Unix seconds.
+ * Owed work is a request that the source could not complete, or a row that the destination refused.
+ * Owed work is never dropped: it holds back its stream's `synced_through`, is listed in progress,
+ * and is retried on the schedule that is defined here. No I/O. Times are Unix seconds.
  */
 #pragma once
 
@@ -9,29 +9,30 @@
 
 #include <stdint.h>
 
-/* The pause after a try that fails `age` seconds after the first: short at first, then growing. */
+/* The backoff after an attempt that fails `age` seconds after the first failure. */
 int64_t owed_pause(int64_t age, int64_t longest);
 
-/* One line of a progress message's `owed`. It may stand for many pieces with the same cause. */
+/* One entry of a progress message's `owed`. An entry may cover many items with the same cause. */
 struct owed {
-    const char *stream; /* NULL if it concerns a whole account */
+    const char *stream; /* NULL if a whole account is affected */
     const char *account_id;
-    const char *what; /* names one of them for a person, such as an object's id */
+    const char *what; /* names one of the items for a person, such as an object's id */
     int64_t count;
     int64_t since, retry_at;
-    int64_t through; /* the stream lacks nothing up to this time because of it; 0 if unknown */
+    int64_t through; /* the stream is complete up to this time even so; 0 if unknown */
     const struct error *error;
 };
 
 /* {"stream", "account_id", "what", "count", "since", "retry_at", "synced_through", "error"} */
 json_t *owed_to_json(const struct owed *owed);
 
-/* These take an array of such lines. */
+/* `lines` is an array of owed_to_json. */
 
-/* The seconds until the first is tried again, by this machine's clock; INFINITY if there is none.
- */
+/* Seconds until the first retry, by this machine's clock; INFINITY if nothing is owed. */
 double owed_due_in(const json_t *lines);
-/* Adds the lines to a progress message: their streams are errored, and their claims held back. */
+/*
+ * Adds the lines to a progress message, marks their streams errored, and lowers `synced_through`.
+ */
 void owed_add_to_progress(json_t *progress, const json_t *lines);
 /* The line as the error of a run. */
 void owed_line_to_error(const json_t *line, struct error *error);

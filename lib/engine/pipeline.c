@@ -111,7 +111,7 @@ bool pipeline_validate_side(json_t *pipeline, enum side side, struct error *erro
     if (!connector->validate || connector->validate(config, error))
         return true;
 
-    /* A connector names only its own key. */
+    /* The connector's error names only its own key, so add the path to its config. */
     AUTO_FREE char *path = xasprintf("%s.%s.", side_name(side), connector->type);
     AUTO_FREE char *field = xasprintf("%s%s", path, error->field);
     AUTO_FREE char *message = xasprintf("%s%s", *error->field ? path : "", error->message);

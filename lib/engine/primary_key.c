@@ -128,7 +128,7 @@ void primary_key_remove_id(const struct record *record, struct buffer *out)
     buffer_add_char(out, '}');
 }
 
-/* An id is text, and only the schema can tell that its one value was not. */
+/* The value of a key with one column. An id is text, so only the schema can tell a number. */
 static json_t *only_value(const struct record *record, const json_t *path)
 {
     const json_t *schema = json_at(record->stream->entry, "stream.json_schema");

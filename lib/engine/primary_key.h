@@ -9,11 +9,13 @@
 #include "engine/record.h"
 #include "engine/scan.h"
 
-/* Returns the id, which the caller frees, and sets `out` to the object that record_queue_record
- * wants. */
+/*
+ * Returns the row's id, which the caller frees, and sets `out` to the `data` for
+ * record_queue_record. Returns NULL, with the code "bad_message", if the key is absent or too long.
+ */
 char *primary_key_make_id(const struct stream *stream, struct slice data, struct buffer *out,
                           struct error *error);
-/* The way back: appends the record's data with the `id` that its source gave it, if any. */
+/* The reverse: appends the record's data with the `id` that its source gave it, if any. */
 void primary_key_remove_id(const struct record *record, struct buffer *out);
 /* The data of a deleted record: its primary key and its time. */
 json_t *primary_key_of_deleted(const struct record *record);

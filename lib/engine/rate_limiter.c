@@ -9,20 +9,25 @@
 
 enum { SLOT_COUNT = 16384, PROBES = 8, BUCKET_TOKENS = 3 };
 static const double SLOWDOWN_STEP = 1.5, SLOWDOWN_LIMIT = 8, SLOWDOWN_HALF_LIFE = 5;
-/* A refusal with none in the half-life before it is most often requests bunched on their way. */
+/*
+ * An isolated 429 most often means that requests bunched up in transit, so slow down only a little.
+ */
 static const double FIRST_SLOWDOWN_STEP = 1.1;
 
 struct bucket {
     _Atomic uint64_t key;
-    _Atomic double full_at;      /* each token taken moves this one interval on */
-    _Atomic double recovered_at; /* until then its rate is lowered; the further off, the more */
+    _Atomic double full_at;      /* taking a token adds one interval */
+    _Atomic double recovered_at; /* the rate is lower until then; the later, the lower */
     _Atomic double slowed_at;
 };
 
-/* A loan covers this many seconds at most, and lapses this long after it could have been used. */
+/*
+ * In seconds: the most that a reservation covers, how long it stays valid after it is due, and the
+ * wait after the reserver has failed.
+ */
 static const double LONGEST_RESERVATION = 0.2, RESERVATION_GRACE = 1, RESERVER_RETRY = 0.5;
 
-/* Tokens that this process has borrowed. They fall due one interval apart, as a bucket's do. */
+/* Tokens that this process has reserved. They fall due one interval apart, like a bucket's. */
 struct reservation {
     uint64_t key;
     double due_at; /* of the next one */
@@ -33,7 +38,7 @@ struct rate_limiter {
     int descriptor;
     struct bucket *buckets;
 
-    pthread_mutex_t lock; /* over the rest */
+    pthread_mutex_t lock; /* guards the members below */
     struct reserver reserver;
     struct reservation *reservations;
     size_t reservation_count;
@@ -85,8 +90,8 @@ void rate_limiter_free(struct rate_limiter *limiter)
 }
 
 /*
- * A full bucket at its whole rate is like a new one, so its slot can be taken. If none can, two
- * names share a bucket, which errs on the slow side.
+ * A bucket that is full and not slowed down equals a new one, so its slot can be reused. If no slot
+ * can be, two names share a bucket, which errs on the slow side.
  */
 static struct bucket *bucket_for(struct rate_limiter *limiter, uint64_t key, double now)
 {
@@ -130,7 +135,7 @@ void rate_limiter_set_reserver(struct rate_limiter *limiter, const struct reserv
     pthread_mutex_unlock(&limiter->lock);
 }
 
-/* Only a lapsed loan gives up its place: two that took each other's would borrow for ever. */
+/* Only an expired reservation's slot is reused: two keys that evicted each other would starve. */
 static struct reservation *reservation_for(struct rate_limiter *limiter, uint64_t key, double now)
 {
     size_t place = limiter->reservation_count;
@@ -149,8 +154,8 @@ static struct reservation *reservation_for(struct rate_limiter *limiter, uint64_
 }
 
 /*
- * Like `draw`, from the loan. Tokens that lapse are lost to everyone, so loans start at one token
- * and double only while they are being used up.
+ * Like `draw`, but from the reservation. Expired tokens are lost to every process, so a reservation
+ * starts at one token, and doubles only while the tokens are being used up.
  */
 static double draw_reserved(struct rate_limiter *limiter, const struct quota *quota, double now,
                             bool taking)
@@ -186,7 +191,10 @@ static double draw_all(struct rate_limiter *limiter, const struct quota *quotas,
     for (size_t i = 0; i < count; i++)
         wait = fmax(wait, draw(bucket_for(limiter, quotas[i].key, now), quotas[i].rate, now,
                                taking && wait == 0));
-    /* The last quota is the widest, so another that is not below it need not be borrowed. */
+    /*
+     * The last quota is the widest, so only the quotas with a lower rate need their own
+     * reservation.
+     */
     for (size_t i = 0; limiter->reserver.reserve && wait == 0 && i < count; i++)
         if (i == count - 1 || quotas[i].rate < quotas[count - 1].rate)
             wait = draw_reserved(limiter, &quotas[i], now, taking);

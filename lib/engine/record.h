@@ -1,16 +1,19 @@
-/* What a source says about rows. Records travel as bytes, and are never built into a JSON tree. */
+/*
+ * Records, and the other things that pass from a source to a destination. A record stays JSON text,
+ * and is never parsed into a tree. These structs borrow their strings.
+ */
 #pragma once
 
 #include "engine/catalog.h"
 
-/* No part of a record is larger. */
+/* The most bytes in a record's data. */
 enum { RECORD_SIZE_LIMIT = 16 << 20 };
 
 struct record {
     const struct stream *stream;
     const char *account_id, *id; /* the key; UTF-8 */
     const char *parent_id;       /* NULL unless the stream has a parent, and it is known */
-    int64_t stamp;               /* the second up to which it surely reflects every change */
+    int64_t stamp;               /* Unix seconds: the record reflects every change up to then */
     bool deleted;                /* then there is no data */
     /*
      * One valid, minified JSON object in UTF-8, with `id`, `_account_id` and `_updated_at` (the
@@ -18,11 +21,11 @@ struct record {
      */
     const char *data;
     size_t size;
-    bool compared;   /* with the stored row, for `verify`; a destination ignores this */
-    int64_t through; /* the stream is complete up to this time without it; 0 if unknown */
+    bool compared;   /* `verify` compares it with the stored row; destinations ignore this */
+    int64_t through; /* the stream is complete up to then without this record; 0 if unknown */
 };
 
-/* Says that all of a parent's children as of `stamp` have been sent, with that stamp. */
+/* Says that all of a parent's children as of `stamp` have been sent, so older ones are gone. */
 struct child_set {
     const struct stream *stream;
     const char *account_id, *parent_id;
@@ -31,7 +34,7 @@ struct child_set {
     int64_t through; /* as in a record */
 };
 
-/* A note by `verify` that it has looked at a row. Marks are bookkeeping, and change no row. */
+/* The verdict of `verify` on one row. Marks are bookkeeping, and change no row. */
 struct mark {
     const struct stream *stream;
     const char *account_id, *id;

@@ -14,7 +14,8 @@
 
 enum {
     QUEUE_BYTES = 2 << 20,
-    CONGESTION_SECONDS = 1, /* each batch empties the queue, which is no sign of room to spare */
+    CONGESTION_SECONDS =
+        1, /* each batch empties the queue, so congestion is remembered this long */
     INPUT_BYTES = 8 << 20,
     JSON_ITEM_WEIGHT = 4096, /* a guess, which only has to keep their number bounded */
     STOP_GRACE_SECONDS = 3,  /* for requests in flight, after run_stop */
@@ -26,7 +27,7 @@ struct pushed {
 };
 
 struct record_queue {
-    /* The source's own. */
+    /* Only the source's thread uses these. */
     struct buffer scratch;
     int64_t states_left;
     double congested_until;
@@ -310,7 +311,7 @@ bool record_queue_is_drained(struct record_queue *queue)
     return queue->closed && STAILQ_EMPTY(&queue->items);
 }
 
-/* Sets one of the feed's flags, and wakes both threads. */
+/* Sets one of the queue's flags, and wakes both threads. */
 static void announce(struct record_queue *queue, bool *flag)
 {
     LOCK(queue);

@@ -1,4 +1,4 @@
-/* The engine's side of a feed: the queue between the source's thread and the writer's. */
+/* The record queue, as the engine sees it: its items, and the writer's end. */
 #pragma once
 
 #include "engine/destination.h"
@@ -8,7 +8,7 @@
 
 enum item_type { ITEM_RECORD, ITEM_CHILD_SET, ITEM_MARK, ITEM_STATE, ITEM_MESSAGE, ITEM_QUERY };
 
-/* What a source asks of the destination. It waits for record_queue_answer. */
+/* A source's question to the destination. The source blocks until record_queue_answer. */
 struct query {
     enum { QUERY_STALE_ROWS, QUERY_TALLY, QUERY_CLEAR_MARKS } kind;
     const struct stale_query *stale;
@@ -49,18 +49,18 @@ void record_queue_free(struct record_queue *queue);
 
 /* The writer's side. */
 
-/* The next item. NULL if none comes within `seconds`, or if the feed is closed and empty. */
+/* The next item. NULL if none comes within `seconds`, or if the queue is closed and empty. */
 struct item *record_queue_next(struct record_queue *queue, double seconds);
 bool record_queue_is_drained(struct record_queue *queue);
 /* Consumes the answer to the ITEM_QUERY that was taken last. */
 void record_queue_answer(struct record_queue *queue, json_t *rows);
 void record_queue_set_owed_rows(struct record_queue *queue, bool has_some);
-/* The destination has failed. */
+/* Says that the destination has failed, and unblocks the source. */
 void record_queue_break(struct record_queue *queue);
 
 /* From any thread. */
 
-/* The source has returned. */
+/* Says that the source has returned, so no more items will come. */
 void record_queue_close(struct record_queue *queue);
 void record_queue_stop(struct record_queue *queue);
 

@@ -23,7 +23,9 @@ static size_t spelt_at(const char *at, const char *end, const char *const *spell
     return 0;
 }
 
-/* It stops at a backslash or a quote, so it never cuts a JSON escape or leaves its string. */
+/*
+ * Stops at a backslash or a quote, so that redaction never cuts a JSON escape or leaves a string.
+ */
 static const char *end_of_secret(const char *at, const char *end)
 {
     static const char *const separators[] = {"%26", "%2526", "%23", "%2523", "%22", "%20", NULL};

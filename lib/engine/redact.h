@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-/* What every secret that redact_secrets finds has in it or before it. */
+/* Every secret that redact_secrets finds contains this text, or follows it. */
 #define REDACT_MARK "_secret"
 
 /*

@@ -1,14 +1,15 @@
-/* What a resync or a verify may claim, from the `source.job` of its run's progress. No I/O. */
+/* Decides whether a resync or a verify succeeded, from `source.job` in its progress. No I/O. */
 #pragma once
 
 #include "engine/run_request.h"
 
 /*
- * Fails with "stream_failed" for the first stream that a finished job did not read. It may pass
- * over only one that nobody named and that the pipeline skips too, such as a product that is off.
+ * Fails with "stream_failed" for the first stream that a finished relist did not read. A stream may
+ * be skipped only if the request does not name it and the pipeline skips it too, as when the
+ * account lacks that product.
  */
 bool relist_result_is_whole(const struct relist_request *relist, const json_t *progress,
                             struct error *error);
-/* Also fails if the job is unfinished, or if differences remain. */
+/* Like relist_result_is_whole, but also fails if the relist is unfinished or differences remain. */
 bool relist_result_is_clean(const struct relist_request *relist, const json_t *progress,
                             struct error *error);

@@ -13,7 +13,7 @@ static const struct registry *registry;
 
 static const char placeholder_spec[] = "{\"config\": {\"type\": \"object\"}}";
 
-/* They are kept for good, like the built-in connectors, so that nobody has to free one. */
+/* Placeholders last for ever, like the built-in connectors, so that callers need not free them. */
 struct placeholder {
     union {
         struct connector connector;

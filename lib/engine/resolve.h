@@ -1,8 +1,8 @@
 /*
- * From the type that a pipeline names to the connector. Resolving runs nothing, so the daemon may
- * do it. For a program it gives a stand-in, which has no functions to speak of and whose spec takes
- * any config and describes no key: each is then a secret, and none can be set over TCP. A run
- * engages the program itself.
+ * Resolves the type that a pipeline names to a connector. Resolving runs nothing, so the daemon may
+ * do it. An external program resolves to a placeholder, whose spec accepts any config and describes
+ * no key: every key then counts as a secret, and none can be set over TCP. A run loads the program
+ * itself, with connector_load. Resolved connectors are never freed.
  */
 #pragma once
 
@@ -37,7 +37,7 @@ json_t *resolve_types(enum side side);
 json_t *connector_config_schema(const struct connector *connector);
 /* The pipeline's selection of its source's streams. */
 struct catalog *resolve_catalog(const json_t *pipeline, struct error *error) MUST_CHECK;
-/* The same, of a source that is at hand. NULL gives NULL. */
+/* Like resolve_catalog, for a source that is already resolved or loaded. NULL gives NULL. */
 struct catalog *source_catalog(const struct source *source, const json_t *pipeline,
                                struct error *error) MUST_CHECK;
 
@@ -46,11 +46,12 @@ extern const struct source program_source_defaults;
 
 bool connector_is_stand_in(const struct connector *connector);
 /*
- * The connector for a run. A program is asked for its spec, and the config is checked against it.
- * The engagement's `type`, `command` and `patience` are filled in here.
+ * Loads the connector for a run. A built-in connector is returned as is. A program is asked for its
+ * spec, and the config is checked against that. Fills in the request's `type`, `command` and
+ * `timeout`.
  */
 const struct connector *connector_load(const struct connector *resolved,
                                        struct program_request request, struct error *error)
     MUST_CHECK;
-/* Takes any connector, or NULL. */
+/* Frees what connector_load has loaded. Accepts any connector, or NULL. */
 void connector_unload(const struct connector *connector);

@@ -35,7 +35,10 @@ static void await_next_second(const struct row_parser *parser)
         usleep(10000);
 }
 
-/* A delete beats a record of its own second, so a row that is made again waits for the next. */
+/*
+ * Stamps a record that has no time of its own. A delete beats a record with the same stamp, so a
+ * row that is created again waits for the next second.
+ */
 static int64_t stamp_by_arrival(struct row_parser *parser, const struct record *record)
 {
     AUTO_FREE char *key =
@@ -131,7 +134,7 @@ bool row_parser_add(struct row_parser *parser, const struct message *message, st
 
 void row_parser_release(struct row_parser *parser)
 {
-    /* The next read may make one of those rows again, and will not know of the delete. */
+    /* The next read may create one of those rows again, and will not know of the delete. */
     if (json_object_size(parser->just_deleted))
         await_next_second(parser);
     buffer_free(&parser->scratch);

@@ -1,11 +1,11 @@
-/* Turns the `record` and `child_set` messages of any source into what a feed takes. */
+/* Parses the protocol's `record` and `child_set` messages, and adds them to a record queue. */
 #pragma once
 
 #include "engine/wire.h"
 
 #define AUTO_ROW_PARSER __attribute__((cleanup(row_parser_release)))
 
-/* Its last three members start as zero. */
+/* The caller sets the first four members, and zeroes the rest. */
 struct row_parser {
     struct record_queue *queue;
     const struct catalog *catalog;
@@ -17,9 +17,9 @@ struct row_parser {
     int64_t second;
 };
 
-/* Whether it is a `record` or a `child_set`. */
+/* Whether the message is a `record` or a `child_set`. */
 bool message_is_row(const struct message *message);
-/* Feeds one of those. */
+/* Queues such a message. Fails with the code "bad_message" if it is malformed. */
 bool row_parser_add(struct row_parser *parser, const struct message *message, struct error *error)
     MUST_CHECK;
 void row_parser_release(struct row_parser *parser);

@@ -109,7 +109,7 @@ static bool load_connectors(struct operation_context *context,
                      : only == RUN_DESTINATION_ONLY ? ENDS_DESTINATION
                                                     : operation->ends;
 
-    /* A source that is there tells the destination its account and its streams. */
+    /* If the pipeline has a source, the destination needs it for the account and the streams. */
     if (ends == ENDS_DESTINATION && json_object_get(context->pipeline, "source"))
         ends = ENDS_BOTH;
     if (ends & ENDS_SOURCE) {

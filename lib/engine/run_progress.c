@@ -19,10 +19,10 @@ struct run_progress {
     const struct run_request *request;
     const struct sink *sink;
     bool whole_checkpoints;
-    bool states_are_printed;       /* by a read, in groups */
+    bool states_are_printed;       /* the read operation prints them itself, in groups */
     const json_t *earlier_streams; /* as earlier requests of the run left them; or NULL */
     json_t *source_state, *sync_run, *tallies[TALLY_COUNT];
-    json_t *owed_by_source, *owed_rows; /* laid over the tallies when they are shown */
+    json_t *owed_by_source, *owed_rows; /* merged into the tallies when they are sent */
     int64_t earlier_ms;                 /* spent by earlier requests of the run */
     double started, progress_due, checkpoint_due;
     bool progress_changed, state_changed;
@@ -325,13 +325,13 @@ double run_progress_publish(struct run_progress *tracker)
         tracker->progress_changed = false;
         tracker->progress_due = now + PROGRESS_INTERVAL;
     }
-    /* A run of under a second needs none: its `eof` has the state. */
+    /* A run of under a second needs no checkpoint, since its `eof` has the state. */
     tracker->checkpoint_due = fmax(tracker->checkpoint_due, tracker->started + CHECKPOINT_INTERVAL);
     if (tracker->state_changed && now >= tracker->checkpoint_due) {
         derive(tracker, "started");
         tracker->sink->send(tracker->sink->context, "checkpoint", sync_state(tracker));
         tracker->state_changed = false;
-        /* Thousands of connected accounts make it large. */
+        /* Send a large checkpoint less often, as with thousands of connected accounts. */
         tracker->checkpoint_due =
             now +
             CHECKPOINT_INTERVAL *

@@ -1,6 +1,6 @@
 /*
- * The books of one run: what has been committed so far, as the sync state and as progress. It sends
- * the messages that tell of them. One thread at a time uses it.
+ * Tracks what a run has committed, as its sync state and its progress, and sends the `progress`,
+ * `checkpoint` and state messages. Used by one thread at a time. Nothing here fails.
  */
 #pragma once
 
@@ -9,32 +9,32 @@
 
 struct run_progress;
 
-/* The request (see run.h) and the sink outlive it. */
+/* The request and the sink must outlive the result. */
 struct run_progress *run_progress_new(const struct run_request *request, const struct sink *sink);
 void run_progress_free(struct run_progress *tracker);
 
 /*
  * The configured catalog without the streams that have ended under this run_id, and with the run's
- * time_ceiling as each one's default time_range.lt. It may be called beside the ledger's user.
+ * time_ceiling as each one's default time_range.lt. Safe to call while the writer's thread uses the
+ * tracker.
  */
 json_t *run_progress_catalog_left(const struct run_progress *tracker,
                                   const struct catalog *catalog);
 
-/* The source's part of a sync state as an object of states by key; see record_queue.h for the keys.
- */
+/* The source's part of a sync state, as an object of states by key (see record_queue.h). */
 json_t *checkpoint_from_state(const json_t *sync_state);
 /* Says which streams there are, and where the run starts. The checkpoint is copied. */
 void run_progress_begin(struct run_progress *tracker, const struct catalog *catalog,
                         const json_t *checkpoint);
 
-/* These three note what a commit held. */
+/* These three record what a commit contained. */
 void run_progress_add_records(struct run_progress *tracker, const struct stream *stream,
                               size_t count);
 void run_progress_add_state(struct run_progress *tracker, const char *key, json_t *state);
 void run_progress_add_message(struct run_progress *tracker, const char *type, json_t *payload);
 /* The destination's owed work, as an array of owed_to_json. */
 void run_progress_set_owed_rows(struct run_progress *tracker, json_t *lines);
-/* Sends progress and a checkpoint, unless it has just done so. Returns when to call it again. */
+/* Sends progress and a checkpoint if they are due. Returns when to call again (clock_monotonic). */
 double run_progress_publish(struct run_progress *tracker);
 
 /* Whether a progress message has failed streams or owed work, which `error` then names. */

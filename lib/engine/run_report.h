@@ -1,7 +1,7 @@
 /*
- * What a run has said, gathered from its messages (see run.h). This is the one place that parses
- * them for a caller. A long run is reported in parts: each part has the news since the last one,
- * and the totals so far.
+ * A run's messages (see run.h), parsed into a struct. This is the one place that parses them for a
+ * caller. A long run is reported in parts: each has what is new since the last part, and the totals
+ * so far. The report owns all its members.
  */
 #pragma once
 
@@ -22,10 +22,10 @@ struct relist_status {
 struct run_status {
     json_t *json;
     bool has_source;
-    bool tells_load, is_loaded; /* whether it says if all first loads are over, and that they are */
-    bool is_listening;          /* it has loaded, and stays open only to hear of changes */
+    bool tells_load, is_loaded; /* `loaded` is present; and it is true */
+    bool is_listening;          /* the run stays open only to hear of changes */
     bool tells_synced_through;
-    int64_t synced_through; /* Unix seconds; 0 if the source can make no claim */
+    int64_t synced_through; /* Unix seconds; 0 if unknown */
     double next_run_in;     /* seconds; negative if the source does not say */
     double interval;        /* seconds by which synced_through may trail when all is well */
     int64_t owed_count;
@@ -41,10 +41,10 @@ struct log_line {
 };
 
 struct run_totals {
-    bool has_opened;                      /* the destination has let the run in */
-    bool has_records;                     /* it has committed rows */
-    bool state_moved;                     /* and a checkpoint that differs from the request's */
-    int64_t commits;                      /* as the destination counts them; -1 until it has said */
+    bool has_opened;                      /* the run has opened the destination */
+    bool has_records;                     /* the run has committed rows */
+    bool state_moved;                     /* the checkpoint differs from the request's */
+    int64_t commits;                      /* as the destination counts them; -1 until known */
     int64_t acknowledged;                 /* all pushed events up to this sequence are committed */
     int64_t records, requests, throttled; /* these three are set at the end */
 };
@@ -52,7 +52,7 @@ struct run_totals {
 struct run_report {
     struct run_totals totals;
 
-    /* News. */
+    /* New since the last part. */
     json_t *state;
     struct run_status status;
     json_t *configs[2]; /* by side, from `control` messages */
@@ -74,12 +74,12 @@ struct run_report {
 struct run_report *run_report_new(void);
 void run_report_free(struct run_report *report);
 
-/* Takes in a message of the run that was started with `request`, which is NULL if none was. */
+/* Adds a message. `request` is the run's, or NULL if no run was started. */
 void run_report_add(struct run_report *report, const struct run_request *request, const char *type,
                     json_t *payload);
 /* Returns the part so far, and puts a new report with the same totals in its place. */
 struct run_report *run_report_split(struct run_report **report);
-/* Whether the run has committed new rows and moved on. */
+/* Whether the run has committed rows and advanced its checkpoint. */
 bool run_report_has_progressed(const struct run_report *report);
 
 /* The `waiting_on` of a progress message that was stored. NULL gives NULL. */

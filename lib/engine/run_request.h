@@ -22,17 +22,18 @@ enum operation {
 enum run_sides { RUN_BOTH_SIDES, RUN_SOURCE_ONLY, RUN_DESTINATION_ONLY };
 
 /*
- * A resync or a verify: the source lists its objects again, beside its usual work. Each run must be
- * given the same one until it is done. Leaving it out abandons it.
+ * A relist, which is a resync or a verify: the source lists its objects again, beside its usual
+ * work. Every run must be given the same request until the relist is done; a run without it
+ * abandons the relist.
  */
 struct relist_request {
-    const char *id;  /* tells it from earlier ones; NULL if the run has none */
+    const char *id;  /* unique to this relist; NULL if the run has none */
     json_t *streams; /* an array of names, or NULL for all */
     bool has_range;  /* only objects that were created in this range */
     int64_t gte, lt; /* `lt` is 0 if the range has no end */
     bool compares;   /* write nothing, but compare with the stored rows */
     bool repairs;    /* and write what differs */
-    bool is_owed;    /* nobody asked: the daemon needs it, to make up for lost events */
+    bool is_owed;    /* queued by the daemon, to make up for lost events */
 };
 
 struct run_request {
@@ -42,7 +43,7 @@ struct run_request {
     /* A configured catalog, in place of the pipeline's streams. Its `additions` are in wire.h. */
     json_t *catalog;
     json_t *types;
-    /* JSON texts. For write, its messages. Else events to apply, with no listing and no poll. */
+    /* An array of JSON texts: the messages of a write, or else events to apply without polling. */
     json_t *inputs;
     bool replays; /* apply the source's events since `replay_after` again, and list nothing */
     int64_t replay_after;
@@ -63,13 +64,12 @@ struct run_request {
     int64_t state_limit;
     double linger; /* seconds to wait for more input before ending */
     bool follow;   /* wait for ever */
-    /* The caller runs it again when `next_run_in` says, so only what is due is done. */
+    /* The caller starts the next run when `next_run_in` says, so this run does only what is due. */
     bool scheduled;
     bool retry_streams; /* with `scheduled`: try owed work and skipped streams now */
-    bool pushed;        /* it is run for pushed events, so it makes no request that is not due */
+    bool pushed;        /* started for pushed events: make no request that is not due */
     struct relist_request relist;
-    bool
-        fails_with_relist; /* unless that is done, has read every stream, and found no difference */
+    bool fails_with_relist; /* unless it finishes with no difference */
     bool shares_rate_limit; /* with other runs into the same destination */
 
     bool alter_tables;     /* setup: add missing columns to tables that have rows */
@@ -77,12 +77,12 @@ struct run_request {
     const char *spared_id; /* teardown: leave the destination alone if it holds this id */
 
     int64_t epoch;        /* fences off writers with a lower one; 0 takes the next one */
-    const char *store_id; /* of the daemon that runs it */
-    bool yields;        /* fail with "another_writer" if a writer from outside it has taken over */
-    double lease;       /* seconds after which a frozen run loses its locks in the destination */
-    bool short_waits;   /* the destination may time out early, since a retry follows a failure */
-    bool tells_commits; /* send `commits` messages */
-    bool checkpoints;   /* send `checkpoint` in place of `source_state` and `stream_status` */
+    const char *store_id; /* of the daemon that starts the run */
+    bool yields;          /* fail with "another_writer" if the last writer had another store */
+    double lease;         /* seconds after which a frozen run loses its locks in the destination */
+    bool short_waits;     /* the destination may time out early, since a retry follows a failure */
+    bool tells_commits;   /* send `commits` messages */
+    bool checkpoints;     /* send `checkpoint` in place of `source_state` and `stream_status` */
 };
 
 /* The request borrows from the JSON. */
@@ -91,6 +91,6 @@ json_t *run_request_render(const struct run_request *request);
 /* A copy that lives as long as the arena. */
 struct run_request run_request_copy(const struct run_request *request, struct arena *arena);
 
-/* The same for a relisting, in the form that the store keeps and the API shows. */
+/* Likewise for a relist, in the form that the store keeps and the API shows. */
 void relist_request_parse(struct relist_request *relist, const json_t *json);
 json_t *relist_request_render(const struct relist_request *relist);

@@ -11,7 +11,7 @@
 /* Bytes that are compared all at once. A comparison gives -1 in each place where it holds. */
 typedef signed char block __attribute__((vector_size(8)));
 
-/* Past `end`, it holds NULs. */
+/* Loads a block, padded with NULs past `end`. */
 static inline block block_at(const char *at, const char *end)
 {
     block bytes;

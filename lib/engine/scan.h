@@ -1,7 +1,7 @@
 /*
- * The scanner through which records travel as bytes. scan_minify is the only function here that
- * takes untrusted text; slices are parts of text that it has accepted. It is ten times as fast as
- * building a tree, keeps numbers as they were written, and lets lone surrogates through.
+ * A JSON scanner that reads records in place, as text. It is ten times as fast as building a tree,
+ * keeps numbers as they were written, and accepts lone surrogates. Only scan_minify takes untrusted
+ * text; a slice points into text that scan_minify has accepted.
  */
 #pragma once
 

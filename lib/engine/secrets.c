@@ -8,7 +8,9 @@
 #include <pthread.h>
 #include <string.h>
 
-/* Keeps what tells one database from another. Whatever is not plainly a URL is hidden whole. */
+/*
+ * Keeps the user, host and database of a URL. Anything that is not plainly a URL is hidden whole.
+ */
 static json_t *redact_url(const char *url)
 {
     const char *scheme_end = strstr(url, "://");
@@ -47,8 +49,7 @@ static json_t *shown_as(const json_t *schema, const char *key, json_t *value)
     return json_string(REDACTED);
 }
 
-/* The parts of a document that may be {"type": T, T: config}: each side, and a credential's whole.
- */
+/* Where a document may have {"type": T, T: config}: on each side, or at the top of a credential. */
 enum { HOLDER_CREDENTIAL = SIDE_DESTINATION + 1, HOLDER_COUNT };
 
 static const json_t *nth_holder(const json_t *document, size_t n)
@@ -61,7 +62,7 @@ static json_t *config_of(const json_t *holder)
     return json_object_get(holder, json_text_or(holder, "type", ""));
 }
 
-/* Parsed once, since a list needs it for every pipeline. It is shared, and must not be changed. */
+/* Caches the schema, since a list needs it for every pipeline. Callers must not change it. */
 static const json_t *kept_schema(const struct connector *connector)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;

@@ -15,7 +15,7 @@ struct source_request {
     struct rate_limiter *limiter;
     const struct sink *sink;
     struct record_queue *queue; /* outside `read`, only to learn that the run is to stop */
-    /* The destination's `sample`, on its own connection; if it has none, the request's state. */
+    /* Calls the destination's `sample`. If it has none, returns only the request's checkpoint. */
     json_t *(*sample)(const struct source_request *request, struct error *error);
     const struct operation_context *context; /* for `sample` */
 };
@@ -40,9 +40,9 @@ struct source {
     /* The payload of a `catalog` message, which the caller releases and must not change. */
     json_t *(*discover)(const struct connector *self, const json_t *config, struct error *error);
     /*
-     * Optional: returns the config with what must not change from now on filled in, `account_id`
-     * above all. It is called before every run that is not `scheduled`. If it is stopped
-     * meanwhile, it fails with the code "interrupted".
+     * Optional: returns the config with the values that must never change filled in, above all the
+     * account's id. Called before every run that is not `scheduled`. Fails with the code
+     * "interrupted" if the run is stopped meanwhile.
      */
     json_t *(*identify)(const struct source_request *request, struct error *error);
     /* Optional: the id of the account that the config is pinned to, or NULL. Borrowed. No I/O. */
@@ -53,7 +53,9 @@ struct source {
     json_t *(*field_shapes)(const json_t *config, bool *is_complete);
     /* Optional: "live" or "test". No I/O. */
     const char *(*mode)(const json_t *config);
-    /* Optional: makes what the source needs at its own end, and returns the config to keep. */
+    /*
+     * Optional: creates what the source needs, such as a webhook, and returns the config to keep.
+     */
     json_t *(*setup)(const struct source_request *request, struct error *error);
     bool (*teardown)(const struct source_request *request, struct error *error);
 
@@ -69,13 +71,13 @@ struct source {
     bool (*plan_webhooks)(const json_t *config, bool has_address, struct webhook_plan *plan,
                           struct error *error);
 
-    /* Optional: for an object inside a record, what a stream's `volatile` is for the record. */
+    /* Optional: the fields of a nested object that `verify` ignores, like a stream's `volatile`. */
     const json_t *(*volatile_fields)(struct slice object);
 
     /*
-     * Feeds records and states until it has caught up, or the feed says to stop. `checkpoint` is an
-     * object of states by key, and its own to change. Sets `*has_more` if work is left. A stream
-     * that fails is reported by its status, and does not fail the read.
+     * Queues records and states until the source has caught up, or the queue says to stop.
+     * `checkpoint` is an object of states by key, which the source may change. Sets `*has_more` if
+     * work is left. A failed stream is reported by its status, and does not fail the read.
      */
     bool (*read)(const struct source_request *request, json_t *checkpoint, bool *has_more,
                  struct error *error);

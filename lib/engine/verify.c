@@ -41,7 +41,7 @@ static bool is_ignored(struct slice key, const json_t *ignored)
     return false;
 }
 
-/* It depends neither on the order of keys nor on how strings and numbers are spelt. */
+/* A hash that ignores the order of keys, and how strings and numbers are spelt. */
 static uint64_t digest_of(const struct source *source, struct slice value, const struct stream *of)
 {
     struct slice rest = slice_inside(value), key, element;
@@ -79,7 +79,7 @@ static void note_row(void *context, const struct record *row)
     const struct reading *reading = context;
     uint64_t digest = row->deleted ? 0 : digest_of_record(reading->source, row);
 
-    /* A row that was restored has come back beside its tombstone. */
+    /* A restored row is visited along with its old tombstone. The row wins. */
     if (row->deleted && json_object_get(json_object_get(reading->rows, row->account_id), row->id))
         return;
     json_object_set_new(json_child(reading->rows, row->account_id), row->id,
@@ -127,7 +127,7 @@ static uint64_t digest_once_stored(const struct verifier *verifier, struct recor
     return digest_of_record(verifier->source, &record);
 }
 
-/* A stamp from the future is not the source's, and must not shield its row. */
+/* A stamp above the ceiling cannot be the source's, and must not protect its row from repair. */
 static int64_t trusted(const struct verifier *verifier, int64_t stamp)
 {
     int64_t ceiling = record_queue_ceiling(verifier->queue);
@@ -135,7 +135,7 @@ static int64_t trusted(const struct verifier *verifier, int64_t stamp)
     return ceiling && stamp > ceiling ? 0 : stamp;
 }
 
-/* NULL if there is nothing to say: what is stored is newer than the record. */
+/* NULL if there is no verdict, because the stored row is newer than the record. */
 static const char *verdict_on(const struct verifier *verifier, const struct record *record,
                               const json_t *row)
 {
@@ -176,7 +176,7 @@ static bool judge(const struct verifier *verifier, struct record *record, const 
     return true;
 }
 
-/* For a record whose table is locked. A repair writes it all the same, so it becomes owed. */
+/* For a record whose table is locked. A repair still writes the record, which becomes owed work. */
 static void leave_unread(const struct verifier *verifier, struct record *record,
                          struct item_list *items)
 {
@@ -214,7 +214,10 @@ static bool judge_stream(const struct verifier *verifier, const struct stream *s
     return true;
 }
 
-/* Moves the items to `to`; but flagged records to `compared`, or nowhere, as are flagged sets. */
+/*
+ * Moves items to `to`. Compared records go to `compared`, or are freed if that is NULL. Compared
+ * sets are always freed.
+ */
 static void sift(struct item_list *from, struct item_list *to, struct item_list *compared)
 {
     for (struct item *item; (item = STAILQ_FIRST(from));) {

@@ -1,7 +1,8 @@
 /*
- * The engine's half of `verify`. The source lists the account again with its records flagged
- * `compared`. Each is compared with the stored row, and the verdict is kept as a mark in the
- * destination, so that memory is bounded and a verification resumes with its checkpoint.
+ * The engine's half of `verify`. The source lists the account again, with its records flagged
+ * `compared`. Each is compared with the stored row. The verdict is stored as a mark in the
+ * destination, so that memory is bounded and a verify can resume from its checkpoint. These
+ * functions fail only if the destination does.
  */
 #pragma once
 
@@ -17,7 +18,7 @@ struct verifier {
     struct record_queue *queue; /* for its ceiling */
 };
 
-/* Replaces the compared records and sets among `items` with marks, and repairs. */
+/* Replaces the compared records and sets in `items` with marks, and keeps those to be repaired. */
 bool verify_items(const struct verifier *verifier, struct item_list *items, struct error *error);
 /* The findings by stream; see `job` in run.h. */
 json_t *verify_tally(const struct verifier *verifier, struct error *error);

@@ -1,6 +1,6 @@
 /*
- * The connector protocol as lines of text. Like all records, those in it stay bytes.
- * docs/connectors.md has the format.
+ * Parses and prints the connector protocol's lines; see docs/connectors.md. Records stay JSON text.
+ * A malformed line fails with the code "bad_message".
  */
 #pragma once
 
@@ -17,22 +17,22 @@ enum { WIRE_LINE_LIMIT = RECORD_SIZE_LIMIT + (64 << 10) };
 #define ADDITION_STALE_ROWS "stale_rows"
 #define ADDITION_DEFAULT_SELECTION "default_selection"
 
-/* All of them, as an array. */
+/* All additions, as an array. */
 json_t *wire_additions(void);
 /* Whether a spec, or a configured catalog, lists the addition. */
 bool wire_has_addition(const json_t *holder, const char *addition);
 
-/* Parts of one line. The flat edition's names are already the current ones. */
+/* A parsed line. Names from the protocol's older, flat form are mapped to the current ones. */
 struct message {
     char type[32];
     struct slice payload; /* an object */
 };
 
-/* `line` has a NUL after it, and is minified in place. No error quotes it. */
+/* `line` has a NUL after it, and is minified in place. No error quotes the line. */
 bool message_parse(char *line, size_t size, struct message *message, struct error *error)
     MUST_CHECK;
 bool message_is(const struct message *message, const char *type);
-/* For all but records. */
+/* Parses the payload into a tree, which the caller owns. Not for records. */
 json_t *message_payload(const struct message *message, struct error *error);
 
 /* The payload of a `source_state` message. The caller owns it. */
@@ -47,8 +47,8 @@ void wire_add_record(struct buffer *out, const struct record *record, bool with_
 void wire_add_child_set(struct buffer *out, const struct child_set *set);
 void wire_add_query(struct buffer *out, const struct stale_query *query);
 
-/* From the payload of a `stale_query`, whose strings it borrows. False if it is not sound. */
+/* Parses the payload of a `stale_query`, and borrows its strings. False if it is malformed. */
 bool wire_read_query(const json_t *payload, const struct catalog *catalog,
                      struct stale_query *query);
-/* The sound rows in the payload of a `stale_rows`, which may be NULL. */
+/* The well-formed rows in the payload of a `stale_rows`, which may be NULL. */
 json_t *wire_read_rows(const json_t *payload);

@@ -8,10 +8,10 @@
 #include <math.h>
 
 enum { BATCH_BYTES = 2 << 20 };
-/* A source that is in the middle of a page gets this long to feed more, and its state. */
+/* Seconds to wait for the rest of a page and its state, so that they share a commit. */
 static const double PAGE_WAIT = 0.05;
 
-/* What has been taken from the feed and not yet committed. */
+/* Items that have been taken from the queue, and not yet committed. */
 struct pending {
     struct item_list items;
     size_t bytes, rows;
@@ -65,7 +65,7 @@ static bool write_items(struct writer *writer, const struct item_list *items)
     return written;
 }
 
-/* Has the destination write again what it has set aside, and notes what it still owes. */
+/* Has the destination retry the rows that it set aside, and records what it still owes. */
 static bool retry_owed(struct writer *writer)
 {
     if (!writer->destination->retry_owed)
@@ -89,8 +89,7 @@ static bool commit(struct writer *writer, struct pending *pending)
 
     if (writer->verifier && !verify_items(writer->verifier, &pending->items, &writer->error))
         return false;
-    /* The ledger learns of rows that were set aside before it is told how far the source has come.
-     */
+    /* Record owed rows before the source's report, since they hold back its `synced_through`. */
     if (!write_items(writer, &pending->items) || !retry_owed(writer))
         return false;
     STAILQ_FOREACH (item, &pending->items, link) {
@@ -130,7 +129,7 @@ static bool answer(struct writer *writer, const struct query *query)
     return result != NULL;
 }
 
-/* States alone do not change which rows are stale, so they may go on waiting for their turn. */
+/* States do not change which rows are stale, so a query need not wait for their commit. */
 static bool answer_early(struct writer *writer, const struct pending *pending,
                          const struct query *query)
 {
@@ -186,7 +185,9 @@ void *writer_main(void *argument)
 
         writer->failed = !commit(writer, &pending) || (query && !answer(writer, query));
     }
-    /* A row may have been refused only for want of a later one, as by a foreign key. */
+    /*
+     * Retry once more: a foreign key may have refused a row only because a later row was missing.
+     */
     writer->retries_now = retries_at_end;
     if (!writer->failed && retries_at_end && !record_queue_is_stopping(writer->queue))
         writer->failed = !retry_owed(writer);

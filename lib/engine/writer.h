@@ -1,6 +1,7 @@
 /*
- * The thread of a run that writes. It commits as soon as it has caught up with the source or has a
- * full batch, so batches grow only while the destination is the slower of the two, or asks for it.
+ * The writer thread: takes items from the record queue, and commits them in batches. It commits as
+ * soon as it has caught up with the source or has a full batch, so batches grow only while the
+ * destination is the slower side, or sets a `commit_interval`.
  */
 #pragma once
 
@@ -25,5 +26,5 @@ struct writer {
 
 /* Whether the destination has work of its own left, for a later run if this one has ended. */
 bool writer_is_unfinished(const struct writer *writer);
-/* The thread's body: runs until the feed is closed and empty, or a write fails. */
+/* The thread's body: runs until the queue is closed and empty, or sets `failed` and `error`. */
 void *writer_main(void *writer);
