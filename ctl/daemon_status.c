@@ -70,14 +70,14 @@ static void output_stale(const json_t *pipeline)
     output_line(stdout, "  hint: %s", json_text_or(pipeline, "hint", ""));
 }
 
-static void output_trouble(const json_t *trouble)
+static void output_daemon_problem(const json_t *problem)
 {
-    AUTO_FREE char *seen = format_relative(json_at(trouble, "last_seen_at"));
+    AUTO_FREE char *seen = format_relative(json_at(problem, "last_seen_at"));
 
     putchar('\n');
-    output_line(stdout, "The daemon: %s", json_text_or(trouble, "message", ""));
+    output_line(stdout, "The daemon: %s", json_text_or(problem, "message", ""));
     output_line(stdout, "  last seen: %s", seen ? seen : "");
-    output_line(stdout, "  hint: %s", json_text_or(trouble, "hint", ""));
+    output_line(stdout, "  hint: %s", json_text_or(problem, "hint", ""));
 }
 
 static void output_warned(const json_t *pipeline)
@@ -135,7 +135,7 @@ static bool handle(struct session *session, struct error *error)
     json_object_set(json_at(status, "problems"), "troubles", json_at(status, "troubles"));
     output_fields(fields, status);
     for (size_t i = 0; i < json_array_size(json_at(status, "troubles")); i++)
-        output_trouble(json_array_get(json_at(status, "troubles"), i));
+        output_daemon_problem(json_array_get(json_at(status, "troubles"), i));
     output_problems(json_at(status, "failing"));
     output_unlisted(status, "failing", json_array_size(json_at(status, "failing")));
     output_some(status, "stale", output_stale);

@@ -1,15 +1,17 @@
-"""The shape of the project: which layer may call or include which."""
+"""The shape of the project: which layer may use which, and where JSON keys may be named."""
 
+import json
 import re
 import subprocess
 from collections import defaultdict
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from os.path import dirname
 
 import pytest
 
 from harness import ROOT
-from harness.source_text import source_files
+from harness.source_text import STRING, code_of, source_files
 
 STRIPE = "lib/connectors/stripe"
 CONNECTORS = [f"lib/connectors/{folder.name}" for folder in (ROOT / "lib/connectors").iterdir()
@@ -188,3 +190,101 @@ def test_syncctl_links_no_database_library(programs):
                                        programs.syncctl], text=True)
     assert "libcurl" in dynamic
     assert not re.findall(r"libpq|libsqlite|\bPQ\w+|\bsqlite3_\w+", dynamic)
+
+
+JSON_GETTER = (r"\b(?:json_(?:object_getn?|text|\w+_or|at|child|differ_at)|slice_get)"
+               r"\(((?:[^();]|\((?:[^();]|\([^();]*\))*\))*?),\s*")
+JSON_SETTER = r"\bjson_object_(?:set\w*|del)\(([^;]*?),\s*"
+# Connectors that are built on these libraries hand them their configs.
+SHARED_CODE = {"postgres": ["lib/pg", "lib/sql"], "sqlite": ["lib/sql"]}
+# An external program has no spec.json here. These are the keys of its config that syncd reads.
+PROGRAM_KEYS = ["account_id", "batch_size", "poll_interval"]
+
+
+def config_keys():
+    """By key, the connectors that have it."""
+    owners = defaultdict(set, {key: {"exec"} for key in PROGRAM_KEYS})
+    for spec in (ROOT / "lib/connectors").glob("*/spec.json"):
+        for key in json.loads(spec.read_text())["config"]["properties"]:
+            owners[key].add(spec.parent.name)
+    return owners
+
+
+@cache
+def vocabulary(connector):
+    """The names in the API's and the pipeline's schemas, and in a connector's own data files."""
+    files = [ROOT / "daemon/api/schemas.json", ROOT / "lib/engine/pipeline.json",
+             *((ROOT / connector).rglob("*.json") if connector else ())]
+    return {word for file in files for word in re.findall(r'"(\w+)"', file.read_text())}
+
+
+def foreign_keys(path, code, owners):
+    """
+    The config keys that the code names, though it belongs to none of their connectors.
+
+    A key that is a single word, or in the vocabulary, has other meanings too. Such a key counts
+    only where it is used on a value whose name says "config", or follows its connector's type.
+    """
+    connector = next((folder for folder in CONNECTORS if path.startswith(folder + "/")), None)
+    named = {word for literal in re.findall(STRING, code) for word in literal[1:-1].split(".")}
+    found = []
+    for key in sorted(named & set(owners)):
+        homes = [folder for name in owners[key]
+                 for folder in (f"lib/connectors/{name}", *SHARED_CODE.get(name, ()))]
+        if any(path.startswith(home + "/") for home in homes):
+            continue
+        is_ambiguous = "_" not in key or key in vocabulary(connector)
+        on_config = any("config" in value for access in (JSON_GETTER, JSON_SETTER)
+                        for value in re.findall(f'{access}"{key}"', code))
+        after_type = re.search(rf'[".](?:{"|".join(owners[key])})(?:\.|"[^;{{}}]*"){key}"', code)
+        if not is_ambiguous or on_config or after_type:
+            found.append(key)
+    return found
+
+
+def test_no_config_key_is_named_outside_its_connector():
+    owners = config_keys()
+    assert owners["api_key"] == {"stripe"}
+    assert [f"{path} names {key}" for path in source_files()
+            for key in foreign_keys(path, code_of(path), owners)] == []
+
+
+@pytest.mark.parametrize("path, code, keys", [
+    ("daemon/api/api.c", 'const char *keys[] = {"poll_events"};', ["poll_events"]),
+    ("ctl/input.c", 'json_at(pipeline, "source.stripe.api_key");', ["api_key"]),
+    ("ctl/input.c", 'anchor(pipeline, "destination.sqlite.path");', ["path"]),
+    ("ctl/input.c", 'secrets[] = {{"postgres", "url"}};', ["url"]),
+    ("lib/engine/run.c", 'json_text(pipeline_config(it, side), "account_id");', ["account_id"]),
+    ("lib/engine/run.c", 'json_object_del(config, "schema");', ["schema"]),
+    (f"{STRIPE}/stripe.c", 'json_text(other, "spreadsheet_id");', ["spreadsheet_id"]),
+    (f"{STRIPE}/stripe.c", 'json_text(config, "api_key"); json_text(it, "client_secret");', []),
+    ("lib/pg/connection.c", 'json_text(config, "url");', []),
+    ("ctl/address.c", 'flag_value(invocation, "url"); json_text(owed, "account_id");', []),
+])
+def test_a_made_up_use_of_a_config_key_is_found(path, code, keys):
+    assert foreign_keys(path, code, config_keys()) == keys
+
+
+def looked_up_keys(code):
+    """A json_unpack counts as a look-up, whatever its keys."""
+    getters = re.findall(f"{JSON_GETTER}({STRING})", code)
+    return [key for _, key in getters] + re.findall(r"\bjson_unpack", code)
+
+
+def test_the_core_looks_up_no_json_key():
+    """Its state has types. One file parses a pipeline's document, and one renders."""
+    paths = set(source_files("daemon/scheduler", "daemon/pipeline", "workflows"))
+    paths -= {"daemon/pipeline/document.c", "daemon/pipeline/render.c"}
+    assert "workflows/plan.c" in paths
+    assert [f"{path} looks up {key}" for path in sorted(paths)
+            for key in looked_up_keys(code_of(path))] == []
+
+
+@pytest.mark.parametrize("code, keys", [
+    ('json_int_or(job, "generation", 0);', ['"generation"']),
+    ('json_text(json_array_get(list(), 0),\n "name");', ['"name"']),
+    ('json_unpack(job, "{si}", "epoch", &epoch);', ["json_unpack"]),
+    ('json_object_get(labels, name); log("done"); json_pack("{ss}", "id", id);', []),
+])
+def test_a_made_up_look_up_is_found(code, keys):
+    assert looked_up_keys(code) == keys

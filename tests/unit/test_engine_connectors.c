@@ -18,7 +18,7 @@ static bool call(const char *name, struct error *error)
 
 void send_row(const struct source_request *request, int padding)
 {
-    AUTO_FREE char *id = xasprintf("%" PRId64, world.fed + 1);
+    AUTO_FREE char *id = xasprintf("%" PRId64, world.queued + 1);
     AUTO_FREE char *data = xasprintf("{\"id\":\"%s\",\"note\":\"%*s\"}", id, padding, "");
 
     record_queue_record(request->queue, &(struct record){.stream = request->catalog->streams,
@@ -27,7 +27,7 @@ void send_row(const struct source_request *request, int padding)
                                                          .stamp = 7,
                                                          .data = data,
                                                          .size = strlen(data)});
-    world.fed++;
+    world.queued++;
 }
 
 static bool check_source(const struct connector *self, const json_t *config,

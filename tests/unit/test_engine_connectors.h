@@ -21,7 +21,7 @@ struct world {
     json_t *stored;      /* the destination's checkpoint */
     json_t *commits;     /* for each write: {"rows": in all so far, "checkpoint": changes} */
     json_t *last_row;
-    _Atomic int64_t rows, fed;
+    _Atomic int64_t rows, queued;
     struct run *run;
 };
 

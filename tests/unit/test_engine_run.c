@@ -172,7 +172,7 @@ static void nothing_follows_a_failed_write(void **state)
     }
 }
 
-static void a_failed_read_keeps_what_it_fed(void **state)
+static void a_failed_read_keeps_what_it_queued(void **state)
 {
     (void)state;
     world.failing_call = "read";
@@ -206,7 +206,7 @@ static bool read_and_ask(const struct source_request *request, json_t *checkpoin
     return false;
 }
 
-static void a_query_sees_all_that_was_fed_or_is_released(void **state)
+static void a_query_sees_all_that_was_queued_or_is_released(void **state)
 {
     (void)state;
     execute(read_and_ask, (struct run_request){0});
@@ -219,11 +219,11 @@ static void a_query_sees_all_that_was_fed_or_is_released(void **state)
 /* Lets the destination go once the source has filled the queue and then made no progress. */
 static void *release_when_stuck(void *argument)
 {
-    while (world.fed < 8)
+    while (world.queued < 8)
         usleep(1000);
-    for (int64_t before = 0; before != world.fed; usleep(50000))
-        before = world.fed;
-    *(int64_t *)argument = world.fed;
+    for (int64_t before = 0; before != world.queued; usleep(50000))
+        before = world.queued;
+    *(int64_t *)argument = world.queued;
     world.holds_writes = false;
     return NULL;
 }
@@ -239,19 +239,19 @@ static bool read_large_rows(const struct source_request *request, json_t *checkp
 static void a_slow_destination_holds_the_source_back(void **state)
 {
     for (int fails = 0; fails < 2; fails++) {
-        int64_t fed_while_held;
+        int64_t queued_while_held;
         pthread_t thread;
 
         free_world(state);
         make_world(state);
         world.holds_writes = true;
         world.failing_row = fails;
-        assert_int_equal(pthread_create(&thread, NULL, release_when_stuck, &fed_while_held), 0);
+        assert_int_equal(pthread_create(&thread, NULL, release_when_stuck, &queued_while_held), 0);
         execute(read_large_rows, (struct run_request){0});
         pthread_join(thread, NULL);
-        assert_true(fed_while_held * LARGE_ROW <= 5 << 20);
+        assert_true(queued_while_held * LARGE_ROW <= 5 << 20);
         assert_int_equal(world.rows, fails ? 0 : 100);
-        assert_int_equal(world.fed < 100, fails);
+        assert_int_equal(world.queued < 100, fails);
     }
 }
 
@@ -480,9 +480,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_WORLD(a_state_is_passed_on_after_its_rows),
         IN_WORLD(nothing_follows_a_failed_write),
-        IN_WORLD(a_failed_read_keeps_what_it_fed),
+        IN_WORLD(a_failed_read_keeps_what_it_queued),
         IN_WORLD(linked_states_share_a_commit_past_the_batch_size),
-        IN_WORLD(a_query_sees_all_that_was_fed_or_is_released),
+        IN_WORLD(a_query_sees_all_that_was_queued_or_is_released),
         IN_WORLD(a_slow_destination_holds_the_source_back),
         IN_WORLD(a_stopped_run_commits_what_was_in_flight),
         IN_WORLD(a_run_stopped_before_it_began_keeps_its_state),
