@@ -1,5 +1,7 @@
 #include "common/cli/command.h"
 #include "common/json.h"
+#include "connectors/registry.h"
+#include "connectors/registry_cli.h"
 
 #include <curl/curl.h>
 #include <fcntl.h>
@@ -24,6 +26,8 @@ int main(int argc, char **argv)
 {
     fill_closed_streams();
     json_init();
+    resolve_set_registry(&builtin_registry);
+    connector_cli_set_list(builtin_clis);
     /* A peer that hangs up, or a file at its limit, is an error of the write that finds it out. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

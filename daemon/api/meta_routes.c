@@ -3,7 +3,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/lookup.h"
+#include "engine/program_lookup.h"
 #include "engine/resolve.h"
 
 enum { LONGEST_SPEC_RUN = 20 }; /* seconds */
@@ -76,7 +76,7 @@ static void describe(struct call *call, json_t *types)
             return;
         }
         json_object_set_new(schemas, type, connector_config_schema(connector));
-        if (connector_is_stand_in(connector) && !lookup_is_download(side_of(call), type))
+        if (connector_is_placeholder(connector) && !program_lookup_is_download(side_of(call), type))
             json_array_append_new(programs, json_string(type));
     }
     if (!json_array_size(programs)) {

@@ -5,6 +5,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "config.h"
+#include "connectors/registry.h"
 #include "engine/pipeline.h"
 #include "engine/resolve.h"
 
@@ -152,10 +153,10 @@ static void handle_openapi(struct call *call)
         for (const struct route *route = *table; route->path; route++)
             if (!route->for_browsers)
                 add_route(paths, route);
-    for (size_t i = 0; builtin_sources[i]; i++)
-        add_connector(schemas, "Source", &builtin_sources[i]->connector);
-    for (size_t i = 0; builtin_destinations[i]; i++)
-        add_connector(schemas, "Destination", &builtin_destinations[i]->connector);
+    for (size_t i = 0; builtin_registry.sources[i]; i++)
+        add_connector(schemas, "Source", &builtin_registry.sources[i]->connector);
+    for (size_t i = 0; builtin_registry.destinations[i]; i++)
+        add_connector(schemas, "Destination", &builtin_registry.destinations[i]->connector);
 
     AUTO_JSON json_t *document = json_pack(
         "{ss s{ss ss} s[{s[]}] so s{so s{s{ss ss}}}}", "openapi", "3.1.0", "info", "title", "syncd",

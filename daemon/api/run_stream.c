@@ -2,8 +2,8 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/pipeline.h"
 #include "engine/run_progress.h"
+#include "engine/secrets.h"
 
 enum { MOST_UNSENT = 256 << 10 };
 

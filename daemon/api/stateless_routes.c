@@ -5,8 +5,8 @@
 #include "api/run_stream.h"
 #include "common/clock.h"
 #include "common/json.h"
-#include "engine/handover.h"
 #include "engine/resolve.h"
+#include "engine/saved_pipeline.h"
 #include "engine/schema.h"
 #include "pipeline/runnable.h"
 

@@ -4,6 +4,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/registry.h"
 #include "engine/source.h"
 #include "pipeline/webhooks.h"
 
@@ -140,7 +141,7 @@ static const json_t *signatures_of(struct call *call)
 {
     json_t *signatures = arena_own(&call->arena, json_object());
 
-    for (const struct source *const *source = builtin_sources; *source; source++) {
+    for (const struct source *const *source = builtin_registry.sources; *source; source++) {
         const char *name = (*source)->signature_header;
         const char *value = name ? call_header(call, name) : NULL;
 

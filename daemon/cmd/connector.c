@@ -5,7 +5,7 @@
 #include "common/json.h"
 #include "common/mapping.h"
 #include "common/text.h"
-#include "engine/lookup.h"
+#include "engine/program_lookup.h"
 #include "engine/resolve.h"
 #include "engine/run.h"
 #include "engine/schema.h"
@@ -42,7 +42,7 @@ static int list_connectors(void)
 
         json_object_foreach (types, type, is_program) {
             AUTO_JSON json_t *words =
-                json_is_true(is_program) ? lookup_command(side, type, &origin) : NULL;
+                json_is_true(is_program) ? program_lookup_command(side, type, &origin) : NULL;
             AUTO_FREE char *name = xasprintf("%s-%s", side_name(side), type);
 
             printf("%-32s %-8s", name, words ? origin : "built-in");
@@ -193,7 +193,7 @@ static int print_spec(const struct connector *connector, bool reads_back)
 
 static const struct connector *find_builtin(const char *name, enum side side, struct error *error)
 {
-    const char *dashed = lookup_type_in(name, side);
+    const char *dashed = program_lookup_type_in(name, side);
 
     if (!dashed) {
         error_usage(error, "a name is source-TYPE or destination-TYPE");
@@ -213,7 +213,7 @@ static int run(struct invocation *invocation)
 
     const char *name = invocation->arguments[0];
     const char *command = invocation->argument_count > 1 ? invocation->arguments[1] : "";
-    enum side side = lookup_type_in(name, SIDE_SOURCE) ? SIDE_SOURCE : SIDE_DESTINATION;
+    enum side side = program_lookup_type_in(name, SIDE_SOURCE) ? SIDE_SOURCE : SIDE_DESTINATION;
     const struct connector *connector = find_builtin(name, side, &error);
     const struct verb *verb = verbs;
 

@@ -4,7 +4,7 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/lookup.h"
+#include "engine/program_lookup.h"
 
 #include <string.h>
 
@@ -24,7 +24,8 @@ static json_t *read_map(const char *given, struct error *error)
     }
     json_object_foreach (map, name, command) {
         const char *text = json_string_value(command);
-        bool named = lookup_type_in(name, SIDE_SOURCE) || lookup_type_in(name, SIDE_DESTINATION);
+        bool named = program_lookup_type_in(name, SIDE_SOURCE) ||
+                     program_lookup_type_in(name, SIDE_DESTINATION);
 
         if (!named || !text || !text[strspn(text, white_space)]) {
             error_invalid(error, name, "%s",
@@ -40,16 +41,16 @@ bool connector_flags_apply(const struct invocation *invocation, struct error *er
 {
     const char *given = flag_value(invocation, "connectors-from-command-map");
     AUTO_JSON json_t *map = given ? read_map(given, error) : json_object();
-    double patience = 5 * MINUTE;
+    double timeout = 5 * MINUTE;
     bool no_path, npm;
 
     if (!map)
         return error_prefix(error, "--connectors-from-command-map");
     if (!flag_switch(invocation, "no-connectors-from-path", &no_path, error) ||
         !flag_switch(invocation, "connectors-from-npm", &npm, error) ||
-        !flag_positive_duration(invocation, "connector-timeout", &patience, error))
+        !flag_positive_duration(invocation, "connector-timeout", &timeout, error))
         return false;
-    lookup_configure(
-        json_pack("{sO sb sb sf}", "map", map, "path", !no_path, "npm", npm, "patience", patience));
+    program_lookup_configure(
+        json_pack("{sO sb sb sf}", "map", map, "path", !no_path, "npm", npm, "timeout", timeout));
     return true;
 }

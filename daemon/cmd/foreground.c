@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/secrets.h"
 #include "pipeline/document.h"
 #include "workflows/backoff.h"
 

@@ -2,8 +2,8 @@
 
 #include "common/cli/document.h"
 #include "common/text.h"
-#include "engine/handover.h"
 #include "engine/pipeline.h"
+#include "engine/saved_pipeline.h"
 
 static json_t *read_pipeline(const struct invocation *invocation, struct documents *file,
                              struct error *error)
@@ -48,7 +48,7 @@ json_t *given_pipeline_offline(const struct invocation *invocation, struct error
 
     if (!pipeline)
         return NULL;
-    pipeline_flags_add_default_sides(invocation, pipeline);
+    pipeline_flags_add_default_sides(pipeline);
     if (pipeline_validate_shape(pipeline, error))
         return json_incref(pipeline);
     document_blame(file.items, error);

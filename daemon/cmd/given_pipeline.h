@@ -3,6 +3,7 @@
 
 #include "cmd/connector_flags.h"
 #include "common/cli/pipeline_flags.h"
+#include "connectors/registry_cli.h"
 
 /* clang-format off */
 #define GIVEN_PIPELINE_FLAGS \

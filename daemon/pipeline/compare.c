@@ -2,7 +2,9 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/registry.h"
 #include "engine/resolve.h"
+#include "engine/secrets.h"
 #include "pipeline/document.h"
 
 #include <inttypes.h>
@@ -13,7 +15,7 @@ static const struct source *source_of(const json_t *pipeline)
     struct error unknown;
     const struct source *source = resolve_source(pipeline, &unknown);
 
-    return source ? source : &program_source_defaults;
+    return source ? source : builtin_registry.program_source;
 }
 
 static const struct destination *destination_of(const json_t *pipeline)
@@ -109,7 +111,7 @@ bool pipelines_differ_in_destination(const json_t *one, const json_t *other)
     if (!json_differ_at(one, other, side))
         return false;
     /* All of a program's keys are redacted, and any of them may say where it writes. */
-    if (connector_is_stand_in(&destination_of(other)->connector))
+    if (connector_is_placeholder(&destination_of(other)->connector))
         return true;
 
     AUTO_JSON json_t *shown = secrets_redact(one);

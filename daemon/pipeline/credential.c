@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/secrets.h"
 #include "pipeline/allow_list.h"
 #include "pipeline/compare.h"
 #include "pipeline/config.h"

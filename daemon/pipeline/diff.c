@@ -1,7 +1,7 @@
 #include "pipeline/diff.h"
 
 #include "common/json.h"
-#include "engine/pipeline.h"
+#include "engine/secrets.h"
 
 /* A value, and how it is shown. */
 struct version {

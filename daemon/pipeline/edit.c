@@ -2,7 +2,8 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/handover.h"
+#include "engine/saved_pipeline.h"
+#include "engine/secrets.h"
 #include "pipeline/compare.h"
 #include "pipeline/config.h"
 #include "pipeline/document.h"

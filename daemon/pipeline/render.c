@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
-#include "engine/pipeline.h"
+#include "engine/secrets.h"
 #include "store/checkpoints.h"
 #include "workflows/copy_status.h"
 

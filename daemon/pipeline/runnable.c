@@ -1,5 +1,6 @@
 #include "pipeline/runnable.h"
 
+#include "engine/secrets.h"
 #include "pipeline/config.h"
 #include "pipeline/document.h"
 #include "pipeline/validate.h"

@@ -3,6 +3,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/resolve.h"
+#include "engine/secrets.h"
 #include "pipeline/allow_list.h"
 #include "pipeline/config.h"
 #include "pipeline/document.h"
@@ -97,7 +98,7 @@ static const char *key_of_own_store(struct transaction *transaction, const json_
     if (!connector)
         return NULL;
     /* A program's spec is not at hand, so any absolute path counts. */
-    if (connector_is_stand_in(connector))
+    if (connector_is_placeholder(connector))
         json_object_foreach (config, name, value)
             if (json_is_string(value) && *json_string_value(value) == '/' &&
                 is_own_store(transaction, json_string_value(value)))

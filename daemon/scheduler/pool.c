@@ -6,7 +6,7 @@
 #include "common/text.h"
 #include "common/timer.h"
 #include "engine/catalog_cache.h"
-#include "engine/lookup.h"
+#include "engine/program_lookup.h"
 #include "engine/rate_limiter.h"
 #include "engine/run_report.h"
 #include "engine/wire.h"
@@ -257,7 +257,7 @@ static struct worker *worker_new(struct pool *pool)
     bufferevent_enable(worker->channel, EV_READ);
     LIST_INSERT_HEAD(&pool->workers, worker, link);
     pool->started++;
-    worker_send(worker, "lookup", json_incref(lookup_settings()));
+    worker_send(worker, "lookup", json_incref(program_lookup_settings()));
     if (pool->settings.reserve)
         worker_send(worker, "must_reserve", json_object());
 

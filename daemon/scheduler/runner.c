@@ -4,7 +4,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "common/timer.h"
-#include "engine/pipeline.h"
+#include "engine/secrets.h"
 #include "store/states.h"
 #include "workflows/commands.h"
 

@@ -3,7 +3,7 @@
  * {"type": T, T: payload}.
  *
  * The daemon sends:
- *   lookup        the settings of engine/lookup.h
+ *   lookup        the settings of engine/program_lookup.h
  *   run           a run_request
  *   stop
  *   push          a pushed_event, followed by that many bytes of the event

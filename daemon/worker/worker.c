@@ -5,7 +5,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/catalog_cache.h"
-#include "engine/lookup.h"
+#include "engine/program_lookup.h"
 #include "engine/run.h"
 #include "engine/wire.h"
 #include "worker/protocol.h"
@@ -160,7 +160,7 @@ static bool obey(struct worker_process *worker, const char *line)
     if (text_equal(type, "run"))
         return start_run(worker, payload);
     if (text_equal(type, "lookup"))
-        lookup_configure(json_incref(payload));
+        program_lookup_configure(json_incref(payload));
     if (text_equal(type, "must_reserve"))
         rate_limiter_set_reserver(worker->limiter, &(struct reserver){reserve, worker});
     if (text_equal(type, "catalogs"))

@@ -94,12 +94,12 @@ typedef void row_visitor(void *context, const struct record *row);
 struct destination {
     struct connector connector;
     /*
-     * Optional: the config keys that say which database it writes, and then NULL. Stores hold a
-     * digest of their values, so keep their order.
+     * Optional: the config keys that identify the database, ending with NULL. Stores hold a digest
+     * of their values, so keep their order.
      */
     const char *const *database_keys;
-    const char *namespace_key; /* optional: says where in that database; never a secret */
-    /* Optional, where writes are rationed: a batch that is not full grows for this many seconds. */
+    const char *namespace_key; /* optional: the key of a schema in that database; never a secret */
+    /* Optional, if writes are rate limited: seconds to wait for a batch to fill. */
     double commit_interval;
     size_t batch_bytes;            /* optional: the size of a full batch */
     const char *batch_rows_key;    /* optional: the config key that limits the rows in a batch */

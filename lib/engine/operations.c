@@ -13,9 +13,9 @@ static const char *pinned_account(const struct operation_context *context)
 {
     const struct source *source = context->source;
 
-    if (!source || !source->account_id)
+    if (!source || !source->account_key)
         return NULL;
-    return source->account_id(pipeline_config(context->pipeline, SIDE_SOURCE));
+    return json_text(pipeline_config(context->pipeline, SIDE_SOURCE), source->account_key);
 }
 
 const char *operation_account_id(const struct operation_context *context)

@@ -151,7 +151,7 @@ bool pipeline_validate_streams(const json_t *pipeline, const json_t *before, str
 {
     const struct source *source = resolve_source(pipeline, error);
 
-    if (!source || connector_is_stand_in(&source->connector))
+    if (!source || connector_is_placeholder(&source->connector))
         return source;
 
     const json_t *config = pipeline_config(pipeline, SIDE_SOURCE);

@@ -28,19 +28,3 @@ bool credential_validate(json_t *credential, struct error *error) MUST_CHECK;
 /* Replaces the side's `credential_id` with the credential's keys. Fails if the types differ. */
 bool pipeline_fill_credential(json_t *pipeline, enum side side, const json_t *credential,
                               struct error *error) MUST_CHECK;
-
-/* These work on a pipeline or a credential. */
-
-/* A copy that is safe to show. */
-json_t *secrets_redact(const json_t *document);
-/*
- * Restores each secret that `edited` sends back in redacted form to its value in `stored`, which
- * may be NULL. Fails with ERROR_INVALID if a redacted value is left.
- */
-bool secrets_restore(json_t *edited, const json_t *stored, struct error *error) MUST_CHECK;
-
-/* Which side a `control` message's payload is for, and the config in it, which is borrowed. */
-enum side control_side(const json_t *control);
-json_t *control_config(const json_t *control);
-/* A copy that is safe to show. `pipeline` is the one that was run. */
-json_t *control_redact(const json_t *control, const json_t *pipeline);

@@ -3,7 +3,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/field_paths.h"
-#include "engine/lookup.h"
+#include "engine/program_lookup.h"
 #include "engine/schema.h"
 
 #include <assert.h>
@@ -38,15 +38,11 @@ static json_t *refuse_discovery(const struct connector *self, const json_t *conf
     return NULL;
 }
 
-const struct source program_source_defaults = {.account_key = "account_id",
-                                               .poll_interval_key = "poll_interval",
-                                               .discover = refuse_discovery};
-
 static const struct connector *find_program(enum side side, const char *type)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct placeholder *all;
-    AUTO_JSON json_t *command = lookup_command(side, type, NULL);
+    AUTO_JSON json_t *command = program_lookup_command(side, type, NULL);
 
     if (!command)
         return NULL;
@@ -59,7 +55,10 @@ static const struct connector *find_program(enum side side, const char *type)
     if (!found) {
         found = xcalloc(1, sizeof *found);
         if (side == SIDE_SOURCE)
-            found->source = program_source_defaults;
+            found->source =
+                (struct source){.account_key = registry->program_source->account_key,
+                                .poll_interval_key = registry->program_source->poll_interval_key,
+                                .discover = refuse_discovery};
         found->connector = (struct connector){.type = xstrdup(type), .spec = placeholder_spec};
         found->side = side;
         found->next = all;
@@ -111,7 +110,7 @@ const struct connector *resolve_connector(enum side side, const char *type, stru
     if (!connector)
         connector = find_program(side, nearest.typed);
 
-    AUTO_JSON json_t *others = connector ? NULL : lookup_types(side);
+    AUTO_JSON json_t *others = connector ? NULL : program_lookup_types(side);
     const char *other;
     json_t *unused;
 
@@ -155,7 +154,7 @@ json_t *resolve_types(enum side side)
 
     for (size_t i = 0; (connector = nth_builtin(side, i)); i++)
         json_object_set(types, connector->type, json_false());
-    json_object_update_missing_new(types, lookup_types(side));
+    json_object_update_missing_new(types, program_lookup_types(side));
     return types;
 }
 
@@ -186,7 +185,7 @@ struct catalog *source_catalog(const struct source *source, const json_t *pipeli
     return catalog_of_pipeline(discovered, pipeline, error);
 }
 
-bool connector_is_stand_in(const struct connector *connector)
+bool connector_is_placeholder(const struct connector *connector)
 {
     return connector && connector->spec == placeholder_spec;
 }
@@ -194,10 +193,10 @@ bool connector_is_stand_in(const struct connector *connector)
 const struct connector *connector_load(const struct connector *resolved,
                                        struct program_request request, struct error *error)
 {
-    if (!connector_is_stand_in(resolved))
+    if (!connector_is_placeholder(resolved))
         return resolved;
 
-    AUTO_JSON json_t *command = lookup_command(request.side, resolved->type, NULL);
+    AUTO_JSON json_t *command = program_lookup_command(request.side, resolved->type, NULL);
     AUTO_FREE char *path = xasprintf("%s.%s", side_name(request.side), resolved->type);
 
     if (!command) {
@@ -206,7 +205,7 @@ const struct connector *connector_load(const struct connector *resolved,
     }
     request.type = resolved->type;
     request.command = command;
-    request.timeout = json_number_or(lookup_settings(), "patience", 0);
+    request.timeout = json_number_or(program_lookup_settings(), "timeout", 0);
 
     struct connector *connector = registry->load_program(&request, error);
     AUTO_JSON json_t *schema = connector ? connector_config_schema(connector) : NULL;

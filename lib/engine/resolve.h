@@ -14,6 +14,7 @@
 struct registry {
     const struct source *const *sources;
     const struct destination *const *destinations;
+    const struct source *program_source; /* says which config keys the protocol gives a meaning */
     /* Runs a program's `spec`. The result is the first member of a source or of a destination. */
     struct connector *(*load_program)(const struct program_request *request, struct error *error);
     void (*unload_program)(struct connector *connector);
@@ -41,10 +42,7 @@ struct catalog *resolve_catalog(const json_t *pipeline, struct error *error) MUS
 struct catalog *source_catalog(const struct source *source, const json_t *pipeline,
                                struct error *error) MUST_CHECK;
 
-/* What the stand-in for any source says. The protocol gives two config keys a meaning. */
-extern const struct source program_source_defaults;
-
-bool connector_is_stand_in(const struct connector *connector);
+bool connector_is_placeholder(const struct connector *connector);
 /*
  * Loads the connector for a run. A built-in connector is returned as is. A program is asked for its
  * spec, and the config is checked against that. Fills in the request's `type`, `command` and

@@ -2,9 +2,9 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/pipeline.h"
 #include "engine/relist_result.h"
 #include "engine/run_progress.h"
+#include "engine/secrets.h"
 
 struct run_report *run_report_new(void)
 {

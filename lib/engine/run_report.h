@@ -85,7 +85,7 @@ bool run_report_has_progressed(const struct run_report *report);
 /* The `waiting_on` of a progress message that was stored. NULL gives NULL. */
 const char *run_status_waiting_on(const json_t *progress);
 
-/* The `eof` of a run that the engine did not end itself: a failure, or with NULL a mere stop. */
+/* An `eof` for a run that the engine did not end: a failure, or a stop if `error` is NULL. */
 json_t *run_eof_of(const struct error *error);
 /* The `eof` of a run that was not needed. */
 json_t *run_eof_of_success(void);

@@ -3,7 +3,7 @@
 #include "common/json.h"
 #include "common/mapping.h"
 
-static const char *const operation_names[] = {
+const char *const operation_names[] = {
     [OPERATION_SYNC] = "sync",
     [OPERATION_READ] = "read",
     [OPERATION_WRITE] = "write",
@@ -15,7 +15,7 @@ static const char *const operation_names[] = {
     NULL,
 };
 
-static const char *const run_side_names[] = {
+const char *const run_side_names[] = {
     [RUN_BOTH_SIDES] = "both",
     [RUN_SOURCE_ONLY] = "source",
     [RUN_DESTINATION_ONLY] = "destination",

@@ -21,6 +21,8 @@ enum operation {
 
 enum run_sides { RUN_BOTH_SIDES, RUN_SOURCE_ONLY, RUN_DESTINATION_ONLY };
 
+extern const char *const operation_names[], *const run_side_names[];
+
 /*
  * A relist, which is a resync or a verify: the source lists its objects again, beside its usual
  * work. Every run must be given the same request until the relist is done; a run without it

@@ -1,5 +1,4 @@
-/* Hides the secrets of pipelines and credentials. A connector's spec says which keys they are. */
-#include "engine/pipeline.h"
+#include "engine/secrets.h"
 
 #include "common/json.h"
 #include "common/text.h"

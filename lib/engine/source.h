@@ -29,12 +29,11 @@ struct webhook_plan {
 struct source {
     struct connector connector;
 
-    /* What its config means to the daemon. Each is optional, and none does I/O. */
+    /* The meaning of the source's config, for the engine and the daemon. Each is optional. */
     const char *account_key;           /* names the account, which no edit may change after setup */
     const char *poll_interval_key;     /* gives the seconds between polls */
-    const char *const *selection_keys; /* these choose which rows are loaded; then NULL */
-    /* Whether it can fetch again changes that a destination has lost or missed. By default it can.
-     */
+    const char *const *selection_keys; /* keys that choose which rows load; ends with NULL */
+    /* Whether the source can refetch changes that a destination has missed. True by default. */
     bool (*can_replay_changes)(const json_t *config);
 
     /* The payload of a `catalog` message, which the caller releases and must not change. */
@@ -45,8 +44,6 @@ struct source {
      * "interrupted" if the run is stopped meanwhile.
      */
     json_t *(*identify)(const struct source_request *request, struct error *error);
-    /* Optional: the id of the account that the config is pinned to, or NULL. Borrowed. No I/O. */
-    const char *(*account_id)(const json_t *config);
     /* Optional, in place of the connector's `check`: tries the streams, after `identify`. */
     bool (*check_access)(const struct source_request *request, struct error *error);
     /* Optional: the `shapes` of a struct known_fields, which the caller releases. No I/O. */

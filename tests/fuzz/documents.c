@@ -7,6 +7,7 @@
 #include "connectors/registry.h"
 #include "engine/pipeline.h"
 #include "engine/schema.h"
+#include "engine/secrets.h"
 #include "pipeline/allow_list.h"
 
 #define NAME "pipeline"

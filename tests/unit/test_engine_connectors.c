@@ -53,11 +53,6 @@ static json_t *identify(const struct source_request *request, struct error *erro
     return NULL;
 }
 
-static const char *pinned_account(const json_t *config)
-{
-    return json_text(config, "pinned");
-}
-
 static json_t *set_up_source(const struct source_request *request, struct error *error)
 {
     return call("source.setup", error) ? json_deep_copy(request->config) : NULL;
@@ -156,7 +151,7 @@ static const struct source scripted = {
     .connector = {.type = "scripted", .spec = "{}", .check = check_source},
     .discover = discover,
     .identify = identify,
-    .account_id = pinned_account,
+    .account_key = "pinned",
     .setup = set_up_source,
     .teardown = tear_down_source,
     .read = read_script,

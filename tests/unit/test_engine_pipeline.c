@@ -3,6 +3,7 @@
 
 #include "engine/pipeline.h"
 #include "engine/schema.h"
+#include "engine/secrets.h"
 
 /* Every secret here holds this word, which no message or redacted copy may. */
 static const char secret[] = "hunter2";

@@ -23,7 +23,6 @@ static inline struct program *program_of(const struct connector *connector)
 }
 
 /* The functions of each side, with no `connector`. */
-extern const struct source program_source;
 extern const struct destination program_destination;
 
 /* The configured catalog, with the additions that the program has asked for. */

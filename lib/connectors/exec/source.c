@@ -325,15 +325,11 @@ static bool read_program(const struct source_request *request, json_t *checkpoin
     return ok;
 }
 
-static const char *pinned_account(const json_t *config)
-{
-    return json_text(config, "account_id");
-}
-
 const struct source program_source = {
+    .account_key = "account_id",
+    .poll_interval_key = "poll_interval",
     .discover = discover,
     .identify = identify,
-    .account_id = pinned_account,
     .teardown = teardown,
     .read = read_program,
 };

@@ -43,11 +43,6 @@ static json_t *discover(const struct connector *self, const json_t *config, stru
     return resources ? json_incref(resources->discovered) : NULL;
 }
 
-static const char *pinned_account(const json_t *config)
-{
-    return json_text(config, "account_id");
-}
-
 static const char *mode(const json_t *config)
 {
     return stripe_key_is_live(config) ? "live" : "test";
@@ -82,7 +77,6 @@ const struct source stripe_source = {
     .can_replay_changes = can_replay_changes,
     .discover = discover,
     .identify = identity_pin,
-    .account_id = pinned_account,
     .check_access = access_check,
     .field_shapes = resources_field_shapes,
     .mode = mode,

@@ -1,4 +1,4 @@
-#include "engine/lookup.h"
+#include "engine/program_lookup.h"
 
 #include "common/json.h"
 #include "common/text.h"
@@ -11,13 +11,13 @@
 
 static json_t *settings;
 
-void lookup_configure(json_t *new_settings)
+void program_lookup_configure(json_t *new_settings)
 {
     json_decref(settings);
     settings = new_settings;
 }
 
-json_t *lookup_settings(void)
+json_t *program_lookup_settings(void)
 {
     return settings;
 }
@@ -33,7 +33,7 @@ static bool is_type(const char *type)
            !text_equal(type, "id");
 }
 
-const char *lookup_type_in(const char *name, enum side side)
+const char *program_lookup_type_in(const char *name, enum side side)
 {
     size_t size = strlen(side_name(side));
 
@@ -95,7 +95,7 @@ static json_t *from_npm(const char *name)
                : NULL;
 }
 
-json_t *lookup_command(enum side side, const char *type, const char **origin)
+json_t *program_lookup_command(enum side side, const char *type, const char **origin)
 {
     static const struct {
         const char *name;
@@ -114,24 +114,24 @@ json_t *lookup_command(enum side side, const char *type, const char **origin)
     return command;
 }
 
-bool lookup_is_download(enum side side, const char *type)
+bool program_lookup_is_download(enum side side, const char *type)
 {
     const char *origin;
-    AUTO_JSON json_t *command = lookup_command(side, type, &origin);
+    AUTO_JSON json_t *command = program_lookup_command(side, type, &origin);
 
     return command && text_equal(origin, "npm");
 }
 
 static void add_type(json_t *types, enum side side, const char *name)
 {
-    const char *type = lookup_type_in(name, side);
-    AUTO_JSON json_t *command = type ? lookup_command(side, type, NULL) : NULL;
+    const char *type = program_lookup_type_in(name, side);
+    AUTO_JSON json_t *command = type ? program_lookup_command(side, type, NULL) : NULL;
 
-    if (command && !lookup_is_download(side, type))
+    if (command && !program_lookup_is_download(side, type))
         json_object_set(types, type, json_true());
 }
 
-json_t *lookup_types(enum side side)
+json_t *program_lookup_types(enum side side)
 {
     AUTO_JSON json_t *places = folders();
     json_t *types = json_object(), *each;

@@ -1,4 +1,4 @@
-#include "engine/handover.h"
+#include "engine/saved_pipeline.h"
 
 #include "common/json.h"
 
