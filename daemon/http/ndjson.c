@@ -3,7 +3,6 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "common/timer.h"
-#include "engine/wire.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -48,12 +47,14 @@ void ndjson_begin(struct ndjson *answer, struct call *call)
 static void write_message(struct buffer *text, const struct ndjson *answer, const char *type,
                           json_t *payload)
 {
-    if (answer->eof_alone)
+    if (answer->eof_alone) {
         buffer_add_json(text, json_incref(payload));
-    else if (text_equal(type, "lines"))
+    } else if (text_equal(type, "lines")) {
         buffer_add_text(text, json_string_value(payload));
-    else
-        wire_add_message(text, type, json_incref(payload));
+    } else {
+        buffer_add_json(text, json_pack("{ss sO}", "type", type, type, payload));
+        buffer_add_char(text, '\n');
+    }
 }
 
 size_t ndjson_send(struct ndjson *answer, const char *type, json_t *payload)

@@ -67,7 +67,7 @@ def may_use(path, target):
 
 
 def may_include(path, header):
-    if path.startswith(("lib/connectors/", "lib/sql/")) and header.startswith("lib/engine/"):
+    if path.startswith((*CONNECTORS, "lib/sql/")) and header.startswith("lib/engine/"):
         return header.split("/")[-1] in ENGINE_PUBLIC_HEADERS
     if path.startswith("lib/connectors/") and header.startswith("lib/sql/"):
         return header == "lib/sql/sql.h"
@@ -177,7 +177,12 @@ def test_the_rules_refuse_a_wrong_include(path, header):
     assert not may_include(path, header)
 
 
-@pytest.mark.parametrize("unit", [dirname, str], ids=["folders", "headers"])
+def folder_of(path):
+    """The kinds of job are part of the workflows, whose table lists them."""
+    return dirname(path).removesuffix("/kinds")
+
+
+@pytest.mark.parametrize("unit", [folder_of, str], ids=["folders", "headers"])
 def test_includes_make_no_cycle(unit):
     """Whatever the rules allow, so that a change to them cannot close a loop."""
     found = [(unit(path), unit(header)) for path, header in includes()]
@@ -193,7 +198,7 @@ def test_syncctl_links_no_database_library(programs):
 
 
 JSON_GETTER = (r"\b(?:json_(?:object_getn?|text|\w+_or|at|child|differ_at)|slice_get)"
-               r"\(((?:[^();]|\((?:[^();]|\([^();]*\))*\))*?),\s*")
+               r"\(((?:[^(),;]|\((?:[^();]|\([^();]*\))*\))*?),\s*")
 JSON_SETTER = r"\bjson_object_(?:set\w*|del)\(([^;]*?),\s*"
 # Connectors that are built on these libraries hand them their configs.
 SHARED_CODE = {"postgres": ["lib/pg", "lib/sql"], "sqlite": ["lib/sql"]}
@@ -284,7 +289,7 @@ def test_the_core_looks_up_no_json_key():
     ('json_int_or(job, "generation", 0);', ['"generation"']),
     ('json_text(json_array_get(list(), 0),\n "name");', ['"name"']),
     ('json_unpack(job, "{si}", "epoch", &epoch);', ["json_unpack"]),
-    ('json_object_get(labels, name); log("done"); json_pack("{ss}", "id", id);', []),
+    ('json_text_or(labels, name, ""); log("done"); json_pack("{ss}", "id", id);', []),
 ])
 def test_a_made_up_look_up_is_found(code, keys):
     assert looked_up_keys(code) == keys
