@@ -32,7 +32,7 @@ void connector_cli_set_list(const struct connector_cli *const *list);
 const struct connector_cli *const *connector_cli_list(void);
 
 #define FOR_EACH_CONNECTOR_CLI(cli)                                                                \
-    for (const struct connector_cli *const *each = connector_cli_list(), *cli; ((cli) = *each);    \
+    for (const struct connector_cli *const *each = connector_cli_list(), *(cli); ((cli) = *each);  \
          each++)
 
 /* NULL if that type has no table. */

@@ -27,7 +27,7 @@ SAMPLE = [
     ("stripe.delete", "", "delete_with_data/sqlite/sqlite/worker"),
 ]
 SOURCES = {path.relative_to(ROOT): path.read_text()
-           for folder in ("common", "daemon") for path in (ROOT / folder).rglob("*.c")}
+           for folder in ("common", "daemon", "lib") for path in (ROOT / folder).rglob("*.c")}
 
 
 @pytest.mark.parametrize("side", ["before", "after"])

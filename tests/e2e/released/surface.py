@@ -137,7 +137,8 @@ def messages_of(programs, daemon, config):
 
 def error_codes():
     """From the source, since no one run can meet them all."""
-    sources = (path for folder in ("common", "daemon") for path in (ROOT / folder).rglob("*.[ch]"))
+    sources = (path for folder in ("common", "daemon", "lib", "workflows")
+               for path in (ROOT / folder).rglob("*.[ch]"))
     return {code for path in sources for code in re.findall(ERROR_CODE, path.read_text())}
 
 
