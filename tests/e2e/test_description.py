@@ -18,7 +18,7 @@ from harness.remote import Remote
 
 NEXT_VERSION = "2031-03-26.kumquat"
 IN_OPEN = 0x20
-BUILT_IN = ROOT / "lib/connectors/stripe"
+BUILT_IN = ROOT / "lib/connectors/stripe/catalog"
 KNOWN = {stream["name"]: stream
          for stream in json.loads((BUILT_IN / "catalog.json").read_text())["streams"]}
 IDENTITY = {"id": "string", "object": "string"}
@@ -55,7 +55,7 @@ def depot(account, monkeypatch):
 @pytest.fixture
 def remake(programs, build):
     return lambda description: programs.run(
-        build / "lib/connectors/stripe/remake", programs.file("spec3.json", description))
+        build / "lib/connectors/stripe/catalog/remake", programs.file("spec3.json", description))
 
 
 @pytest.fixture

@@ -113,7 +113,7 @@ def test_the_daemon_follows_an_edit_of_the_default_selection(account, daemon, sy
 
 
 def test_the_known_fields_are_remade_from_a_description(programs, destination):
-    folder = ROOT / "lib/connectors/stripe"
+    folder = ROOT / "lib/connectors/stripe/catalog"
     stub = {"required": ["deleted"], "properties": {"object": {"enum": ["customer"]}}}
     fields = {"object": {**TEXT, "enum": ["customer"]}, "address": {"anyOf": [reference("postal")]},
               "metadata": {"type": "object", "additionalProperties": TEXT},

@@ -5,7 +5,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "connectors/exec/mask.h"
-#include "connectors/stripe/signature.h"
+#include "connectors/stripe/webhooks/signature.h"
 #include "http/tokens.h"
 #include "pipeline/addresses.h"
 #include "store/keyring.h"

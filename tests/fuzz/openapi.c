@@ -1,8 +1,8 @@
 /* From an OpenAPI description to a catalog, all of whose names must be plain. Input: the file. */
 #include "tests/fuzz/fuzz.h"
 
-#include "connectors/stripe/derive.h"
-#include "connectors/stripe/resource.h"
+#include "connectors/stripe/catalog/derive.h"
+#include "connectors/stripe/catalog/resource.h"
 
 #include <ctype.h>
 

@@ -6,9 +6,9 @@
  */
 #include "tests/fuzz/fuzz.h"
 
-#include "connectors/stripe/client.h"
+#include "connectors/stripe/catalog/resource.h"
+#include "connectors/stripe/http/client.h"
 #include "connectors/stripe/read.h"
-#include "connectors/stripe/resource.h"
 
 #include <ctype.h>
 #include <math.h>

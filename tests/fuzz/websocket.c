@@ -4,8 +4,8 @@
  */
 #include "tests/fuzz/fuzz.h"
 
-#include "connectors/stripe/client.h"
-#include "connectors/stripe/websocket.h"
+#include "connectors/stripe/http/client.h"
+#include "connectors/stripe/webhooks/websocket.h"
 
 #include <curl/curl.h>
 #include <semaphore.h>

@@ -1,7 +1,7 @@
 /* Stripe's own streams: adjusted defaults, paths that match nothing, secrets, and copies. */
 #include "tests/unit/test_engine.h"
 
-#include "connectors/stripe/resource.h"
+#include "connectors/stripe/catalog/resource.h"
 #include "engine/catalog.h"
 #include "engine/field_paths.h"
 #include "engine/filter.h"

@@ -1,9 +1,9 @@
 /* Replies, paths and known events. */
 #include "tests/unit/test_stripe.h"
 
-#include "connectors/stripe/known.h"
-#include "connectors/stripe/path.h"
-#include "connectors/stripe/reply.h"
+#include "connectors/stripe/events/event_dedup.h"
+#include "connectors/stripe/http/path.h"
+#include "connectors/stripe/http/reply.h"
 
 static struct slice slice_of(const char *text)
 {
@@ -187,18 +187,18 @@ static void a_v2_list_continues_only_within_v2(void **state)
     assert_path(&path, "/v2/a?page=b");
 }
 
-static void reload(struct known_events *known, bool brief)
+static void reload(struct event_dedup *dedup, bool brief)
 {
-    AUTO_JSON json_t *json = known_to_json(known, brief);
+    AUTO_JSON json_t *json = event_dedup_to_json(dedup, brief);
 
-    known_release(known);
-    known_from_json(known, json);
+    event_dedup_release(dedup);
+    event_dedup_from_json(dedup, json);
 }
 
 /* What a memory with no bound says of the last of these events. */
-static enum acquaintance truth_about(const struct known_event *events, size_t last)
+static enum dedup_verdict truth_about(const struct seen_event *events, size_t last)
 {
-    enum acquaintance truth = EVENT_NEW;
+    enum dedup_verdict truth = EVENT_NEW;
 
     for (size_t i = 0; i < last; i++) {
         if (events[i].event == events[last].event)
@@ -211,35 +211,35 @@ static enum acquaintance truth_about(const struct known_event *events, size_t la
 
 static void an_event_is_new_or_repeated_only_if_it_truly_is(void **state)
 {
-    static struct known_event events[4000];
+    static struct seen_event events[4000];
     unsigned short seed[3] = {5};
-    struct known_events known = {0};
+    struct event_dedup dedup = {0};
     int seen[EVENT_TOO_OLD + 1] = {0};
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(events); i++) {
         int64_t now = 1700000000 + (int64_t)i / 4;
 
-        events[i] = (struct known_event){now - (int64_t)random_below(seed, 20), UINT64_MAX - i,
-                                         UINT32_MAX - (uint32_t)random_below(seed, 8)};
+        events[i] = (struct seen_event){now - (int64_t)random_below(seed, 20), UINT64_MAX - i,
+                                        UINT32_MAX - (uint32_t)random_below(seed, 8)};
         if (i && !random_below(seed, 5))
             events[i] = events[random_below(seed, i)];
         if (i == 500)
-            known_forget_before(&known, now - 10);
+            event_dedup_forget_before(&dedup, now - 10);
         if (!random_below(seed, 200))
-            reload(&known, i > 3000);
+            reload(&dedup, i > 3000);
 
-        bool remembered = events[i].created > known.forgotten;
-        enum acquaintance said = known_meet(&known, events[i]);
+        bool remembered = events[i].created > dedup.forgotten;
+        enum dedup_verdict said = event_dedup_add(&dedup, events[i]);
 
         if (remembered || said == EVENT_NEW || said == EVENT_REPEATED)
             assert_int_equal(said, truth_about(events, i));
-        assert_true(known.count <= 2048);
+        assert_true(dedup.count <= 2048);
         seen[said]++;
     }
     for (size_t i = 0; i < COUNT_OF(seen); i++)
         assert_true(seen[i] > 50);
-    known_release(&known);
+    event_dedup_release(&dedup);
 }
 
 int main(void)

@@ -1,9 +1,9 @@
 /* The breaker, driven as client.c drives it, on a simulated clock. */
 #include "tests/unit/test_stripe.h"
 
-#include "connectors/stripe/breaker.h"
+#include "connectors/stripe/http/breaker.h"
 
-enum { REQUESTS = 70, PATIENCE = 30, TICKS_PER_SECOND = 100 };
+enum { REQUESTS = 70, RETRY_SECONDS = 30, TICKS_PER_SECOND = 100 };
 
 struct trial {
     int sent;
@@ -18,11 +18,11 @@ static struct trial try_all(struct breaker breaker, bool last_works, uint32_t *s
     double not_before[REQUESTS] = {0};
     struct trial trial = {0};
 
-    for (int tick = 0; !trial.got_through && !breaker_gives_up(&breaker, PATIENCE); tick++) {
+    for (int tick = 0; !trial.got_through && !breaker_gives_up(&breaker, RETRY_SECONDS); tick++) {
         double now = trial.ended_at = (double)tick / TICKS_PER_SECOND;
 
         for (uintptr_t i = 0; i < REQUESTS; i++) {
-            bool held = breaker_holds(&breaker, failures[i], now, PATIENCE);
+            bool held = breaker_holds(&breaker, failures[i], now, RETRY_SECONDS);
 
             if (now < not_before[i] || (held && now < breaker_turn(&breaker, failures[i], i * 16)))
                 continue;
@@ -46,7 +46,7 @@ static void an_outage_costs_few_requests(void **state)
     (void)state;
     assert_in_range(from_start.sent, 5, 10);
     assert_in_range(midway.sent, REQUESTS, REQUESTS + 15);
-    assert_true(from_start.ended_at <= PATIENCE && midway.ended_at <= 2 * PATIENCE);
+    assert_true(from_start.ended_at <= RETRY_SECONDS && midway.ended_at <= 2 * RETRY_SECONDS);
 }
 
 static void broken_endpoints_cannot_keep_another_from_its_turn(void **state)
@@ -70,7 +70,7 @@ static void scattered_failures_hold_nothing(void **state)
             breaker_note_failure(&breaker, second);
         else
             breaker_note_answer(&breaker);
-        assert_false(breaker_holds(&breaker, true, second, PATIENCE));
+        assert_false(breaker_holds(&breaker, true, second, RETRY_SECONDS));
     }
 }
 

@@ -1,7 +1,7 @@
 #include "tests/unit/test_stripe.h"
 
 #include "common/json.h"
-#include "connectors/stripe/signature.h"
+#include "connectors/stripe/webhooks/signature.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
 #include "tests/unit/test_stripe.h"
 
 #include "common/clock.h"
-#include "connectors/stripe/path.h"
-#include "connectors/stripe/window.h"
+#include "connectors/stripe/backfill/window.h"
+#include "connectors/stripe/http/path.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -12,7 +12,7 @@
 /* A tick is the time of one token at 25 a second, so a page takes about half a second. */
 enum { PAGES = 600, OBJECTS = PAGES * PAGE_SIZE, PAGE_TICKS = 12, TOKENS = 3, MOST_WINDOWS = 64 };
 enum { NOW = 1790000000, AGE = 1500 * DAY };
-enum shape { EVEN, GROWING, BURSTY, MONTHLY, DORMANT, SHAPE_COUNT };
+enum schema_digest { EVEN, GROWING, BURSTY, MONTHLY, DORMANT, SHAPE_COUNT };
 enum upset { CALM, UNEVEN_PAGES, RESTARTS, LOST_CURSORS };
 
 struct chain {
@@ -38,7 +38,7 @@ static int newest_first(const void *left, const void *right)
     return (*a < *b) - (*a > *b);
 }
 
-static void make_objects(struct simulation *simulation, enum shape shape)
+static void make_objects(struct simulation *simulation, enum schema_digest schema_digest)
 {
     double burst = 0, width = 0;
 
@@ -50,13 +50,13 @@ static void make_objects(struct simulation *simulation, enum shape shape)
             burst = erand48(simulation->seed) * (AGE - HOUR);
             width = random_below(simulation->seed, 2) ? 10 : HOUR;
         }
-        if (shape == GROWING)
+        if (schema_digest == GROWING)
             age = (1 - pow(chance, 0.25)) * AGE;
-        if (shape == BURSTY && i % 10)
+        if (schema_digest == BURSTY && i % 10)
             age = burst + chance * width;
-        if (shape == MONTHLY)
+        if (schema_digest == MONTHLY)
             age = i % (AGE / (30 * DAY)) * 30 * DAY + chance * HOUR;
-        if (shape == DORMANT)
+        if (schema_digest == DORMANT)
             age /= 10;
         simulation->created[i] = NOW - (int64_t)age;
         simulation->owed[i] = 1;
@@ -127,16 +127,16 @@ static void take_answers(struct simulation *simulation, enum upset upset)
 {
     for (struct window **link = &simulation->windows, *window; (window = *link);) {
         struct chain *chain = (struct chain *)window;
-        bool goes_on = true;
+        bool keeps_running = true;
 
         if (chain->answer_at == simulation->tick) {
             chain->answer_at = 0;
             if (upset == LOST_CURSORS && window->cursor && !random_below(simulation->seed, 10))
                 lose_cursor(simulation, window);
             else
-                goes_on = take_page(simulation, window);
+                keeps_running = take_page(simulation, window);
         }
-        if (goes_on) {
+        if (keeps_running) {
             link = &window->next;
             continue;
         }
@@ -190,14 +190,14 @@ static void restart(struct simulation *simulation)
 }
 
 /* Fails unless each object is listed once. The caller frees the result. */
-static struct simulation *simulate(unsigned short seed, enum shape shape, enum upset upset,
-                                   int64_t oldest)
+static struct simulation *simulate(unsigned short seed, enum schema_digest schema_digest,
+                                   enum upset upset, int64_t oldest)
 {
     struct simulation *simulation = xcalloc(1, sizeof *simulation);
 
     simulation->seed[1] = seed;
     simulation->oldest = oldest;
-    make_objects(simulation, shape);
+    make_objects(simulation, schema_digest);
     add_window(simulation)->lt = NO_BOUND;
     while (simulation->windows) {
         assert_true(++simulation->tick < 10 * PAGES * PAGE_TICKS);
@@ -214,10 +214,10 @@ static struct simulation *simulate(unsigned short seed, enum shape shape, enum u
 static void a_load_takes_nearly_the_fewest_requests(void **state)
 {
     (void)state;
-    for (int round = 0; round < 4 * SHAPE_COUNT; round++) {
+    for (int walk = 0; walk < 4 * SHAPE_COUNT; walk++) {
         /* The account's age is unknown to a key that may not read the account. */
         AUTO_FREE struct simulation *done =
-            simulate(round, round % SHAPE_COUNT, CALM, round % 2 ? 0 : NOW - AGE);
+            simulate(walk, walk % SHAPE_COUNT, CALM, walk % 2 ? 0 : NOW - AGE);
 
         assert_in_range(done->tally.requests, PAGES, PAGES * 11 / 10);
         /* Never splitting would pass the above, and take PAGE_TICKS ticks for each page. */
@@ -231,9 +231,9 @@ static void slow_and_uneven_pages_still_use_most_of_the_rate(void **state)
     int64_t requests = 0, ticks = 0;
 
     (void)state;
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int walk = 0; walk < ROUNDS; walk++) {
         AUTO_FREE struct simulation *done =
-            simulate(round, round % SHAPE_COUNT, UNEVEN_PAGES, NOW - AGE);
+            simulate(walk, walk % SHAPE_COUNT, UNEVEN_PAGES, NOW - AGE);
 
         requests += done->tally.requests;
         ticks += done->tick;
@@ -247,9 +247,9 @@ static void no_upset_loses_or_repeats_an_object(void **state)
     static const int64_t guesses[] = {0, NOW - AGE, NOW - AGE / 2, NOW};
 
     (void)state;
-    for (int round = 0; round < SHAPE_COUNT * (int)COUNT_OF(guesses); round++)
+    for (int walk = 0; walk < SHAPE_COUNT * (int)COUNT_OF(guesses); walk++)
         for (enum upset upset = RESTARTS; upset <= LOST_CURSORS; upset++)
-            free(simulate(round, round % SHAPE_COUNT, upset, guesses[round / SHAPE_COUNT]));
+            free(simulate(walk, walk % SHAPE_COUNT, upset, guesses[walk / SHAPE_COUNT]));
 }
 
 static void a_list_with_no_time_filter_starts_again_at_the_top(void **state)

@@ -3,11 +3,14 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "connectors/stripe/events.h"
-#include "connectors/stripe/path.h"
-#include "connectors/stripe/stripe_config.h"
+#include "connectors/stripe/catalog/resource.h"
+#include "connectors/stripe/config/stripe_config.h"
+#include "connectors/stripe/events/poller.h"
+#include "connectors/stripe/http/client.h"
+#include "connectors/stripe/http/path.h"
+#include "connectors/stripe/http/reply.h"
 
-enum { PATIENCE = 5, ACCOUNTS_TRIED = 3, STREAMS_TRIED_AT_ONCE = 4 };
+enum { RETRY_SECONDS = 5, ACCOUNTS_TRIED = 3, STREAMS_TRIED_AT_ONCE = 4 };
 
 /* One request for the start of a list. */
 struct probe {
@@ -22,6 +25,7 @@ struct probe {
 
 struct checker {
     const struct source_request *request;
+    const struct stripe_config *config;
     const struct resources *resources;
     struct client *client;
 };
@@ -47,7 +51,7 @@ static void probe_done(void *owner, const struct reply *reply)
 
 static void send_if_admitted(const struct checker *checker, struct probe *probe)
 {
-    const char *own = json_text(checker->request->config, "account_id");
+    const char *own = checker->config->account_id;
     struct endpoint endpoint = {probe->connected_id ? probe->connected_id : own,
                                 probe->connected_id != NULL, probe->resource->path, ANSWER_LIST};
     AUTO_BUFFER struct buffer path = {0};
@@ -170,10 +174,10 @@ static const struct probe *find_readable(const struct checker *checker, struct p
 
 static json_t *some_connected_accounts(const struct checker *checker, struct error *error)
 {
-    json_t *wanted = json_object_get(checker->request->config, "connected_accounts");
+    json_t *named = checker->config->connected_ids;
 
-    if (!json_is_string(wanted))
-        return wanted ? json_incref(wanted) : json_array();
+    if (!checker->config->discovers_accounts)
+        return named ? json_incref(named) : json_array();
 
     AUTO_JSON json_t *ids = json_array();
     struct probe probe = {.resource = resources_find(resources_builtin(), "account"), .ids = ids};
@@ -217,13 +221,13 @@ static void warn_if_events_are_refused(const struct checker *checker)
     struct probe probe = {.resource = resources_find(resources_builtin(), "event")};
     struct error warning;
 
-    if (!json_flag_or(request->config, "poll_events", true) ||
-        !run_probes(checker, &probe, 1, &warning) || is_readable(&probe))
+    if (!checker->config->poll_events || !run_probes(checker, &probe, 1, &warning) ||
+        is_readable(&probe))
         return;
 
     AUTO_JSON json_t *cause = error_show(&probe.reply.error);
 
-    events_explain_refusal(&warning, json_text(request->config, "account_id"), cause);
+    events_explain_refusal(&warning, checker->config->account_id, cause);
     sink_warn(request->sink, &warning);
 }
 
@@ -255,13 +259,14 @@ static bool check_all(const struct checker *checker, struct error *error)
 
 bool access_check(const struct source_request *request, struct error *error)
 {
-    AUTO_RESOURCES const struct resources *resources = resources_open(request->config, error);
+    struct stripe_config config = stripe_config_parse(request->config);
+    AUTO_RESOURCES const struct resources *resources = resources_open(&config, error);
 
     if (!resources)
         return false;
 
-    struct checker checker = {request, resources,
-                              client_new(request->config, request->limiter, PATIENCE)};
+    struct checker checker = {request, &config, resources,
+                              client_new(&config, request->limiter, RETRY_SECONDS)};
     bool passed = check_all(&checker, error);
 
     client_free(checker.client);

@@ -2,15 +2,22 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "connectors/stripe/client.h"
-#include "connectors/stripe/path.h"
-#include "connectors/stripe/stripe_config.h"
+#include "connectors/stripe/catalog/resource.h"
+#include "connectors/stripe/http/client.h"
+#include "connectors/stripe/http/path.h"
+#include "connectors/stripe/http/reply.h"
 
 #include <string.h>
 
 /* A person waits for a check, and the daemon has a backoff of its own. */
-enum { CHECK_PATIENCE = 5, SCHEDULED_PATIENCE = 30, PATIENCE = 120 };
+enum { CHECK_RETRY_SECONDS = 5, SCHEDULED_RETRY_SECONDS = 30, RETRY_SECONDS = 120 };
 enum { SAMPLE_LIMIT = 24 };
+
+struct key_check {
+    const struct source_request *request;
+    struct stripe_config config;
+    struct client *client;
+};
 
 static bool is_check(const struct source_request *request)
 {
@@ -67,10 +74,11 @@ static bool refuse_unproved(const char *account_id, bool saw_none, struct error 
 }
 
 /* Retrieves objects that the copy holds, until one is found. An empty copy has nothing to lose. */
-static bool prove_by_rows(const struct source_request *request, const struct resources *resources,
-                          struct client *client, const json_t *rows, struct error *error)
+static bool prove_by_rows(const struct key_check *check, const struct resources *resources,
+                          const json_t *rows, struct error *error)
 {
-    const char *account_id = json_text(request->config, "account_id");
+    const struct source_request *request = check->request;
+    const char *account_id = check->config.account_id;
     size_t asked = 0, absent = 0;
 
     for (size_t i = 0; i < json_array_size(rows) && absent < SAMPLE_LIMIT; i++) {
@@ -83,7 +91,7 @@ static bool prove_by_rows(const struct source_request *request, const struct res
 
         struct call call = {.endpoint = {account_id, false, resource->path, ANSWER_OBJECT},
                             .path = path.data};
-        bool answered = client_call(client, &call, request->queue, error);
+        bool answered = client_call(check->client, &call, request->queue, error);
         bool proves = answered && is_same_object(row, call.reply.body);
 
         buffer_free(&call.storage);
@@ -97,29 +105,30 @@ static bool prove_by_rows(const struct source_request *request, const struct res
     return !asked || refuse_unproved(account_id, absent > 0, error);
 }
 
-static bool is_last_runs_key(const json_t *config, const json_t *global)
+static bool is_last_runs_key(const struct stripe_config *config, const json_t *global)
 {
     return text_equal(json_text(global, "key_digest"), stripe_key_digest(config).text);
 }
 
-static bool prove(const struct source_request *request, const struct resources *resources,
-                  struct client *client, struct error *error)
+static bool prove(const struct key_check *check, const struct resources *resources,
+                  struct error *error)
 {
+    const struct source_request *request = check->request;
     AUTO_JSON json_t *sample = request->sample(request, error);
     const json_t *checkpoint = json_object_get(sample, "checkpoint");
 
     /* A key can be replaced while the destination is down: the first run with it proves it. */
     if (!sample)
         return is_check(request);
-    return is_last_runs_key(request->config, json_object_get(checkpoint, GLOBAL_STATE_KEY)) ||
-           prove_by_rows(request, resources, client, json_object_get(sample, "rows"), error);
+    return is_last_runs_key(&check->config, json_object_get(checkpoint, GLOBAL_STATE_KEY)) ||
+           prove_by_rows(check, resources, json_object_get(sample, "rows"), error);
 }
 
-static json_t *pin(const struct source_request *request, struct client *client,
-                   const char *account_id, int64_t created, struct error *error)
+static json_t *pin(const struct key_check *check, const char *account_id, int64_t created,
+                   struct error *error)
 {
-    const json_t *config = request->config;
-    const char *pinned = json_text_or(config, "account_id", account_id);
+    const struct stripe_config *config = &check->config;
+    const char *pinned = config->account_id ? config->account_id : account_id;
 
     if (!pinned) {
         error_set(error, ERROR_BLOCKED, "account_unknown", "the key may not read its own account");
@@ -135,33 +144,35 @@ static json_t *pin(const struct source_request *request, struct client *client,
     }
     AUTO_RESOURCES const struct resources *resources = resources_open(config, error);
 
-    if (!resources || (!account_id && !prove(request, resources, client, error)))
+    if (!resources || (!account_id && !prove(check, resources, error)))
         return NULL;
 
-    json_t *result = json_deep_copy(config);
+    json_t *result = json_deep_copy(check->request->config);
 
-    json_object_update_missing_new(
-        result, json_pack("{ss sb ss so*}", "account_id", pinned, "livemode",
-                          stripe_key_is_live(config), "api_version", resources->api_version,
-                          "account_created", created ? json_integer(created) : NULL));
+    json_object_update_missing_new(result, json_pack("{ss sb ss so*}", "account_id", pinned,
+                                                     "livemode", config->is_live, "api_version",
+                                                     resources->api_version, "account_created",
+                                                     created ? json_integer(created) : NULL));
     return result;
 }
 
 json_t *identity_pin(const struct source_request *request, struct error *error)
 {
-    struct client *client = client_new(request->config, is_check(request) ? NULL : request->limiter,
-                                       is_check(request)             ? CHECK_PATIENCE
-                                       : request->options->scheduled ? SCHEDULED_PATIENCE
-                                                                     : PATIENCE);
-    struct call call = {
-        .endpoint = {json_text(request->config, "account_id"), false, "/v1/account", ANSWER_ANY},
-        .path = "/v1/account"};
-    bool answered = client_call(client, &call, request->queue, error);
+    struct key_check check = {request, stripe_config_parse(request->config), NULL};
+
+    check.client = client_new(&check.config, is_check(request) ? NULL : request->limiter,
+                              is_check(request)             ? CHECK_RETRY_SECONDS
+                              : request->options->scheduled ? SCHEDULED_RETRY_SECONDS
+                                                            : RETRY_SECONDS);
+
+    struct call call = {.endpoint = {check.config.account_id, false, "/v1/account", ANSWER_ANY},
+                        .path = "/v1/account"};
+    bool answered = client_call(check.client, &call, request->queue, error);
     AUTO_FREE char *id =
         answered ? slice_text(slice_get(call.reply.body, "id")) : account_named_in(error->message);
     int64_t created = stripe_time_or(slice_get(call.reply.body, "created"), 0);
     bool may_go_on = answered || (call.reply.outcome == OUTCOME_DENIED && call.reply.status == 403);
-    json_t *config = may_go_on ? pin(request, client, id, created, error) : NULL;
+    json_t *config = may_go_on ? pin(&check, id, created, error) : NULL;
 
     /* Nothing about this request can be wrong, so its refusal will pass. */
     if (call.reply.outcome == OUTCOME_REFUSED) {
@@ -169,17 +180,17 @@ json_t *identity_pin(const struct source_request *request, struct error *error)
         error_hint(error, "try again; if it lasts, check api_version");
     }
     buffer_free(&call.storage);
-    client_free(client);
+    client_free(check.client);
     return config;
 }
 
-bool identity_confirm(const struct source_request *request, const json_t *global,
-                      struct error *error)
+bool identity_confirm(const struct source_request *request, const struct stripe_config *config,
+                      const json_t *global, struct error *error)
 {
-    if (!request->options->scheduled || !global || is_last_runs_key(request->config, global))
+    if (!request->options->scheduled || !global || is_last_runs_key(config, global))
         return true;
 
-    AUTO_JSON json_t *config = identity_pin(request, error);
+    AUTO_JSON json_t *pinned = identity_pin(request, error);
 
-    return config != NULL;
+    return pinned != NULL;
 }

@@ -3,11 +3,22 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/stripe/backfill/backfill.h"
+#include "connectors/stripe/backfill/listing.h"
+#include "connectors/stripe/backfill/listing_state.h"
+#include "connectors/stripe/catalog/resource.h"
+#include "connectors/stripe/config/stripe_config.h"
+#include "connectors/stripe/connect/connected_accounts.h"
+#include "connectors/stripe/core/reader.h"
+#include "connectors/stripe/events/apply.h"
+#include "connectors/stripe/events/poller.h"
+#include "connectors/stripe/http/client.h"
 #include "connectors/stripe/identity.h"
-#include "connectors/stripe/job.h"
+#include "connectors/stripe/relist.h"
 #include "connectors/stripe/report.h"
-#include "connectors/stripe/stripe_config.h"
-#include "connectors/stripe/websocket.h"
+#include "connectors/stripe/sync/account_sync.h"
+#include "connectors/stripe/sync/watermark.h"
+#include "connectors/stripe/webhooks/websocket.h"
 
 #include <math.h>
 
@@ -16,9 +27,9 @@ static const double REPORT_INTERVAL = 0.25;
 
 struct session {
     struct reader reader;
-    struct account account;
-    struct roster *roster;
-    struct job job;
+    struct account_sync own; /* the key's own account */
+    struct connected_accounts *connected;
+    struct relist relist;
     struct usage usage;
     double reported_at, linger_until;
     int64_t unacknowledged; /* the sequence of the last input that was applied; or 0 */
@@ -29,9 +40,9 @@ struct session {
 
 static struct watermark watermark_of(const struct session *session)
 {
-    struct watermark watermark = watermark_of_account(&session->account);
+    struct watermark watermark = watermark_of_account(&session->own);
 
-    roster_add_owed(session->roster, &watermark);
+    connected_add_owed(session->connected, &watermark);
     return watermark;
 }
 
@@ -39,19 +50,19 @@ static struct watermark watermark_of(const struct session *session)
  * A read that has no end of its own ends for this, since only its `eof` can tell of it. The daemon
  * goes on by polling, so any owed work will do. Else only a stream that was never readable does.
  */
-static bool needs_person(const struct session *session)
+static bool needs_operator(const struct session *session)
 {
     const struct listing *listing;
 
     if (session->reader.request->options->scheduled &&
         (session->owes || record_queue_has_owed_rows(session->reader.queue)))
         return true;
-    TAILQ_FOREACH (listing, &session->account.listings, link)
-        if (!listing->history.listed_at && !listing->round.requests && !listing->round.checks &&
+    TAILQ_FOREACH (listing, &session->own.backfill.listings, link)
+        if (!listing->history.listed_at && !listing->walk.requests && !listing->walk.checks &&
             listing->windows && listing_is_refused(listing) &&
             text_equal(json_text(listing->windows->retry.cause, "code"), "stripe_denied"))
             return true;
-    return account_refusal_of_all(&session->account) != NULL;
+    return backfill_refusal_of_all(&session->own.backfill) != NULL;
 }
 
 /* Under the daemon, a WebSocket is held by a read that lasts until it is stopped. */
@@ -59,24 +70,23 @@ static bool should_stay_open(const struct session *session)
 {
     const struct reader *reader = &session->reader;
 
-    return json_flag_or(reader->config, "websocket", false) &&
-           reader->request->options->scheduled && account_is_loaded(&session->account) &&
-           !needs_person(session);
+    return reader->config.websocket && reader->request->options->scheduled &&
+           backfill_is_loaded(&session->own.backfill) && !needs_operator(session);
 }
 
 /* Whether the read is to wait, even if there is nothing to do just now. */
 static bool waits(const struct session *session)
 {
-    bool lingers = isinf(session->linger_until) ? !needs_person(session)
+    bool lingers = isinf(session->linger_until) ? !needs_operator(session)
                                                 : clock_monotonic() < session->linger_until;
 
-    return !session->reader.failed && (session->reader.job || lingers);
+    return !session->reader.failed && (session->reader.relist || lingers);
 }
 
 static bool is_unfinished(const struct session *session)
 {
-    return session->reader.job || account_is_unfinished(&session->account) ||
-           roster_summarize(session->roster).owes_work;
+    return session->reader.relist || account_sync_is_unfinished(&session->own) ||
+           connected_summarize(session->connected).owes_work;
 }
 
 static void save_global(struct session *session, bool is_last)
@@ -84,26 +94,27 @@ static void save_global(struct session *session, bool is_last)
     struct reader *reader = &session->reader;
     bool unfinished = is_last && is_unfinished(session) && !reader->failed;
     /* All known events would be most of each commit. After a crash, some are only applied again. */
-    json_t *state = account_state(&session->account, !is_last);
+    json_t *state = account_sync_state(&session->own, !is_last);
 
     json_object_set_new(state, "format", json_integer(STATE_FORMAT));
-    json_object_set_new(state, "key_digest", json_string(stripe_key_digest(reader->config).text));
+    json_object_set_new(state, "key_digest", json_string(stripe_key_digest(&reader->config).text));
     json_object_set_new(state, "usage", usage_to_json(&session->usage, reader));
     json_object_set_new(state, "unfinished", unfinished ? json_true() : NULL);
-    json_object_set_new(state, "job", job_state(&session->job, reader));
+    json_object_set_new(state, "job", relist_state(&session->relist, reader));
     json_set_nonzero(state, "skew", reader_now(reader) - clock_wall_ms() / 1000);
-    roster_add_state(session->roster, state);
+    connected_add_state(session->connected, state);
     record_queue_state(reader->queue, GLOBAL_STATE_KEY, state, false);
-    session->account.changed = false;
+    session->own.account.changed = false;
 }
 
 /* The global state goes first: it holds the cursor that makes the listings' pages safe to keep. */
 static void save_changes(struct session *session)
 {
-    if (session->account.changed)
+    backfill_take_dropped(&session->own.backfill);
+    if (session->own.account.changed)
         save_global(session, false);
-    account_save_listings(&session->account);
-    roster_save(session->roster);
+    backfill_save(&session->own.backfill);
+    connected_save(session->connected);
     if (session->unacknowledged)
         record_queue_message(session->reader.queue, "ack",
                              json_pack("{sI}", "sequence", (json_int_t)session->unacknowledged));
@@ -112,17 +123,17 @@ static void save_changes(struct session *session)
 
 static void report(struct session *session)
 {
-    struct roster_summary roster = roster_summarize(session->roster);
+    struct connected_summary connected = connected_summarize(session->connected);
     AUTO_WATERMARK struct watermark watermark = watermark_of(session);
-    json_t *report = report_make(&session->account, &roster, &watermark, &session->usage);
+    json_t *report = report_make(&session->own, &connected, &watermark, &session->usage);
 
     session->owes = json_array_size(watermark.owed) > 0;
     if (session->owes && isinf(session->linger_until) && !waits(session))
         client_wake_at(session->reader.client, 0);
-    json_object_set_new(report, "job", job_report(&session->job, &session->account, &roster));
+    json_object_set_new(report, "job", relist_report(&session->relist, &session->own, &connected));
     if (should_stay_open(session))
         json_object_update_new(
-            report, json_pack("{sf sb}", "next_run_in", 0.0, "listening", !session->reader.job));
+            report, json_pack("{sf sb}", "next_run_in", 0.0, "listening", !session->reader.relist));
     record_queue_message(session->reader.queue, "report", report);
     session->reported_at = clock_monotonic();
     session->reader.report_is_stale = false;
@@ -131,7 +142,7 @@ static void report(struct session *session)
 static void report_if_due(struct session *session)
 {
     bool has_news =
-        session->reader.report_is_stale || client_counts(session->reader.client).trouble;
+        session->reader.report_is_stale || client_counts(session->reader.client).last_failure;
     double due = session->reported_at + (has_news ? REPORT_INTERVAL : HEARTBEAT_SECONDS);
 
     if (due <= clock_monotonic())
@@ -164,15 +175,15 @@ static void apply_pushed(struct session *session, struct slice event)
     AUTO_FREE char *context = slice_text(values[1]);
     const char *named = id ? id : context;
 
-    if (values[2].size && slice_is_true(values[2]) != stripe_key_is_live(session->reader.config))
+    if (values[2].size && slice_is_true(values[2]) != session->reader.config.is_live)
         return;
 
-    struct account *account = !named || text_equal(named, session->account.id)
-                                  ? &session->account
-                                  : roster_open(session->roster, named);
+    struct account_sync *account = !named || text_equal(named, session->own.account.id)
+                                       ? &session->own
+                                       : connected_open(session->connected, named);
 
     if (account)
-        events_apply_pushed(&account->events, event);
+        account_sync_push(account, event);
 }
 
 static void take_inputs(struct session *session)
@@ -181,7 +192,7 @@ static void take_inputs(struct session *session)
     double linger = reader->request->options->linger;
     struct input input;
 
-    while (!events_are_backed_up(&session->account.events) && roster_has_room(session->roster) &&
+    while (!events_are_backed_up(&session->own.events) && connected_has_room(session->connected) &&
            record_queue_take_input(reader->queue, &input)) {
         if (!input.size)
             session->owes_poll = true;
@@ -193,23 +204,23 @@ static void take_inputs(struct session *session)
         session->unacknowledged = input.sequence ? input.sequence : session->unacknowledged;
         session->linger_until = fmax(session->linger_until, clock_monotonic() + linger);
     }
-    if (session->owes_poll && !session->account.events.pollers[0].polling) {
+    if (session->owes_poll && !session->own.events.pollers[0].polling) {
         session->owes_poll = false;
-        events_start_poll(&session->account.events);
+        events_start_poll(&session->own.events);
     }
 }
 
 static bool pump(struct session *session)
 {
-    struct account *account = &session->account;
+    struct account_sync *account = &session->own;
 
     take_inputs(session);
-    if (account_pump(account) || roster_pump(session->roster))
+    if (account_sync_pump(account) || connected_pump(session->connected))
         return true;
-    if (!job_advance(&session->job, account, session->roster))
+    if (!relist_advance(&session->relist, account, session->connected))
         return false;
     save_global(session, false);
-    if (session->job.result)
+    if (session->relist.result)
         record_queue_clear_marks(session->reader.queue);
     return true;
 }
@@ -226,9 +237,9 @@ static bool advance(struct session *session)
         return false;
     if (record_queue_is_stopping(reader->queue))
         return record_queue_states_left(reader->queue) && client_in_flight(reader->client);
-    reader->goes_on =
-        waits(session) || (!reader->failed && (!account_is_loaded(&session->account) ||
-                                               roster_is_loading(session->roster)));
+    reader->keeps_running =
+        waits(session) || (!reader->failed && (!backfill_is_loaded(&session->own.backfill) ||
+                                               connected_is_loading(session->connected)));
     do
         save_changes(session);
     while (!record_queue_is_stopping(reader->queue) && pump(session));
@@ -238,53 +249,54 @@ static bool advance(struct session *session)
         client_wake_at(reader->client, 0);
     if (clock_monotonic() < session->linger_until)
         client_wake_at(reader->client, session->linger_until);
-    return waits(session) || account_is_active(&session->account) ||
-           roster_is_active(session->roster);
+    return waits(session) || account_sync_is_active(&session->own) ||
+           connected_is_active(session->connected);
 }
 
 /* To skip every stream is to fail. Named streams fail by their own status. */
 static void fail_if_all_skipped(struct session *session)
 {
-    const json_t *blocked = account_refusal_of_all(&session->account);
+    const struct stream_block *blocked = backfill_refusal_of_all(&session->own.backfill);
     struct error error;
 
     if (!blocked)
         return;
     error_set(&error, ERROR_BLOCKED, "nothing_readable", "no stream can be read, such as: %s",
-              json_text_or(blocked, "reason", ""));
+              blocked->reason);
     error_hint(&error, "give the key permission to read what is to be copied");
     reader_fail(&session->reader, &error, true);
 }
 
 static void session_init(struct session *session, const struct source_request *request,
-                         const struct resources *resources, json_t *checkpoint)
+                         const struct stripe_config *config, const struct resources *resources,
+                         json_t *checkpoint)
 {
     const json_t *global = json_object_get(checkpoint, GLOBAL_STATE_KEY);
     struct reader *reader = &session->reader;
 
-    reader_init(reader, request, resources);
-    reader->platform = &session->account;
+    reader_init(reader, request, config, resources);
+    reader->platform = &session->own.account;
     reader->skew = json_int_or(global, "skew", 0);
     usage_from_json(&session->usage, json_object_get(global, "usage"));
-    job_init(&session->job, reader, global);
+    relist_init(&session->relist, reader, global);
 
     /* Bounded runs that follow one another look at each stream once, or they would never end. */
-    bool looks = !reader->request->options->scheduled && !reader->request->options->pushed &&
-                 !reader->only_events && !json_flag_or(global, "unfinished", false);
+    bool full_scan = !reader->request->options->scheduled && !reader->request->options->pushed &&
+                     !reader->only_events && !json_flag_or(global, "unfinished", false);
 
-    account_init(&session->account, reader,
-                 &(struct account_start){.stored = checkpoint,
-                                         .looks = looks,
-                                         .for_pushes = reader->request->options->pushed});
+    account_sync_init(&session->own, reader, NULL,
+                      &(struct account_start){.stored = checkpoint,
+                                              .full_scan = full_scan,
+                                              .for_pushes = reader->request->options->pushed});
     /* The look and the job are saved before anything that is done for them. */
-    session->account.changed |= session->account.retries_now || reader->job;
-    session->roster = roster_new(&session->account, checkpoint, looks);
+    session->own.account.changed |= session->own.account.retries_now || reader->relist;
+    session->connected = connected_new(&session->own, checkpoint, full_scan);
 
     bool listens = reader->request->options->follow || should_stay_open(session);
-    bool endless = listens && !reader->job;
+    bool endless = listens && !reader->relist;
 
     session->linger_until = endless ? INFINITY : clock_monotonic() + request->options->linger;
-    if (listens && json_flag_or(reader->config, "websocket", false))
+    if (listens && reader->config.websocket)
         session->websocket = websocket_start(request);
 }
 
@@ -321,14 +333,15 @@ bool stripe_read(const struct source_request *request, json_t *checkpoint, bool 
                  struct error *error)
 {
     const json_t *global = json_object_get(checkpoint, GLOBAL_STATE_KEY);
+    struct stripe_config config = stripe_config_parse(request->config);
 
-    if (!can_use(checkpoint, error) || !identity_confirm(request, global, error))
+    if (!can_use(checkpoint, error) || !identity_confirm(request, &config, global, error))
         return false;
     /* Another engine's cursor into the events is of no use, since its streams are listed again. */
     if (!json_object_get(global, "format"))
         json_object_del(checkpoint, GLOBAL_STATE_KEY);
 
-    AUTO_RESOURCES const struct resources *resources = resources_open(request->config, error);
+    AUTO_RESOURCES const struct resources *resources = resources_open(&config, error);
 
     if (!resources || !has_all(resources, request->catalog, error))
         return false;
@@ -336,7 +349,7 @@ bool stripe_read(const struct source_request *request, json_t *checkpoint, bool 
     AUTO_FREE struct session *session = xcalloc(1, sizeof *session);
     struct reader *reader = &session->reader;
 
-    session_init(session, request, resources, checkpoint);
+    session_init(session, request, &config, resources, checkpoint);
     while (advance(session)) {
         report_if_due(session);
         client_wait(reader->client, reader->queue);
@@ -345,8 +358,8 @@ bool stripe_read(const struct source_request *request, json_t *checkpoint, bool 
     websocket_stop(session->websocket);
     save_changes(session);
     fail_if_all_skipped(session);
-    *has_more = reader->only_events ? events_are_unfinished(&session->account.events) ||
-                                          roster_is_active(session->roster)
+    *has_more = reader->only_events ? events_are_unfinished(&session->own.events) ||
+                                          connected_is_active(session->connected)
                                     : is_unfinished(session);
     save_global(session, true);
     report(session);
@@ -354,9 +367,9 @@ bool stripe_read(const struct source_request *request, json_t *checkpoint, bool 
     bool failed = reader->failed;
 
     *error = reader->error;
-    roster_free(session->roster);
-    account_release(&session->account);
-    job_release(&session->job);
+    connected_free(session->connected);
+    account_sync_release(&session->own);
+    relist_release(&session->relist);
     reader_release(reader);
     return !failed;
 }

@@ -2,6 +2,9 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "connectors/stripe/backfill/backfill.h"
+#include "connectors/stripe/backfill/schedule.h"
+#include "connectors/stripe/events/poller.h"
 
 #include <math.h>
 #include <string.h>
@@ -63,49 +66,50 @@ static json_t *time_or_null(int64_t seconds)
     return seconds ? json_string(time_format(seconds).text) : json_null();
 }
 
-static json_t *describe_streams(const struct account *account, const struct roster_summary *roster)
+static json_t *describe_streams(const struct account_sync *sync,
+                                const struct connected_summary *connected)
 {
     json_t *streams = json_object();
     const struct listing *listing;
 
-    TAILQ_FOREACH (listing, &account->listings, link)
-        for (size_t i = 0; i < listing->member_count; i++) {
-            const struct member *member = &listing->members[i];
-            bool unstarted = !listing->history.listed_at && listing->round.kind == ROUND_NONE;
+    TAILQ_FOREACH (listing, &sync->backfill.listings, link)
+        for (size_t i = 0; i < listing->stream_count; i++) {
+            const struct selected_stream *selected = &listing->streams[i];
+            bool unstarted = !listing->history.listed_at && listing->walk.kind == WALK_NONE;
 
-            if (member->blocked || member->inline_prices)
+            if (selected->blocked || selected->inline_prices)
                 continue;
 
-            json_t *stream = json_child(streams, member->resource->name);
+            json_t *stream = json_child(streams, selected->resource->name);
             double fraction = unstarted ? 0 : round(listing_fraction(listing) * 1000) / 1000;
 
             json_object_set_new(stream, "fraction",
                                 json_real(fmin(fraction, json_number_or(stream, "fraction", 1))));
-            if (listing->round.kind == ROUND_LOAD && listing->windows)
+            if (listing->walk.kind == WALK_LOAD && listing->windows)
                 json_object_set_new(stream, "completed_ranges",
-                                    window_gaps(listing->windows, listing->round.gte,
-                                                MIN(listing->round.lt, listing->round.stamp + 1)));
-            if (listing->job)
+                                    window_gaps(listing->windows, listing->walk.gte,
+                                                MIN(listing->walk.lt, listing->walk.stamp + 1)));
+            if (listing->relist)
                 continue;
-            json_object_set_new(
-                stream, "synced_through",
-                time_or_null(MIN(watermark_of_member(listing, member), roster->synced_through)));
+            json_object_set_new(stream, "synced_through",
+                                time_or_null(MIN(watermark_of_stream(listing, selected),
+                                                 connected->synced_through)));
             json_object_set_new(
                 stream, "listed_at",
-                time_or_null(MIN(watermark_listed_at(listing, member), roster->listed_at)));
+                time_or_null(MIN(watermark_listed_at(listing, selected), connected->listed_at)));
         }
     return streams;
 }
 
 /* Idle reads and the present pace of changes; or the quieter of the last two days, if more. */
-static double projected_reads(const struct account *account, const struct usage *usage,
+static double projected_reads(const struct account_sync *sync, const struct usage *usage,
                               size_t accounts)
 {
     const int64_t *today = &usage->reads[COUNT_OF(usage->reads) - 1];
-    double idle = events_idle_reads(&account->events);
+    double idle = events_idle_reads(&sync->events);
     const struct listing *listing;
 
-    TAILQ_FOREACH (listing, &account->listings, link)
+    TAILQ_FOREACH (listing, &sync->backfill.listings, link)
         idle += listing_idle_reads(listing);
     double busy = 30.0 * DAY * usage->recent_reads / fmax(usage->recent_seconds, MINUTE);
 
@@ -113,38 +117,41 @@ static double projected_reads(const struct account *account, const struct usage 
                 30.0 * (double)MIN(today[-1], today[-2]));
 }
 
-json_t *report_make(const struct account *account, const struct roster_summary *roster,
+json_t *report_make(const struct account_sync *sync, const struct connected_summary *connected,
                     const struct watermark *watermark, struct usage *usage)
 {
-    struct client_counts counts = client_counts(account->reader->client);
-    double due_in = fmin(account_due_in(account, watermark->retry_due), roster->due_in);
-    double interval = events_longest_interval(&account->events);
+    struct client_counts counts = client_counts(sync->account.reader->client);
+    double due_in = fmin(account_sync_due_in(sync, watermark->retry_due), connected->due_in);
+    double interval = events_longest_interval(&sync->events);
     json_int_t used = 0;
 
-    usage_update(usage, account->reader);
+    usage_update(usage, sync->account.reader);
     for (size_t i = 0; i < COUNT_OF(usage->reads); i++)
         used += usage->reads[i];
 
     json_t *report = json_pack(
-        "{sb sf ss? sI sI s{sI sI} so}", "loaded", account_is_loaded(account) && roster->all_loaded,
-        "next_run_in", round(due_in * 1000) / 1000, "waiting_on",
-        counts.trouble ? counts.trouble : watermark->waiting_on, "requests",
+        "{sb sf ss? sI sI s{sI sI} so}", "loaded",
+        backfill_is_loaded(&sync->backfill) && connected->all_loaded, "next_run_in",
+        round(due_in * 1000) / 1000, "waiting_on",
+        counts.last_failure ? counts.last_failure : watermark->waiting_on, "requests",
         (json_int_t)counts.requests, "throttled", (json_int_t)counts.throttled, "reads",
         "last_30_days", used, "projected",
-        (json_int_t)projected_reads(account, usage, 1 + roster->count - roster->revoked), "streams",
-        describe_streams(account, roster));
+        (json_int_t)projected_reads(sync, usage, 1 + connected->count - connected->revoked),
+        "streams", describe_streams(sync, connected));
 
     /* The writer's thread gets its own copies. */
     json_object_update_new(
         report,
         json_pack("{so sf so so*}", "synced_through",
-                  time_or_null(MIN(watermark->through, roster->synced_through)), "interval",
-                  isfinite(interval) ? interval : (double)listings_relist_interval(account), "owed",
-                  json_deep_copy(watermark->owed), "warning", json_deep_copy(watermark->warning)));
-    if (json_object_get(account->reader->config, "connected_accounts"))
+                  time_or_null(MIN(watermark->through, connected->synced_through)), "interval",
+                  isfinite(interval) ? interval
+                                     : (double)sync->account.reader->config.reconcile_interval,
+                  "owed", json_deep_copy(watermark->owed), "warning",
+                  json_deep_copy(watermark->warning)));
+    if (sync->account.reader->config.has_connected_accounts)
         json_object_set_new(report, "accounts",
-                            json_pack("{sI sI sI}", "connected", (json_int_t)roster->count,
-                                      "loaded", (json_int_t)roster->loaded, "revoked",
-                                      (json_int_t)roster->revoked));
+                            json_pack("{sI sI sI}", "connected", (json_int_t)connected->count,
+                                      "loaded", (json_int_t)connected->loaded, "revoked",
+                                      (json_int_t)connected->revoked));
     return report;
 }

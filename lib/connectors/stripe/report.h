@@ -1,7 +1,7 @@
 /* What the source tells the engine about itself: see `source` in engine/run.h. */
 #pragma once
 
-#include "connectors/stripe/roster.h"
+#include "connectors/stripe/connect/connected_accounts.h"
 
 /* Reads by day, for the last 30 days. */
 struct usage {
@@ -16,5 +16,5 @@ struct usage {
 void usage_from_json(struct usage *usage, const json_t *json);
 /* These two first add the requests that the client has made since the last call. */
 json_t *usage_to_json(struct usage *usage, const struct reader *reader);
-json_t *report_make(const struct account *account, const struct roster_summary *roster,
+json_t *report_make(const struct account_sync *sync, const struct connected_summary *connected,
                     const struct watermark *watermark, struct usage *usage);

@@ -5,47 +5,48 @@
 #include "common/text.h"
 #include "common/url.h"
 #include "connectors/stripe/access.h"
+#include "connectors/stripe/catalog/resource.h"
+#include "connectors/stripe/config/stripe_config.h"
 #include "connectors/stripe/identity.h"
 #include "connectors/stripe/read.h"
-#include "connectors/stripe/resource.h"
-#include "connectors/stripe/signature.h"
-#include "connectors/stripe/stripe_config.h"
-#include "connectors/stripe/webhook_endpoint.h"
+#include "connectors/stripe/webhooks/signature.h"
+#include "connectors/stripe/webhooks/webhook_endpoint.h"
 
 EMBED(stripe_spec_text, "lib/connectors/stripe/spec.json");
 
-static bool validate(const json_t *config, struct error *error)
+static bool validate(const json_t *json, struct error *error)
 {
-    const char *base_url = json_text_or(config, "base_url", "");
-    bool live = stripe_key_is_live(config);
+    struct stripe_config config = stripe_config_parse(json);
+    bool live = config.is_live;
 
-    if (live && text_starts_with(base_url, "http://") && !url_is_loopback(base_url))
+    if (live && text_starts_with(config.base_url, "http://") && !url_is_loopback(config.base_url))
         return error_invalid(error, "base_url",
                              "must be https, or a live key would cross the network in the clear");
-    if (live && text_starts_with(json_text_or(config, "webhook_url", ""), "http://"))
+    if (live && config.webhook_url && text_starts_with(config.webhook_url, "http://"))
         return error_invalid(error, "webhook_url", "must be https in live mode");
-    if (json_flag_or(config, "livemode", live) != live) {
+    if (config.wrong_mode) {
         error_invalid(error, "api_key", "is a %s key, but the pipeline is for %s mode",
                       live ? "live" : "test", live ? "test" : "live");
         return error_hint(error, "make another pipeline, with its own tables, for the other mode");
     }
-    if (stripe_key_is_of_organization(config) && !json_text(config, "account_id"))
+    if (config.is_organization && !config.account_id)
         return error_invalid(error, "account_id", "is needed with an organization's key");
     return true;
 }
 
-static json_t *discover(const struct connector *self, const json_t *config, struct error *error)
+static json_t *discover(const struct connector *self, const json_t *json, struct error *error)
 {
     (void)self;
 
-    AUTO_RESOURCES const struct resources *resources = resources_open(config, error);
+    struct stripe_config config = stripe_config_parse(json);
+    AUTO_RESOURCES const struct resources *resources = resources_open(&config, error);
 
     return resources ? json_incref(resources->discovered) : NULL;
 }
 
 static const char *mode(const json_t *config)
 {
-    return stripe_key_is_live(config) ? "live" : "test";
+    return stripe_config_parse(config).is_live ? "live" : "test";
 }
 
 static bool can_replay_changes(const json_t *config)

@@ -1,0 +1,12 @@
+/*
+ * The deletion check that ends a walk. Stored rows with a stamp older than the walk's were not
+ * listed, so Stripe is asked about each. If the table is locked, the check is retried later.
+ */
+#pragma once
+
+#include "connectors/stripe/backfill/listing.h"
+
+/* Whether any stream has a stored row with a stamp of at least `from`. */
+bool listing_has_rows(struct listing *listing, int64_t from);
+/* Checks the next batch of rows. False when there are no more. */
+bool listing_check_stale_rows(struct listing *listing);

@@ -1,0 +1,136 @@
+/*
+ * The backfill's types. A listing pages through one top-level list for its selected streams: the
+ * list's own stream, its children, or both. One trip through the list is a walk. Each stream saves
+ * the listing's state under its own key, and streams with equal states share a listing again in the
+ * next run, so a stream that is added later loads alone. A listing owns its streams, windows and
+ * fetches.
+ */
+#pragma once
+
+#include "connectors/stripe/backfill/window.h"
+#include "connectors/stripe/core/account.h"
+
+/* Why a stream is skipped, or why a requested re-list could not read it. */
+struct stream_block {
+    char *code, *reason, *hint;
+    int64_t since, due; /* the first refusal, and the next attempt */
+};
+
+struct selected_stream {
+    const struct resource *resource;
+    bool inline_prices; /* stands for the prices that the resource embeds, not for its rows */
+    char *key;          /* in the checkpoint */
+    int64_t serial;     /* distinguishes this load of the stream from earlier ones */
+    struct stream_block *blocked; /* NULL while the stream is read */
+    int64_t skipped_since;        /* kept while a skipped stream is retried; else 0 */
+};
+
+enum walk_kind {
+    WALK_NONE,
+    WALK_LOAD,   /* the first load */
+    WALK_RELIST, /* the whole list again */
+    WALK_SWEEP,  /* the whole list again, to find changes that have no event */
+    WALK_RECENT, /* a sweep of recent objects only */
+};
+
+/* What a listing remembers from one walk to the next. Times are Stripe's. */
+struct history {
+    int64_t listed_at, swept_at; /* when the last whole walk began, and the last of any kind */
+    int64_t floor;               /* a limited load went no further back */
+    int64_t cost;                /* the requests of a whole walk */
+    int64_t scan;                /* the account's counter when the last walk began */
+    int64_t sweep_interval, digest;
+    int64_t pending_from, pending_due; /* the oldest pending object, and the first to settle */
+    int64_t lost_at, lost_through;     /* when a fetch was last dropped, and the lowest `through` */
+};
+
+/* The stages of the deletion check. The numbers are stored. */
+enum check {
+    CHECK_NONE,     /* the walk cannot have missed a stored row */
+    CHECK_ASK,      /* ask Stripe about each stored row that the walk did not see */
+    CHECK_LEFTOVER, /* then, in a verify: report children that their parent's set lacks */
+};
+
+/* The walk under way. */
+struct walk {
+    enum walk_kind kind;
+    int64_t gte, lt;
+    int64_t stamp; /* a lower bound on the stamps of its pages */
+    int64_t scan, rows, requests, digest, newest;
+    int64_t pending_from, pending_due;
+    int64_t checks; /* an enum check */
+};
+
+struct listing {
+    TAILQ_ENTRY(listing) link;
+    struct backfill *backfill;
+    struct account *account;
+    struct fetch_queue fetches;
+    const struct resource *root;
+    const struct selection *selection;   /* the range and limit, which all its streams share */
+    const char *expands;                 /* a list that the root's pages must embed; or NULL */
+    bool per_parent;                     /* the listing costs a request for each parent */
+    const struct relist_request *relist; /* the requested resync or verify; NULL if it is regular */
+    struct selected_stream *streams;
+    size_t stream_count;
+
+    struct history history;
+    struct walk walk;
+    struct window *windows;
+    /* The re-list that is owed for dropped fetches. A walk under way pauses until it is due. */
+    struct retry owed_relist;
+    char *checking, *checked_id; /* the deletion check's position: a stream's key, and an id */
+
+    struct split_tally splits;
+    int window_ids, restarts, halvings_in_a_row;
+    bool changed;  /* since the listing was last saved */
+    bool given_up; /* for this run */
+};
+
+/* All listings of one account. */
+struct backfill {
+    struct account *account;
+    const struct backfill *platform; /* NULL for the key's own account */
+    TAILQ_HEAD(, listing) listings;
+    json_t *serials;        /* the platform's current serials, by stream key */
+    int64_t serial;         /* the last that was given to a stream */
+    int64_t serial_in_use;  /* the highest that a stream has */
+    int64_t scheduled_at;   /* when walks were last started; 0 until Stripe's time is known */
+    int64_t stamp_at_start; /* the account's highest stamp at that moment */
+    bool has_relist;        /* the listings of the requested re-list are planned */
+    bool has_listed;        /* a load or re-list has ended since the last poll began */
+};
+
+/* Copies the strings. */
+struct stream_block *stream_block_new(const char *code, const char *reason, const char *hint,
+                                      int64_t since, int64_t due);
+void stream_unblock(struct selected_stream *selected);
+
+/* The resource's regular listing; or NULL. */
+const struct listing *listings_find(const struct backfill *backfill,
+                                    const struct resource *resource);
+/* The listing must not be in its backfill's list. */
+void listing_free(struct listing *listing);
+
+struct window *listing_add_window(struct listing *listing);
+/* Reports the window's range as complete, and frees the window. */
+void listing_end_window(struct listing *listing, struct window *window);
+void listing_drop_windows(struct listing *listing);
+/* Whether the list can be bounded by `created`. */
+bool listing_can_split(const struct listing *listing);
+/* The most objects that a walk may list. */
+int64_t listing_limit(const struct listing *listing);
+/* Whether the walk can do more in this run. */
+bool listing_is_active(const struct listing *listing);
+/* Whether the walk is stuck until refused work is retried. */
+bool listing_is_refused(const struct listing *listing);
+/* Whether so many fetches are pending that no more pages should be requested. */
+bool listing_is_backed_up(const struct listing *listing);
+double listing_fraction(const struct listing *listing);
+
+/* The time up to which changes that have events are stored, ignoring pending fetches. */
+int64_t listing_announced_through(const struct listing *listing, const struct resource *resource);
+/* The same for all changes to the resource. */
+int64_t listing_stream_through(const struct listing *listing, const struct resource *resource);
+/* The same for all of the listing's streams, without the walk under way; 0 if unknown. */
+int64_t listing_through(const struct listing *listing);

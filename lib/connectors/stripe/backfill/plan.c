@@ -1,0 +1,246 @@
+#include "connectors/stripe/backfill/plan.h"
+
+#include "common/json.h"
+#include "common/text.h"
+#include "connectors/stripe/backfill/compact_state.h"
+#include "connectors/stripe/backfill/listing_state.h"
+#include "connectors/stripe/backfill/stream_status.h"
+#include "connectors/stripe/core/fetch_retry.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+static bool is_time_to_retry(const struct backfill *backfill,
+                             const struct selected_stream *selected)
+{
+    const struct stream *stream =
+        reader_selection(backfill->account->reader, selected->resource)->stream;
+
+    /* An edit may have named a stream that was skipped. */
+    return (stream && stream->named && !selected->inline_prices && !backfill->account->connected) ||
+           selected->blocked->due <= reader_now(backfill->account->reader);
+}
+
+/* A new one, unless the stream goes on with the load that it had. Connected accounts follow it. */
+static int64_t serial_of(struct backfill *backfill, const char *key, const json_t *state)
+{
+    json_t *serials = backfill->serials;
+    int64_t serial = json_int_or(state, "serial", 0);
+
+    if (backfill->account->connected)
+        return json_int_or(serials, key, 0);
+    backfill->account->changed |= !serial;
+    serial = serial ? serial : ++backfill->serial;
+    json_object_set_new(serials, key, json_integer(serial));
+    backfill->serial_in_use = MAX(backfill->serial_in_use, serial);
+    return serial;
+}
+
+/* A new reference; NULL if there is no state, or it is for other settings or another re-list. */
+static json_t *stream_stored_state(const struct backfill *backfill,
+                                   const struct selected_stream *selected,
+                                   const struct relist_request *relist)
+{
+    const char *schema_digest = stream_schema_digest(backfill->account->reader, selected, relist);
+    AUTO_JSON json_t *state =
+        backfill->account->connected
+            ? compact_state_read(backfill, selected, relist)
+            : json_incref(json_object_get(backfill->account->stored, selected->key));
+
+    /* Another engine's state has no shape. Its cursors may be ahead of the rows that it wrote. */
+    if (!text_equal(
+            json_text_or(state, "shape", backfill->account->connected ? schema_digest : NULL),
+            schema_digest))
+        return NULL;
+    return json_incref(state);
+}
+
+/* Gives the member its serial and its block. Returns its state; NULL if it starts anew. */
+static json_t *take_state(struct backfill *backfill, struct selected_stream *selected,
+                          const struct relist_request *relist)
+{
+    AUTO_JSON json_t *state = stream_stored_state(backfill, selected, relist);
+
+    selected->serial = relist ? 0 : serial_of(backfill, selected->key, state);
+    selected->blocked = stream_block_restore(state);
+    selected->skipped_since = selected->blocked ? selected->blocked->since : 0;
+    if (!selected->blocked || relist ||
+        !(backfill->account->retries_now || is_time_to_retry(backfill, selected)))
+        return json_incref(state);
+    stream_unblock(selected);
+    return NULL;
+}
+
+/* A job keeps to what a limited load has made the stream, unless it is given a range. */
+static int64_t floor_for_relist(const struct backfill *backfill,
+                                const struct selected_stream *selected)
+{
+    const struct listing *own = listings_find(backfill, selected->resource);
+
+    return own ? own->history.floor : 0;
+}
+
+static struct listing *listing_new(struct backfill *backfill,
+                                   const struct selected_stream *selected,
+                                   const struct relist_request *relist)
+{
+    const struct reader *reader = backfill->account->reader;
+    const struct resource *resource = selected->resource, *top = resource;
+    struct listing *listing = xcalloc(1, sizeof *listing);
+    const struct selection *selection = reader_selection(reader, resource);
+
+    fetches_init(&listing->fetches, backfill->account, &listing->changed);
+    listing->backfill = backfill;
+    listing->account = backfill->account;
+    listing->fetches.for_listing = true;
+    listing->fetches.compares = relist && relist->compares;
+    listing->root = resource_root(resource);
+    listing->selection = selection->stream ? selection : reader_selection(reader, listing->root);
+    listing->relist = relist;
+    for (; top->parent; top = top->parent) {
+        listing->per_parent |=
+            !top->embedded || json_array_size(reader_selection(reader, top)->expand);
+        listing->expands = top->needs_expand ? top->embedded : NULL;
+    }
+    return listing;
+}
+
+static bool can_join(const struct listing *a, const struct listing *b)
+{
+    return a->root == b->root && a->relist == b->relist && a->per_parent == b->per_parent &&
+           text_equal(a->expands, b->expands) && a->selection->gte == b->selection->gte &&
+           a->selection->lt == b->selection->lt && a->selection->limit == b->selection->limit &&
+           a->selection->skips_backfill == b->selection->skips_backfill &&
+           a->history.floor == b->history.floor && listings_are_level(a, b);
+}
+
+/* Puts the member in a listing that has come as far as its state, and returns that. */
+static struct listing *place_stream(struct backfill *backfill, struct selected_stream selected,
+                                    const json_t *state, const struct relist_request *relist)
+{
+    struct listing *own = listing_new(backfill, &selected, relist), *listing;
+
+    listing_restore(own, state);
+    if (relist && !state && !relist->has_range)
+        own->history.floor = floor_for_relist(backfill, &selected);
+    TAILQ_FOREACH (listing, &backfill->listings, link)
+        if (!selected.blocked && listing_has_readable_streams(listing) && can_join(listing, own))
+            break;
+    if (listing) {
+        /* The one that is further behind sets the pace. */
+        if (own->history.listed_at < listing->history.listed_at)
+            listing->history = own->history;
+        listing_free(own);
+    } else {
+        listing = own;
+        TAILQ_INSERT_TAIL(&backfill->listings, listing, link);
+    }
+    listing->streams = xreallocarray(listing->streams, listing->stream_count + 1, sizeof selected);
+    listing->streams[listing->stream_count++] = selected;
+    listing_update_wanted(listing, &selected);
+    return listing;
+}
+
+static void add_stream(struct backfill *backfill, struct selected_stream selected,
+                       const struct relist_request *relist)
+{
+    AUTO_JSON json_t *state = take_state(backfill, &selected, relist);
+    struct listing *listing = place_stream(backfill, selected, state, relist);
+
+    if (relist || backfill->account->connected ||
+        selected.serial == json_int_or(state, "serial", 0))
+        return;
+    /* Connected accounts would load the stream again if its serial were given out twice. */
+    listing->changed |= backfill->account->reader->config.has_connected_accounts;
+    /* The old state goes before any row is written, or reverting the edit would make it valid. */
+    listing->changed |= json_object_get(backfill->account->stored, selected.key) != NULL;
+}
+
+static bool is_wanted(const struct backfill *backfill, const struct resource *resource,
+                      const struct relist_request *relist)
+{
+    const json_t *names = relist ? relist->streams : NULL;
+
+    return reader_selection(backfill->account->reader, resource)->stream &&
+           (!names || json_contains_text(names, resource->name));
+}
+
+/* Prices are looked for inside subscriptions only if those are being listed anyway. */
+static bool yields_prices(const struct backfill *backfill, const struct resource *resource,
+                          const struct relist_request *relist)
+{
+    const struct reader *reader = backfill->account->reader;
+    const struct selection *price = reader_selection(reader, reader->price);
+
+    return resource->holds_price && is_wanted(backfill, reader->price, relist) &&
+           price->limit == NO_BOUND && !price->skips_backfill &&
+           (reader_selection(reader, resource)->stream ||
+            reader_selection(reader, resource->parent)->stream);
+}
+
+void listings_plan(struct backfill *backfill, const struct relist_request *relist)
+{
+    const struct resources *resources = backfill->account->reader->resources;
+    const char *suffix = relist ? ".job" : "";
+    struct listing *listing;
+
+    for (size_t i = 0; i < resources->count; i++) {
+        const struct resource *resource = &resources->all[i];
+
+        if (is_wanted(backfill, resource, relist))
+            add_stream(backfill,
+                       (struct selected_stream){.resource = resource,
+                                                .key = xasprintf("%s%s", resource->name, suffix)},
+                       relist);
+        if (yields_prices(backfill, resource, relist))
+            add_stream(backfill,
+                       (struct selected_stream){.resource = resource,
+                                                .inline_prices = true,
+                                                .key = xasprintf("price.inline%s", suffix)},
+                       relist);
+    }
+    TAILQ_FOREACH (listing, &backfill->listings, link)
+        if (listing->relist == relist) {
+            fetches_prune(&listing->fetches);
+            if (!relist || listing->walk.kind != WALK_NONE)
+                listing_announce(listing);
+        }
+}
+
+void listings_retry_now(struct backfill *backfill)
+{
+    struct listing *listing;
+
+    fetches_retry_now(&backfill->account->event_fetches);
+    TAILQ_FOREACH (listing, &backfill->listings, link) {
+        fetches_retry_now(&listing->fetches);
+        listing->owed_relist.due = 0;
+        for (struct window *window = listing->windows; window; window = window->next)
+            window->retry.due = 0;
+    }
+}
+
+void listings_retry(struct backfill *backfill)
+{
+    for (struct listing *listing = TAILQ_FIRST(&backfill->listings), *next; listing;
+         listing = next) {
+        for (size_t i = 0; !listing->relist && i < listing->stream_count;) {
+            struct selected_stream selected = listing->streams[i];
+
+            if (!selected.blocked || !is_time_to_retry(backfill, &selected)) {
+                i++;
+                continue;
+            }
+            memmove(&listing->streams[i], &listing->streams[i + 1],
+                    (--listing->stream_count - i) * sizeof selected);
+            stream_unblock(&selected);
+            place_stream(backfill, selected, NULL, NULL);
+        }
+        next = TAILQ_NEXT(listing, link);
+        if (!listing->stream_count) {
+            TAILQ_REMOVE(&backfill->listings, listing, link);
+            listing_free(listing);
+        }
+    }
+}

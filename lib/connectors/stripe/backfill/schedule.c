@@ -1,0 +1,301 @@
+#include "connectors/stripe/backfill/schedule.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "connectors/stripe/backfill/deletion_check.h"
+#include "connectors/stripe/backfill/listing_state.h"
+#include "connectors/stripe/backfill/stream_status.h"
+#include "connectors/stripe/core/fetch_retry.h"
+
+#include <assert.h>
+#include <math.h>
+#include <sys/param.h>
+
+enum {
+    SHORTEST_SWEEP_INTERVAL = 5 * MINUTE,
+    LONGEST_SWEEP_INTERVAL = DAY,
+    /* A round that costs no more requests than this is made whole, which also finds deletes. */
+    CHEAP_WALK = 3,
+    CHEAP_WALK_PER_PARENT = 12,
+    RECENT_PAST = HOUR,
+    DEEPER_PAST = 3 * DAY,
+    LONGEST_PENDING = 35 * DAY,
+};
+
+/* How changes that have no event are looked for between re-lists. */
+static enum walk_kind sweep_kind(const struct listing *listing)
+{
+    const struct account *account = listing->account;
+    bool covered = true, announced = false;
+
+    for (size_t i = 0; i < listing->stream_count; i++) {
+        const struct selected_stream *selected = &listing->streams[i];
+
+        if (selected->blocked || selected->inline_prices)
+            continue;
+        if (reader_selection(account->reader, selected->resource)->full_refresh)
+            return WALK_SWEEP;
+        covered &= account_events_cover(account, selected->resource);
+        announced |= resource_has_events(selected->resource);
+    }
+    if (covered)
+        return WALK_NONE;
+    if (listing->history.cost <= (listing->per_parent ? CHEAP_WALK_PER_PARENT : CHEAP_WALK))
+        return WALK_SWEEP;
+    if (announced && account->coverage[listing->root->v2].denied)
+        return WALK_SWEEP;
+    if (listing->per_parent)
+        return WALK_NONE;
+    return listing->root->created_field ? WALK_RECENT : WALK_SWEEP;
+}
+
+static int64_t relist_due_at(const struct listing *listing)
+{
+    int64_t listed_at = listing->history.listed_at;
+
+    if (listed_at < listing->account->relist_before)
+        return 0;
+    return MIN(listed_at + listing->account->reader->config.reconcile_interval,
+               listing->owed_relist.since ? listing->owed_relist.due : NO_BOUND);
+}
+
+static bool scan_is_owed(const struct listing *listing)
+{
+    return listing->history.scan < listing->account->scan;
+}
+
+static int64_t sweep_due_at(const struct listing *listing)
+{
+    const struct history *history = &listing->history;
+    /* What has events brings balance transactions and the like with it. */
+    bool had_events = (listing->root->settles_on || listing->root->partial_events) &&
+                      listing->account->last_event_at >= history->swept_at;
+
+    if (sweep_kind(listing) == WALK_NONE)
+        return NO_BOUND;
+    if (scan_is_owed(listing))
+        return 0;
+    return MIN(history->swept_at + (had_events ? SHORTEST_SWEEP_INTERVAL : history->sweep_interval),
+               history->pending_due ? history->pending_due : NO_BOUND);
+}
+
+/* When a round that Stripe has refused goes on. Never 0, which would mean unfinished work. */
+static int64_t retry_due_at(const struct listing *listing)
+{
+    int64_t due = NO_BOUND;
+
+    for (const struct window *window = listing->windows; window; window = window->next)
+        due = MIN(due, window->retry.since ? window->retry.due : NO_BOUND);
+    return listing->owed_relist.due ? listing->owed_relist.due : MAX(due, 1);
+}
+
+int64_t listing_due_at(const struct listing *listing)
+{
+    if (!listing_has_readable_streams(listing) || (listing->relist && listing->history.listed_at))
+        return NO_BOUND;
+    if (!listing->relist && listing_is_refused(listing))
+        return retry_due_at(listing);
+    if (listing->walk.kind != WALK_NONE || !listing->history.listed_at)
+        return 0;
+    return MIN(relist_due_at(listing), sweep_due_at(listing));
+}
+
+/* Once a day, on request, and when a pending object is to settle, the sweep goes further back. */
+static int64_t start_of_recent_past(struct listing *listing, int64_t now)
+{
+    const struct history *history = &listing->history;
+    bool settling = history->pending_due && history->pending_due <= now;
+
+    if (!scan_is_owed(listing) && !settling && history->swept_at / DAY == now / DAY) {
+        listing->walk.pending_from = history->pending_from;
+        listing->walk.pending_due = history->pending_due;
+        return history->swept_at - RECENT_PAST;
+    }
+    return MIN(history->swept_at - DEEPER_PAST,
+               history->pending_from
+                   ? MAX(history->pending_from, history->swept_at - LONGEST_PENDING)
+                   : now);
+}
+
+static void start_walk(struct listing *listing, enum walk_kind kind, int64_t now)
+{
+    const struct account *account = listing->account;
+    const struct selection *selection = listing->selection;
+    const struct relist_request *range =
+        listing->relist && listing->relist->has_range ? listing->relist : NULL;
+    struct walk *walk = &listing->walk;
+    bool skips = selection->skips_backfill && (kind == WALK_LOAD || !listing->root->created_field);
+
+    assert(walk->kind == WALK_NONE);
+    if (skips && !listing->history.floor)
+        listing->history.floor = now;
+    listing->splits = (struct split_tally){0};
+    listing->owed_relist.due = 0;
+    /*
+     * Its pages must outrank all that is stored: to replace it, and to show what they left out.
+     * That can mean a wait of two seconds. A stamp that is further ahead is not of Stripe's clock.
+     */
+    *walk = (struct walk){
+        .kind = kind,
+        .gte = MAX(MAX(selection->gte, listing->history.floor), range ? range->gte : 0),
+        .lt = MIN(selection->lt, range && range->lt ? range->lt : NO_BOUND),
+        .scan = account->scan,
+        .stamp = MAX(now, MIN(MAX(listing->backfill->stamp_at_start + 1, listing->history.lost_at),
+                              now + 3)),
+    };
+    if (kind == WALK_RECENT)
+        walk->gte = MAX(walk->gte, start_of_recent_past(listing, now));
+    else if (kind == WALK_LOAD)
+        walk->checks = listing_has_rows(listing, 0) ? CHECK_ASK : CHECK_NONE;
+    else
+        walk->checks = range ? CHECK_NONE : CHECK_ASK;
+    if (kind == WALK_LOAD && !walk->checks)
+        walk->stamp = now;
+    /* Another engine has just written, or wrote by a clock that is ahead of Stripe's. */
+    else if (kind == WALK_LOAD && !listing->backfill->stamp_at_start &&
+             listing_has_rows(listing, now))
+        walk->stamp = record_queue_ceiling(account->reader->queue) + 1;
+    for (size_t i = 0; !skips && walk->gte < walk->lt && i < resource_pass_count(listing->root);
+         i++) {
+        struct window *window = listing_add_window(listing);
+
+        window->gte = walk->gte;
+        window->lt = walk->lt;
+        window->pass = i;
+    }
+    if (kind == WALK_LOAD || kind == WALK_RELIST)
+        listing_announce(listing);
+}
+
+void listing_start_if_due(struct listing *listing, int64_t now)
+{
+    if (listing->walk.kind != WALK_NONE || listing_due_at(listing) > now)
+        return;
+    if (!listing->history.listed_at)
+        start_walk(listing, listing->relist ? WALK_RELIST : WALK_LOAD, now);
+    else
+        start_walk(listing, relist_due_at(listing) <= now ? WALK_RELIST : sweep_kind(listing), now);
+}
+
+static int64_t earlier_of(int64_t set_or_zero, int64_t moment)
+{
+    return set_or_zero ? MIN(set_or_zero, moment) : moment;
+}
+
+void listing_observe(struct listing *listing, struct slice object, int64_t created)
+{
+    struct walk *walk = &listing->walk;
+    const char *settles_on = listing->root->settles_on;
+
+    walk->newest = MAX(walk->newest, created);
+    if (settles_on && slice_equals(slice_get(object, "status"), "pending")) {
+        int64_t due = stripe_time_or(slice_get(object, settles_on), 0);
+
+        walk->pending_from = earlier_of(walk->pending_from, created);
+        walk->pending_due = earlier_of(walk->pending_due, MAX(due, walk->stamp + HOUR));
+    }
+    if (listing->walk.kind == WALK_SWEEP && walk->requests <= CHEAP_WALK) {
+        AUTO_FREE char *text = xstrndup(object.data, object.size);
+
+        walk->digest = (int64_t)(((uint64_t)walk->digest + text_hash(0, text)) & INT32_MAX);
+    }
+}
+
+void listing_end_walk(struct listing *listing)
+{
+    struct history *history = &listing->history;
+    const struct walk *walk = &listing->walk;
+    enum walk_kind kind = listing->walk.kind;
+    bool changed = kind == WALK_LOAD || walk->newest > history->swept_at ||
+                   (kind == WALK_SWEEP && history->digest && walk->digest != history->digest);
+
+    history->sweep_interval = changed
+                                  ? SHORTEST_SWEEP_INTERVAL
+                                  : MIN(MAX(history->sweep_interval * 2, SHORTEST_SWEEP_INTERVAL),
+                                        LONGEST_SWEEP_INTERVAL);
+    history->swept_at = walk->stamp;
+    history->scan = walk->scan;
+    history->pending_from = walk->pending_from;
+    history->pending_due = walk->pending_due;
+    if (kind == WALK_SWEEP)
+        history->digest = walk->digest;
+    if (kind != WALK_RECENT) {
+        history->listed_at = walk->stamp;
+        history->cost = walk->requests + listing->fetches.requests;
+    }
+    fetches_hand_over(&listing->fetches, &listing->account->event_fetches);
+    listing_take_dropped(listing);
+    if (kind != WALK_RECENT && walk->stamp >= history->lost_at) {
+        history->lost_at = history->lost_through = 0;
+        retry_clear(&listing->owed_relist);
+    } else if (listing->owed_relist.since) {
+        retry_put_off(&listing->owed_relist, listing->account->reader, DAY);
+    }
+    listing->fetches.requests = 0;
+    listing->walk.kind = WALK_NONE;
+    /* Events may have been lost while it went on, or a look asked for. */
+    listing->account->reschedules |= listing_due_at(listing) == 0;
+    listing->backfill->has_listed |= kind == WALK_LOAD || kind == WALK_RELIST;
+    listing_save(listing);
+    if (kind == WALK_LOAD || kind == WALK_RELIST)
+        listing_announce(listing);
+}
+
+static void owe_relist(struct backfill *backfill, const struct dropped_fetch *dropped)
+{
+    struct account *account = backfill->account;
+    int64_t through = dropped->through;
+    struct listing *listing;
+
+    TAILQ_FOREACH (listing, &backfill->listings, link)
+        for (size_t i = 0; !listing->relist && i < listing->stream_count; i++) {
+            struct history *history = &listing->history;
+
+            if (listing->streams[i].blocked ||
+                !resource_descends_from(listing->streams[i].resource, dropped->resource))
+                continue;
+            history->lost_through =
+                history->lost_at ? MIN(history->lost_through, through) : through;
+            history->lost_at = MAX(reader_now(account->reader), listing->walk.stamp + 1);
+            if (!listing->owed_relist.since)
+                listing->owed_relist = (struct retry){.since = reader_now(account->reader),
+                                                      .cause = json_incref(dropped->cause)};
+            listing->changed = account->reschedules = true;
+        }
+}
+
+void listings_owe_relists(struct backfill *backfill, struct fetch_queue *fetches)
+{
+    for (size_t i = 0; i < fetches->dropped_count; i++)
+        owe_relist(backfill, &fetches->dropped[i]);
+    fetches_clear_dropped(fetches);
+}
+
+void listing_take_dropped(struct listing *listing)
+{
+    struct fetch_queue *fetches = &listing->fetches;
+
+    if (!listing->relist) {
+        listings_owe_relists(listing->backfill, fetches);
+        return;
+    }
+    for (size_t i = 0; i < fetches->dropped_count; i++)
+        listing_block(listing, fetches->dropped[i].resource, fetches->dropped[i].cause);
+    fetches_clear_dropped(fetches);
+}
+
+double listing_idle_reads(const struct listing *listing)
+{
+    const struct history *history = &listing->history;
+    enum walk_kind sweep = sweep_kind(listing);
+    double month = 30.0 * DAY, cost = (double)history->cost;
+    double sweeps = sweep == WALK_NONE ? 0 : month / LONGEST_SWEEP_INTERVAL;
+
+    if (listing->relist || !history->listed_at)
+        return 0;
+    if (sweep == WALK_SWEEP)
+        return cost *
+               MAX(sweeps, month / (double)listing->account->reader->config.reconcile_interval);
+    return sweeps + cost * month / (double)listing->account->reader->config.reconcile_interval;
+}

@@ -1,0 +1,48 @@
+/*
+ * The connected accounts that a pipeline follows. Only a few are open at a time; the others are a
+ * line in the roster and a packed state, so memory hardly grows with their number.
+ */
+#pragma once
+
+#include "connectors/stripe/sync/watermark.h"
+
+struct connected_accounts;
+
+/*
+ * `own` is the key's account. The checkpoint outlives the roster, which keeps it up to date.
+ * `looks`: list all accounts now.
+ */
+struct connected_accounts *connected_new(struct account_sync *platform, json_t *checkpoint,
+                                         bool full_scan);
+void connected_free(struct connected_accounts *connected);
+
+/* Opens accounts that are due, closes those that are done, and sends one request if it can. */
+bool connected_pump(struct connected_accounts *connected);
+bool connected_is_active(const struct connected_accounts *connected);
+/* Whether an open account is in its first load. */
+bool connected_is_loading(const struct connected_accounts *connected);
+/* Feeds the states of the accounts that have moved on. */
+void connected_save(struct connected_accounts *connected);
+/* Adds the roster's own part to the global state. */
+void connected_add_state(const struct connected_accounts *connected, json_t *global);
+
+/* Whether one more pushed event can be taken in, for whichever account it is. */
+bool connected_has_room(const struct connected_accounts *connected);
+/* The account, opened if need be; NULL if the pipeline does not follow it. */
+struct account_sync *connected_open(struct connected_accounts *connected, const char *id);
+
+struct connected_summary {
+    size_t count, loaded, revoked, relist_done;
+    size_t left; /* of the revoked ones, those that the platform no longer has */
+    bool all_loaded;
+    bool owes_work; /* other than polls that have merely fallen due */
+    double due_in;
+    int64_t synced_through, listed_at;
+};
+
+struct connected_summary connected_summarize(const struct connected_accounts *connected);
+/* Adds the connected accounts' owed work and warning to the platform's. */
+void connected_add_owed(const struct connected_accounts *connected, struct watermark *watermark);
+
+/* By stream, how many accounts that are not revoked have done the job without it. */
+json_t *connected_relist_misses(const struct connected_accounts *connected);

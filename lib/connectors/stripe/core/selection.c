@@ -1,0 +1,101 @@
+#include "connectors/stripe/core/selection.h"
+
+#include "common/json.h"
+#include "common/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static json_t *expansions_of(const struct resource *resource, const json_t *entry)
+{
+    json_t *fields = resource->expand ? json_deep_copy(resource->expand) : json_array(), *each;
+    size_t i;
+
+    json_array_foreach (json_object_get(entry, "expand"), i, each) {
+        const char *field = json_string_value(each);
+
+        /* As it would be written for the list. */
+        if (text_starts_with(field, "data."))
+            field += sizeof "data";
+        if (!json_contains_text(fields, field))
+            json_array_append_new(fields, json_string(field));
+    }
+    return fields;
+}
+
+static uint64_t hash_of_fields(uint64_t seed, const json_t *entry)
+{
+    AUTO_FREE char *fields = json_compact(json_object_get(entry, "fields"));
+    const json_t *excluded = json_object_get(entry, "exclude_fields");
+    AUTO_FREE char *exclusions = json_compact(json_array_size(excluded) ? excluded : NULL);
+
+    return text_hash(text_hash(seed, fields), exclusions);
+}
+
+static void set_schema_digest(const struct stripe_config *config, struct selection *selections,
+                              const struct resource *resource)
+{
+    struct selection *selection = &selections[resource->index];
+    AUTO_FREE char *expand = json_compact(selection->expand);
+    AUTO_FREE char *rest =
+        xasprintf("%s %" PRId64 " %" PRId64 " %" PRId64 " %d %s", expand, selection->gte,
+                  selection->lt, selection->limit, selection->skips_backfill,
+                  (config->api_version ? config->api_version : ""));
+    uint64_t schema_digest = hash_of_fields(text_hash(0, rest), selection->stream->entry);
+
+    /* A child's fields also narrow the copies of it that its parent embeds. */
+    for (const struct resource *child = resource->first_child; child; child = child->next_sibling) {
+        const struct stream *stream = selections[child->index].stream;
+
+        if (stream && child->embedded &&
+            hash_of_fields(0, stream->entry) != hash_of_fields(0, NULL))
+            schema_digest = hash_of_fields(schema_digest, stream->entry);
+    }
+    schema_digest ^= selection->stream->copies_digest;
+    snprintf(selection->schema_digest, sizeof selection->schema_digest, "%016" PRIx64,
+             schema_digest);
+}
+
+static struct selection select_resource(const struct stripe_config *config,
+                                        const struct catalog *catalog,
+                                        const struct resource *resource)
+{
+    const struct stream *stream = catalog_find(catalog, resource->name);
+    const json_t *entry = stream ? stream->entry : NULL;
+    const json_t *range = json_object_get(entry, "time_range");
+    const json_t *revalidated = config->revalidate_objects;
+    json_t *expand = stream ? expansions_of(resource, entry) : NULL;
+
+    return (struct selection){
+        .stream = stream,
+        .gte = json_time_or(range, "gte", 0),
+        .lt = json_time_or(range, "lt", NO_BOUND),
+        .limit = json_int_or(entry, "backfill_limit", config->backfill_limit),
+        .skips_backfill = json_flag_or(entry, "skip_backfill", false),
+        .full_refresh = text_equal(json_text(entry, "sync_mode"), "full_refresh"),
+        .always_fetches = json_array_size(expand) || json_is_true(revalidated) ||
+                          json_contains_text(revalidated, resource->name) ||
+                          json_contains_text(revalidated, resource->object),
+        .expand = expand,
+    };
+}
+
+struct selection *selections_new(const struct stripe_config *config, const struct catalog *catalog,
+                                 const struct resources *resources)
+{
+    struct selection *selections = xcalloc(resources->count, sizeof *selections);
+
+    for (size_t i = 0; i < resources->count; i++)
+        selections[i] = select_resource(config, catalog, &resources->all[i]);
+    for (size_t i = 0; i < resources->count; i++)
+        if (selections[i].stream)
+            set_schema_digest(config, selections, &resources->all[i]);
+    return selections;
+}
+
+void selections_free(struct selection *selections, size_t count)
+{
+    for (size_t i = 0; selections && i < count; i++)
+        json_decref(selections[i].expand);
+    free(selections);
+}

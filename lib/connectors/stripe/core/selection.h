@@ -1,0 +1,22 @@
+/* What the pipeline wants of each resource, parsed from its catalog and config. No I/O. */
+#pragma once
+
+#include "connectors/stripe/catalog/resource.h"
+#include "engine/catalog.h"
+
+#define NO_BOUND INT64_MAX
+
+struct selection {
+    const struct stream *stream; /* NULL if the resource is not selected */
+    int64_t gte, lt;             /* bounds on `created`; for a child, on its top-level parent's */
+    int64_t limit;               /* or NO_BOUND */
+    bool skips_backfill, full_refresh;
+    bool always_fetches;    /* event payloads are never stored directly */
+    json_t *expand;         /* the user's expansions, and those that the resource always needs */
+    char schema_digest[17]; /* of all settings whose change makes the stored rows out of date */
+};
+
+/* Returns an array by resource index, which borrows from the catalog. */
+struct selection *selections_new(const struct stripe_config *config, const struct catalog *catalog,
+                                 const struct resources *resources);
+void selections_free(struct selection *selections, size_t count);

@@ -1,0 +1,152 @@
+#include "connectors/stripe/sync/account_sync.h"
+
+#include "common/clock.h"
+#include "common/json.h"
+#include "connectors/stripe/backfill/backfill.h"
+#include "connectors/stripe/events/apply.h"
+#include "connectors/stripe/events/poller.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+/* A round that is due waits this long at most for a poll, to share its run. */
+enum { WALK_SLACK = 6 * MINUTE };
+/* A true stamp is at most this many seconds ahead of the last whole second by Stripe's clock. */
+enum { CLOCK_SLACK = 3 };
+
+/* Any answer of Stripe's tells the time, even a refusal. */
+static void clock_done(void *owner, const struct reply *reply)
+{
+    struct account_sync *sync = owner;
+
+    sync->needs_clock = false;
+    if (reply->outcome != OUTCOME_OK)
+        account_take_failure(&sync->account, reply);
+}
+
+static bool has_walk_due(const struct account_sync *sync)
+{
+    return backfill_due_at(&sync->backfill) <= reader_now(sync->account.reader);
+}
+
+void account_sync_init(struct account_sync *sync, struct reader *reader,
+                       const struct account_sync *platform, const struct account_start *start)
+{
+    const struct run_request *options = reader->request->options;
+
+    *sync = (struct account_sync){.clock_request = {.done = clock_done, .owner = sync}};
+    account_init(&sync->account, reader, start);
+    events_init(&sync->events, &sync->account);
+    backfill_init(&sync->backfill, &sync->account, platform ? &platform->backfill : NULL);
+    if (options->replays && !platform)
+        events_rewind(&sync->events, options->replay_after);
+    if (start->for_pushes && !reader->relist && !has_walk_due(sync) &&
+        events_poll_due_in(&sync->events) > 0)
+        return;
+    events_start_poll(&sync->events);
+}
+
+void account_sync_release(struct account_sync *sync)
+{
+    client_cancel(sync->account.reader->client, &sync->clock_request);
+    backfill_release(&sync->backfill);
+    events_release(&sync->events);
+    account_release(&sync->account);
+}
+
+json_t *account_sync_state(const struct account_sync *sync, bool brief)
+{
+    json_t *state = json_object();
+
+    json_set_nonzero(state, "serial", sync->backfill.serial);
+    account_save(&sync->account, state);
+    events_save(&sync->events, state, brief);
+    return state;
+}
+
+void account_sync_push(struct account_sync *sync, struct slice event)
+{
+    AUTO_FREE int64_t *listed_at = backfill_listed_at(&sync->backfill);
+
+    events_apply_pushed(&sync->events, event, listed_at);
+}
+
+static bool pump_clock(struct account_sync *sync)
+{
+    struct endpoint endpoint = account_endpoint(&sync->account, "/v1/account", ANSWER_ANY);
+
+    if (!sync->needs_clock ||
+        !client_admit(sync->account.reader->client, &sync->clock_request, &endpoint))
+        return false;
+    client_send(sync->account.reader->client, &sync->clock_request, &endpoint, endpoint.path);
+    return true;
+}
+
+/* While there is other work, polls keep their interval. A last one follows a long round. */
+static void schedule_poll(struct account_sync *sync)
+{
+    struct events *events = &sync->events;
+    double due_in = events_poll_due_in(events);
+    bool busy = backfill_is_active(&sync->backfill);
+
+    if (events->pollers[0].polling || events->pollers[1].polling)
+        return;
+    /* A connected account is closed between its polls. */
+    if (!busy && !sync->backfill.has_listed &&
+        (sync->account.connected || !sync->account.reader->keeps_running))
+        return;
+    if (due_in > 0 && (busy || !sync->backfill.has_listed)) {
+        client_wake_at(sync->account.reader->client, clock_monotonic() + due_in);
+        return;
+    }
+    sync->backfill.has_listed = false;
+    events_start_poll(events);
+}
+
+bool account_sync_pump(struct account_sync *sync)
+{
+    struct reader *reader = sync->account.reader;
+    int64_t now = client_stamp(reader->client);
+
+    if (sync->account.revoked)
+        return account_ask_platform(&sync->account);
+    sync->needs_clock |= !sync->account.connected && client_wants_health_check(reader->client);
+    if (reader->only_events)
+        return pump_clock(sync) || events_pump(&sync->events);
+    if (now)
+        record_queue_raise_ceiling(reader->queue,
+                                   MAX(now, sync->account.highest_stamp) + CLOCK_SLACK);
+    if (events_fix_start(&sync->events, now))
+        backfill_start_due_walks(&sync->backfill, now);
+    schedule_poll(sync);
+    /* Without polls, the time has to be asked for. */
+    sync->needs_clock |=
+        !now && !reader->polls && !reader->failed && (reader->relist || has_walk_due(sync));
+    if (pump_clock(sync) || events_pump(&sync->events))
+        return true;
+    return backfill_pump(&sync->backfill);
+}
+
+bool account_sync_is_active(const struct account_sync *sync)
+{
+    if (sync->account.revoked)
+        return sync->account.asks_platform;
+    return sync->needs_clock || events_are_active(&sync->events) ||
+           backfill_is_active(&sync->backfill);
+}
+
+bool account_sync_is_unfinished(const struct account_sync *sync)
+{
+    return backfill_is_unfinished(&sync->backfill) || events_are_unfinished(&sync->events);
+}
+
+double account_sync_due_in(const struct account_sync *sync, int64_t retry_due)
+{
+    int64_t now = reader_now(sync->account.reader);
+    double poll = events_poll_due_in(&sync->events);
+    double soonest = fmax((double)(backfill_due_at(&sync->backfill) - now) + 1, 1);
+
+    /* Even with nothing due, a run retries skipped streams and shows that the pipeline is alive. */
+    soonest = isfinite(poll) ? fmin(poll, soonest + WALK_SLACK) : fmin(soonest, WALK_SLACK);
+    return fmin(soonest, fmax((double)(retry_due - now), 1));
+}
