@@ -32,9 +32,12 @@ LAYERS = [
     ["daemon"],
 ]
 STRIPE_LAYERS = [
-    [f"{STRIPE}/http"],
+    [f"{STRIPE}/config"],
     [f"{STRIPE}/catalog"],
+    [f"{STRIPE}/http"],
+    [f"{STRIPE}/core"],
     [f"{STRIPE}/backfill", f"{STRIPE}/events", f"{STRIPE}/webhooks"],
+    [f"{STRIPE}/sync"],
     [f"{STRIPE}/connect"],
     [STRIPE],
 ]

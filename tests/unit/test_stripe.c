@@ -1,4 +1,4 @@
-/* Replies, paths and known events. */
+/* Replies, paths and event dedup. */
 #include "tests/unit/test_stripe.h"
 
 #include "connectors/stripe/events/event_dedup.h"
@@ -195,7 +195,7 @@ static void reload(struct event_dedup *dedup, bool brief)
     event_dedup_from_json(dedup, json);
 }
 
-/* What a memory with no bound says of the last of these events. */
+/* The verdict of an unbounded set on the last of these events. */
 static enum dedup_verdict truth_about(const struct seen_event *events, size_t last)
 {
     enum dedup_verdict truth = EVENT_NEW;

@@ -1,5 +1,4 @@
-/* The split policy, driven as listing.c drives it, over simulated accounts and a simulated clock.
- */
+/* The split policy, driven as paging.c drives it, on simulated accounts and a simulated clock. */
 #include "tests/unit/test_stripe.h"
 
 #include "common/clock.h"

@@ -12,9 +12,9 @@
 
 enum { RETRY_SECONDS = 5, ACCOUNTS_TRIED = 3, STREAMS_TRIED_AT_ONCE = 4 };
 
-/* One request for the start of a list. */
+/* A request for the first object of a list, to see whether the key may read it. */
 struct probe {
-    const char *stream; /* the selected one, which may be a child of the list's */
+    const char *stream; /* the selected stream; may be a child of `resource` */
     const struct resource *resource;
     const char *connected_id; /* or NULL */
     struct request request;
@@ -34,7 +34,7 @@ static void probe_done(void *owner, const struct reply *reply)
 {
     struct probe *probe = owner;
 
-    /* A 400 may be a fault of the moment. */
+    /* A 400 may be transient, so a refused probe is retried once. */
     probe->is_done = reply->outcome != OUTCOME_REFUSED || probe->was_refused;
     probe->was_refused = true;
     probe->request.not_before = clock_monotonic() + 1.5;
@@ -64,7 +64,7 @@ static void send_if_admitted(const struct checker *checker, struct probe *probe)
     client_send(checker->client, &probe->request, &endpoint, path.data);
 }
 
-/* Runs them side by side. False if the run was stopped. */
+/* Runs the probes concurrently. False if the run was stopped. */
 static bool run_probes(const struct checker *checker, struct probe *probes, size_t count,
                        struct error *error)
 {
@@ -150,7 +150,7 @@ static bool refuse_streams(const struct probe *probes, size_t count, struct erro
     return !refused || error_prefix(error, "stream%s %s", refused > 1 ? "s" : "", names.data);
 }
 
-/* Of the default selection, one stream must be readable. Returns it; NULL with an error if none. */
+/* At least one stream must be readable. Returns its probe, or NULL with an error. */
 static const struct probe *find_readable(const struct checker *checker, struct probe *probes,
                                          size_t count, struct error *error)
 {
@@ -193,8 +193,7 @@ static json_t *some_connected_accounts(const struct checker *checker, struct err
     return NULL;
 }
 
-/* One account may have left, or lack the product. The key is at fault if all that are tried deny.
- */
+/* A single account may have left or lack the product, so the check fails only if all tried do. */
 static bool check_connected(const struct checker *checker, const struct probe *own,
                             const json_t *ids, struct error *error)
 {

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-/* A person waits for a check, and the daemon has a backoff of its own. */
+/* A user is waiting for a check, and the daemon has its own backoff. */
 enum { CHECK_RETRY_SECONDS = 5, SCHEDULED_RETRY_SECONDS = 30, RETRY_SECONDS = 120 };
 enum { SAMPLE_LIMIT = 24 };
 
@@ -24,7 +24,7 @@ static bool is_check(const struct source_request *request)
     return request->options->operation == OPERATION_CHECK;
 }
 
-/* A refusal for want of a permission usually names the account. */
+/* Stripe's error for a missing permission usually names the account. */
 static char *account_named_in(const char *message)
 {
     const char *id = strstr(message, "account 'acct_");
@@ -73,7 +73,7 @@ static bool refuse_unproved(const char *account_id, bool saw_none, struct error 
                       account_id);
 }
 
-/* Retrieves objects that the copy holds, until one is found. An empty copy has nothing to lose. */
+/* Fetches objects that the copy holds until one is found. An empty copy needs no proof. */
 static bool prove_by_rows(const struct key_check *check, const struct resources *resources,
                           const json_t *rows, struct error *error)
 {
@@ -117,7 +117,7 @@ static bool prove(const struct key_check *check, const struct resources *resourc
     AUTO_JSON json_t *sample = request->sample(request, error);
     const json_t *checkpoint = json_object_get(sample, "checkpoint");
 
-    /* A key can be replaced while the destination is down: the first run with it proves it. */
+    /* A key can be replaced while the destination is down. The first run then checks it. */
     if (!sample)
         return is_check(request);
     return is_last_runs_key(&check->config, json_object_get(checkpoint, GLOBAL_STATE_KEY)) ||
@@ -174,7 +174,7 @@ json_t *identity_pin(const struct source_request *request, struct error *error)
     bool may_go_on = answered || (call.reply.outcome == OUTCOME_DENIED && call.reply.status == 403);
     json_t *config = may_go_on ? pin(&check, id, created, error) : NULL;
 
-    /* Nothing about this request can be wrong, so its refusal will pass. */
+    /* This request has no parameters to get wrong, so a refusal is treated as transient. */
     if (call.reply.outcome == OUTCOME_REFUSED) {
         error->kind = ERROR_TRANSIENT;
         error_hint(error, "try again; if it lasts, check api_version");

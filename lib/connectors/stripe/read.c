@@ -34,8 +34,8 @@ struct session {
     double reported_at, linger_until;
     int64_t unacknowledged; /* the sequence of the last input that was applied; or 0 */
     struct websocket *websocket;
-    bool owes;      /* as of the last report */
-    bool owes_poll; /* that begins after it was asked for, as one under way did not */
+    bool owes;      /* work was owed at the last report */
+    bool owes_poll; /* a poll was requested, and one already under way does not count */
 };
 
 static struct watermark watermark_of(const struct session *session)
@@ -47,8 +47,9 @@ static struct watermark watermark_of(const struct session *session)
 }
 
 /*
- * A read that has no end of its own ends for this, since only its `eof` can tell of it. The daemon
- * goes on by polling, so any owed work will do. Else only a stream that was never readable does.
+ * Whether an endless read should end, because only its `eof` can report the problem. Under the
+ * daemon, which falls back to polling, any owed work is enough. Otherwise it takes a stream that
+ * was never readable.
  */
 static bool needs_operator(const struct session *session)
 {
@@ -74,7 +75,7 @@ static bool should_stay_open(const struct session *session)
            backfill_is_loaded(&session->own.backfill) && !needs_operator(session);
 }
 
-/* Whether the read is to wait, even if there is nothing to do just now. */
+/* Whether the read should stay open even with nothing to do. */
 static bool waits(const struct session *session)
 {
     bool lingers = isinf(session->linger_until) ? !needs_operator(session)
@@ -93,7 +94,7 @@ static void save_global(struct session *session, bool is_last)
 {
     struct reader *reader = &session->reader;
     bool unfinished = is_last && is_unfinished(session) && !reader->failed;
-    /* All known events would be most of each commit. After a crash, some are only applied again. */
+    /* The whole dedup set would dominate each commit. After a crash, a few events are reapplied. */
     json_t *state = account_sync_state(&session->own, !is_last);
 
     json_object_set_new(state, "format", json_integer(STATE_FORMAT));
@@ -150,7 +151,7 @@ static void report_if_due(struct session *session)
     client_wake_at(session->reader.client, fmax(due, session->reported_at + REPORT_INTERVAL));
 }
 
-/* A caller that pushes takes success to mean that its events are applied. Others go on. */
+/* A caller that pushes events takes success to mean that they are applied, so bad input fails. */
 static void refuse_if_no_event(struct reader *reader, struct slice event)
 {
     struct error error;
@@ -225,7 +226,7 @@ static bool pump(struct session *session)
     return true;
 }
 
-/* Starts all that can be started. False once the read is over. */
+/* Starts all work that can be started. False once the read is over. */
 static bool advance(struct session *session)
 {
     struct reader *reader = &session->reader;
@@ -243,7 +244,7 @@ static bool advance(struct session *session)
     do
         save_changes(session);
     while (!record_queue_is_stopping(reader->queue) && pump(session));
-    /* A pushed event may have led to no request, and its acknowledgement must not wait for one. */
+    /* A pushed event may need no request, and its acknowledgement must not wait for one. */
     save_changes(session);
     if (record_queue_is_stopping(reader->queue))
         client_wake_at(reader->client, 0);
@@ -253,7 +254,7 @@ static bool advance(struct session *session)
            connected_is_active(session->connected);
 }
 
-/* To skip every stream is to fail. Named streams fail by their own status. */
+/* A read that skips every stream has failed. Named streams report their own failure. */
 static void fail_if_all_skipped(struct session *session)
 {
     const struct stream_block *blocked = backfill_refusal_of_all(&session->own.backfill);
@@ -280,7 +281,7 @@ static void session_init(struct session *session, const struct source_request *r
     usage_from_json(&session->usage, json_object_get(global, "usage"));
     relist_init(&session->relist, reader, global);
 
-    /* Bounded runs that follow one another look at each stream once, or they would never end. */
+    /* A series of bounded runs scans the streams only once, or it would never finish. */
     bool full_scan = !reader->request->options->scheduled && !reader->request->options->pushed &&
                      !reader->only_events && !json_flag_or(global, "unfinished", false);
 
@@ -288,7 +289,7 @@ static void session_init(struct session *session, const struct source_request *r
                       &(struct account_start){.stored = checkpoint,
                                               .full_scan = full_scan,
                                               .for_pushes = reader->request->options->pushed});
-    /* The look and the job are saved before anything that is done for them. */
+    /* Save the scan counter and the re-list before any work that is done for them. */
     session->own.account.changed |= session->own.account.retries_now || reader->relist;
     session->connected = connected_new(&session->own, checkpoint, full_scan);
 
@@ -300,7 +301,7 @@ static void session_init(struct session *session, const struct source_request *r
         session->websocket = websocket_start(request);
 }
 
-/* The file may have been replaced since the catalog was made of it. */
+/* The OpenAPI file may have been replaced since the catalog was derived from it. */
 static bool has_all(const struct resources *resources, const struct catalog *catalog,
                     struct error *error)
 {
@@ -337,7 +338,7 @@ bool stripe_read(const struct source_request *request, json_t *checkpoint, bool 
 
     if (!can_use(checkpoint, error) || !identity_confirm(request, &config, global, error))
         return false;
-    /* Another engine's cursor into the events is of no use, since its streams are listed again. */
+    /* Another engine's event cursor is useless, since its streams are listed again. */
     if (!json_object_get(global, "format"))
         json_object_del(checkpoint, GLOBAL_STATE_KEY);
 

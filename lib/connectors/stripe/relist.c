@@ -3,14 +3,14 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "connectors/stripe/backfill/backfill.h"
+#include "connectors/stripe/backfill/schedule.h"
 #include "connectors/stripe/backfill/stream_status.h"
 #include "connectors/stripe/events/poller.h"
 
 #include <math.h>
 #include <sys/param.h>
 
-/* How long a difference is given to turn out to be a change whose event is still on its way. */
+/* How long to wait for the event that may explain a difference. */
 enum { SETTLE_SECONDS = 10 };
 
 void relist_init(struct relist *relist, struct reader *reader, const json_t *global)
@@ -55,13 +55,13 @@ static json_t *message_for(const struct selected_stream *selected, long long lef
                     : NULL;
 }
 
-/* Joins the findings with each stream's status, and does away with the job's listings. */
+/* Merges the findings with each stream's status, and frees the re-list's listings. */
 static json_t *conclude(struct account_sync *own, const struct connected_accounts *connected,
                         const json_t *findings)
 {
     AUTO_JSON json_t *misses = connected_relist_misses(connected);
     struct connected_summary accounts = connected_summarize(connected);
-    /* An account that has left has nothing to compare, unless all have. */
+    /* An account that has left is not counted as lost, unless all have left. */
     size_t lost = accounts.revoked - (accounts.left < accounts.count ? accounts.left : 0);
     json_t *result = json_object();
 
@@ -111,7 +111,7 @@ bool relist_advance(struct relist *relist, struct account_sync *own,
     struct reader *reader = own->account.reader;
     bool compares = relist->request && relist->request->compares;
 
-    if (!reader->relist || !backfill_has_relisted(&own->backfill) || !has_settled(own) ||
+    if (!reader->relist || !listings_have_relisted(&own->backfill) || !has_settled(own) ||
         connected_summarize(connected).owes_work)
         return false;
 
@@ -146,7 +146,7 @@ json_t *relist_report(const struct relist *relist, const struct account_sync *ow
 
     if (!relist->request)
         return NULL;
-    /* A round's size is guessed from the stream's last one. */
+    /* Estimate each walk's size from the stream's last walk. */
     TAILQ_FOREACH (listing, &own->backfill.listings, link) {
         const struct listing *usual;
         double weight = 1;

@@ -101,7 +101,9 @@ static json_t *describe_streams(const struct account_sync *sync,
     return streams;
 }
 
-/* Idle reads and the present pace of changes; or the quieter of the last two days, if more. */
+/*
+ * Monthly reads: idle reads plus the current rate, or the quieter of the last two days if higher.
+ */
 static double projected_reads(const struct account_sync *sync, const struct usage *usage,
                               size_t accounts)
 {

@@ -1,4 +1,4 @@
-/* What the source tells the engine about itself: see `source` in engine/run.h. */
+/* Builds the source's progress report for the engine, and tracks use of the read allowance. */
 #pragma once
 
 #include "connectors/stripe/connect/connected_accounts.h"
@@ -7,10 +7,10 @@
 struct usage {
     int64_t day; /* of the last entry, since 1970 */
     int64_t reads[30];
-    /* The present pace: reads that changes have caused, and the time that they took. Both decay. */
+    /* The current rate: reads caused by changes, and the time they took. Both decay. */
     double recent_reads, recent_seconds;
     int64_t updated_at;
-    int64_t counted, changes_counted; /* of this run's requests */
+    int64_t counted, changes_counted; /* requests of this run that are already added */
 };
 
 void usage_from_json(struct usage *usage, const json_t *json);

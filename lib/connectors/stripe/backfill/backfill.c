@@ -59,7 +59,7 @@ void backfill_start_due_walks(struct backfill *backfill, int64_t now)
 {
     struct account *account = backfill->account;
     struct reader *reader = account->reader;
-    /* Before the first load is over, a comparison would find that rows are missing. */
+    /* A verify must wait for the first load, or it would report unloaded rows as missing. */
     bool starts_relist = reader->relist && !backfill->has_relist && backfill_is_loaded(backfill);
     struct listing *listing;
 
@@ -84,13 +84,13 @@ bool backfill_pump(struct backfill *backfill)
     const struct reader *reader = backfill->account->reader;
     struct listing *listing;
 
-    /* Each page ends in a state, so more of them would overshoot the state limit. */
+    /* Each page produces a checkpoint, so more requests would exceed the run's state limit. */
     if (!backfill->scheduled_at ||
         (int64_t)client_in_flight(reader->client) >= record_queue_states_left(reader->queue))
         return false;
     TAILQ_FOREACH (listing, &backfill->listings, link)
         if (listing_pump(listing)) {
-            /* The others go first next time. */
+            /* Round robin: the other listings go first next time. */
             TAILQ_REMOVE(&backfill->listings, listing, link);
             TAILQ_INSERT_TAIL(&backfill->listings, listing, link);
             return true;
@@ -117,16 +117,6 @@ bool backfill_is_loaded(const struct backfill *backfill)
             !listing_is_refused(listing))
             return false;
     return true;
-}
-
-bool backfill_has_relisted(const struct backfill *backfill)
-{
-    const struct listing *listing;
-
-    TAILQ_FOREACH (listing, &backfill->listings, link)
-        if (listing->relist && listing_due_at(listing) != NO_BOUND)
-            return false;
-    return backfill->has_relist;
 }
 
 const struct stream_block *backfill_refusal_of_all(const struct backfill *backfill)

@@ -6,13 +6,11 @@
 
 #include "connectors/stripe/backfill/listing.h"
 
-/* Plans the listings from the account's checkpoint. `platform` is NULL for the key's own account.
- */
+/* Plans the listings from the checkpoint. `platform` is NULL for the key's own account. */
 void backfill_init(struct backfill *backfill, struct account *account,
                    const struct backfill *platform);
 void backfill_release(struct backfill *backfill);
-/* Makes up for all fetches that were dropped. Call it after client_wait, before saving any state.
- */
+/* Makes up for all dropped fetches. Call it after client_wait, before saving any state. */
 void backfill_take_dropped(struct backfill *backfill);
 /* Saves the listings that have changed. */
 void backfill_save(struct backfill *backfill);
@@ -25,8 +23,6 @@ bool backfill_is_active(const struct backfill *backfill);
 bool backfill_is_unfinished(const struct backfill *backfill);
 /* Whether every first load is over, or has come as far as Stripe allows. */
 bool backfill_is_loaded(const struct backfill *backfill);
-/* Whether the listings of the requested re-list are over. */
-bool backfill_has_relisted(const struct backfill *backfill);
 /* Stripe's time at which the next walk is due; or NO_BOUND. */
 int64_t backfill_due_at(const struct backfill *backfill);
 /* If no stream at all can be read, the reason for one of them; else NULL. */

@@ -2,7 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "connectors/stripe/backfill/backfill.h"
+#include "connectors/stripe/backfill/schedule.h"
 #include "connectors/stripe/backfill/listing_state.h"
 #include "connectors/stripe/backfill/stream_status.h"
 
@@ -11,7 +11,7 @@
 
 enum { SMALL_COST = 3 };
 
-/* Streams that go round at about the same times. */
+/* Groups the streams that are swept at about the same times. */
 static const char *pace_of(const struct resource *resource)
 {
     const struct resource *root = resource_root(resource);
@@ -57,7 +57,7 @@ static void pack_stream(json_t *state, const struct listing *listing,
     }
 }
 
-/* An account that is closed again before it has got to the job must not lose its place in it. */
+/* Keeps the re-list's progress for an account that is closed before it resumes the re-list. */
 static void carry_relist_over(json_t *state, const struct account *account)
 {
     const char *id = relist_id(account->reader->relist), *key;
@@ -68,7 +68,7 @@ static void carry_relist_over(json_t *state, const struct account *account)
             json_object_set(json_child(state, "streams"), key, selected);
 }
 
-/* The streams that the job could not list, in this visit or an earlier one; NULL if none. */
+/* The streams that the re-list could not read, in this run or an earlier one; NULL if none. */
 static json_t *missed_by_relist(const struct backfill *backfill)
 {
     const struct account *account = backfill->account;
@@ -91,7 +91,7 @@ void compact_state_write(const struct backfill *backfill, json_t *state)
 {
     const struct account *account = backfill->account;
     const struct relist_request *relist = account->reader->relist;
-    bool did_relist = relist && (backfill_has_relisted(backfill) ||
+    bool did_relist = relist && (listings_have_relisted(backfill) ||
                                  text_equal(json_text(account->stored, "job"), relist_id(relist)));
     const struct listing *listing;
 

@@ -9,7 +9,6 @@
 
 /* Adds the listings to the account's state. */
 void compact_state_write(const struct backfill *backfill, json_t *state);
-/* A new reference to what the stream would have saved under its own key; NULL if it has not begun.
- */
+/* A new reference to the stream's state in its usual form; NULL if it has not begun. */
 json_t *compact_state_read(const struct backfill *backfill, const struct selected_stream *selected,
                            const struct relist_request *relist);

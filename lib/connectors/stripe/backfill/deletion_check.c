@@ -7,7 +7,10 @@
 
 enum { CHECK_BATCH = 100, LONGEST_LOCK_PAUSE = 30 };
 
-/* `query` has its bounds. */
+/*
+ * The caller sets the query's bounds. Returns rows, an error object if the table is locked, or
+ * NULL.
+ */
 static json_t *stale_rows(const struct listing *listing, const struct selected_stream *selected,
                           struct stale_query query)
 {
@@ -34,7 +37,7 @@ bool listing_has_rows(struct listing *listing, int64_t from)
     for (size_t i = 0; i < listing->stream_count; i++) {
         AUTO_JSON json_t *rows = stale_rows(listing, &listing->streams[i], query);
 
-        /* A table that is locked may have some. */
+        /* A locked table may have rows. */
         if (json_array_size(rows) || json_is_object(rows))
             return true;
     }
@@ -50,8 +53,8 @@ static void set_check_position(struct listing *listing, const char *key, const c
 }
 
 /*
- * A row that the round left out may only be hidden from the list, so Stripe is asked about it: for
- * a child, by listing its parent's set.
+ * A row that the walk did not see may just be hidden from the list, so fetch it before deleting it.
+ * A child is checked by listing its parent's children.
  */
 static void check_row(struct listing *listing, const struct resource *resource, const char *id,
                       const char *parent_id)
@@ -67,7 +70,7 @@ static void check_row(struct listing *listing, const struct resource *resource, 
             &(struct origin){.parent_id = parent_id, .stamp = listing->walk.stamp});
 }
 
-/* The round cannot end while its table is locked. A job goes on, and reports the stream. */
+/* A walk cannot end while its table is locked. A requested re-list reports the stream instead. */
 static void wait_for_table(struct listing *listing, const struct selected_stream *selected,
                            json_t *cause)
 {
@@ -113,6 +116,8 @@ bool listing_check_stale_rows(struct listing *listing)
             return true;
     }
     set_check_position(listing, NULL, NULL);
-    /* Sets that are only compared remove nothing. */
+    /*
+     * Comparing a set of children removes nothing, so a verify needs a second stage for leftovers.
+     */
     return listing->fetches.compares && listing->walk.checks && listing->walk.checks++ == CHECK_ASK;
 }

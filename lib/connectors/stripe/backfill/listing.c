@@ -123,7 +123,7 @@ struct window *listing_add_window(struct listing *listing)
     return *link = window;
 }
 
-/* Under a limit only the first window is listed, and the others wait for it. */
+/* Under a limit, only the first window is listed while the others wait. */
 static const struct window *next_open_window(const struct listing *listing,
                                              const struct window *window)
 {
@@ -183,7 +183,7 @@ int64_t listing_announced_through(const struct listing *listing, const struct re
 
     if (!listed_at || listed_at < account->relist_before)
         return listed_at;
-    /* Webhooks prove nothing, since one may have been lost or refused. */
+    /* Only polls count: a webhook may have been lost or refused. */
     return MAX(listed_at, account->coverage[resource->v2].cursor - 1);
 }
 

@@ -23,6 +23,7 @@ struct number_field {
 #define NUMBER(type, field) {#field, offsetof(struct type, field)}
 /* clang-format on */
 
+/* `scan` is stored as "look". */
 static const struct number_field history_fields[] = {
     NUMBER(history, listed_at),    NUMBER(history, swept_at),
     NUMBER(history, floor),        {"look", offsetof(struct history, scan)},
@@ -83,7 +84,9 @@ static json_t *walk_to_json(const struct listing *listing)
     return json;
 }
 
-/* All of a member's state but its own keys. The first two are as the reference has them. */
+/*
+ * The part of the state that all streams share. The first two keys follow the reference's format.
+ */
 static json_t *shared_state(const struct listing *listing)
 {
     int64_t top =
@@ -116,7 +119,7 @@ void listing_restore(struct listing *listing, const json_t *state)
 
     numbers_from_json(&listing->history, state, history_fields);
     numbers_from_json(&listing->walk, walk, walk_fields);
-    listing->walk.rows = MAX(listing->walk.rows, 0); /* it is taken from NO_BOUND */
+    listing->walk.rows = MAX(listing->walk.rows, 0); /* or NO_BOUND - rows would overflow */
     listing->walk.lt = json_int_or(walk, "lt", NO_BOUND);
     listing->checking = xstrdup(json_text(walk, "checking"));
     listing->checked_id = xstrdup(json_text(walk, "checked_id"));

@@ -5,14 +5,14 @@
 
 enum {
     RESTART_LIMIT = 50,
-    DOUBTFUL_RESTART = 25, /* what a restart counts for, if Stripe did not name the cursor */
+    DOUBTFUL_RESTART = 25, /* a restart's cost, if Stripe did not blame the cursor */
     WINDOW_LIMIT = 128,
 };
 
 static void restart(struct listing *listing, struct window *window)
 {
     window_drop_cursor(window, listing_can_split(listing));
-    /* What is listed again would be counted twice. */
+    /* Rows that are listed again would count twice against the limit. */
     if (listing_limit(listing) != NO_BOUND) {
         listing->walk.rows = 0;
         window->lt = listing->walk.lt;
@@ -20,9 +20,9 @@ static void restart(struct listing *listing, struct window *window)
 }
 
 /*
- * Stripe fails on a page that is too heavy, or that holds an object which it cannot render. So the
- * page is made smaller, down to one object. Then the window is halved until only that object's
- * second is left, which becomes an errand. Returns false if nothing is left to try.
+ * Stripe fails on a page that is too heavy, or that holds an object which it cannot render. Shrink
+ * the page down to one object; then halve the window until only that object's second is left, which
+ * becomes a pending fetch. Returns false if nothing is left to try.
  */
 static bool narrow(struct listing *listing, struct window *window)
 {
@@ -43,7 +43,9 @@ static bool narrow(struct listing *listing, struct window *window)
     }
     for (const struct window *each = listing->windows; each; each = each->next)
         count++;
-    /* Beside one bad object, one half of each pair works. If neither does, the whole list fails. */
+    /*
+     * With a single bad object, one half of each pair works. Otherwise the whole list is failing.
+     */
     if (listing->halvings_in_a_row >= 3 || count >= WINDOW_LIMIT)
         return false;
     listing->halvings_in_a_row++;
@@ -65,7 +67,7 @@ void listing_take_fault(struct listing *listing, struct window *window, const st
         listing->restarts++;
         restart(listing, window);
     } else if (may_restart && reply->outcome == OUTCOME_REFUSED && window->retry.since) {
-        /* A v2 page token expires, and a cursor that has vanished is not always named. */
+        /* v2 page tokens expire, and Stripe does not always say that the cursor is at fault. */
         window->tests_cursor = true;
     } else if (account_take_failure(account, reply)) {
         listing->given_up = true;

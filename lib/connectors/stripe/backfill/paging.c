@@ -15,7 +15,7 @@
 
 enum { REFUSALS_TO_PAUSE = 100 };
 
-/* An object that no event tells of is in flight until the next sweep, so it cannot be missing. */
+/* An object with no events arrives only with the next sweep, so verify must not call it missing. */
 static int64_t end_of_comparison(const struct listing *listing)
 {
     const struct account *account = listing->account;
@@ -53,7 +53,7 @@ static void take_page(struct listing *listing, struct window *window, const stru
         listing->splits.rows++;
     }
     if (listing->walk.rows >= listing_limit(listing)) {
-        /* From now on the stream is what is not older than this, however much that grows to be. */
+        /* Later walks list everything from this time on, with no limit on the count. */
         if (resource_pass_count(root) == 1 && !root->v2)
             listing->history.floor = created;
         listing_drop_windows(listing);
@@ -124,11 +124,11 @@ static bool pump_windows(struct listing *listing)
     int64_t count = 0;
 
     for (struct window *window = listing->windows; window; window = window->next, count++) {
-        /* Under a limit, one pass follows another, so that it is known how many are left. */
+        /* Under a limit, passes run one at a time, so that the remaining count is known. */
         bool waits = !window->request.transfer && (!count || listing_limit(listing) == NO_BOUND) &&
                      retry_is_due(&window->retry, listing->account->reader);
 
-        /* The one that has waited longest; a window that is backing off comes last. */
+        /* Pick the window that has waited longest. A window that is backing off comes last. */
         if (waits && (!next || window->request.not_before < next->request.not_before))
             next = window;
     }
@@ -148,7 +148,7 @@ static bool pump_windows(struct listing *listing)
     return true;
 }
 
-/* Once errands are being dropped and none succeeds, more pages would only waste requests. */
+/* While fetches are being dropped and none succeeds, more pages would only waste requests. */
 static bool pauses_for_refusals(struct listing *listing)
 {
     if (listing->owed_relist.since && listing->fetches.refusals_in_a_row >= REFUSALS_TO_PAUSE) {
@@ -169,11 +169,11 @@ static void drop_refused_fetches(struct listing *listing)
     listing_take_dropped(listing);
 }
 
-/* The steps after the last page: checking the rows that were left out, and ending the round. */
+/* After the last page: runs the deletion check, and then ends the walk. */
 static void finish_walk(struct listing *listing)
 {
     listing->changed = true;
-    /* Children whose set was refused must not be taken for leftovers. */
+    /* Children whose list was refused must not be reported as leftovers. */
     if (listing->walk.checks == CHECK_LEFTOVER)
         drop_refused_fetches(listing);
     if (listing_check_stale_rows(listing))

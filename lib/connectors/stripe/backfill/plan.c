@@ -22,7 +22,10 @@ static bool is_time_to_retry(const struct backfill *backfill,
            selected->blocked->due <= reader_now(backfill->account->reader);
 }
 
-/* A new one, unless the stream goes on with the load that it had. Connected accounts follow it. */
+/*
+ * A stream keeps its serial while it continues the same load. Connected accounts use the
+ * platform's.
+ */
 static int64_t serial_of(struct backfill *backfill, const char *key, const json_t *state)
 {
     json_t *serials = backfill->serials;
@@ -48,7 +51,7 @@ static json_t *stream_stored_state(const struct backfill *backfill,
             ? compact_state_read(backfill, selected, relist)
             : json_incref(json_object_get(backfill->account->stored, selected->key));
 
-    /* Another engine's state has no shape. Its cursors may be ahead of the rows that it wrote. */
+    /* Another engine's state has no digest, and its cursors may be ahead of the rows it wrote. */
     if (!text_equal(
             json_text_or(state, "shape", backfill->account->connected ? schema_digest : NULL),
             schema_digest))
@@ -56,7 +59,7 @@ static json_t *stream_stored_state(const struct backfill *backfill,
     return json_incref(state);
 }
 
-/* Gives the member its serial and its block. Returns its state; NULL if it starts anew. */
+/* Restores the stream's serial and block. Returns its state, or NULL if it starts afresh. */
 static json_t *take_state(struct backfill *backfill, struct selected_stream *selected,
                           const struct relist_request *relist)
 {
@@ -72,7 +75,7 @@ static json_t *take_state(struct backfill *backfill, struct selected_stream *sel
     return NULL;
 }
 
-/* A job keeps to what a limited load has made the stream, unless it is given a range. */
+/* Without a range of its own, a requested re-list goes no further back than a limited load did. */
 static int64_t floor_for_relist(const struct backfill *backfill,
                                 const struct selected_stream *selected)
 {
@@ -115,7 +118,7 @@ static bool can_join(const struct listing *a, const struct listing *b)
            a->history.floor == b->history.floor && listings_are_level(a, b);
 }
 
-/* Puts the member in a listing that has come as far as its state, and returns that. */
+/* Adds the stream to a listing that has come as far as `state`, or to a new one. Returns it. */
 static struct listing *place_stream(struct backfill *backfill, struct selected_stream selected,
                                     const json_t *state, const struct relist_request *relist)
 {
@@ -128,7 +131,7 @@ static struct listing *place_stream(struct backfill *backfill, struct selected_s
         if (!selected.blocked && listing_has_readable_streams(listing) && can_join(listing, own))
             break;
     if (listing) {
-        /* The one that is further behind sets the pace. */
+        /* The shared listing takes the history that is further behind. */
         if (own->history.listed_at < listing->history.listed_at)
             listing->history = own->history;
         listing_free(own);
@@ -153,7 +156,7 @@ static void add_stream(struct backfill *backfill, struct selected_stream selecte
         return;
     /* Connected accounts would load the stream again if its serial were given out twice. */
     listing->changed |= backfill->account->reader->config.has_connected_accounts;
-    /* The old state goes before any row is written, or reverting the edit would make it valid. */
+    /* Overwrite the old state before any row is written, or reverting the edit would revive it. */
     listing->changed |= json_object_get(backfill->account->stored, selected.key) != NULL;
 }
 
@@ -166,7 +169,7 @@ static bool is_wanted(const struct backfill *backfill, const struct resource *re
            (!names || json_contains_text(names, resource->name));
 }
 
-/* Prices are looked for inside subscriptions only if those are being listed anyway. */
+/* Inline prices are collected from subscriptions only if those are listed anyway. */
 static bool yields_prices(const struct backfill *backfill, const struct resource *resource,
                           const struct relist_request *relist)
 {

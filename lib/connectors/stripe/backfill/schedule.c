@@ -15,7 +15,7 @@
 enum {
     SHORTEST_SWEEP_INTERVAL = 5 * MINUTE,
     LONGEST_SWEEP_INTERVAL = DAY,
-    /* A round that costs no more requests than this is made whole, which also finds deletes. */
+    /* A list that takes at most this many requests is swept whole, which also finds deletions. */
     CHEAP_WALK = 3,
     CHEAP_WALK_PER_PARENT = 12,
     RECENT_PAST = HOUR,
@@ -23,7 +23,7 @@ enum {
     LONGEST_PENDING = 35 * DAY,
 };
 
-/* How changes that have no event are looked for between re-lists. */
+/* The kind of walk that finds changes with no event, between re-lists. */
 static enum walk_kind sweep_kind(const struct listing *listing)
 {
     const struct account *account = listing->account;
@@ -68,7 +68,7 @@ static bool scan_is_owed(const struct listing *listing)
 static int64_t sweep_due_at(const struct listing *listing)
 {
     const struct history *history = &listing->history;
-    /* What has events brings balance transactions and the like with it. */
+    /* Activity that has events also creates balance transactions and similar objects. */
     bool had_events = (listing->root->settles_on || listing->root->partial_events) &&
                       listing->account->last_event_at >= history->swept_at;
 
@@ -80,7 +80,7 @@ static int64_t sweep_due_at(const struct listing *listing)
                history->pending_due ? history->pending_due : NO_BOUND);
 }
 
-/* When a round that Stripe has refused goes on. Never 0, which would mean unfinished work. */
+/* When a refused walk resumes. Never 0, which would mean unfinished work. */
 static int64_t retry_due_at(const struct listing *listing)
 {
     int64_t due = NO_BOUND;
@@ -101,7 +101,17 @@ int64_t listing_due_at(const struct listing *listing)
     return MIN(relist_due_at(listing), sweep_due_at(listing));
 }
 
-/* Once a day, on request, and when a pending object is to settle, the sweep goes further back. */
+bool listings_have_relisted(const struct backfill *backfill)
+{
+    const struct listing *listing;
+
+    TAILQ_FOREACH (listing, &backfill->listings, link)
+        if (listing->relist && listing_due_at(listing) != NO_BOUND)
+            return false;
+    return backfill->has_relist;
+}
+
+/* A sweep goes further back once a day, in a full scan, and when a pending object should settle. */
 static int64_t start_of_recent_past(struct listing *listing, int64_t now)
 {
     const struct history *history = &listing->history;
@@ -133,8 +143,9 @@ static void start_walk(struct listing *listing, enum walk_kind kind, int64_t now
     listing->splits = (struct split_tally){0};
     listing->owed_relist.due = 0;
     /*
-     * Its pages must outrank all that is stored: to replace it, and to show what they left out.
-     * That can mean a wait of two seconds. A stamp that is further ahead is not of Stripe's clock.
+     * The walk's stamp must exceed all stored stamps, so that its pages replace stored rows and
+     * unlisted rows stand out. That can mean waiting two seconds. A stored stamp that is further
+     * ahead did not come from Stripe's clock.
      */
     *walk = (struct walk){
         .kind = kind,
@@ -234,7 +245,7 @@ void listing_end_walk(struct listing *listing)
     }
     listing->fetches.requests = 0;
     listing->walk.kind = WALK_NONE;
-    /* Events may have been lost while it went on, or a look asked for. */
+    /* Events may have been lost during the walk, or a full scan requested. */
     listing->account->reschedules |= listing_due_at(listing) == 0;
     listing->backfill->has_listed |= kind == WALK_LOAD || kind == WALK_RELIST;
     listing_save(listing);

@@ -55,7 +55,7 @@ bool listing_has_readable_streams(const struct listing *listing)
     return false;
 }
 
-/* A skipped stream stays so while it is tried again, until Stripe has given it a page. */
+/* A skipped stream stays skipped during a retry, until Stripe returns a page. */
 static bool stream_is_skipped(const struct listing *listing, const struct selected_stream *selected)
 {
     return selected->blocked ||
@@ -163,10 +163,10 @@ static bool may_skip(const struct listing *listing, const struct selected_stream
         return account_skips(listing->backfill, selected->resource);
     if (has_loaded || (is_named && !(account->connected && reply_says_product_is_off(reply))))
         return false;
-    /* An account that denies every stream shows a key that has no permissions for Connect. */
+    /* If a connected account denies every stream, the key lacks its Connect permissions. */
     if (account->connected && reply->status == 403 && !has_other_streams(listing))
         return false;
-    /* A refusal is not waited out if it is known to last. */
+    /* Skip at once if the refusal is known to be permanent. */
     return !retry->is_awaited || selected->skipped_since ||
            (account->connected && account_skips(listing->backfill->platform, selected->resource));
 }

@@ -18,7 +18,9 @@ enum {
 bool window_split_is_affordable(const struct split_tally *tally)
 {
     int64_t pages = tally->rows / PAGE_SIZE;
-    /* Slow pages take more chains, each with a request in flight and a last page part empty. */
+    /*
+     * Slow pages need more windows, and each costs a request in flight and a part-empty last page.
+     */
     int64_t spare = MAX(SPARE_REQUESTS, 2 * tally->most_windows);
 
     return tally->splits < SPLITS_PER_PAGE * pages && tally->requests < spare + pages + pages / 20;

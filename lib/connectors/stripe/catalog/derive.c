@@ -8,12 +8,12 @@
 #include <string.h>
 
 struct draft {
-    json_t *lists;    /* those of the description, by key_of */
+    json_t *lists;    /* the description's lists, by key_of */
     json_t *streams;  /* by name */
-    json_t *origins;  /* by stream's name: its list */
+    json_t *origins;  /* by stream name: the list that it came from */
     json_t *listed;   /* by object: the name of the first stream that has it */
     json_t *tops;     /* by path: the name of a stream with no parent */
-    json_t *left_out; /* by path: why */
+    json_t *left_out; /* by path: why the list is not a stream */
     bool covers[2];   /* the description has lists of v1; of v2 */
 };
 
@@ -36,7 +36,10 @@ static char *name_of(const char *object)
     return name;
 }
 
-/* Each may be NULL: `query` if the path names the parent, `embedded` if no field could hold it. */
+/*
+ * A child's link to its parent. `query` is NULL if the path names the parent, and `embedded` if no
+ * field of the parent could hold the list.
+ */
 struct link {
     const char *stream, *query, *field, *embedded;
     const json_t *known; /* the same link in the known table; or NULL */
@@ -46,7 +49,7 @@ static json_t *parent_entry(const struct draft *draft, const struct link *link, 
 {
     const json_t *embeds = json_object_get(json_object_get(draft->origins, link->stream), "embeds");
     const json_t *optional = link->embedded ? json_object_get(embeds, link->embedded) : NULL;
-    /* For a new stream it is a guess: external_accounts are optional, yet come unasked. */
+    /* For a new stream this is a guess: external_accounts is optional, yet needs no expansion. */
     bool needs_expand =
         optional &&
         json_is_true(link->known ? json_object_get(link->known, "needs_expand") : optional);
@@ -90,7 +93,7 @@ static void add_stream(struct draft *draft, const char *name, json_t *list, cons
     keep(draft, stream);
 }
 
-/* False if it is there already, is not in the description, or has to wait for its parent. */
+/* False if the stream is already added, is not in the description, or must wait for its parent. */
 static bool add_known(struct draft *draft, json_t *stream)
 {
     const json_t *parent = json_object_get(stream, "parent");
@@ -146,7 +149,7 @@ static bool needs_parent(const json_t *list)
            json_array_size(json_object_get(list, "required"));
 }
 
-/* Returns why it is no stream, or NULL. */
+/* Returns why the list cannot be a stream, or NULL once it is added. */
 static const char *add_new(struct draft *draft, json_t *list)
 {
     AUTO_FREE char *name = name_of(json_text(list, "object"));

@@ -11,7 +11,7 @@
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyz"
 
-/* Each is many times what Stripe's descriptions need. */
+/* Each limit is many times what Stripe's descriptions need. */
 enum {
     PATH_LIMIT = 10000,
     COMPONENT_LIMIT = 50000,
@@ -24,7 +24,7 @@ enum {
     NAME_LIMIT = 200,
 };
 
-/* The text stays as it is: a tree of it would take ten times the time and the memory. */
+/* The text is scanned in place: a parsed tree would take ten times the time and memory. */
 struct description {
     struct slice text;
     json_t *components; /* by reference: [offset, size] in the text */
@@ -40,7 +40,9 @@ static bool within(struct description *description, size_t count, size_t limit, 
     return !description->problem;
 }
 
-/* Counts a part that may be gone through many times, so that a small file cannot take long. */
+/*
+ * Counts the bytes of a part that may be scanned repeatedly, to bound the time that a file takes.
+ */
 static bool may_scan(struct description *description, struct slice part)
 {
     description->referenced_bytes += part.size;
@@ -48,7 +50,7 @@ static bool may_scan(struct description *description, struct slice part)
                   "its references add up to more than 128 MiB");
 }
 
-/* A string of a letter and then `allowed` characters, which the caller frees; or NULL. */
+/* A copy of the string if it starts with a letter and has only `allowed` characters; else NULL. */
 static char *plain_name(struct slice value, const char *allowed)
 {
     AUTO_FREE char *text = value.size <= NAME_LIMIT ? slice_text(value) : NULL;
@@ -56,7 +58,7 @@ static char *plain_name(struct slice value, const char *allowed)
     return text && strspn(text, LETTERS) && !text[strspn(text, allowed)] ? xstrdup(text) : NULL;
 }
 
-/* With "{id}" for its one variable. NULL if it has more, or is not a plain path of the API. */
+/* The path with "{id}" for its variable. NULL if it has several, or is not a plain API path. */
 static char *plain_path(const char *text)
 {
     AUTO_BUFFER struct buffer path = {0};
@@ -130,7 +132,7 @@ static struct slice follow(struct description *description, struct slice value)
     return (struct slice){0};
 }
 
-/* Goes down through `keys`, which end with NULL, and through each reference on the way. */
+/* Follows the NULL-terminated `keys` downwards, resolving each reference on the way. */
 static struct slice descend(struct description *description, struct slice value,
                             const char *const *keys)
 {
@@ -142,7 +144,7 @@ static struct slice descend(struct description *description, struct slice value,
 #define DESCEND(description, value, ...)                                                           \
     descend(description, value, (const char *const[]){__VA_ARGS__, NULL})
 
-/* The alternatives of a schema, to walk with slice_next. Without any, it is its own only one. */
+/* A schema's alternatives, for slice_next. A schema with none is its own only alternative. */
 static struct slice choices_of(struct slice schema)
 {
     struct slice any = elements_of(slice_get(schema, "anyOf"));
@@ -284,7 +286,7 @@ static void add_parameters(struct description *description, json_t *list, struct
     }
 }
 
-/* False if its objects could not be told apart, or from others. */
+/* False if the list's objects have no id or no usable type name. */
 static bool add_list(struct description *description, json_t *common, struct slice schema)
 {
     struct slice properties = slice_get(schema, "properties");
@@ -331,7 +333,7 @@ static void read_path(struct description *description, struct slice key, struct 
                                 json_string("its objects have no id, or no plain name"));
 }
 
-/* Such as 2026-12-16.endive. It goes into a header. */
+/* Matches versions such as 2026-12-16.endive. Strict, because the version goes into a header. */
 static bool is_version(const char *text)
 {
     for (const char *shape = "0000-00-00"; *shape; shape++, text++)

@@ -14,7 +14,7 @@ json_t *references_named_by(const json_t *by_object, const char *object, const c
     return found ? found : json_object_get(by_object, name);
 }
 
-/* By object: its top-level stream, which has them all, or else each child stream that has some. */
+/* By object type: its top-level stream or, if it has none, each child stream that lists it. */
 static json_t *streams_by_object(const json_t *entries)
 {
     AUTO_JSON json_t *tops = json_object();
@@ -33,7 +33,7 @@ static json_t *streams_by_object(const json_t *entries)
     return all;
 }
 
-/* A description gives no target for an id that cannot be expanded, so its name has to tell. */
+/* The description gives no target for an id that cannot be expanded, so infer it from the name. */
 static void add_named(json_t *references, const json_t *entry, const json_t *by_object)
 {
     const char *field;

@@ -10,7 +10,8 @@
 json_t *references_named_by(const json_t *by_object, const char *object, const char *name);
 
 /*
- * {STREAM: {FIELD: [STREAM, ...]}} for the entries of a table like catalog.json, with its quirks.
- * A field holds the id or the whole object. One that lies within a column is a dotted path.
+ * {STREAM: {FIELD: [STREAM, ...]}} for the entries of a table like catalog.json, with its quirks. A
+ * field holds the id or the whole object. A nested field is a dotted path. The caller owns the
+ * result.
  */
 json_t *references_resolve(const json_t *entries);

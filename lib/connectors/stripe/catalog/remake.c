@@ -1,4 +1,4 @@
-/* For `./dev catalog`: prints a new catalog.json, and on standard error what differs in it. */
+/* For `./dev catalog`: prints a new catalog.json, and lists the differences on standard error. */
 #include "common/json.h"
 #include "common/text.h"
 #include "connectors/stripe/catalog/derive.h"

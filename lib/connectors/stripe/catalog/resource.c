@@ -83,7 +83,7 @@ static json_t *describe(const struct resource *resource, json_t *entry, const js
                      "object", "properties", properties, "metadata", metadata);
 }
 
-/* A stream is in the group that lists a beginning of its top-level list's path, or in none. */
+/* The group that lists a prefix of the stream's top-level path; or NULL. */
 static const char *group_of(const struct resource *resource, const json_t *quirks)
 {
     const char *group;
@@ -121,7 +121,7 @@ void resources_init(struct resources *resources, json_t *table)
 {
     AUTO_JSON json_t *schemas = type_schemas();
     AUTO_JSON json_t *quirks = json_loads(stripe_quirks_text, 0, NULL);
-    /* How the client secrets of intents, sessions and sources start. */
+    /* The prefixes of the client secrets of intents, sessions and sources. */
     AUTO_JSON json_t *secret_prefixes =
         json_pack("[sssssss]", "pi_", "seti_", "cs_", "vs_", "src_", "fcsess_", "payatt_");
     const json_t *entries = json_object_get(table, "streams");
@@ -156,7 +156,7 @@ void resources_init(struct resources *resources, json_t *table)
         json_object_set(json_object_get(json_array_get(described, i), "metadata"), "references",
                         json_object_get(references, resource->name));
     }
-    /* Only now does every stream know its root. */
+    /* Groups need each stream's root, which is known only after all parents are linked. */
     json_array_foreach (described, i, entry) {
         const char *group = group_of(&resources->all[i], quirks);
 

@@ -1,4 +1,4 @@
-/* The resources that a config asks for, from its file if it names one. */
+/* Opens the resources for a config, deriving and caching them if it names an OpenAPI file. */
 #include "connectors/stripe/catalog/resource.h"
 
 #include "common/json.h"
@@ -12,7 +12,9 @@
 
 #define FIELD "source.stripe.openapi_spec"
 
-/* Text that differs whenever the file's content does. A pipe or a device could block for ever. */
+/*
+ * A key that changes whenever the file does. Refuses a pipe or device, which could block for ever.
+ */
 static char *cache_key_of(const char *path, struct error *error)
 {
     struct stat file;
@@ -51,7 +53,7 @@ static json_t *table_of(const char *path, struct error *error)
     return table;
 }
 
-/* The versions of one named release only add to one another. Previews promise nothing. */
+/* Versions within one named release are compatible. Previews are not. */
 static bool versions_agree(const char *one, const char *other)
 {
     const char *release_name = strchr(one, '.');

@@ -11,12 +11,12 @@ enum { SEARCH_INTERVAL = 5 * MINUTE };
 static void start_search(struct account_discovery *discovery, bool to_the_end)
 {
     discovery->searching = true;
-    /* A search that broke off may have left accounts unseen below those that are known. */
+    /* An interrupted search may have left unseen accounts below the known ones. */
     discovery->to_the_end = to_the_end || discovery->began ||
                             llabs(clock_wall_ms() - discovery->found_all_ms) > DAY * 1000L;
 }
 
-/* New accounts come first, so a page with none ends the search, but for a whole one each day. */
+/* New accounts are listed first, so a page with none ends the search, except once a day. */
 static void take_page(struct account_discovery *discovery, const struct page *page)
 {
     bool has_news = false;

@@ -90,16 +90,16 @@ bool account_states_note_found(struct account_states *states, const char *id, in
     size_t before = states->count;
     struct account_entry *entry = account_states_find(states, id, true);
 
-    /* So that the next run knows of it, even if this one never gets to it. */
+    /* Save the account now, so that the next run knows of it even if this run never opens it. */
     if (entry && !json_object_get(states->checkpoint, entry->key)) {
-        /* It had not joined at the last search, so the copy lacks nothing of it until then. */
+        /* The account had not joined at the last search, so the copy is complete until then. */
         json_t *state = json_sprintf("{\"through\":%lld}", (long long)searched_at);
 
         entry->through = searched_at;
         json_object_set(states->checkpoint, entry->key, state);
         record_queue_state(states->platform->account.reader->queue, entry->key, state, true);
     }
-    /* One that had left is back. It holds the watermark again, and does not wait for its retry. */
+    /* An account that had left is back: it holds the watermark again, and is due at once. */
     if (entry && entry->has_left) {
         entry->has_left = false;
         entry->due_ms = 0;

@@ -15,8 +15,8 @@
 
 enum {
     OPEN_ACCOUNTS = 16,
-    LOADING_ACCOUNTS = 8, /* of those, so that first loads leave room for the others' polls */
-    OPEN_LIMIT = 64,      /* with those that are opened for a pushed event */
+    LOADING_ACCOUNTS = 8, /* of OPEN_ACCOUNTS, so that first loads leave room for polls */
+    OPEN_LIMIT = 64,      /* including accounts opened for a pushed event */
     NAMED_ACCOUNTS = 10,  /* in a report of owed work */
 };
 
@@ -46,7 +46,7 @@ struct connected_accounts *connected_new(struct account_sync *platform, json_t *
     discovery_init(&connected->discovery, &connected->states, full_scan);
     for (size_t i = 0; i < json_array_size(wanted); i++)
         account_states_find(&connected->states, json_string_value(json_array_get(wanted, i)), true);
-    /* An account that is left out for a while would miss the events of that time. */
+    /* Forget accounts that are no longer followed: they miss events, so must be loaded again. */
     json_object_foreach_safe (checkpoint, next, key, state)
         if (text_starts_with(key, "@acct_") &&
             !account_states_find(&connected->states, key + 1, connected->discovery.enabled)) {
@@ -127,7 +127,7 @@ static bool is_owed(const struct connected_accounts *connected, const struct acc
                                (reader->polls && entry->polled_ms < reader->poll_by_ms));
 }
 
-/* By this machine's clock; NO_BOUND if not in this run. */
+/* When to open the account, by the local clock; NO_BOUND if not in this run. */
 static int64_t due_ms_of(const struct connected_accounts *connected,
                          const struct account_entry *entry, int64_t now_ms)
 {
@@ -135,7 +135,7 @@ static int64_t due_ms_of(const struct connected_accounts *connected,
 
     if (entry->open || entry->given_up)
         return NO_BOUND;
-    /* Work that is owed is due now, but for a poll that is wanted at a later time. */
+    /* Owed work is due now, except for a poll that is wanted at a later time. */
     if (is_owed(connected, entry))
         return MIN(entry->due_ms, MAX(now_ms, reader->poll_by_ms));
     return entry->visited && !reader->keeps_running ? NO_BOUND : entry->due_ms;
@@ -197,7 +197,7 @@ bool connected_pump(struct connected_accounts *connected)
             return true;
         if (!account_sync_is_active(entry->open)) {
             account_state_save(&connected->states, entry);
-            /* What is left has failed, and would fail again at once. */
+            /* The account's remaining work has failed, and would fail again if reopened now. */
             entry->given_up = entry->unfinished && !entry->revoked;
             close_account(connected, slot);
             return true;
@@ -281,7 +281,9 @@ void connected_add_owed(const struct connected_accounts *connected, struct water
     owed_tally_report(&search, connected->states.platform->account.id, NULL, watermark->owed);
     for (const struct account_entry *entry = connected->states.entries;
          entry < connected->states.entries + connected->states.count; entry++) {
-        /* Accounts do leave. But if all have, the key is more likely to have lost them. */
+        /*
+         * An account that left is not owed. But if all left, the key has more likely lost access.
+         */
         bool owes = entry->owes && (!entry->has_left || left == connected->states.count);
         bool is_named = owes && ++count <= NAMED_ACCOUNTS;
         bool warns = entry->warns && !watermark->warning;

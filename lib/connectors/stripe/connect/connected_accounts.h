@@ -1,6 +1,7 @@
 /*
- * The connected accounts that a pipeline follows. Only a few are open at a time; the others are a
- * line in the roster and a packed state, so memory hardly grows with their number.
+ * Syncs the connected accounts that a pipeline follows. Only a few are open at a time, and the rest
+ * exist only as stored state, so memory hardly grows with their number. An account that revokes
+ * access becomes owed work, and does not fail the read.
  */
 #pragma once
 
@@ -9,8 +10,8 @@
 struct connected_accounts;
 
 /*
- * `own` is the key's account. The checkpoint outlives the roster, which keeps it up to date.
- * `looks`: list all accounts now.
+ * `platform` and `checkpoint` must outlive the result, which keeps the checkpoint up to date. With
+ * `full_scan`, all accounts are listed now.
  */
 struct connected_accounts *connected_new(struct account_sync *platform, json_t *checkpoint,
                                          bool full_scan);
@@ -21,19 +22,19 @@ bool connected_pump(struct connected_accounts *connected);
 bool connected_is_active(const struct connected_accounts *connected);
 /* Whether an open account is in its first load. */
 bool connected_is_loading(const struct connected_accounts *connected);
-/* Feeds the states of the accounts that have moved on. */
+/* Queues the states of the open accounts that have changed. */
 void connected_save(struct connected_accounts *connected);
-/* Adds the roster's own part to the global state. */
+/* Adds the state of account discovery to the global state. */
 void connected_add_state(const struct connected_accounts *connected, json_t *global);
 
-/* Whether one more pushed event can be taken in, for whichever account it is. */
+/* Whether one more pushed event can be taken in, for any account. */
 bool connected_has_room(const struct connected_accounts *connected);
 /* The account, opened if need be; NULL if the pipeline does not follow it. */
 struct account_sync *connected_open(struct connected_accounts *connected, const char *id);
 
 struct connected_summary {
     size_t count, loaded, revoked, relist_done;
-    size_t left; /* of the revoked ones, those that the platform no longer has */
+    size_t left; /* revoked accounts that the platform no longer has */
     bool all_loaded;
     bool owes_work; /* other than polls that have merely fallen due */
     double due_in;
@@ -44,5 +45,5 @@ struct connected_summary connected_summarize(const struct connected_accounts *co
 /* Adds the connected accounts' owed work and warning to the platform's. */
 void connected_add_owed(const struct connected_accounts *connected, struct watermark *watermark);
 
-/* By stream, how many accounts that are not revoked have done the job without it. */
+/* By stream: how many accounts finished the re-list without reading it. The caller owns it. */
 json_t *connected_relist_misses(const struct connected_accounts *connected);

@@ -22,7 +22,7 @@ static void take_revocation(struct account *account, const struct reply *reply)
                  reply->error.message);
     retry_note(&account->revocation, account->reader, reply, 6 * HOUR);
     account->revoked = account->changed = true;
-    /* One that the pipeline names is owed until it is taken out of the list. */
+    /* An account that the config names stays owed until the user removes it. */
     account->has_left = account->asks_platform = account->reader->config.discovers_accounts;
 }
 

@@ -9,7 +9,7 @@
 
 enum {
     RESTART_LIMIT = 20,
-    LONGEST_WAIT = 10, /* an event that is further ahead of Stripe's clock is not waited for */
+    LONGEST_WAIT = 10, /* seconds; do not wait for an event further in the future */
 };
 
 static struct origin origin_of(const struct pending_fetch *fetch, int64_t stamp)
@@ -49,7 +49,7 @@ static void take_list(struct pending_fetch *fetch, const struct reply *reply)
     }
 }
 
-/* Stripe has no route to retrieve some kinds of object. Their list is all there is to go by. */
+/* Some kinds of object have no retrieve route, so only their list shows whether they exist. */
 static void take_missing_route(struct pending_fetch *fetch, const struct reply *reply)
 {
     AUTO_JSON json_t *cause = error_show(&reply->error);
@@ -63,7 +63,7 @@ static void take_missing_route(struct pending_fetch *fetch, const struct reply *
 static void take_failure(struct pending_fetch *fetch, const struct reply *reply)
 {
     bool blames_cursor = reply->outcome == OUTCOME_BAD_CURSOR;
-    /* A v2 page token expires, and a cursor that has vanished is not always named. */
+    /* v2 page tokens expire, and Stripe does not always say that the cursor is at fault. */
     bool restarts = fetch->cursor &&
                     (blames_cursor || (reply->outcome == OUTCOME_REFUSED && fetch->retry.since)) &&
                     fetch->restarts++ < RESTART_LIMIT;
@@ -96,7 +96,7 @@ static void fetch_done(void *owner, const struct reply *reply)
 {
     struct pending_fetch *fetch = owner;
 
-    /* To its platform, an account that has left is gone. */
+    /* For the platform, an account object whose account has left counts as deleted. */
     bool has_left = reply->outcome == OUTCOME_NO_ACCOUNT && !fetch->fetches->account->connected;
 
     *fetch->fetches->changed = true;
@@ -139,7 +139,7 @@ static bool send_one_of(struct fetch_queue *fetches, const struct fetch_list *li
             reader->change_reads += !fetches->for_listing;
             return true;
         }
-        /* The next one for this endpoint would have to wait too, unless this one is backing off. */
+        /* Skip this endpoint's other fetches too, unless only this fetch is backing off. */
         throttled = fetch->request.failures ? throttled : fetch->resource;
     }
     return false;

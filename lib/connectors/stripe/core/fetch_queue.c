@@ -112,7 +112,7 @@ struct pending_fetch *fetch_new(struct fetch_queue *fetches, const struct fetch_
 {
     struct pending_fetch *fetch = xmalloc(sizeof *fetch);
 
-    assert(spec->resource && (spec->id || spec->parent_id || spec->second || spec->event_at));
+    assert(spec->resource);
     *fetch = (struct pending_fetch){
         .fetches = fetches,
         .resource = spec->resource,
@@ -193,7 +193,7 @@ void fetches_add(struct fetch_queue *fetches, const struct fetch_spec *spec)
         return;
     }
     fetch = fetch_new(fetches, spec);
-    /* A child whose parent is unknown has no address. The next re-list brings it. */
+    /* A child with no known parent has no URL. The next re-list brings it in. */
     if (!fetch_path(&path, fetch))
         fetch_free(fetch);
 }

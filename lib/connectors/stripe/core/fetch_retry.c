@@ -6,8 +6,8 @@
 #include <sys/param.h>
 
 enum {
-    REFUSED_LIMIT = 1000, /* for each scope: they are all in each commit of its state */
-    RETRY_SAMPLE = 25,    /* when so many retries in a row fail, the rest are not made */
+    REFUSED_LIMIT = 1000, /* per queue, since every checkpoint stores them all */
+    RETRY_SAMPLE = 25,    /* after this many failures in a row, postpone the rest */
 };
 
 static void put_off_due_retries(struct fetch_queue *fetches, const struct resource *resource)
@@ -28,7 +28,7 @@ void fetch_refuse(struct pending_fetch *fetch, const struct reply *reply)
 
     fetch_unlink(fetch);
     retry_note(&fetch->retry, fetches->account->reader, reply, DAY);
-    /* A new refusal is the likeliest to pass, and the older ones take turns. */
+    /* A new refusal is the likeliest to be transient, so it goes first. Older ones rotate. */
     fetch_link(fetch, is_first);
     fetch->request.is_suspect = reply->outcome == OUTCOME_BROKEN;
     fetches->account->reader->report_is_stale = true;
@@ -106,7 +106,7 @@ void fetches_tally(const struct fetch_queue *fetches, const struct resource *res
     TAILQ_FOREACH (fetch, &fetches->refused, link)
         if (resource_descends_from(resource, fetch->resource))
             tally_fetch(tally, fetch);
-    /* A listing's own errands hold nothing back, since its history moves only when they end. */
+    /* A listing's pending fetches hold nothing back: its history advances only after them. */
     TAILQ_FOREACH (fetch, &fetches->pending, link)
         if (!fetches->for_listing && resource_descends_from(resource, fetch->resource))
             tally->through = MIN(tally->through, fetch->through);

@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 
-/* The daemon has a backoff of its own, and shows meanwhile that the pipeline is failing. */
+/* A scheduled run gives up sooner: the daemon has its own backoff, and shows the failure. */
 enum { SCHEDULED_RETRY_SECONDS = 30, UNSCHEDULED_RETRY_SECONDS = 300 };
 
 void reader_init(struct reader *reader, const struct source_request *request,

@@ -38,8 +38,7 @@ void reader_release(struct reader *reader);
 /* A NULL resource gives an empty selection. */
 const struct selection *reader_selection(const struct reader *reader,
                                          const struct resource *resource);
-/* Stripe's time, or an estimate before its first response. For scheduling only, never for stamps.
- */
+/* Stripe's time, or an estimate before its first response. Never use it for stamps. */
 int64_t reader_now(const struct reader *reader);
 void reader_fail(struct reader *reader, const struct error *error, bool fatal);
 

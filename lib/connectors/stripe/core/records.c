@@ -64,9 +64,8 @@ static bool is_in_range(const struct selection *selection, int64_t created)
 }
 
 /*
- * No list shows a price that was made inline. The embedded copy lacks what has to be expanded, so
- * it gets the lowest stamp that is true of it, and gives way to any copy that was listed or
- * fetched.
+ * An inline price is in no list. Its embedded copy lacks the expanded fields, so it gets the lowest
+ * valid stamp, and any listed or fetched copy replaces it.
  */
 static void accept_inline_price(struct fetch_queue *fetches, struct slice price)
 {
@@ -100,7 +99,7 @@ static void accept_children(struct fetch_queue *fetches, const struct resource *
         return;
     if (child->may_be_absent && !slice_is_object(list))
         return;
-    /* Listing from the start takes no more requests than going on from the tenth, and is whole. */
+    /* Listing all children takes no more requests than continuing after the embedded ten. */
     if (!embeds || !page_read(list, &page) || page.has_more) {
         fetches_add(fetches, &(struct fetch_spec){.resource = child,
                                                   .parent_id = origin->parent_id,
@@ -123,7 +122,7 @@ void records_add_object(struct fetch_queue *fetches, const struct resource *reso
     AUTO_FREE char *named_parent = resource->parent && !origin->parent_id
                                        ? stripe_reference(slice_get(object, resource->parent_field))
                                        : NULL;
-    /* A listing keeps to the time range by itself. */
+    /* Only objects from events need the range check. A listing applies the range itself. */
     int64_t created = origin->event_at && !resource->parent && resource->created_field
                           ? stripe_time_or(slice_get(object, resource->created_field), 0)
                           : 0;
@@ -156,7 +155,7 @@ void records_delete_object(struct fetch_queue *fetches, const struct resource *r
 
     if (fetches->wanted[resource->index])
         queue_record(fetches, resource, id, (struct slice){0}, origin);
-    /* As a delete beats a record of the same second, so must this set; and the set is final. */
+    /* A delete beats a record of the same second, so the empty set of children must too. */
     below.stamp++;
     for (const struct resource *child = resource->first_child; child; child = child->next_sibling)
         records_close_set(fetches, child, &below);

@@ -7,7 +7,7 @@
 
 #include <sys/param.h>
 
-/* The seconds for which a run waits for a refusal to pass. A missing permission will not. */
+/* How long a run waits for a refusal to clear. A missing permission is not waited for. */
 static int64_t wait_seconds_for(const struct reply *reply)
 {
     if (reply->outcome == OUTCOME_BROKEN)

@@ -14,7 +14,7 @@ static json_t *expansions_of(const struct resource *resource, const json_t *entr
     json_array_foreach (json_object_get(entry, "expand"), i, each) {
         const char *field = json_string_value(each);
 
-        /* As it would be written for the list. */
+        /* Accept the spelling for a list request too. */
         if (text_starts_with(field, "data."))
             field += sizeof "data";
         if (!json_contains_text(fields, field))

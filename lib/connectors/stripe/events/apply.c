@@ -12,8 +12,8 @@ struct event {
     char *id, *type;
     char *subject; /* the id of the object, or of the parent whose set has changed */
     int64_t created;
-    bool thin;           /* it only points at the object */
-    struct slice object; /* or the pointer */
+    bool thin;           /* the event has only a reference to the object */
+    struct slice object; /* or that reference */
     struct slice object_type, api_version;
 };
 
@@ -24,7 +24,7 @@ static void event_release(struct event *event)
     free(event->subject);
 }
 
-/* False for an event that is about no object with an id. */
+/* False if the event is not about an object with an id. */
 static bool event_read(struct event *event, struct slice text)
 {
     static const char *const keys[] = {"id",          "type", "created",
@@ -40,7 +40,7 @@ static bool event_read(struct event *event, struct slice text)
     event->object = event->thin ? values[5] : slice_get(values[4], "object");
     event->object_type = slice_get(event->object, event->thin ? "type" : "object");
     event->subject = slice_text(slice_get(event->object, "id"));
-    /* A preview has the shape of an invoice, and says nothing about the real one. */
+    /* A preview looks like an invoice, but says nothing about the real one. */
     if (text_equal(event->type, "invoice.upcoming"))
         return false;
     if (!event->subject &&
@@ -79,7 +79,7 @@ static bool can_trust_payload(const struct reader *reader, const struct event *e
            slice_equals(event->api_version, resources_api_version(&reader->config));
 }
 
-/* `tied`: another event may share its second, and nothing says which of them came last. */
+/* `tied`: another event may share this one's second, so their order is unknown. */
 static void apply_to(struct fetch_queue *fetches, const struct event *event,
                      const struct resource *resource, bool tied)
 {
@@ -87,7 +87,7 @@ static void apply_to(struct fetch_queue *fetches, const struct event *event,
         resource->parent ? stripe_reference(slice_get(event->object, resource->parent_field))
                          : NULL;
     AUTO_FREE char *path = event->thin ? slice_text(slice_get(event->object, "url")) : NULL;
-    /* The object's earlier events since the last poll are passed over for this one. */
+    /* This event stands for the object's earlier events since the last poll. */
     int64_t through =
         MAX(MIN(fetches->account->coverage[resource->v2].cursor, event->created) - 1, 0);
     struct origin origin = {parent_id, event->created, event->created, through};
@@ -145,8 +145,8 @@ static void apply(struct events *events, const struct event *event, bool tied)
 #define AUTO_EVENT __attribute__((cleanup(event_release)))
 
 /*
- * A webhook can be retried for days. If its object was deleted before the stream was listed, no
- * tombstone says so.
+ * Stripe retries a webhook for days. If the object was deleted before its stream was listed, no
+ * tombstone exists, and the old payload would bring the row back.
  */
 static bool predates_listing(const struct fetch_queue *fetches, const struct event *event,
                              const int64_t *listed_at)
@@ -174,7 +174,7 @@ void events_apply_pushed(struct events *events, struct slice text, const int64_t
                   predates_listing(&events->account->event_fetches, &event, listed_at));
 }
 
-/* Notes each object's newest event first, so that a payload which is in a tie is not written. */
+/* Finds each object's newest event before any is applied, so that a tied payload is not stored. */
 static void note_newest_events(struct poller *poller, struct slice page)
 {
     struct slice text;
@@ -209,7 +209,7 @@ void events_apply_page(struct poller *poller, struct slice page)
             event_read(&event, text) && concerns_any(&events->account->event_fetches, &event);
 
         poller->second = event.created ? event.created : poller->second;
-        /* Even an event that is of no concern says that the account is busy. */
+        /* Even an irrelevant event shows that the account is busy. */
         events->saw_news |= !relevant && event.created > poller->coverage->cursor;
         if (!relevant)
             continue;
@@ -219,7 +219,7 @@ void events_apply_page(struct poller *poller, struct slice page)
         enum dedup_verdict verdict = remember(events, &event);
 
         events->saw_news |= verdict != EVENT_REPEATED;
-        /* EVENT_TOO_OLD is no doubt here: whatever shares its second is in this poll too. */
+        /* EVENT_TOO_OLD is safe here: any event of the same second is in this poll too. */
         if (verdict != EVENT_REPEATED && llabs(newest) == event.created)
             apply(events, &event,
                   newest < 0 || verdict == EVENT_TIED || event.created == poller->unsure_second);

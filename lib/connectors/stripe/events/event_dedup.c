@@ -53,7 +53,7 @@ void event_dedup_release(struct event_dedup *dedup)
     *dedup = (struct event_dedup){0};
 }
 
-/* Returns the end. Every commit writes the events, and printf would be most of its cost. */
+/* Writes hex and a space, and returns the end. printf would dominate the cost of a commit. */
 static char *put_number(char *at, uint64_t number)
 {
     for (int shift = (63 - __builtin_clzll(number | 1)) / 4 * 4; shift >= 0; shift -= 4)

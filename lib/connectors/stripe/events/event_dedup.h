@@ -1,7 +1,7 @@
 /*
- * The latest events that have been applied. They are part of the checkpoint, so that an event which
- * comes again is skipped, and two about one object in one second are noticed however far apart they
- * arrive. The memory is bounded, and knows how far back it is complete. No I/O.
+ * Event dedup: remembers the latest applied events in the checkpoint. A repeated event is skipped,
+ * and two events about one object in one second are detected however far apart they arrive. The set
+ * is bounded, and records how far back it is complete. No I/O.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ struct seen_event {
     uint32_t object; /* a hash of its object's id; a collision costs a needless fetch */
 };
 
-/* Zeroed, it is empty. */
+/* All zero when empty. */
 struct event_dedup {
     struct seen_event *events; /* oldest first */
     size_t count;
@@ -26,10 +26,10 @@ enum dedup_verdict {
     EVENT_NEW,
     EVENT_REPEATED,
     EVENT_TIED,    /* another event about its object has the same second */
-    EVENT_TOO_OLD, /* to tell */
+    EVENT_TOO_OLD, /* older than the set remembers */
 };
 
-/* Says how the event stands to those before it, and remembers it. */
+/* Classifies the event against the earlier ones, and remembers it. */
 enum dedup_verdict event_dedup_add(struct event_dedup *dedup, struct seen_event event);
 void event_dedup_forget_before(struct event_dedup *dedup, int64_t second);
 void event_dedup_release(struct event_dedup *dedup);

@@ -16,8 +16,7 @@ struct poller {
     int64_t began;  /* when the current poll began; 0 until its first page */
     char *after;    /* the paging cursor */
     int64_t second; /* the time of the oldest event that the poll has reached */
-    /* By object: the time of its newest event in this poll, negated if two events share that time.
-     */
+    /* By object: the time of its newest event in this poll, negated if two events share it. */
     json_t *newest;
     int64_t unsure_second; /* `newest` may lack events of this second */
 

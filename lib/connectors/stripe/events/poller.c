@@ -11,10 +11,10 @@
 #include <sys/param.h>
 
 enum {
-    RETENTION = 30 * DAY - HOUR, /* for how long Stripe surely keeps an event */
+    RETENTION = 30 * DAY - HOUR, /* for how long Stripe is sure to keep an event */
     RESTART_LIMIT = 3,
-    PUSH_MEMORY = 5 * MINUTE,   /* a pushed event that is older than this is fetched */
-    SWEEP_AFTER = 5 * MINUTE,   /* of refusals: a shorter gap is cheaper to close by polling */
+    PUSH_MEMORY = 5 * MINUTE,   /* an older pushed event leads to a fetch */
+    SWEEP_AFTER = 5 * MINUTE,   /* of refusals; polling closes a shorter gap more cheaply */
     BUSY_SECONDS = 15 * MINUTE, /* after an event, until polls are back at their longest interval */
 };
 /* An idle account is polled 7,200 times a month, of the 10,000 reads that Stripe allots it. */
@@ -61,12 +61,12 @@ static void take_page(struct poller *poller, const struct reply *reply)
 {
     struct events *events = poller->events;
     struct account *account = events->account;
-    /* The first request only tells the time, from which the events are followed. */
+    /* The first request only gets Stripe's time, from which events are then followed. */
     bool first = !poller->coverage->cursor;
 
     if (!poller->began)
         poller->began = reply->stamp + 1;
-    /* By the clock as it is now, in case it has leapt since the request was sent. */
+    /* Use the current clock, in case it has jumped since the request was sent. */
     if (!first && poll_start(poller) < client_stamp(account->reader->client) - RETENTION)
         account_note_lost_events(account, poller->began);
     account->changed = true;
@@ -106,7 +106,7 @@ static void take_refusal(struct poller *poller, const struct reply *reply)
     bool was_owed = retry_is_owed(&poller->retry);
     struct error warning;
 
-    /* A v2 page token expires, and a cursor that has vanished is not always named. */
+    /* v2 page tokens expire, and Stripe does not always say that the cursor is at fault. */
     if (poller->retry.since && reply->outcome == OUTCOME_REFUSED)
         forget_position(poller);
     retry_note(&poller->retry, account->reader, reply, HOUR);
@@ -230,7 +230,7 @@ void events_rewind(struct events *events, int64_t after)
     forget_position(poller);
     poller->coverage->cursor =
         poller->coverage->cursor ? MIN(poller->coverage->cursor, cursor) : cursor;
-    /* What the poll will meet again need not be remembered. */
+    /* Forget the events that are to be replayed, or they would be skipped as repeats. */
     while (events->dedup.count && events->dedup.events[events->dedup.count - 1].created >= start)
         events->dedup.count--;
 }

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* More failures in a row than scattered faults come to. */
+/* More consecutive failures than random errors would explain. */
 enum { STREAK = 5 };
 static const double FIRST_BACKOFF = 0.25, LONGEST_BACKOFF = 8;
 
@@ -28,8 +28,8 @@ bool breaker_is_calm(const struct breaker *breaker)
 }
 
 /*
- * If something has worked of late, the fault may be with a few endpoints. Then only retries wait,
- * so the other streams go on, and the first answer to one of those frees the rest.
+ * After a recent success, only a few endpoints may be failing. Then only retries wait, so that the
+ * other streams continue, and the first good response releases the retries.
  */
 bool breaker_holds(const struct breaker *breaker, bool is_retry, double now, double retry_seconds)
 {
@@ -38,7 +38,7 @@ bool breaker_holds(const struct breaker *breaker, bool is_retry, double now, dou
     return breaker->failures > 0;
 }
 
-/* By lot, and retries last, so that broken endpoints cannot take all the turns. */
+/* Random order, with retries last, so that broken endpoints cannot take all the probes. */
 double breaker_turn(const struct breaker *breaker, bool is_retry, uintptr_t request_id)
 {
     uint64_t mixed = (request_id + breaker->jitter_seed) * 0x9e3779b97f4a7c15;
@@ -53,7 +53,7 @@ void breaker_note_probe(struct breaker *breaker, double now, uint32_t random)
     breaker->jitter_seed = random;
 }
 
-/* Only time counts in which every request could be the probe. */
+/* Counts only the time during which any request could have been the probe. */
 bool breaker_gives_up(const struct breaker *breaker, double retry_seconds)
 {
     return breaker->failures &&

@@ -16,7 +16,7 @@
 
 enum {
     ANSWER_SIZE_LIMIT = 128 << 20,
-    BUFFERED_BYTES = 3 << 20, /* beyond this, answers that have not begun wait in their sockets */
+    BUFFERED_BYTES = 3 << 20, /* beyond this, new responses wait in their sockets */
     CONNECT_SECONDS = 10,
     ANSWER_SECONDS = 80,
     /* If nothing has ever answered, the address is more likely wrong than Stripe is down. */
@@ -80,7 +80,7 @@ void client_free(struct client *client)
     free(client);
 }
 
-/* Requests for connected accounts count against the platform too, so they share its budget. */
+/* Requests for connected accounts count against the platform, so they share its rate limit. */
 static void quotas_of(const struct client *client, const struct endpoint *endpoint,
                       struct quota quotas[2])
 {
@@ -114,7 +114,7 @@ static double retry_seconds_of(const struct client *client)
                            : fmin(client->retry_seconds, FIRST_CONTACT_SECONDS);
 }
 
-/* A last try is not held, so that an endpoint that stays broken is given up in time. */
+/* A last try is not held, so that a broken endpoint is given up on time. */
 static bool is_held(const struct client *client, const struct request *request, double now)
 {
     return breaker_holds(&client->breaker, request->failures, now, retry_seconds_of(client)) &&
@@ -189,7 +189,7 @@ static void add_header(struct transfer *transfer, const char *name, const char *
     transfer->headers = must_allocate(curl_slist_append(transfer->headers, line));
 }
 
-/* An organization's key names the way down from the organization, and takes no Stripe-Account. */
+/* An organization's key takes a Stripe-Context path in place of Stripe-Account. */
 static void add_account_header(struct transfer *transfer, const struct stripe_config *config,
                                const struct endpoint *endpoint)
 {
@@ -295,8 +295,8 @@ static const char *header_of(const struct transfer *transfer, const char *name)
 }
 
 /*
- * Each Date gives a time that Stripe's clock has surely passed. The best of these bounds is kept,
- * unless it is so far ahead that the clock must have been set back.
+ * Each Date header is a lower bound on Stripe's clock. Keep the highest bound, unless it is so far
+ * ahead that the clock must have been set back.
  */
 static int64_t take_stamp(struct client *client, const struct transfer *transfer, time_t date)
 {
@@ -338,12 +338,12 @@ static void read_reply(struct client *client, struct transfer *transfer, CURLcod
     if (transfer->endpoint.connected && reply->outcome == OUTCOME_DENIED && reply->status == 403)
         error_hint(&reply->error, "a restricted key has a second set of permissions, for Connect: "
                                   "let it read this there too, or leave the stream out");
-    /* An answer that is not Stripe's JSON has some proxy's date. */
+    /* A response that is not Stripe's JSON may carry a proxy's date. */
     if (reply->body.size && date >= 0)
         reply->stamp = take_stamp(client, transfer, date);
 }
 
-/* Schedules another attempt, unless patience has run out. */
+/* Schedules another attempt, unless the retry time has run out. */
 static bool will_retry(struct client *client, const struct transfer *transfer,
                        const struct reply *reply)
 {
@@ -365,7 +365,7 @@ static bool will_retry(struct client *client, const struct transfer *transfer,
     request->failed_at = now;
     client->wants_health_check |= reply->outcome == OUTCOME_TRANSIENT && reply->status &&
                                   request->failures >= TRIES_UNTIL_BROKEN - 1;
-    /* One failure is no trouble yet, unless it took long. */
+    /* A single failure is not reported, unless it was slow. */
     if (request->failures > 1 || client->breaker.probes || client->given_up ||
         now - transfer->sent_at >= CONNECT_SECONDS)
         client->last_failure = reply->error;
@@ -374,7 +374,7 @@ static bool will_retry(struct client *client, const struct transfer *transfer,
     return request->not_before - request->failing_since < retry_seconds_of(client);
 }
 
-/* Whether a transient error is this request's own, since Stripe has answered others meanwhile. */
+/* Whether a transient error is specific to this request, because Stripe answers others. */
 static bool is_broken(const struct client *client, const struct transfer *transfer,
                       const struct reply *reply, CURLcode result)
 {
@@ -506,7 +506,8 @@ static void keep_reply(void *owner, const struct reply *reply)
     buffer_add(&call->storage, reply->body.data, reply->body.size);
     call->reply.body.data = call->storage.data;
     call->reply.request_id = call->reply.should_retry = NULL;
-    reply_expect(&call->reply, call->endpoint.answer, call->endpoint.path); /* in the copy */
+    /* Points the page at the copy. */
+    reply_expect(&call->reply, call->endpoint.answer, call->endpoint.path);
 }
 
 static void send_call(struct client *client, struct request *request, const struct call *call)

@@ -14,7 +14,7 @@ static void add_escaped(struct buffer *path, const char *text)
 {
     char *escaped = must_allocate(curl_easy_escape(NULL, text, 0));
 
-    /* As a segment, a proxy would take these for steps in the path. */
+    /* A proxy would resolve these as dot segments. */
     if (text_equal(text, ".") || text_equal(text, ".."))
         buffer_printf(path, "%.*s", 3 * (int)strlen(text), "%2E%2E");
     else

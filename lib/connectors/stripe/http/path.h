@@ -1,4 +1,4 @@
-/* The paths, with their queries, of requests to Stripe. All values are escaped. */
+/* Builds the paths and queries of requests to Stripe. All values are escaped. */
 #pragma once
 
 #include "common/buffer.h"
@@ -23,5 +23,5 @@ void path_continue(struct buffer *path, bool v2, const char *cursor);
 /* False if the path takes the parent's id, and that is NULL. */
 bool path_of_object(struct buffer *path, const struct resource *resource, const char *parent_id,
                     const char *id);
-/* Whether an address that came in an answer or an event may be called with the key. */
+/* Whether a path from a response or an event is a v2 path that is safe to call with the key. */
 bool path_is_v2(const char *path);

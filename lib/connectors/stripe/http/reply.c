@@ -30,7 +30,9 @@ static enum outcome outcome_of(const struct reply *reply, struct slice problem, 
         return reply->body.size ? OUTCOME_OK : OUTCOME_TRANSIENT;
     if ((status == 429 && !slice_equals(code, "lock_timeout")) || slice_equals(code, "rate_limit"))
         return OUTCOME_THROTTLED;
-    /* A GET is safe to repeat, so "do not retry" is not heeded: that would be to give up rows. */
+    /*
+     * A GET is safe to repeat, so "Stripe-Should-Retry: false" is ignored: obeying would lose rows.
+     */
     if (!slice_is_object(problem) || text_equal(reply->should_retry, "true") || status >= 500 ||
         status == 408 || status == 409 || status == 424 || status == 429)
         return OUTCOME_TRANSIENT;
@@ -176,7 +178,7 @@ int64_t stripe_time_or(struct slice value, int64_t otherwise)
 
     if (text && !time_parse(text, &seconds))
         return otherwise;
-    /* Kept within years that can be written and subtracted. */
+    /* Reject times that could not be formatted, or would overflow in arithmetic. */
     return seconds < 0 || seconds > 100000000000 ? otherwise : seconds;
 }
 

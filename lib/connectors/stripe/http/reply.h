@@ -1,4 +1,4 @@
-/* What an answer from Stripe means. No I/O. */
+/* Classifies and parses Stripe's responses. Slices borrow from the response's body. No I/O. */
 #pragma once
 
 #include "common/error.h"
@@ -6,25 +6,25 @@
 
 enum outcome {
     OUTCOME_OK,
-    OUTCOME_TRANSIENT,    /* worth trying again; a caller sees it only once patience has run out */
+    OUTCOME_TRANSIENT,    /* retried; a caller sees it only when the retry time is over */
     OUTCOME_THROTTLED,    /* the same, and the rate must come down */
     OUTCOME_BROKEN,       /* Stripe keeps failing on this request, though it answers others */
-    OUTCOME_MALFORMED,    /* a success that does not hold what was asked for */
+    OUTCOME_MALFORMED,    /* a 2xx that lacks the expected object or list */
     OUTCOME_GONE,         /* no such object */
-    OUTCOME_BAD_CURSOR,   /* the object after which a page was to start has vanished */
+    OUTCOME_BAD_CURSOR,   /* the object named by starting_after is gone */
     OUTCOME_DENIED,       /* the key lacks a permission, or the product is switched off */
     OUTCOME_REFUSED,      /* any other request that Stripe will not take */
     OUTCOME_NO_ACCOUNT,   /* the connected account has revoked access */
-    OUTCOME_UNAUTHORIZED, /* the key is no good */
+    OUTCOME_UNAUTHORIZED, /* the key is wrong, expired or revoked */
 };
 
 enum answer_kind { ANSWER_ANY, ANSWER_OBJECT, ANSWER_LIST };
 
 /* A page of a list, in either version of the API. */
 struct page {
-    struct slice objects; /* to walk with slice_next */
+    struct slice objects; /* for slice_next */
     bool has_more;
-    struct slice cursor; /* if so, a string for path_continue */
+    struct slice cursor; /* if has_more, a string for path_continue */
 };
 
 struct reply {
@@ -41,15 +41,15 @@ struct reply {
 
 /* Sets `outcome` and `error` from the fields above them. */
 void reply_classify(struct reply *reply);
-/* Then fails a success that is not an object with an id, or not a page. The error names `path`. */
+/* Marks a success as malformed if it is not of the expected kind. The error names `path`. */
 void reply_expect(struct reply *reply, enum answer_kind kind, const char *path);
 
-/* Of a request for a later page: whether the object after which it was to start has vanished. */
+/* For a request with a cursor: whether the cursor's object is gone. */
 bool reply_blames_cursor(const struct reply *reply);
-/* Whether Stripe's words are known to mean that the account does not use the product. */
+/* Whether Stripe's message means that the account does not use the product. */
 bool reply_says_product_is_off(const struct reply *reply);
 
-/* False if `list` is no list, or claims more with no way to get at it. */
+/* False if `list` is not a list, or claims more pages but gives no cursor. */
 bool page_read(struct slice list, struct page *page) MUST_CHECK;
 
 /* A time as v1 (Unix seconds) or v2 (RFC 3339) writes it. */

@@ -9,12 +9,12 @@
 #include <math.h>
 #include <sys/param.h>
 
-/* A round that is due waits this long at most for a poll, to share its run. */
+/* A walk that is due waits at most this long for the next poll, to share its run. */
 enum { WALK_SLACK = 6 * MINUTE };
 /* A true stamp is at most this many seconds ahead of the last whole second by Stripe's clock. */
 enum { CLOCK_SLACK = 3 };
 
-/* Any answer of Stripe's tells the time, even a refusal. */
+/* Any response from Stripe gives the time, even a refusal. */
 static void clock_done(void *owner, const struct reply *reply)
 {
     struct account_sync *sync = owner;
@@ -82,7 +82,7 @@ static bool pump_clock(struct account_sync *sync)
     return true;
 }
 
-/* While there is other work, polls keep their interval. A last one follows a long round. */
+/* Polls keep their interval during other work. A last poll follows a load or a re-list. */
 static void schedule_poll(struct account_sync *sync)
 {
     struct events *events = &sync->events;
@@ -119,7 +119,7 @@ bool account_sync_pump(struct account_sync *sync)
     if (events_fix_start(&sync->events, now))
         backfill_start_due_walks(&sync->backfill, now);
     schedule_poll(sync);
-    /* Without polls, the time has to be asked for. */
+    /* With polling off, Stripe's time takes a request of its own. */
     sync->needs_clock |=
         !now && !reader->polls && !reader->failed && (reader->relist || has_walk_due(sync));
     if (pump_clock(sync) || events_pump(&sync->events))

@@ -36,12 +36,12 @@ int64_t watermark_listed_at(const struct listing *listing, const struct selected
 {
     struct owed_tally tally = EMPTY_TALLY;
 
-    /* A round ends without its refused errands, which it hands over to the events' scope. */
+    /* A walk ends without its refused fetches, which move to the events' queue. */
     fetches_tally(&listing->account->event_fetches, selected->resource, &tally);
     return tally.count || listing->owed_relist.since ? 0 : listing->history.listed_at;
 }
 
-/* Like stream_through, but changes that have no event are not counted until a sweep is overdue. */
+/* Like listing_stream_through, but ignores changes with no event until a sweep is overdue. */
 static int64_t current_through(const struct listing *listing, const struct resource *resource)
 {
     const struct history *history = &listing->history;
@@ -79,8 +79,7 @@ static void add_poller(struct watermark *watermark, const struct poller *poller)
         events_explain_refusal(&warning, account->id, tally.cause);
         watermark->warning = error_show(&warning);
     }
-    /* A run that is to bring the copy up to date fails, unless sweeps have stood in for the poll.
-     */
+    /* A run that must catch up fails, unless sweeps have replaced the poll. */
     if (!tally.count || (account->must_catch_up && !poller->coverage->denied))
         add_tally(watermark, account, NULL, &tally);
 }

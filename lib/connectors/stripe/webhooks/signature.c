@@ -47,7 +47,7 @@ static void claim_read(struct claim *claim, const char *header)
 
 static EVP_MAC_CTX *blank_hmac;
 
-/* To look the algorithms up for each webhook would cost as much as to run them. */
+/* Looking up the algorithms for each webhook would cost as much as running them. */
 static void make_blank_hmac(void)
 {
     EVP_MAC *hmac = must_allocate(EVP_MAC_fetch(NULL, "HMAC", NULL));

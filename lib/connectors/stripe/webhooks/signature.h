@@ -1,4 +1,4 @@
-/* Telling Stripe's webhooks from forgeries and replays. No I/O. */
+/* Verifies the signature of a Stripe webhook, which rejects forgeries and replays. No I/O. */
 #pragma once
 
 #include "common/error.h"

@@ -30,11 +30,11 @@ struct endpoint_setup {
     char origin[17];
     json_t *stored_ids, *stored_secrets; /* by role */
     json_t *event_types;
-    size_t wanted;           /* how many of the roles */
+    size_t wanted;           /* how many roles need an endpoint */
     bool usable[ROLE_COUNT]; /* the stored endpoint of that role exists, and can stay */
 };
 
-/* Tells this pipeline from one of the same name elsewhere. It is made of nothing secret. */
+/* Distinguishes this pipeline from one of the same name elsewhere. Hashes nothing secret. */
 static uint64_t origin_of(const struct source_request *request)
 {
     static const char *const places[] = {"url", "connection_string", "schema", "path"};
@@ -58,7 +58,7 @@ static uint64_t origin_of(const struct source_request *request)
 
 static void add_event_type(json_t *types, const char *type, bool polls)
 {
-    /* Stripe puts off finalizing an invoice while an endpoint fails to take this one. */
+    /* Stripe delays finalizing an invoice while an endpoint fails to accept this event. */
     bool is_risky = polls && text_equal(type, "invoice.created");
 
     if (type && !is_risky && !json_contains_text(types, type))
@@ -123,7 +123,7 @@ static bool explain(const struct reply *reply, struct error *error)
     return error_prefix(error, "webhook endpoint");
 }
 
-/* `id` is NULL for the collection. The reply is in registrar->call. */
+/* `id` is NULL for the collection. The reply is in setup->call. */
 static bool ask(struct endpoint_setup *setup, const char *method, const char *id, const char *form,
                 struct error *error)
 {
@@ -164,7 +164,7 @@ static const char *text_at(const json_t *array, size_t index)
     return json_string_value(json_array_get(array, index));
 }
 
-/* Notes that the endpoint can stay, if so. Its API version cannot be changed. */
+/* Marks the endpoint as usable if it can stay. An endpoint's API version cannot be changed. */
 static bool keep(struct endpoint_setup *setup, struct slice endpoint, const char *id)
 {
     for (size_t role = 0; role < setup->wanted; role++)
@@ -177,7 +177,7 @@ static bool keep(struct endpoint_setup *setup, struct slice endpoint, const char
     return false;
 }
 
-/* Removes all of the pipeline's endpoints but those that are wanted and usable. */
+/* Deletes the pipeline's endpoints, except those that are wanted and usable. */
 static bool sweep(struct endpoint_setup *setup, struct error *error)
 {
     AUTO_JSON json_t *unwanted = json_array();
@@ -204,7 +204,7 @@ static bool sweep(struct endpoint_setup *setup, struct error *error)
     return true;
 }
 
-/* The form is what follows the question mark. */
+/* Builds the form as a query, and returns it without the question mark. */
 static const char *describe(const struct endpoint_setup *setup, enum role role, struct buffer *form)
 {
     path_add_parameter(form, "url", setup->url);
@@ -247,7 +247,7 @@ static bool provide(struct endpoint_setup *setup, enum role role, json_t *ids, j
     return true;
 }
 
-/* An empty list stands for none, since whoever stores the config never drops a key. */
+/* An empty list means none, because the store never drops a key of the config. */
 static json_t *as_setting(json_t *list)
 {
     return json_array_size(list) == 1 ? json_array_get(list, 0) : list;
@@ -260,7 +260,7 @@ static json_t *config_with(const struct endpoint_setup *setup, json_t *ids, json
 
     json_object_set(config, "webhook_endpoint_id", as_setting(ids));
     json_object_set(config, "webhook_endpoint_secret", as_setting(secrets));
-    /* A secret that the user gave stays as it is, so that an edit of it cannot lose ours. */
+    /* Keep the user's secret separate from ours, so that editing it cannot lose ours. */
     if (!json_array_size(given) || json_equal(given, setup->stored_secrets))
         json_object_set(config, "webhook_secret", as_setting(secrets));
     return config;
@@ -289,7 +289,7 @@ static json_t *provide_all(struct endpoint_setup *setup, struct error *error)
 
     for (enum role role = ROLE_OWN; role < setup->wanted; role++)
         if (!provide(setup, role, ids, secrets, error)) {
-            /* No teardown follows a setup that failed, so it takes back what it has made. */
+            /* No teardown follows a failed setup, so delete what has been created. */
             setup->queue = NULL;
             sweep(setup, &ignored);
             return NULL;

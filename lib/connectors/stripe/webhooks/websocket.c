@@ -50,16 +50,16 @@ struct websocket {
     /* The session. `url` is NULL while there is none. */
     char *url, *headers;
     double lifetime;         /* of one connection, as Stripe asks */
-    bool offers_api_version; /* one of the renderings of each event is in the pinned version */
+    bool offers_api_version; /* Stripe sends a copy of each event in the pinned version */
 
     struct websocket_connection *connection;
     STAILQ_HEAD(, held) held;
     size_t held_bytes;
     int failures;
-    bool announced; /* the log's last word is that it is connected */
+    bool announced; /* the last log line said that the WebSocket is connected */
 };
 
-/* False if it is to stop. */
+/* False if the thread must stop. */
 static bool sleep_unless_stopped(const struct websocket *websocket, double seconds)
 {
     return poll(&(struct pollfd){websocket->stop, POLLIN, 0}, 1, (int)(seconds * 1000)) <= 0;
@@ -117,7 +117,7 @@ static bool open_session(struct websocket *websocket, struct error *error)
     return opened;
 }
 
-/* Pushes the held events that are due by then, and returns when the next one is. */
+/* Pushes the held events that are due by `moment`, and returns when the next is due. */
 static double release_held(struct websocket *websocket, double moment)
 {
     struct held *held;
@@ -133,8 +133,8 @@ static double release_held(struct websocket *websocket, double moment)
 }
 
 /*
- * An event may come in two API versions, and the reader uses the first that it sees. The one that
- * would cost a fetch waits a moment, so that the other can overtake it.
+ * An event may arrive in two API versions, and the read uses whichever comes first. Hold back the
+ * copy that would cost a fetch, so that the other can overtake it.
  */
 static void pass_on(struct websocket *websocket, struct slice event)
 {
@@ -209,7 +209,7 @@ static bool hand_over(struct websocket *websocket)
     return true;
 }
 
-/* For one connection's lifetime. False if it is lost. */
+/* Receives for one connection's lifetime. False if the connection is lost. */
 static bool listen_on(struct websocket *websocket, struct error *error)
 {
     double began = clock_monotonic(), end = began + websocket->lifetime * LIFETIME_USED;
@@ -223,7 +223,7 @@ static bool listen_on(struct websocket *websocket, struct error *error)
     return alive;
 }
 
-/* Connections that follow one another with no gap. True if the last ended as planned. */
+/* Runs connections back to back, with no gap. True if the last one ended as planned. */
 static bool run_connections(struct websocket *websocket, struct error *error)
 {
     bool alive;

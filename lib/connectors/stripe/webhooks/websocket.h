@@ -1,7 +1,7 @@
 /*
- * The feed of events that Stripe's CLI listens to, kept up by a thread of its own. Stripe does not
- * document it, and it cannot be resumed, so it only makes events come sooner: a poll is asked for
- * after each gap, and every failure is a warning.
+ * Receives events over the WebSocket that Stripe's CLI uses, on a thread of its own. The protocol
+ * is undocumented and cannot resume, so it only makes events arrive sooner: each gap triggers a
+ * poll, and every failure is just a warning.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 struct websocket;
 
-/* Pushes to the request's feed until it is stopped. NULL if it cannot start. */
+/* Pushes events to the request's queue until stopped. NULL if the thread cannot start. */
 struct websocket *websocket_start(const struct source_request *request);
 /* Ends the thread and frees it. Takes NULL. */
 void websocket_stop(struct websocket *websocket);

@@ -22,7 +22,7 @@ enum {
     HEAD_LIMIT = 16 << 10,
     MESSAGE_LIMIT = 4 << 20,
     UNSENT_LIMIT = 1 << 20,
-    TURN_BYTES = 256 << 10, /* read at a time, so that a flood cannot hold up a stop or an answer */
+    TURN_BYTES = 256 << 10, /* per turn, so that a flood cannot delay a stop or an ack */
 };
 
 struct websocket_connection {
@@ -33,7 +33,7 @@ struct websocket_connection {
     wslay_event_context_ptr frames;
     double heard_at, pinged_at;
     size_t read_this_turn;
-    bool drained; /* the one ping that has a payload is answered */
+    bool drained; /* the drain ping, the only one with a payload, is answered */
 };
 
 static bool fail(struct error *error, const char *why)
@@ -41,7 +41,7 @@ static bool fail(struct error *error, const char *why)
     return error_set(error, ERROR_TRANSIENT, "websocket_lost", "%s", why);
 }
 
-/* False if it is to stop. */
+/* False if the thread must stop. */
 static bool await(const struct websocket_connection *connection, short events, double until)
 {
     struct pollfd watched[] = {{connection->options.stop, POLLIN, 0},
@@ -203,7 +203,7 @@ static bool establish(struct websocket_connection *connection, struct error *err
                                                            .genmask_callback = make_mask,
                                                            .on_msg_recv_callback = take_message};
     const char *given = connection->options.url;
-    /* libcurl knows the same addresses by these names. */
+    /* libcurl connects to ws and wss addresses as http and https. */
     AUTO_FREE char *url = xasprintf("http%s", text_starts_with(given, "ws") ? given + 2 : "");
 
     if (!text_starts_with(url, "https://") &&

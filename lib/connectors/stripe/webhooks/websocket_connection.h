@@ -12,7 +12,7 @@ struct websocket_connection_options {
     const char *url;     /* wss; or ws, on loopback alone */
     const char *headers; /* more lines of the handshake, each ending in CRLF */
     int stop;
-    /* Gets each text message, which has no NUL after it. It may call channel_send. */
+    /* Called for each text message, which is not NUL-terminated. May send on the connection. */
     void (*receive)(void *owner, const char *text, size_t size);
     void *owner;
 };
@@ -21,12 +21,12 @@ struct websocket_connection_options {
 struct websocket_connection *
 websocket_connection_open(const struct websocket_connection_options *options, struct error *error)
     MUST_CHECK;
-/* Says goodbye, if that takes no waiting. */
+/* Sends a close frame if that does not block. Takes NULL. */
 void websocket_connection_close(struct websocket_connection *connection);
 
 void websocket_connection_send(struct websocket_connection *connection, const char *text);
-/* Waits for traffic until that time on clock_monotonic() at most. False if the peer is lost. */
+/* Handles traffic until at most `until` on clock_monotonic(). False if the peer is lost. */
 bool websocket_connection_serve(struct websocket_connection *connection, double until,
                                 struct error *error) MUST_CHECK;
-/* Receives all that the peer has sent up to now. False if it does not confirm that. */
+/* Receives all that the peer has sent so far. False if the peer does not confirm that. */
 bool websocket_connection_drain(struct websocket_connection *connection) MUST_CHECK;
