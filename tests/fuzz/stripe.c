@@ -184,7 +184,7 @@ static const struct catalog *catalog(void)
     return made;
 }
 
-static void read_from_saved(const json_t *config, const json_t *options, int64_t turns)
+static void read_from_saved(const json_t *config, const struct run_request *options, int64_t turns)
 {
     AUTO_JSON json_t *checkpoint = json_deep_copy(script.saved);
     struct source_request request = {.config = config,
@@ -216,19 +216,18 @@ void fuzz(char *input, size_t size)
     AUTO_JSON json_t *config = json_pack(
         "{ss ss ss ss ss*}", "base_url", "none://", "api_key", "sk_test_1", "account_id", "acct_1",
         "api_version", "2026-01-01", "connected_accounts", strstr(words, "connect") ? "all" : NULL);
-    AUTO_JSON json_t *options = json_pack("{sb}", "scheduled", strstr(words, "scheduled") != NULL);
+    struct run_request options = {.scheduled = strstr(words, "scheduled") != NULL};
 
     (void)size;
     if (strstr(words, "job"))
-        json_object_set_new(
-            options, "job",
-            json_pack("{ss sb}", "id", "1", "compare", strstr(words, "compare") != NULL));
+        options.relist =
+            (struct relist_request){.id = "1", .compares = strstr(words, "compare") != NULL};
     script = (struct script){.now = START, .saved = checkpoint};
     for (size_t i = 0; i < MOST_LINES && *input; i++)
         script.lines[i] = next_line(&input);
     if (json_is_object(checkpoint)) {
-        read_from_saved(config, options, (int64_t)(strtoul(words, NULL, 10) % MOST_TURNS));
-        read_from_saved(config, options, MOST_TURNS);
+        read_from_saved(config, &options, (int64_t)(strtoul(words, NULL, 10) % MOST_TURNS));
+        read_from_saved(config, &options, MOST_TURNS);
     }
     free(script.path);
 }

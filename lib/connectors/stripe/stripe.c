@@ -51,16 +51,17 @@ static const char *mode(const json_t *config)
 
 static bool can_replay_changes(const json_t *config)
 {
-    return json_flag_or(config, "poll_events", true);
+    return stripe_config_parse(config).poll_events;
 }
 
-static bool plan_webhooks(const json_t *config, bool has_address, struct webhook_plan *plan,
+static bool plan_webhooks(const json_t *json, bool has_address, struct webhook_plan *plan,
                           struct error *error)
 {
-    const json_t *secret = json_object_get(config, "webhook_secret");
+    struct stripe_config config = stripe_config_parse(json);
+    const json_t *secret = config.webhook_secret;
 
-    plan->port = (int)json_int_or(config, "webhook_port", 0);
-    plan->has_endpoint = json_text(config, "webhook_url") != NULL;
+    plan->port = config.webhook_port;
+    plan->has_endpoint = config.webhook_url != NULL;
     if (!has_address && !plan->port)
         return !plan->has_endpoint ||
                error_invalid(error, "source.stripe.webhook_port",

@@ -2,8 +2,8 @@
 
 #include "common/json.h"
 #include "common/text.h"
-#include "connectors/stripe/backfill/schedule.h"
 #include "connectors/stripe/backfill/listing_state.h"
+#include "connectors/stripe/backfill/schedule.h"
 #include "connectors/stripe/backfill/stream_status.h"
 
 #include <math.h>

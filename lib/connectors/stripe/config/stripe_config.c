@@ -39,6 +39,7 @@ struct stripe_config stripe_config_parse(const json_t *json)
         .discovers_accounts = json_is_string(connected),
         .connected_ids = json_is_array(connected) ? connected : NULL,
         .webhook_url = json_text(json, "webhook_url"),
+        .webhook_port = (int)json_int_or(json, "webhook_port", 0),
         .webhook_secret = json_object_get(json, "webhook_secret"),
         .webhook_endpoint_id = json_object_get(json, "webhook_endpoint_id"),
         .webhook_endpoint_secret = json_object_get(json, "webhook_endpoint_secret"),

@@ -29,6 +29,7 @@ struct stripe_config {
     json_t *connected_ids;                           /* the array, if the accounts are named */
 
     const char *webhook_url;
+    int webhook_port;                                                       /* or 0 */
     json_t *webhook_secret, *webhook_endpoint_id, *webhook_endpoint_secret; /* stripe_config_list */
 };
 
