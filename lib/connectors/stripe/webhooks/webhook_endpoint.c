@@ -34,7 +34,10 @@ struct endpoint_setup {
     bool usable[ROLE_COUNT]; /* the stored endpoint of that role exists, and can stay */
 };
 
-/* Distinguishes this pipeline from one of the same name elsewhere. Hashes nothing secret. */
+/*
+ * Distinguishes this pipeline from one of the same name elsewhere. Hashes nothing secret. Existing
+ * endpoints have the hash in their metadata, so the keys and their order must not change.
+ */
 static uint64_t origin_of(const struct source_request *request)
 {
     static const char *const places[] = {"url", "connection_string", "schema", "path"};
