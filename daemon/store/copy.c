@@ -28,7 +28,7 @@ static json_t *list_tables(struct transaction *sqlite)
         NULL);
 }
 
-/* Past transaction_rows, which would parse the JSON in each page and keep it to the end. */
+/* Bypasses transaction_rows, which would keep every page in memory until the transaction ends. */
 static json_t *query(struct transaction *transaction, const char *sql, const json_t *parameters)
 {
     return transaction_failed(transaction)
@@ -126,7 +126,7 @@ static int64_t copy_rows(struct direct *source, struct direct *target, copy_fini
     tables = list_tables(target->path ? to : from);
     json_array_foreach (tables, i, table)
         copy_table(from, to, table);
-    /* Whoever held these jobs does not work for the copy. */
+    /* The daemons that hold these leases work on the original store. */
     transaction_rows(to, "UPDATE jobs SET lease_until = 0 WHERE lease_until IS NOT NULL", NULL);
     if (finish)
         finish(to);
@@ -148,7 +148,7 @@ int64_t copy_into_store(struct direct *source, const struct store_location *loca
     if (!direct_end(source, error) || !direct_check(source, error))
         return -1;
 
-    /* Only now, so that a bad source leaves no new store behind. */
+    /* Open the target last, so that a bad source leaves no new store behind. */
     struct direct *store = direct_open(location, DIRECT_CREATING, from->keyring, error);
     int64_t count = store ? copy_rows(source, store, finish, error) : -1;
 

@@ -14,7 +14,8 @@ typedef void copy_finisher(struct transaction *transaction);
 
 /*
  * Fills a store that has no pipelines or credentials from a SQLite store, in one transaction. The
- * source is migrated first, so open it with DIRECT_COPY. `finish` may be NULL. Returns the same.
+ * source is migrated first, so open it with DIRECT_COPY. `finish` may be NULL. Returns how many
+ * pipelines were copied, or -1.
  */
 int64_t copy_into_store(struct direct *source, const struct store_location *location,
                         copy_finisher *finish, struct error *error) MUST_CHECK;

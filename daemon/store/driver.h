@@ -9,7 +9,7 @@
 /* The codes of the failures after which a transaction that was not committed can be run again. */
 #define STORE_DEADLOCK "store_deadlock"
 #define STORE_UNREACHABLE "store_unreachable"
-/* Those of the other failures that pass without any change to syncd or its store. */
+/* The codes of the other transient failures. */
 #define STORE_BUSY "store_busy"
 #define STORE_FULL "disk_full"
 
@@ -17,7 +17,7 @@
     "move it away, and restore a backup with: syncd migrate --from BACKUP; or make the pipelines " \
     "again in a new store, and they go on from their destinations"
 
-/* Of a connection's statements. Each mix of NULLs or of label filters is another text. */
+/* For each connection. Each mix of NULLs or of label filters is a separate statement. */
 enum { MOST_PREPARED = 256 };
 
 struct driver {
@@ -46,9 +46,9 @@ struct driver {
     json_t *(*query)(void *connection, const char *sql, const json_t *parameters,
                      struct error *error);
 
-    /* The rest is for a shared database. This connects, at first and after a loss. */
+    /* The rest is for a shared database. `reconnect` connects, at first and after a loss. */
     bool (*reconnect)(void *connection, struct error *error);
-    /* Whether the calls of other daemons reach it. */
+    /* Whether notifications from other daemons reach this connection. */
     bool (*is_listening)(void *connection);
     /*
      * Waits until `interrupt` is readable or something arrives. Adds a key to `called` for each
@@ -57,13 +57,13 @@ struct driver {
     void (*listen)(void *connection, int interrupt, json_t *called);
 };
 
-/* Its location is the path of a file, which is made if there is none. */
+/* The location is the path of a file, which is created if it is missing. */
 extern const struct driver store_sqlite_driver;
-/* Fails if the file, which must exist, is damaged. It changes nothing. */
+/* Fails if the file, which must exist, is damaged. Changes nothing. */
 bool store_sqlite_inspect(const char *path, struct error *error) MUST_CHECK;
 /* A connection of that driver to a private copy of the file, which need only be readable. */
 void *store_sqlite_open_copy(const char *path, struct error *error);
-/* Its location is a URL, and its tables are in the schema `syncd`. */
+/* The location is a URL, and the tables are in the schema `syncd`. */
 extern const struct driver store_postgres_driver;
 
 /* For the drivers: fails, naming the parameter that a statement was not given. */

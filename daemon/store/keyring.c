@@ -24,9 +24,9 @@ struct keyring {
     unsigned char keys[MOST_KEYS][KEY_SIZE];
     size_t count;
     char *path;
-    struct stat loaded, refused; /* the file when it was read, and when it last would not do */
+    struct stat loaded, refused; /* the file at the last good read, and at the last bad one */
     int lock;
-    EVP_CIPHER *cipher; /* to look it up costs more than to seal a document */
+    EVP_CIPHER *cipher; /* cached: the look-up costs more than sealing a document */
 };
 
 static char *hex_encode(const unsigned char *bytes, size_t size)
@@ -51,7 +51,7 @@ static char *sealed_text(const unsigned char *box, size_t size)
     return text;
 }
 
-/* The reverse, into as much room as the text has. Returns the size, or 0. */
+/* Decodes sealed text into `box`, which must be as long as the text. Returns the size, or 0. */
 static size_t read_box(const char *text, unsigned char *box)
 {
     if (!text_starts_with(text, VERSION_PREFIX))
@@ -65,10 +65,10 @@ static size_t read_box(const char *text, unsigned char *box)
         return 0;
 
     size_t size = (size_t)padded - (digits[length - 1] == '=') - (digits[length - 2] == '=');
-    /* OpenSSL reads several spellings of the same bytes. */
-    AUTO_FREE char *proper = sealed_text(box, size);
+    /* OpenSSL accepts several spellings of the same bytes. Allow only ours. */
+    AUTO_FREE char *canonical = sealed_text(box, size);
 
-    return text_equal(proper, text) ? size : 0;
+    return text_equal(canonical, text) ? size : 0;
 }
 
 /* Root may be changing the file of the daemon's user. */
@@ -80,14 +80,14 @@ static bool take_owner_and_mode(int file, const char *path)
            (fchown(file, old.st_uid, old.st_gid) == 0 && fchmod(file, old.st_mode & 0777) == 0);
 }
 
-/* Under another name until it is whole, so that a crash leaves the old keys or the new ones. */
+/* Writes a temporary file and renames it, so that a crash leaves the old keys or the new ones. */
 static bool write_keys(const struct keyring *keyring, const char *path, struct error *error)
 {
-    AUTO_FREE char *draft = xasprintf("%s.partial", path);
+    AUTO_FREE char *temporary = xasprintf("%s.partial", path);
 
-    unlink(draft); /* one that a crash left would keep keys that have been dropped since */
+    unlink(temporary); /* a leftover from a crash may hold keys that have been dropped since */
 
-    int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     bool written = file >= 0;
 
     for (size_t i = 0; written && i < keyring->count; i++) {
@@ -98,10 +98,10 @@ static bool write_keys(const struct keyring *keyring, const char *path, struct e
             *digit = (char)tolower(*digit);
         written = dprintf(file, "%s\n", digits) > 0;
     }
-    written = written && take_owner_and_mode(file, path) && file_publish(file, draft, path);
+    written = written && take_owner_and_mode(file, path) && file_publish(file, temporary, path);
     if (!written) {
         error_set(error, ERROR_BLOCKED, "key_file", "cannot write the key file %s: %m", path);
-        unlink(draft);
+        unlink(temporary);
     }
     if (file >= 0)
         close(file);
@@ -162,7 +162,7 @@ void keyring_free(struct keyring *keyring)
 
 struct keyring *keyring_load_locked(const char *path, struct error *error)
 {
-    /* A link stays a link, and the lock is on the folder, since the file gets replaced. */
+    /* Follow a symlink so as to keep it. Lock the folder, since the file gets replaced. */
     AUTO_FREE char *real = realpath(path, NULL);
     AUTO_FREE char *folder = xstrdup(real);
 
@@ -239,7 +239,7 @@ void keyring_refresh(struct keyring *keyring, const char *row, const char *seale
     keyring_free(fresh);
 }
 
-/* Moves `size` bytes between `plain` and `box`, which is the nonce, the ciphertext and the tag. */
+/* Encrypts or decrypts `size` bytes. `box` is the nonce, the ciphertext and the tag. */
 static bool run_cipher(bool sealing, const struct keyring *keyring, size_t key, const char *row,
                        unsigned char *box, unsigned char *plain, size_t size)
 {

@@ -1,4 +1,4 @@
-/* Bringing a store's tables up to date. */
+/* Bringing a store's tables up to date. Failures are recorded in the transaction. */
 #pragma once
 
 #include "store/transaction.h"

@@ -20,14 +20,15 @@ EMBED(postgres_migrations, "migrations/postgres.bundle");
 enum { STATEMENT_SECONDS = 8, SCRIPT_SECONDS = HOUR };
 enum { BOOL_OID = 16, INT8_OID = 20, INT2_OID = 21, INT4_OID = 23, NUMERIC_OID = 1700 };
 
-struct connection {
-    struct link link;
-    json_t *config;
-    bool pooled;      /* then it can neither listen nor prepare */
+struct store_connection {
+    struct pg_connection pg;
+    char *url;
+    struct pg_settings settings;
+    bool pooled;      /* behind a pooler, which allows no LISTEN or prepared statements */
     json_t *prepared; /* the names of statements, by their types and text */
 };
 
-/* By the link's code. Its advice is meant for a destination, but holds where there is none here. */
+/* Maps pg/errors.c's codes to the store's. A NULL hint keeps the original one. */
 static const struct fault {
     const char *cause, *code, *hint;
 } faults[] = {
@@ -47,7 +48,7 @@ static const struct fault {
     {NULL, "store_failed", "see the server's log"},
 };
 
-static bool fail(struct connection *connection, struct error *error)
+static bool fail(struct store_connection *connection, struct error *error)
 {
     const struct fault *fault = faults;
     struct error cause = *error;
@@ -56,10 +57,10 @@ static bool fail(struct connection *connection, struct error *error)
         fault++;
     /* After a failover, a new connection may lead to the new primary. */
     if (text_equal(cause.code, "read_only"))
-        link_close(&connection->link);
+        pg_close(&connection->pg);
     /* A server that shuts down says so in an error of the statement, and then hangs up. */
     error_set(error, ERROR_TRANSIENT,
-              fault->cause || connection->link.connection ? fault->code : STORE_UNREACHABLE,
+              fault->cause || connection->pg.server ? fault->code : STORE_UNREACHABLE,
               "the store failed: %s", cause.message);
     error_hint(error, "%s", fault->hint ? fault->hint : cause.hint);
     if (text_equal(error->code, STORE_FULL))
@@ -67,54 +68,56 @@ static bool fail(struct connection *connection, struct error *error)
     return false;
 }
 
-/* A pooler makes up the process id that it announces. */
-static bool connect_and_listen(struct connection *connection, struct error *error)
+/* Detects a pooler by the made-up process id that it announces. */
+static bool connect_and_listen(struct store_connection *connection, struct error *error)
 {
-    struct link *link = &connection->link;
+    struct pg_connection *pg = &connection->pg;
 
-    link->patience = STATEMENT_SECONDS;
+    pg->statement_seconds = STATEMENT_SECONDS;
     json_object_clear(connection->prepared);
-    if (!link_open(link, connection->config, error))
+    if (!pg_open(pg, &connection->settings, error))
         return false;
 
-    AUTO_RESULT PGresult *backend = link_run(link, "SELECT pg_backend_pid()", NULL, error);
+    AUTO_RESULT PGresult *backend = pg_run(pg, "SELECT pg_backend_pid()", NULL, error);
 
     connection->pooled =
-        backend && strtol(PQgetvalue(backend, 0, 0), NULL, 10) != PQbackendPID(link->connection);
+        backend && strtol(PQgetvalue(backend, 0, 0), NULL, 10) != PQbackendPID(pg->server);
 
     AUTO_RESULT PGresult *listening =
-        backend && !connection->pooled ? link_run(link, "LISTEN syncd", NULL, error) : NULL;
+        backend && !connection->pooled ? pg_run(pg, "LISTEN syncd", NULL, error) : NULL;
 
     if (!listening && !connection->pooled)
-        link_close(link);
-    return link->connection;
+        pg_close(pg);
+    return pg->server;
 }
 
 static bool reconnect(void *handle, struct error *error)
 {
-    struct connection *connection = handle;
+    struct store_connection *connection = handle;
 
-    return connection->link.connection || connect_and_listen(connection, error) ||
+    return connection->pg.server || connect_and_listen(connection, error) ||
            fail(connection, error);
 }
 
 static void close_connection(void *handle)
 {
-    struct connection *connection = handle;
+    struct store_connection *connection = handle;
 
-    link_close(&connection->link);
-    json_decref(connection->config);
+    pg_close(&connection->pg);
+    free(connection->url);
     json_decref(connection->prepared);
     free(connection);
 }
 
 static void *open_connection(const char *url, struct error *error)
 {
-    struct connection *connection = xcalloc(1, sizeof *connection);
+    struct store_connection *connection = xcalloc(1, sizeof *connection);
 
-    connection->config = json_pack("{so}", "url", json_lossy_string(url));
+    connection->url = xstrdup(url);
+    connection->settings =
+        (struct pg_settings){.url = connection->url, .url_name = "url", .ca_name = "sslrootcert"};
     connection->prepared = json_object();
-    if (link_validate(connection->config, error))
+    if (pg_validate(&connection->settings, error))
         return connection;
     error_prefix(error, "--store");
     close_connection(connection);
@@ -123,13 +126,13 @@ static void *open_connection(const char *url, struct error *error)
 
 static bool run_script(void *handle, const char *sql, struct error *error)
 {
-    struct connection *connection = handle;
+    struct store_connection *connection = handle;
 
-    connection->link.patience = SCRIPT_SECONDS;
+    connection->pg.statement_seconds = SCRIPT_SECONDS;
 
-    AUTO_RESULT PGresult *result = link_run(&connection->link, sql, NULL, error);
+    AUTO_RESULT PGresult *result = pg_run(&connection->pg, sql, NULL, error);
 
-    connection->link.patience = STATEMENT_SECONDS;
+    connection->pg.statement_seconds = STATEMENT_SECONDS;
     return result || fail(connection, error);
 }
 
@@ -167,10 +170,10 @@ static json_t *number_parameters(const char *sql, const json_t *parameters, stru
 }
 
 /* To parse and plan a statement takes the server several times as long as to run it. */
-static PGresult *run_prepared(struct connection *connection, const char *sql,
-                              const struct link_values *values, struct error *error)
+static PGresult *run_prepared(struct store_connection *connection, const char *sql,
+                              const struct pg_values *values, struct error *error)
 {
-    struct link *link = &connection->link;
+    struct pg_connection *pg = &connection->pg;
     size_t count = json_object_size(connection->prepared);
     AUTO_BUFFER struct buffer key = {0};
 
@@ -181,21 +184,21 @@ static PGresult *run_prepared(struct connection *connection, const char *sql,
         AUTO_JSON json_t *name = json_sprintf("syncd_%zu", count);
 
         if (connection->pooled || count == MOST_PREPARED)
-            return link_run(link, sql, values, error);
-        if (!link_prepare(link, json_string_value(name), sql, values, error))
+            return pg_run(pg, sql, values, error);
+        if (!pg_prepare(pg, json_string_value(name), sql, values, error))
             return NULL;
         json_object_set(connection->prepared, key.data, name);
     }
-    return link_run_prepared(link, json_text(connection->prepared, key.data), values, error);
+    return pg_run_prepared(pg, json_text(connection->prepared, key.data), values, error);
 }
 
-static PGresult *run_bound(struct connection *connection, const char *sql, const json_t *values,
-                           struct error *error)
+static PGresult *run_bound(struct store_connection *connection, const char *sql,
+                           const json_t *values, struct error *error)
 {
     size_t count = json_array_size(values), i;
     AUTO_FREE Oid *types = xcalloc(count + 1, sizeof *types);
     AUTO_FREE char **texts = xcalloc(count + 1, sizeof *texts);
-    struct link_values bound = {(int)count, types, (const char *const *)texts, NULL, NULL};
+    struct pg_values bound = {(int)count, types, (const char *const *)texts, NULL, NULL};
     json_t *value;
 
     json_array_foreach (values, i, value) {
@@ -203,7 +206,7 @@ static PGresult *run_bound(struct connection *connection, const char *sql, const
         texts[i] = json_is_string(value) ? xstrdup(json_string_value(value)) : json_compact(value);
     }
     PGresult *result = count ? run_prepared(connection, sql, &bound, error)
-                             : link_run(&connection->link, sql, NULL, error);
+                             : pg_run(&connection->pg, sql, NULL, error);
 
     for (i = 0; i < count; i++)
         free(texts[i]);
@@ -228,20 +231,20 @@ static json_t *run_query(void *handle, const char *sql, const json_t *parameters
                          struct error *error)
 {
     CRASH_AROUND_SQL("store.postgres", sql);
-    struct connection *connection = handle;
+    struct store_connection *connection = handle;
     AUTO_BUFFER struct buffer numbered = {0};
     AUTO_JSON json_t *values = number_parameters(sql, parameters, &numbered, error);
 
     if (!values)
         return NULL;
 
-    bool connected = connection->link.connection;
+    bool connected = connection->pg.server;
     AUTO_RESULT PGresult *result = run_bound(connection, numbered.data, values, error);
 
     if (!result) {
         fail(connection, error);
-        /* A later statement has only the vaguer news that the connection failed earlier. */
-        if (connected && !connection->link.connection)
+        /* Note it now, since later statements say only that the connection failed earlier. */
+        if (connected && !connection->pg.server)
             health_note(error, false);
         return NULL;
     }
@@ -259,9 +262,9 @@ static json_t *run_query(void *handle, const char *sql, const json_t *parameters
 
 static bool is_listening(void *handle)
 {
-    const struct connection *connection = handle;
+    const struct store_connection *connection = handle;
 
-    return connection->link.connection && !connection->pooled;
+    return connection->pg.server && !connection->pooled;
 }
 
 static bool take_notifications(PGconn *server, json_t *called)
@@ -272,20 +275,20 @@ static bool take_notifications(PGconn *server, json_t *called)
     return json_object_size(called);
 }
 
-static void listen_for_calls(void *handle, int interrupt, json_t *called)
+static void await_notifications(void *handle, int interrupt, json_t *called)
 {
-    struct link *link = &((struct connection *)handle)->link;
-    struct pollfd sources[] = {{interrupt, POLLIN, 0}, {PQsocket(link->connection), POLLIN, 0}};
+    struct pg_connection *pg = &((struct store_connection *)handle)->pg;
+    struct pollfd sources[] = {{interrupt, POLLIN, 0}, {PQsocket(pg->server), POLLIN, 0}};
 
-    if (take_notifications(link->connection, called) || poll(sources, COUNT_OF(sources), -1) <= 0 ||
+    if (take_notifications(pg->server, called) || poll(sources, COUNT_OF(sources), -1) <= 0 ||
         !sources[1].revents)
         return;
-    if (PQconsumeInput(link->connection)) {
-        take_notifications(link->connection, called);
+    if (PQconsumeInput(pg->server)) {
+        take_notifications(pg->server, called);
         return;
     }
-    /* Calls will be missed from now on. */
-    link_close(link);
+    /* Notifications will be missed from now on, so wake every listener. */
+    pg_close(pg);
     json_object_set_new(called, "", json_true());
 }
 
@@ -324,5 +327,5 @@ const struct driver store_postgres_driver = {
     .query = run_query,
     .reconnect = reconnect,
     .is_listening = is_listening,
-    .listen = listen_for_calls,
+    .listen = await_notifications,
 };

@@ -25,7 +25,7 @@ static void reseal_row(struct transaction *transaction, const struct sealed_colu
     const char *owner = json_text(row, "owner");
     const char *plain =
         json_string_value(seal_open_text(transaction, sealed->kind, owner, json_text(row, "old")));
-    /* If a daemon has written it meanwhile, that stands. */
+    /* If a daemon has rewritten the row meanwhile, keep the daemon's version. */
     AUTO_FREE char *sql = xasprintf("UPDATE %s SET %s = $new WHERE %s = $place AND %s = $old",
                                     sealed->table, sealed->column, sealed->key, sealed->column);
 
@@ -40,7 +40,7 @@ static json_t *reseal_page(struct transaction *transaction, const struct sealed_
                            json_t *last)
 {
     AUTO_FREE char *after = last ? xasprintf("%s > $place", sealed->key) : xstrdup("true");
-    /* Who locks one row at a time cannot deadlock with a daemon. */
+    /* In a shared store, lock one row at a time, so as not to deadlock with a daemon. */
     AUTO_FREE char *sql = xasprintf(
         "SELECT %s AS place, %s AS owner, %s AS old FROM %s WHERE %s AND %s ORDER BY 1 LIMIT %d",
         sealed->key, sealed->owner, sealed->column, sealed->table, sealed->condition, after,

@@ -2,7 +2,7 @@
 
 #include "common/json.h"
 
-/* A sealed row that every store has, by which a wrong key is found out. NULL in a new store. */
+/* The sealed row that shows whether a key is the right one. NULL in a new store. */
 static const char *read_key_check(struct transaction *transaction)
 {
     return json_text(

@@ -1,6 +1,6 @@
 /*
- * Encrypting a document so that it opens only in its own row. The transaction owns the results. A
- * new column of this kind also needs its row in reseal.c.
+ * Encrypting a document so that it decrypts only in its own row. The transaction owns the results,
+ * and records any failure. A new encrypted column must also be listed in reseal.c.
  */
 #pragma once
 
@@ -17,5 +17,5 @@ json_t *seal_text(struct transaction *transaction, const char *table, const char
 json_t *seal_open_text(struct transaction *transaction, const char *table, const char *id,
                        const char *sealed);
 
-/* Fails unless the keyring is the store's. A new store becomes this keyring's. */
+/* Fails unless the keyring opens this store. A new store gets a check row sealed with it. */
 void seal_check_key(struct transaction *transaction);

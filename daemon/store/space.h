@@ -1,6 +1,6 @@
 /*
- * The disk space around a SQLite store, whose file is at `path`. Even a deletion needs room for its
- * write-ahead log, so a file beside the store holds some in reserve.
+ * The disk space of a SQLite store, whose file is at `path`. Even a deletion needs room in the
+ * write-ahead log, so a file beside the store reserves some.
  */
 #pragma once
 

@@ -61,7 +61,9 @@ static void close_database(void *database)
     sqlite3_close(database);
 }
 
-/* Under another name until it has a page, so that an empty store is always a damaged one. */
+/*
+ * Creates the file under another name and renames it, so that an empty store always means damage.
+ */
 static bool create_database(const char *path, struct error *error)
 {
     AUTO_FREE char *draft = xasprintf("%s.new", path);
@@ -245,7 +247,7 @@ bool store_sqlite_inspect(const char *path, struct error *error)
     sqlite3 *database;
     struct stat file = {0};
 
-    /* SQLite would take it for a new database, and delete the journal. */
+    /* SQLite would take so short a file for a new database, and delete the journal. */
     if (stat(path, &file) == 0 && file.st_size < SMALLEST_PAGE)
         return report_damage(path, "the file is empty or cut short", error);
     if (sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK) {

@@ -54,8 +54,8 @@ static struct submission *submission_new(struct store *store, store_work *work, 
     return submission;
 }
 
-/* Those that waited behind a store that does not answer would each wait as long again. */
-static void share_outage(struct store *store, const struct error *error)
+/* Fails the waiting submissions too, or each would wait out the same time-out in turn. */
+static void fail_waiting(struct store *store, const struct error *error)
 {
     struct submission *each;
 
@@ -66,8 +66,8 @@ static void share_outage(struct store *store, const struct error *error)
     STAILQ_CONCAT(&store->finished, &store->waiting);
 }
 
-/* Called with the mutex held, as is the next. It does not sleep while a submission waits. */
-static void await_news(struct store *store)
+/* Waits for a submission or a notification. The caller holds the mutex. */
+static void await_work(struct store *store)
 {
     AUTO_JSON json_t *called = json_object();
     eventfd_t count;
@@ -106,7 +106,7 @@ static bool migrate(struct store *store, struct error *error)
     return store->migrated;
 }
 
-/* The store may have been down at the start. */
+/* Migrates first if the store was down when the daemon started. */
 static void run_once_migrated(struct store *store, struct submissions *group)
 {
     struct submission *first = STAILQ_FIRST(group);
@@ -133,7 +133,7 @@ static void run_waiting(struct store *store)
     run_once_migrated(store, &group);
     pthread_mutex_lock(&store->mutex);
     STAILQ_CONCAT(&store->finished, &group);
-    share_outage(store, &next->transaction.error);
+    fail_waiting(store, &next->transaction.error);
     event_active(store->reporter, 0, 0);
 }
 
@@ -143,7 +143,7 @@ static void *serve_submissions(void *context)
 
     pthread_mutex_lock(&store->mutex);
     while (!store->closing || !STAILQ_EMPTY(&store->waiting)) {
-        await_news(store);
+        await_work(store);
         run_waiting(store);
     }
     pthread_mutex_unlock(&store->mutex);
@@ -203,7 +203,7 @@ void store_submit_statement(struct store *store, store_work *work, store_done *d
 {
     struct submission *submission = submission_new(store, work, done, context);
 
-    submission->bare = true;
+    submission->is_one_statement = true;
     enqueue(store, submission, true);
 }
 
@@ -264,7 +264,7 @@ static bool open_files(struct store *store, const struct store_location *locatio
 {
     const char *url = location->url, *key_file = location->key_file;
 
-    /* Errors quote this, so it is not the URL. */
+    /* Errors quote the location, and the URL may hold a password. */
     store->location = url ? xstrdup("--store") : store_path(location->folder);
     if ((store->folder_lock = folder_lock(location->folder, error)) < 0)
         return false;

@@ -13,7 +13,7 @@
 
 struct store;
 
-/* It owns the strings. */
+/* The struct owns its strings. */
 struct store_location {
     char *folder; /* the data folder */
     char *url;    /* of a store in Postgres; NULL for SQLite, in the folder */
@@ -21,13 +21,13 @@ struct store_location {
 };
 
 void store_location_release(struct store_location *location);
-/* Of the SQLite store in a data folder. The caller frees it. */
+/* The path of the SQLite store in a data folder. The caller frees it. */
 char *store_path(const char *folder);
 bool store_exists(const char *folder);
 
 /*
- * Runs on the store's thread. The loop must leave alone what this reads and writes of `context`
- * until `done` is called. It is run again after a deadlock or a lost connection.
+ * Runs on the store's thread. Until `done` is called, the loop must not touch what the work uses of
+ * `context`. The work runs again after a deadlock or a lost connection.
  */
 typedef void store_work(struct transaction *transaction, void *context);
 /* Runs on the loop after the commit, while all that the transaction owns is still there. */
@@ -56,7 +56,7 @@ bool store_failure_is_transient(const struct error *error);
 
 /* Transactions run, and are reported, in the order of their submission. */
 void store_submit(struct store *store, store_work *work, store_done *done, void *context);
-/* The same, but ahead of all that wait: a backlog must not make leases run out. */
+/* Like store_submit, but jumps the queue, so that a backlog cannot make leases expire. */
 void store_submit_first(struct store *store, store_work *work, store_done *done, void *context);
 /* For a shared store: work of one statement, run with no transaction, so that it holds no lock. */
 void store_submit_statement(struct store *store, store_work *work, store_done *done, void *context);
@@ -65,5 +65,5 @@ void store_submit_statement(struct store *store, store_work *work, store_done *d
 typedef void store_called(void *context);
 
 void store_listen(struct store *store, const char *owner, store_called *called, void *context);
-/* False behind a pooler and during an outage, when such changes have to be looked for. */
+/* False behind a pooler and during an outage. The daemon must then poll for such changes. */
 bool store_is_listening(const struct store *store);

@@ -15,7 +15,7 @@ void submissions_free(struct submissions *list)
     STAILQ_INIT(list);
 }
 
-/* Even after the transaction has failed. */
+/* Runs a statement even if the transaction has failed. */
 static bool execute(const struct transaction *transaction, const char *sql, struct error *error)
 {
     AUTO_JSON json_t *rows = transaction->driver->query(transaction->connection, sql, NULL, error);
@@ -27,7 +27,7 @@ static void run_work(struct submission *submission)
 {
     struct transaction *transaction = &submission->transaction;
 
-    if (!submission->bare)
+    if (!submission->is_one_statement)
         transaction_read_clock(transaction);
     if (!transaction_failed(transaction))
         submission->work(transaction, submission->context);
@@ -67,23 +67,23 @@ static void run_group(struct submissions *group)
     const struct transaction *transaction = &STAILQ_FIRST(group)->transaction;
     struct submission *each;
     struct error error, ignored;
-    bool sound = execute(transaction, transaction->driver->begin, &error);
+    bool ok = execute(transaction, transaction->driver->begin, &error);
 
     STAILQ_FOREACH (each, group, link)
-        sound = sound && run_in_savepoint(each, &error);
-    sound = sound && execute(transaction, "COMMIT", &error);
-    if (!sound)
+        ok = ok && run_in_savepoint(each, &error);
+    ok = ok && execute(transaction, "COMMIT", &error);
+    if (!ok)
         execute(transaction, "ROLLBACK", &ignored);
-    if (!sound && text_equal(error.code, STORE_FULL) && transaction->driver->reclaim)
+    if (!ok && text_equal(error.code, STORE_FULL) && transaction->driver->reclaim)
         execute(transaction, transaction->driver->reclaim, &ignored);
     STAILQ_FOREACH (each, group, link) {
-        if (!sound)
+        if (!ok)
             each->transaction.error = error;
         write_notices(&each->transaction);
     }
 }
 
-/* Says whether another try is safe and may help. A commit with no answer may have happened. */
+/* Returns whether a retry is safe and may help. A commit with no answer may have taken effect. */
 static bool try_alone(struct submission *submission)
 {
     struct transaction *transaction = &submission->transaction;
@@ -91,7 +91,7 @@ static bool try_alone(struct submission *submission)
 
     if (!transaction->driver->reconnect(transaction->connection, error))
         return false;
-    if (submission->bare) {
+    if (submission->is_one_statement) {
         run_work(submission);
         return false;
     }

@@ -11,15 +11,15 @@ struct submission {
     store_done *done;
     void *context;
     struct transaction transaction;
-    bool bare;           /* one statement, outside any transaction */
-    bool found_unusable; /* see store_unusable */
+    bool is_one_statement; /* one statement, outside any transaction */
+    bool found_unusable;   /* see store_unusable */
 };
 
 STAILQ_HEAD(submissions, submission);
 
 /*
- * Runs each one's work, and leaves any error in its transaction. On SQLite they share one commit.
- * In a shared database a group has one member, since it would hold the locks of all, in no order.
+ * Runs each submission's work, and leaves any error in its transaction. On SQLite a group shares
+ * one commit. In a shared database a group has one member, since several could deadlock.
  */
 void submissions_run(struct submissions *group);
 /* Leaves the list empty. */

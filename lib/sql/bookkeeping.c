@@ -12,7 +12,7 @@ enum { FORMAT_VERSION = 2 };
 
 static const struct {
     const char *name, *columns;
-    const char *filling; /* optional: statements to run once it is made */
+    const char *filling; /* optional: statements to run after the table is created */
 } bookkeeping[] = {
     {"_format", "version bigint PRIMARY KEY", NULL},
     {"_destination", "id text PRIMARY KEY", NULL},
@@ -79,18 +79,36 @@ static const struct {
     {"_pipelines", "options_digest"},
 };
 
-static bool read_format(struct tables *tables, struct error *error)
+bool sql_describe(struct sql_destination *db, const struct buffer *list, struct error *error)
 {
     AUTO_JSON json_t *rows =
-        tables_query(tables, NULL, error,
-                     tables_shape(tables, "_destination")
-                         ? "SELECT max(version), (SELECT min(id) FROM {schema}_destination) "
-                           "FROM {schema}_format"
-                         : "SELECT max(version) FROM {schema}_format",
-                     NULL);
+        sql_query(db, NULL, error, db->dialect->describe, list->data, db->schema, NULL);
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row) {
+        json_t *table_schema = json_child(db->table_schemas, sql_cell(row, 0));
+        if (sql_cell(row, 1))
+            json_object_set_new(json_child(table_schema, "columns"), sql_cell(row, 1),
+                                sql_cell(row, 2) ? json_string(sql_cell(row, 2)) : json_true());
+        else
+            json_object_set(table_schema, "check", json_array_get(row, 2));
+    }
+    return rows;
+}
+
+static bool read_format(struct sql_destination *db, struct error *error)
+{
+    AUTO_JSON json_t *rows =
+        sql_query(db, NULL, error,
+                  sql_table_schema(db, "_destination")
+                      ? "SELECT max(version), (SELECT min(id) FROM {schema}_destination) "
+                        "FROM {schema}_format"
+                      : "SELECT max(version) FROM {schema}_format",
+                  NULL);
     int64_t version = sql_number(json_array_get(rows, 0), 0);
 
-    tables->destination_id = xstrdup(sql_cell(json_array_get(rows, 0), 1));
+    db->destination_id = xstrdup(sql_cell(json_array_get(rows, 0), 1));
     if (version <= FORMAT_VERSION)
         return rows;
     error_set(error, ERROR_BLOCKED, "format_too_new",
@@ -100,7 +118,8 @@ static bool read_format(struct tables *tables, struct error *error)
     return error_hint(error, "upgrade syncd");
 }
 
-bool tables_survey(struct tables *tables, const struct catalog *catalog, struct error *error)
+bool sql_load_table_schemas(struct sql_destination *db, const struct catalog *catalog,
+                            struct error *error)
 {
     AUTO_BUFFER struct buffer list = {0};
 
@@ -108,15 +127,15 @@ bool tables_survey(struct tables *tables, const struct catalog *catalog, struct 
         sql_list_add(&list, NULL, bookkeeping[i].name, 0, NULL);
     for (size_t i = 0; catalog && i < catalog->count; i++)
         sql_list_add(&list, NULL, sql_name(catalog->streams[i].name).text, 0, NULL);
-    json_decref(tables->shape);
-    tables->shape = json_object();
-    free(tables->destination_id);
-    tables->destination_id = NULL;
-    return tables_describe(tables, &list, error) &&
-           (!tables_shape(tables, "_format") || read_format(tables, error));
+    json_decref(db->table_schemas);
+    db->table_schemas = json_object();
+    free(db->destination_id);
+    db->destination_id = NULL;
+    return sql_describe(db, &list, error) &&
+           (!sql_table_schema(db, "_format") || read_format(db, error));
 }
 
-static void add_identity(const struct tables *tables, struct buffer *sql)
+static void add_identity(const struct sql_destination *db, struct buffer *sql)
 {
     uint64_t random[2];
 
@@ -125,25 +144,25 @@ static void add_identity(const struct tables *tables, struct buffer *sql)
     buffer_printf(sql,
                   "INSERT INTO %s_destination SELECT '%016" PRIx64 "%016" PRIx64
                   "' WHERE NOT EXISTS (SELECT 1 FROM %s_destination);\n",
-                  tables->schema, random[0], random[1], tables->schema);
-    buffer_printf(sql, "DELETE FROM %s_format; INSERT INTO %s_format VALUES (%d);\n",
-                  tables->schema, tables->schema, FORMAT_VERSION);
+                  db->schema, random[0], random[1], db->schema);
+    buffer_printf(sql, "DELETE FROM %s_format; INSERT INTO %s_format VALUES (%d);\n", db->schema,
+                  db->schema, FORMAT_VERSION);
 }
 
-void bookkeeping_plan(const struct tables *tables, struct buffer *sql)
+void bookkeeping_plan(const struct sql_destination *db, struct buffer *sql)
 {
     for (size_t i = 0; i < COUNT_OF(bookkeeping); i++) {
-        if (tables_shape(tables, bookkeeping[i].name))
+        if (sql_table_schema(db, bookkeeping[i].name))
             continue;
         AUTO_FREE char *filling =
-            tables_expand(tables, NULL, bookkeeping[i].filling ? bookkeeping[i].filling : "");
-        buffer_printf(sql, "CREATE TABLE %s%s (%s);\n%s", tables->schema, bookkeeping[i].name,
+            sql_expand(db, NULL, bookkeeping[i].filling ? bookkeeping[i].filling : "");
+        buffer_printf(sql, "CREATE TABLE %s%s (%s);\n%s", db->schema, bookkeeping[i].name,
                       bookkeeping[i].columns, filling);
     }
     for (size_t i = 0; i < COUNT_OF(later_columns); i++)
-        if (!shape_has_column(tables_shape(tables, later_columns[i].table), later_columns[i].name))
-            buffer_printf(sql, "ALTER TABLE %s%s ADD COLUMN %s text;\n", tables->schema,
+        if (!table_has_column(sql_table_schema(db, later_columns[i].table), later_columns[i].name))
+            buffer_printf(sql, "ALTER TABLE %s%s ADD COLUMN %s text;\n", db->schema,
                           later_columns[i].table, later_columns[i].name);
-    if (!tables->destination_id)
-        add_identity(tables, sql);
+    if (!db->destination_id)
+        add_identity(db, sql);
 }

@@ -9,7 +9,7 @@
 
 #include <sys/param.h>
 
-/* What some rows of the account say; one that is live counts for more than the rest. */
+/* The `enum evidence` of up to 100 rows, from their `livemode`. A live row outweighs the rest. */
 #define EVIDENCE(condition)                                                                        \
     "(SELECT max(CASE CAST(_raw_data -> 'livemode' AS text) WHEN 'true' THEN 3 WHEN 'false' THEN " \
     "2 ELSE 1 END) FROM (SELECT _raw_data FROM {table} WHERE " condition                           \
@@ -23,14 +23,14 @@ static const char *mode_of(int64_t evidence)
 }
 
 /* `stored` is NULL if the account's rows have no mode. */
-static bool compare_modes(const struct tables *tables, const char *account_id, const char *stored,
-                          struct error *error)
+static bool compare_modes(const struct sql_destination *db, const char *account_id,
+                          const char *stored, struct error *error)
 {
-    const char *mode = tables->request->owner.mode;
+    const char *mode = db->request->owner.mode;
 
     if (!stored || !mode || text_equal(stored, mode))
         return true;
-    /* With this code, a caller that has not identified its account does so, and asks again. */
+    /* On this code, a caller that does not know its account yet finds it out and asks again. */
     if (!*account_id)
         return error_set(error, ERROR_BLOCKED, "stream_owned",
                          "the destination holds an account's %s mode rows", stored);
@@ -44,26 +44,28 @@ static bool compare_modes(const struct tables *tables, const char *account_id, c
 }
 
 /* Rows of (stream, mode, whether it is claimed). */
-static json_t *read_recorded(struct tables *tables, struct error *error)
+static json_t *read_recorded(struct sql_destination *db, struct error *error)
 {
-    if (!tables_shape(tables, "_copies"))
+    if (!sql_table_schema(db, "_copies"))
         return json_array();
-    return tables_query(tables, NULL, error,
-                        *tables->request->owner.account_id
-                            ? "SELECT stream, mode, (SELECT 1 FROM {schema}_pipelines AS p "
-                              "WHERE p.account_id = c.account_id AND p.stream = c.stream) "
-                              "FROM {schema}_copies AS c "
-                              "WHERE account_id = {account} AND mode IS NOT NULL"
-                            : "SELECT min(stream), mode, 1 FROM {schema}_copies "
-                              "WHERE mode IS NOT NULL GROUP BY mode",
-                        NULL);
+    return sql_query(db, NULL, error,
+                     *db->request->owner.account_id
+                         ? "SELECT stream, mode, (SELECT 1 FROM {schema}_pipelines AS p "
+                           "WHERE p.account_id = c.account_id AND p.stream = c.stream) "
+                           "FROM {schema}_copies AS c "
+                           "WHERE account_id = {account} AND mode IS NOT NULL"
+                         : "SELECT min(stream), mode, 1 FROM {schema}_copies "
+                           "WHERE mode IS NOT NULL GROUP BY mode",
+                     NULL);
 }
 
-/* Without the evidence of a table that is to be written, its rows could be lost. */
-static bool check_all_read(const struct tables *tables, const json_t *asked, const json_t *found,
-                           struct error *error)
+/*
+ * Fails if a table that we will write could not be read, since its rows may be of the other mode.
+ */
+static bool check_all_read(const struct sql_destination *db, const json_t *asked,
+                           const json_t *found, struct error *error)
 {
-    const struct catalog *catalog = tables->request->catalog;
+    const struct catalog *catalog = db->request->catalog;
 
     for (size_t i = 0; catalog && i < catalog->count; i++) {
         struct sql_name table = sql_name(catalog->streams[i].name);
@@ -74,17 +76,16 @@ static bool check_all_read(const struct tables *tables, const json_t *asked, con
     return true;
 }
 
-/* For a copy that no pipeline follows, or that was made before modes were recorded. */
-static bool check_rows(struct tables *tables, const json_t *recorded, struct error *error)
+/* Takes the mode from the rows, for a copy that has no claim or no recorded mode. */
+static bool check_rows(struct sql_destination *db, const json_t *recorded, struct error *error)
 {
-    const char *account_id = tables->request->owner.account_id, *name, *stored = NULL;
-    AUTO_JSON json_t *asked = tables_list_all(tables, account_id, error);
+    const char *account_id = db->request->owner.account_id, *name, *stored = NULL;
+    AUTO_JSON json_t *asked = sql_list_tables(db, account_id, error);
     AUTO_JSON json_t *found =
-        asked
-            ? tables_probe(tables, asked,
-                           *account_id ? EVIDENCE("_account_id = k.account_id") : EVIDENCE("true"),
-                           error)
-            : NULL;
+        asked ? sql_query_each_table(
+                    db, asked,
+                    *account_id ? EVIDENCE("_account_id = k.account_id") : EVIDENCE("true"), error)
+              : NULL;
     int64_t strongest = NO_ROWS;
     json_t *row;
     size_t i;
@@ -97,35 +98,47 @@ static bool check_rows(struct tables *tables, const json_t *recorded, struct err
     json_object_foreach (found, name, row)
         strongest = MAX(strongest, sql_number(row, 1));
     stored = stored ? stored : mode_of(strongest);
-    return stored ? compare_modes(tables, account_id, stored, error)
-                  : check_all_read(tables, asked, found, error);
+    return stored ? compare_modes(db, account_id, stored, error)
+                  : check_all_read(db, asked, found, error);
 }
 
-bool tables_check_mode(struct tables *tables, struct error *error)
+bool sql_check_mode(struct sql_destination *db, struct error *error)
 {
-    const struct owner *owner = &tables->request->owner;
+    const struct owner *owner = &db->request->owner;
 
     if (!owner->mode)
         return true;
 
-    AUTO_JSON json_t *recorded = read_recorded(tables, error);
+    AUTO_JSON json_t *recorded = read_recorded(db, error);
     bool is_claimed = false;
     const json_t *row;
     size_t i;
 
     json_array_foreach (recorded, i, row) {
-        if (sql_cell(row, 2) && !compare_modes(tables, owner->account_id, sql_cell(row, 1), error))
+        if (sql_cell(row, 2) && !compare_modes(db, owner->account_id, sql_cell(row, 1), error))
             return false;
         is_claimed |= sql_cell(row, 2) != NULL;
     }
-    return recorded && (is_claimed || check_rows(tables, recorded, error));
+    return recorded && (is_claimed || check_rows(db, recorded, error));
 }
 
-static bool admit_account(struct tables *tables, const char *account_id, const char *stream,
-                          struct error *error)
+bool sql_record_copies(struct sql_destination *db, const struct buffer *list, struct error *error)
 {
-    AUTO_JSON json_t *rows = tables_query(
-        tables, stream, error,
+    AUTO_JSON json_t *rows = sql_query(
+        db, NULL, error,
+        "INSERT INTO {schema}_copies SELECT account_id, id, {pipeline}, {account}, $2 FROM {list} "
+        "WHERE true ON CONFLICT (account_id, stream) DO UPDATE SET pipeline_id = {pipeline}, "
+        "source_account_id = {account}, mode = excluded.mode",
+        list->data, db->request->owner.mode, NULL);
+
+    return rows;
+}
+
+static bool check_account_mode(struct sql_destination *db, const char *account_id,
+                               const char *stream, struct error *error)
+{
+    AUTO_JSON json_t *rows = sql_query(
+        db, stream, error,
         "SELECT " EVIDENCE("_account_id = $1") ", (SELECT min(mode) FROM {schema}_copies AS c "
                                                "JOIN {schema}_pipelines AS p USING (account_id, "
                                                "stream, pipeline_id, source_account_id) "
@@ -134,26 +147,27 @@ static bool admit_account(struct tables *tables, const char *account_id, const c
     const json_t *row = json_array_get(rows, 0);
 
     return rows &&
-           compare_modes(tables, account_id,
+           compare_modes(db, account_id,
                          sql_cell(row, 1) ? sql_cell(row, 1) : mode_of(sql_number(row, 0)), error);
 }
 
-bool tables_admit_accounts(struct tables *tables, const struct buffer *list, struct error *error)
+bool sql_check_new_accounts(struct sql_destination *db, const struct buffer *list,
+                            struct error *error)
 {
     AUTO_JSON json_t *rows =
-        tables_query(tables, NULL, error,
-                     "SELECT account_id, id FROM {list} WHERE (SELECT 1 FROM {schema}_copies AS c "
-                     "WHERE c.account_id = k.account_id AND c.stream = k.id AND " MINE
-                     " AND coalesce(mode, '') = coalesce($2, '')) IS NULL",
-                     list->data, tables->request->owner.mode, NULL);
+        sql_query(db, NULL, error,
+                  "SELECT account_id, id FROM {list} WHERE (SELECT 1 FROM {schema}_copies AS c "
+                  "WHERE c.account_id = k.account_id AND c.stream = k.id AND " MINE
+                  " AND coalesce(mode, '') = coalesce($2, '')) IS NULL",
+                  list->data, db->request->owner.mode, NULL);
     AUTO_BUFFER struct buffer admitted = {0};
     const json_t *row;
     size_t i;
 
     json_array_foreach (rows, i, row) {
-        if (!admit_account(tables, sql_cell(row, 0), sql_cell(row, 1), error))
+        if (!check_account_mode(db, sql_cell(row, 0), sql_cell(row, 1), error))
             return false;
         sql_list_add(&admitted, sql_cell(row, 0), sql_cell(row, 1), 0, NULL);
     }
-    return rows && (!admitted.size || tables_record_copies(tables, &admitted, error));
+    return rows && (!admitted.size || sql_record_copies(db, &admitted, error));
 }

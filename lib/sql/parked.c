@@ -1,7 +1,7 @@
 /*
- * Unnamed pipelines that share a stream also share an id, and take turns with its checkpoint. A run
- * that leaves out some of the checkpoint's streams parks a copy of it, and the run that wants them
- * takes that up again. It then applies the events since, as after any pause.
+ * Parked checkpoints. Pipelines with no id that share a stream get the same default id, and so
+ * share a checkpoint. A run that leaves out some of its streams saves a copy in `_parked`. A later
+ * run that selects those streams restores the copy, and catches up from the events since.
  */
 #include "sql/private.h"
 
@@ -12,15 +12,14 @@
 
 #include <string.h>
 
-/* By then a stream is due to be listed again anyway, and is taken to have been removed. */
+/* After this long a stream needs a re-list anyway, so we take it to have been removed. */
 enum { PARKED_SECONDS = 8 * DAY };
 
-/* By label, the streams of each parked checkpoint. The one in use is first, and has the label "".
- */
-static json_t *read_checkpoints(struct tables *tables, struct error *error)
+/* The streams of each checkpoint, by label. The active one is first, with the label "". */
+static json_t *read_checkpoints(struct sql_destination *db, struct error *error)
 {
-    AUTO_JSON json_t *rows = tables_query(
-        tables, NULL, error,
+    AUTO_JSON json_t *rows = sql_query(
+        db, NULL, error,
         "SELECT '', key FROM {schema}_checkpoints WHERE " MINE " AND key NOT LIKE '@%' "
         "UNION ALL SELECT label, key FROM {schema}_parked WHERE " MINE " AND key NOT LIKE '@%'",
         NULL);
@@ -33,14 +32,14 @@ static json_t *read_checkpoints(struct tables *tables, struct error *error)
     return all;
 }
 
-static size_t count_selected(const struct tables *tables, json_t *streams)
+static size_t count_selected(const struct sql_destination *db, json_t *streams)
 {
     size_t count = 0;
     const char *name;
     json_t *unused;
 
     json_object_foreach (streams, name, unused)
-        count += catalog_find(tables->request->catalog, name) != NULL;
+        count += catalog_find(db->request->catalog, name) != NULL;
     return count;
 }
 
@@ -57,88 +56,94 @@ static struct sql_digits label_of(json_t *streams)
 
 #define UNPARK "DELETE FROM {schema}_parked WHERE " MINE " AND label = $1"
 
-static bool park(struct tables *tables, const char *label, struct error *error)
+static bool park(struct sql_destination *db, const char *label, struct error *error)
 {
-    return tables_run(tables, NULL, error, UNPARK, label) &&
-           tables_run(tables, NULL, error,
-                      "INSERT INTO {schema}_parked SELECT {pipeline}, {account}, $1, key, state, "
-                      "{now} / 1000000 FROM {schema}_checkpoints WHERE " MINE,
-                      label);
+    return sql_run(db, NULL, error, UNPARK, label) &&
+           sql_run(db, NULL, error,
+                   "INSERT INTO {schema}_parked SELECT {pipeline}, {account}, $1, key, state, "
+                   "{now} / 1000000 FROM {schema}_checkpoints WHERE " MINE,
+                   label);
 }
 
-static bool take_up(struct tables *tables, const char *label, struct error *error)
+static bool unpark(struct sql_destination *db, const char *label, struct error *error)
 {
-    return tables_run(tables, NULL, error, "DELETE FROM {schema}_checkpoints WHERE " MINE, NULL) &&
-           tables_run(tables, NULL, error,
-                      "INSERT INTO {schema}_checkpoints SELECT {pipeline}, {account}, key, state "
-                      "FROM {schema}_parked WHERE " MINE " AND label = $1",
-                      label) &&
-           tables_run(tables, NULL, error, UNPARK, label);
+    sql_drop_cached_checkpoint(db);
+    return sql_run(db, NULL, error, "DELETE FROM {schema}_checkpoints WHERE " MINE, NULL) &&
+           sql_run(db, NULL, error,
+                   "INSERT INTO {schema}_checkpoints SELECT {pipeline}, {account}, key, state "
+                   "FROM {schema}_parked WHERE " MINE " AND label = $1",
+                   label) &&
+           sql_run(db, NULL, error, UNPARK, label);
 }
 
-json_t *parked_take_turn(struct tables *tables, struct error *error)
+static bool has_unselected_stream(const struct sql_destination *db)
 {
-    if (!tables->request->owner.is_unnamed)
-        return tables_run(tables, NULL, error, "DELETE FROM {schema}_parked WHERE " MINE, NULL)
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (db->checkpoint_rows, i, row) {
+        const char *key = sql_cell(row, 0);
+
+        if (*key != '@' && !strchr(key, '.') && !catalog_find(db->request->catalog, key))
+            return true;
+    }
+    return false;
+}
+
+json_t *parked_choose_checkpoint(struct sql_destination *db, const struct owner_rows *stored,
+                                 struct error *error)
+{
+    if (!stored->has_parked && !(db->request->owner.is_unnamed && has_unselected_stream(db)))
+        return json_object();
+    if (!db->request->owner.is_unnamed)
+        return sql_run(db, NULL, error, "DELETE FROM {schema}_parked WHERE " MINE, NULL)
                    ? json_object()
                    : NULL;
-    if (!tables_run(tables, NULL, error,
-                    "DELETE FROM {schema}_parked WHERE " MINE
-                    " AND parked_at < {now} / 1000000 - CAST($1 AS bigint)",
-                    sql_digits(PARKED_SECONDS).text))
+    if (!sql_run(db, NULL, error,
+                 "DELETE FROM {schema}_parked WHERE " MINE
+                 " AND parked_at < {now} / 1000000 - CAST($1 AS bigint)",
+                 sql_digits(PARKED_SECONDS).text))
         return NULL;
 
-    AUTO_JSON json_t *all = read_checkpoints(tables, error);
+    AUTO_JSON json_t *all = read_checkpoints(db, error);
     AUTO_JSON json_t *waiting = json_object();
     json_t *streams, *in_use = json_object_get(all, "");
-    size_t most = count_selected(tables, in_use);
+    size_t most = count_selected(db, in_use);
     bool parks = most < json_object_size(in_use);
     const char *label, *best = NULL;
 
     json_object_foreach (all, label, streams) {
         json_object_update(waiting, streams);
-        if (count_selected(tables, streams) > most) {
-            most = count_selected(tables, streams);
+        if (count_selected(db, streams) > most) {
+            most = count_selected(db, streams);
             best = label;
         }
     }
-    return all && (!parks || park(tables, label_of(in_use).text, error)) &&
-                   (!best || take_up(tables, best, error))
+    return all && (!parks || park(db, label_of(in_use).text, error)) &&
+                   (!best || unpark(db, best, error))
                ? json_incref(waiting)
                : NULL;
 }
 
-bool parked_drop_outdated(struct tables *tables, struct error *error)
+bool parked_drop_outdated(struct sql_destination *db, const json_t *claims, struct error *error)
 {
-    const struct catalog *catalog = tables->request->catalog;
+    static const char *const statements[] = {
+        "UPDATE {schema}_pipelines AS p SET options_digest = k.note FROM {list} "
+        "WHERE p.account_id = {account} AND p.stream = k.id AND " MINE,
+        "DELETE FROM {schema}_parked WHERE " MINE " AND " LISTED_KEY,
+    };
+    const struct catalog *catalog = db->request->catalog;
     AUTO_BUFFER struct buffer list = {0};
-    AUTO_BUFFER struct buffer changed = {0};
-    const json_t *row;
-    size_t i;
 
-    for (i = 0; tables->request->owner.is_unnamed && i < catalog->count; i++) {
+    for (size_t i = 0; db->request->owner.is_unnamed && i < catalog->count; i++) {
         const struct stream *stream = &catalog->streams[i];
+        const json_t *claim = json_object_get(claims, stream->name);
         AUTO_FREE char *entry = stream->entry ? json_compact(stream->entry) : xstrdup("");
+        struct sql_digits digest = sql_digits(
+            (int64_t)text_hash(stream->filter ? filter_digest(stream->filter) : 0, entry));
 
-        sql_list_add(&list, NULL, stream->name, 0,
-                     sql_digits((int64_t)text_hash(
-                                    stream->filter ? filter_digest(stream->filter) : 0, entry))
-                         .text);
+        if (!text_equal(sql_cell(claim, CLAIM_OPTIONS_DIGEST), digest.text))
+            sql_list_add(&list, NULL, stream->name, 0, digest.text);
     }
-    if (!list.size)
-        return true;
-
-    AUTO_JSON json_t *rows =
-        tables_query(tables, NULL, error,
-                     "UPDATE {schema}_pipelines AS p SET options_digest = k.note FROM {list} "
-                     "WHERE p.account_id = {account} AND p.stream = k.id AND " MINE
-                     " AND coalesce(options_digest, '') <> k.note RETURNING stream",
-                     list.data, NULL);
-
-    json_array_foreach (rows, i, row)
-        sql_list_add(&changed, NULL, sql_cell(row, 0), 0, NULL);
-    return rows &&
-           (!changed.size ||
-            tables_run(tables, NULL, error,
-                       "DELETE FROM {schema}_parked WHERE " MINE " AND " LISTED_KEY, changed.data));
+    return !list.size || sql_run_all(db, NULL, error, statements, COUNT_OF(statements), list.data);
 }

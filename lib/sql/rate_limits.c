@@ -1,23 +1,23 @@
-/* The request budget that runs of `syncd sync` share by way of their destination. */
+/* The rate limit that runs of `syncd sync` share through their destination. */
 #include "sql/private.h"
 
 #include "common/json.h"
 
 #include <math.h>
 
-void *tables_open_reserver(const struct destination_request *request, struct error *error)
+void *sql_open_reserver(const struct destination_request *request, struct error *error)
 {
-    return tables_connect(request, CONNECT_TO_LEND, NULL, error);
+    return sql_connect(request, CONNECT_TO_RESERVE, NULL, error);
 }
 
 /*
- * One statement and no transaction, so that a frozen process holds no lock. A booking that is
- * further off than any queue could make it comes from a clock that has been set back. Requests
- * wait for this, so it does not wait for the disk, where it would queue behind the rows.
+ * Uses one statement and no transaction, so that a frozen process holds no lock. A reservation more
+ * than ten minutes ahead means that the clock was set back, and is dropped. Requests to the source
+ * wait for this call, so its commit does not wait for the disk.
  */
-bool tables_reserve(void *handle, uint64_t key, double seconds, double *wait, struct error *error)
+bool sql_reserve(void *handle, uint64_t key, double seconds, double *wait, struct error *error)
 {
-    AUTO_JSON json_t *rows = tables_query(
+    AUTO_JSON json_t *rows = sql_query(
         handle, NULL, error,
         "INSERT INTO {schema}_budgets AS b VALUES (CAST($1 AS bigint), {now} + CAST($2 AS bigint)) "
         "ON CONFLICT (bucket) DO UPDATE SET free_at = "

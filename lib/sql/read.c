@@ -4,34 +4,18 @@
 #include "common/json.h"
 #include "engine/scan.h"
 
-#include <string.h>
-
-json_t *tables_fetch(struct tables *tables, const char *stream, struct error *error,
-                     const char *pattern, const char *const values[SQL_OWN_VALUES])
+json_t *sql_read_checkpoint(void *handle, struct error *error)
 {
-    const struct dialect *dialect = tables->dialect;
-    bool reads_table = strstr(pattern, "{table}");
-    bool is_brief = reads_table && dialect->brief_waits && json_object_get(tables->locked, stream);
-    AUTO_JSON json_t *rows = NULL;
-
-    if (dialect->begin(tables, false, error) &&
-        (!is_brief || dialect->execute(tables, dialect->brief_waits, error)))
-        rows = tables_query(tables, stream, error, pattern, values[0], values[1], values[2],
-                            values[3], NULL);
-    if (reads_table)
-        tables_note_lock(tables, stream, !rows);
-    return tables_finish(tables, rows, error) ? json_incref(rows) : NULL;
-}
-
-json_t *tables_read_checkpoint(void *handle, struct error *error)
-{
+    struct sql_destination *db = handle;
     AUTO_JSON json_t *rows =
-        tables_fetch(handle, NULL, error, "SELECT key, state FROM {schema}_checkpoints WHERE " MINE,
-                     (const char *[SQL_OWN_VALUES]){NULL});
+        json_incref(db->checkpoint_rows)
+            ?: sql_fetch(db, NULL, error, "SELECT key, state FROM {schema}_checkpoints WHERE " MINE,
+                         (const char *[SQL_OWN_VALUES]){NULL});
     AUTO_JSON json_t *checkpoint = rows ? json_object() : NULL;
     const json_t *row;
     size_t i;
 
+    sql_drop_cached_checkpoint(db);
     json_array_foreach (rows, i, row) {
         json_t *state = json_loads(sql_cell(row, 1), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
         if (!state) {
@@ -49,10 +33,10 @@ json_t *tables_read_checkpoint(void *handle, struct error *error)
     "AND (SELECT 1 FROM {schema}_marks AS m WHERE " MINE                                           \
     " AND m.stream = {stream} AND m.account_id = $1 AND m.id = t.id) IS NULL "
 
-/* A record that is set aside counts in its row's place, since the row will become it. */
-json_t *tables_stale_rows(void *handle, const struct stale_query *query, struct error *error)
+/* An owed record is reported in place of its row, since it will replace that row. */
+json_t *sql_stale_rows(void *handle, const struct stale_query *query, struct error *error)
 {
-    struct tables *tables = handle;
+    struct sql_destination *db = handle;
     const char *unmarked = query->unmarked ? UNMARKED : "";
     AUTO_FREE char *owed = xasprintf(
         "AND " OWED_VERSION " IS NULL UNION ALL SELECT t.id, t.parent_id FROM {schema}_owed AS t "
@@ -62,14 +46,14 @@ json_t *tables_stale_rows(void *handle, const struct stale_query *query, struct 
     AUTO_FREE char *pattern =
         xasprintf("SELECT t.id, {parent} FROM {table} AS t WHERE t._account_id = $1 AND t.id > $2 "
                   "AND {trusted_stamp} < CAST($3 AS bigint) AND {live} %s%s ORDER BY 1 LIMIT %zu",
-                  unmarked, tables_owes(tables, query->stream->name) ? owed : "", query->limit);
+                  unmarked, sql_owes(db, query->stream->name) ? owed : "", query->limit);
 
-    tables->ceiling = query->ceiling;
+    db->ceiling = query->ceiling;
 
     AUTO_JSON json_t *rows =
-        tables_fetch(handle, query->stream->name, error, pattern,
-                     (const char *[SQL_OWN_VALUES]){query->account_id, query->after_id,
-                                                    sql_digits(query->before).text});
+        sql_fetch(handle, query->stream->name, error, pattern,
+                  (const char *[SQL_OWN_VALUES]){query->account_id, query->after_id,
+                                                 sql_digits(query->before).text});
     json_t *row, *result = rows ? json_array() : NULL;
     size_t i;
 
@@ -89,9 +73,9 @@ static void minify(struct buffer *to, const char *json)
     buffer_add_text(to, "{}");
 }
 
-/* A table that was put back from a dump can have a row beside its tombstone. The row counts. */
-bool tables_read_rows(void *handle, const struct stream *stream, const char *account_id,
-                      const json_t *ids, row_visitor *visit, void *context, struct error *error)
+/* A table restored from a dump can have a row and its tombstone. The row wins. */
+bool sql_read_rows(void *handle, const struct stream *stream, const char *account_id,
+                   const json_t *ids, row_visitor *visit, void *context, struct error *error)
 {
     AUTO_BUFFER struct buffer list = {0};
     const json_t *row;
@@ -99,7 +83,7 @@ bool tables_read_rows(void *handle, const struct stream *stream, const char *acc
 
     json_array_foreach (ids, i, row)
         sql_list_add(&list, account_id, json_string_value(row), 0, stream->name);
-    AUTO_JSON json_t *rows = tables_fetch(
+    AUTO_JSON json_t *rows = sql_fetch(
         handle, stream->name, error,
         "SELECT t.id, {stamp}, {parent}, CAST(t._raw_data AS text) "
         "FROM {list} CROSS JOIN {table} AS t "
@@ -120,17 +104,17 @@ bool tables_read_rows(void *handle, const struct stream *stream, const char *acc
     return rows;
 }
 
-json_t *tables_read_marks(void *handle, const struct stream *stream, const json_t *after,
-                          size_t limit, struct error *error)
+json_t *sql_read_marks(void *handle, const struct stream *stream, const json_t *after, size_t limit,
+                       struct error *error)
 {
     AUTO_JSON json_t *rows =
-        tables_fetch(handle, stream->name, error,
-                     "SELECT account_id, id, verdict, stamp FROM {schema}_marks WHERE " MINE
-                     " AND stream = {stream} AND (account_id, id) > ($1, $2) AND verdict <> 'same' "
-                     "ORDER BY account_id, id LIMIT CAST($3 AS bigint)",
-                     (const char *[SQL_OWN_VALUES]){json_text_or(after, "account_id", ""),
-                                                    json_text_or(after, "id", ""),
-                                                    sql_digits((int64_t)limit).text});
+        sql_fetch(handle, stream->name, error,
+                  "SELECT account_id, id, verdict, stamp FROM {schema}_marks WHERE " MINE
+                  " AND stream = {stream} AND (account_id, id) > ($1, $2) AND verdict <> 'same' "
+                  "ORDER BY account_id, id LIMIT CAST($3 AS bigint)",
+                  (const char *[SQL_OWN_VALUES]){json_text_or(after, "account_id", ""),
+                                                 json_text_or(after, "id", ""),
+                                                 sql_digits((int64_t)limit).text});
     json_t *row, *result = rows ? json_array() : NULL;
     size_t i;
 
@@ -141,25 +125,24 @@ json_t *tables_read_marks(void *handle, const struct stream *stream, const json_
     return result;
 }
 
-bool tables_read_set(void *handle, struct child_set *set, struct error *error)
+bool sql_read_set(void *handle, struct child_set *set, struct error *error)
 {
     AUTO_JSON json_t *rows =
-        tables_fetch(handle, set->stream->name, error,
-                     "SELECT stamp FROM {schema}_child_sets WHERE stream = {stream} "
-                     "AND account_id = $1 AND parent_id = $2",
-                     (const char *[SQL_OWN_VALUES]){set->account_id, set->parent_id});
+        sql_fetch(handle, set->stream->name, error,
+                  "SELECT stamp FROM {schema}_child_sets WHERE stream = {stream} "
+                  "AND account_id = $1 AND parent_id = $2",
+                  (const char *[SQL_OWN_VALUES]){set->account_id, set->parent_id});
 
     set->stamp = sql_number(json_array_get(rows, 0), 0);
     return rows;
 }
 
-bool tables_count_marks(void *handle, const struct stream *stream, int64_t *count,
-                        struct error *error)
+bool sql_count_marks(void *handle, const struct stream *stream, int64_t *count, struct error *error)
 {
-    AUTO_JSON json_t *rows = tables_fetch(handle, stream->name, error,
-                                          "SELECT count(*) FROM {schema}_marks WHERE " MINE
-                                          " AND stream = {stream} AND verdict <> 'extra'",
-                                          (const char *[SQL_OWN_VALUES]){NULL});
+    AUTO_JSON json_t *rows = sql_fetch(handle, stream->name, error,
+                                       "SELECT count(*) FROM {schema}_marks WHERE " MINE
+                                       " AND stream = {stream} AND verdict <> 'extra'",
+                                       (const char *[SQL_OWN_VALUES]){NULL});
 
     *count = sql_number(json_array_get(rows, 0), 0);
     return rows;

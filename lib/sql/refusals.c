@@ -1,4 +1,4 @@
-/* Writing a part of a batch so that only what is refused stays out, and is set aside. */
+/* Writing one stream's part of a batch under savepoints, and setting aside only what is refused. */
 #include "sql/private.h"
 
 #include "common/json.h"
@@ -11,8 +11,8 @@ enum outcome { DONE, REFUSED, FAILED };
 typedef bool part_step(struct commit *commit, const struct batch_stream *part, struct error *error);
 
 /*
- * Does the step under a savepoint. A SQLite trigger can roll the whole transaction back. The commit
- * then starts over, and the same try, which is known by its number, is refused without being made.
+ * Runs the step under a savepoint. A SQLite trigger can roll back the whole transaction. The commit
+ * then starts over, and the try with the same number counts as refused without being run again.
  */
 static enum outcome try_step(struct commit *commit, part_step *step,
                              const struct batch_stream *part, struct error *error)
@@ -24,16 +24,21 @@ static enum outcome try_step(struct commit *commit, part_step *step,
         error_from_json(error, known);
         return REFUSED;
     }
-    if (!tables_try_begin(commit->tables, error))
+    if (!savepoint_begin(commit->db, error))
         return FAILED;
 
     bool done = step(commit, part, error);
 
-    if (tables_try_end(commit->tables, done, error))
+    if (savepoint_end(commit->db, done, error))
         return done ? DONE : REFUSED;
-    if (!done && is_fault_of_table(error))
+    if (!done && is_table_error(error))
         json_object_set_new(commit->fatal_tries, number.text, error_to_json(error));
     return FAILED;
+}
+
+static bool claim_part(struct commit *commit, const struct batch_stream *part, struct error *error)
+{
+    return commit_claim_parts(commit, part, 1, error);
 }
 
 static size_t part_size(const struct batch_stream *part)
@@ -41,7 +46,7 @@ static size_t part_size(const struct batch_stream *part)
     return part->record_count + part->delete_count + part->set_count;
 }
 
-/* Divides a part, taken as its records, then its deletes and then its sets, in the middle. */
+/* Splits a part in the middle, counting its records, then its deletes, then its sets. */
 static void halve(const struct batch_stream *part, struct batch_stream halves[2])
 {
     size_t middle = part_size(part) / 2;
@@ -62,13 +67,13 @@ static void halve(const struct batch_stream *part, struct batch_stream halves[2]
 }
 
 /* Postgres checks a record against constraints before it sees that the stored row is newer. */
-static bool is_outdated(struct tables *tables, const struct record *record, bool *outdated,
+static bool is_outdated(struct sql_destination *db, const struct record *record, bool *outdated,
                         struct error *error)
 {
-    AUTO_JSON json_t *rows = tables_query(
-        tables, record->stream->name, error,
-        "SELECT {trusted_stamp} FROM {table} AS t WHERE t.id = $1 AND t._account_id = $2",
-        record->id, record->account_id, NULL);
+    AUTO_JSON json_t *rows =
+        sql_query(db, record->stream->name, error,
+                  "SELECT {trusted_stamp} FROM {table} AS t WHERE t.id = $1 AND t._account_id = $2",
+                  record->id, record->account_id, NULL);
 
     *outdated = sql_number(json_array_get(rows, 0), 0) > record->stamp;
     return rows;
@@ -83,18 +88,18 @@ static bool write_or_set_aside(struct commit *commit, const struct batch_stream 
 
     if (outcome == FAILED)
         return false;
-    if (outcome == REFUSED && is_fault_of_row(error) && part_size(part) > 1) {
+    if (outcome == REFUSED && is_row_error(error) && part_size(part) > 1) {
         halve(part, halves);
         return write_or_set_aside(commit, &halves[0], error) &&
                write_or_set_aside(commit, &halves[1], error);
     }
-    if (outcome == REFUSED && is_fault_of_row(error) && part->record_count &&
-        !is_outdated(commit->tables, part->records[0], &outdated, error))
+    if (outcome == REFUSED && is_row_error(error) && part->record_count &&
+        !is_outdated(commit->db, part->records[0], &outdated, error))
         return false;
     if (outcome == REFUSED && !outdated)
         return owed_set_aside(commit, part, error);
     commit->settled += part_size(part);
-    return owed_settle(commit->tables, part, error);
+    return owed_settle(commit->db, part, error);
 }
 
 static bool write_if_claimed(struct commit *commit, const struct batch_stream *part,
@@ -124,11 +129,11 @@ static bool write_account(struct commit *commit, const struct batch_stream *part
         if (text_equal(part->sets[i]->account_id, account_id))
             own.sets[own.set_count++] = part->sets[i];
 
-    enum outcome claim = try_step(commit, commit_claims, &own, error);
+    enum outcome claim = try_step(commit, claim_part, &own, error);
 
-    /* A pipeline that has lost its own account has nothing left to go on with. */
-    if (claim == REFUSED && is_fault_of_account(error) &&
-        text_equal(account_id, commit->tables->request->owner.account_id))
+    /* A pipeline that has lost the claim on its own account cannot go on. */
+    if (claim == REFUSED && is_account_error(error) &&
+        text_equal(account_id, commit->db->request->owner.account_id))
         return false;
     return write_if_claimed(commit, &own, claim, error);
 }
@@ -136,9 +141,9 @@ static bool write_account(struct commit *commit, const struct batch_stream *part
 bool commit_around_refusals(struct commit *commit, const struct batch_stream *part,
                             struct error *error)
 {
-    enum outcome claim = try_step(commit, commit_claims, part, error);
+    enum outcome claim = try_step(commit, claim_part, part, error);
 
-    if (claim != REFUSED || !is_fault_of_account(error))
+    if (claim != REFUSED || !is_account_error(error))
         return write_if_claimed(commit, part, claim, error);
 
     AUTO_JSON json_t *accounts = part_accounts(part);

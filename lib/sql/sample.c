@@ -1,89 +1,88 @@
-/* Looking for a pipeline's copy, and at a few of its rows, with no change to the destination. */
+/* Finding a pipeline's copy and sampling its rows. Nothing here changes the destination. */
 #include "sql/private.h"
 
 #include "common/json.h"
 #include "common/text.h"
 
-static bool holds_synced_rows(const struct tables *tables, const struct stream *stream)
+static bool holds_synced_rows(const struct sql_destination *db, const struct stream *stream)
 {
-    const json_t *shape = tables_shape(tables, stream->name);
+    const json_t *table_schema = sql_table_schema(db, stream->name);
 
-    return shape_has_column(shape, "_raw_data") && shape_has_column(shape, "_account_id");
+    return table_has_column(table_schema, "_raw_data") &&
+           table_has_column(table_schema, "_account_id");
 }
 
 /* Rows of (pipeline, stream): who has written the owner's account here. */
-static json_t *read_writers(struct tables *tables, struct error *error)
+static json_t *read_writers(struct sql_destination *db, struct error *error)
 {
-    const char *table = tables_shape(tables, "_copies") ? "_copies" : "_pipelines";
+    const char *table = sql_table_schema(db, "_copies") ? "_copies" : "_pipelines";
 
-    if (!shape_has_column(tables_shape(tables, table), "source_account_id"))
+    if (!table_has_column(sql_table_schema(db, table), "source_account_id"))
         return json_array();
-    return tables_query(tables, table, error,
-                        *tables->request->owner.account_id
-                            ? "SELECT pipeline_id, stream FROM {table} WHERE account_id = {account}"
-                            : "SELECT DISTINCT pipeline_id, stream FROM {table}",
-                        NULL);
+    return sql_query(db, table, error,
+                     *db->request->owner.account_id
+                         ? "SELECT pipeline_id, stream FROM {table} WHERE account_id = {account}"
+                         : "SELECT DISTINCT pipeline_id, stream FROM {table}",
+                     NULL);
 }
 
-static bool find_copy(struct tables *tables, enum presence *presence, struct error *error)
+static bool find_copy(struct sql_destination *db, enum presence *presence, struct error *error)
 {
-    const struct catalog *catalog = tables->request->catalog;
-    const struct owner *owner = &tables->request->owner;
+    const struct catalog *catalog = db->request->catalog;
+    const struct owner *owner = &db->request->owner;
     AUTO_JSON json_t *writers =
-        tables_survey(tables, catalog, error) ? read_writers(tables, error) : NULL;
+        sql_load_table_schemas(db, catalog, error) ? read_writers(db, error) : NULL;
     AUTO_JSON json_t *asked = json_object();
     const char *name;
     json_t *row;
     size_t i;
 
     for (i = 0; catalog && i < catalog->count; i++)
-        if (holds_synced_rows(tables, &catalog->streams[i]))
+        if (holds_synced_rows(db, &catalog->streams[i]))
             json_object_set_new(asked, catalog->streams[i].name, json_string(owner->account_id));
     json_array_foreach (writers, i, row) {
-        if (owner->is_unnamed && catalog ? tables_is_unnamed_peer(tables, sql_cell(row, 0)) &&
-                                               catalog_find(catalog, sql_cell(row, 1))
-                                         : text_equal(sql_cell(row, 0), owner->pipeline_id))
+        if (owner->is_unnamed && catalog
+                ? sql_is_default_id(db, sql_cell(row, 0)) && catalog_find(catalog, sql_cell(row, 1))
+                : text_equal(sql_cell(row, 0), owner->pipeline_id))
             *presence = COPY_RECORDED;
         json_object_del(asked, sql_cell(row, 1));
     }
     if (!writers || *presence == COPY_RECORDED)
         return writers;
 
-    AUTO_JSON json_t *found = tables_probe(tables, asked,
-                                           *owner->account_id ? HAS_ROWS_OF("k.account_id")
-                                                              : "(SELECT 1 FROM {table} LIMIT 1)",
-                                           error);
+    AUTO_JSON json_t *found = sql_query_each_table(
+        db, asked,
+        *owner->account_id ? HAS_ROWS_OF("k.account_id") : "(SELECT 1 FROM {table} LIMIT 1)",
+        error);
 
     json_object_foreach (found, name, row)
         if (sql_cell(row, 1))
             *presence = COPY_UNRECORDED;
-    /* A table that is only locked may hold the copy. */
+    /* Fail if a locked table was skipped, since it may hold the copy. */
     return found &&
            (*presence == COPY_UNRECORDED || json_object_size(found) == json_object_size(asked) ||
             error->kind != ERROR_TRANSIENT);
 }
 
-bool tables_find_copy(struct tables *tables, enum presence *presence, struct error *error)
+bool sql_find_copy(struct sql_destination *db, enum presence *presence, struct error *error)
 {
     *presence = COPY_ABSENT;
-    return tables_finish(tables,
-                         tables->dialect->begin(tables, false, error) &&
-                             find_copy(tables, presence, error),
-                         error) ||
+    return sql_end_transaction(
+               db, db->dialect->begin(db, false, error) && find_copy(db, presence, error), error) ||
            text_equal(error->code, "permission_denied");
 }
 
-static bool add_rows(struct tables *tables, const char *stream, json_t *samples,
+static bool add_rows(struct sql_destination *db, const char *stream, json_t *samples,
                      struct error *error)
 {
-    if (!tables_try_begin(tables, error))
+    if (!savepoint_begin(db, error))
         return false;
 
     AUTO_JSON json_t *rows =
-        tables_query(tables, stream, error,
-                     "SELECT t.id, CAST(t._raw_data -> 'created' AS text) FROM {table} AS t "
-                     "WHERE t._account_id = {account} AND {live} ORDER BY t.id LIMIT 3",
-                     NULL);
+        sql_query(db, stream, error,
+                  "SELECT t.id, CAST(t._raw_data -> 'created' AS text) FROM {table} AS t "
+                  "WHERE t._account_id = {account} AND {live} ORDER BY t.id LIMIT 3",
+                  NULL);
     const json_t *row;
     size_t i;
 
@@ -94,37 +93,36 @@ static bool add_rows(struct tables *tables, const char *stream, json_t *samples,
                                         sql_cell(row, 1)
                                             ? json_loads(sql_cell(row, 1), JSON_DECODE_ANY, NULL)
                                             : NULL));
-    return tables_try_end(tables, rows, error);
+    return savepoint_end(db, rows, error);
 }
 
-static bool fill_sample(struct tables *tables, json_t *sample, struct error *error)
+static bool fill_sample(struct sql_destination *db, json_t *sample, struct error *error)
 {
-    const struct catalog *catalog = tables->request->catalog;
-    bool ok = tables->dialect->begin(tables, false, error) &&
-              tables_survey(tables, catalog, error) &&
-              tables_identify_unnamed(tables, false, error);
+    const struct catalog *catalog = db->request->catalog;
+    bool ok = db->dialect->begin(db, false, error) && sql_load_table_schemas(db, catalog, error) &&
+              sql_choose_default_id(db, false, error);
 
     for (size_t i = 0; ok && i < catalog->count; i++) {
         const struct stream *stream = &catalog->streams[i];
 
-        if (!stream->has_parent && holds_synced_rows(tables, stream))
-            ok = add_rows(tables, stream->name, json_object_get(sample, "rows"), error);
+        if (!stream->has_parent && holds_synced_rows(db, stream))
+            ok = add_rows(db, stream->name, json_object_get(sample, "rows"), error);
     }
-    return tables_finish(tables, ok, error) &&
-           (!tables_shape(tables, "_checkpoints") ||
-            json_object_set_new(sample, "checkpoint", tables_read_checkpoint(tables, error)) == 0);
+    return sql_end_transaction(db, ok, error) &&
+           (!sql_table_schema(db, "_checkpoints") ||
+            json_object_set_new(sample, "checkpoint", sql_read_checkpoint(db, error)) == 0);
 }
 
-json_t *tables_sample(const struct destination_request *request, struct error *error)
+json_t *sql_sample(const struct destination_request *request, struct error *error)
 {
     AUTO_JSON json_t *sample = json_pack("{s{} s[]}", "checkpoint", "rows");
 
-    if (tables_is_absent(request))
+    if (sql_is_absent(request))
         return json_incref(sample);
 
-    struct tables *tables = tables_connect(request, CONNECT_TO_VISIT, NULL, error);
-    bool ok = tables && fill_sample(tables, sample, error);
+    struct sql_destination *db = sql_connect(request, CONNECT_IF_EXISTS, NULL, error);
+    bool ok = db && fill_sample(db, sample, error);
 
-    tables_close(tables);
+    sql_close(db);
     return ok ? json_incref(sample) : NULL;
 }

@@ -1,4 +1,4 @@
-/* Giving up a pipeline's claims and checkpoint, and deleting the rows that it has written. */
+/* Releasing a pipeline's claims and checkpoint, and deleting the rows that it has written. */
 #include "sql/private.h"
 
 #include "common/json.h"
@@ -8,15 +8,14 @@
     "IN (SELECT account_id FROM {schema}_copies WHERE " MINE " AND stream = {stream})"
 
 /* A user's trigger or row security policy can make a DELETE skip rows with no error. */
-static bool delete_rows(struct tables *tables, const char *stream, struct error *error)
+static bool delete_rows(struct sql_destination *db, const char *stream, struct error *error)
 {
-    if (!tables_run(tables, stream, error, "DELETE FROM {table} WHERE _account_id " WRITTEN_ACCOUNT,
-                    NULL))
+    if (!sql_run(db, stream, error, "DELETE FROM {table} WHERE _account_id " WRITTEN_ACCOUNT, NULL))
         return false;
 
     AUTO_JSON json_t *left =
-        tables_query(tables, stream, error,
-                     "SELECT 1 FROM {table} WHERE _account_id " WRITTEN_ACCOUNT " LIMIT 1", NULL);
+        sql_query(db, stream, error,
+                  "SELECT 1 FROM {table} WHERE _account_id " WRITTEN_ACCOUNT " LIMIT 1", NULL);
 
     if (!json_array_size(left))
         return left;
@@ -24,46 +23,45 @@ static bool delete_rows(struct tables *tables, const char *stream, struct error 
     return error_hint(error, "delete them by hand");
 }
 
-/* A lock will pass, so the teardown fails and is tried again. Any other refusal is told. */
-static bool drop_stream(struct tables *tables, const char *stream, struct error *error)
+/* A lock fails the teardown, which is then retried. Any other refusal becomes a warning. */
+static bool drop_stream(struct sql_destination *db, const char *stream, struct error *error)
 {
     static const char *const forget[] = {
         "DELETE FROM {schema}_tombstones WHERE stream = {stream} AND account_id " WRITTEN_ACCOUNT,
         "DELETE FROM {schema}_child_sets WHERE stream = {stream} AND account_id " WRITTEN_ACCOUNT,
         "DELETE FROM {schema}_copies WHERE " MINE " AND stream = {stream}",
     };
-    const char *usual_waits = tables->dialect->usual_waits;
+    const char *usual_waits = db->dialect->usual_waits;
     AUTO_BUFFER struct buffer list = {0};
 
     sql_list_add(&list, NULL, sql_name(stream).text, 0, NULL);
-    if (!tables_describe(tables, &list, error) || !tables_try_begin(tables, error))
+    if (!sql_describe(db, &list, error) || !savepoint_begin(db, error))
         return false;
 
-    bool done = (!usual_waits || tables->dialect->execute(tables, usual_waits, error)) &&
-                (!shape_has_column(tables_shape(tables, stream), "_raw_data") ||
-                 delete_rows(tables, stream, error));
+    bool done = (!usual_waits || sql_execute(db, usual_waits, error)) &&
+                (!table_has_column(sql_table_schema(db, stream), "_raw_data") ||
+                 delete_rows(db, stream, error));
 
-    for (size_t i = 0; done && i < COUNT_OF(forget); i++)
-        done = tables_run(tables, stream, error, forget[i], NULL);
-    if ((!done && error->kind == ERROR_TRANSIENT) || !tables_try_end(tables, done, error))
+    done = done && sql_run_all(db, stream, error, forget, COUNT_OF(forget), NULL);
+    if ((!done && error->kind == ERROR_TRANSIENT) || !savepoint_end(db, done, error))
         return false;
     if (!done) {
         error_prefix(error, "the rows of stream \"%s\" were not deleted", stream);
-        sink_warn(tables->request->sink, error);
+        sink_warn(db->request->sink, error);
     }
     return true;
 }
 
 /* Rows that 0.1.0 or another program left may or may not be this pipeline's. */
-static bool warn_of_unrecorded_rows(struct tables *tables, struct error *error)
+static bool warn_of_unrecorded_rows(struct sql_destination *db, struct error *error)
 {
-    const char *account_id = tables->request->owner.account_id, *name;
-    AUTO_JSON json_t *asked = tables_list_all(tables, account_id, error);
+    const char *account_id = db->request->owner.account_id, *name;
+    AUTO_JSON json_t *asked = sql_list_tables(db, account_id, error);
     AUTO_JSON json_t *recorded =
         !asked ? NULL
-        : tables_shape(tables, "_copies")
-            ? tables_query(tables, NULL, error,
-                           "SELECT stream FROM {schema}_copies WHERE account_id = {account}", NULL)
+        : sql_table_schema(db, "_copies")
+            ? sql_query(db, NULL, error,
+                        "SELECT stream FROM {schema}_copies WHERE account_id = {account}", NULL)
             : json_array();
     AUTO_BUFFER struct buffer names = {0};
     struct error warning;
@@ -74,7 +72,7 @@ static bool warn_of_unrecorded_rows(struct tables *tables, struct error *error)
         json_object_del(asked, sql_name(sql_cell(row, 0)).text);
 
     AUTO_JSON json_t *found =
-        recorded ? tables_probe(tables, asked, HAS_ROWS_OF("k.account_id"), error) : NULL;
+        recorded ? sql_query_each_table(db, asked, HAS_ROWS_OF("k.account_id"), error) : NULL;
 
     json_object_foreach (found, name, row)
         if (sql_cell(row, 1))
@@ -86,82 +84,82 @@ static bool warn_of_unrecorded_rows(struct tables *tables, struct error *error)
               "them; they are in: %s",
               account_id, names.data);
     error_hint(&warning, "if they are to go, delete them by hand, by their _account_id");
-    sink_warn(tables->request->sink, &warning);
+    sink_warn(db->request->sink, &warning);
     return true;
 }
 
-static bool drop_rows(struct tables *tables, struct error *error)
+static bool drop_rows(struct sql_destination *db, struct error *error)
 {
-    AUTO_JSON json_t *rows = tables_query(
-        tables, NULL, error, "SELECT DISTINCT stream FROM {schema}_copies WHERE " MINE, NULL);
+    AUTO_JSON json_t *rows =
+        sql_query(db, NULL, error, "SELECT DISTINCT stream FROM {schema}_copies WHERE " MINE, NULL);
     bool ok = rows;
 
     for (size_t i = 0; ok && i < json_array_size(rows); i++)
-        ok = drop_stream(tables, sql_cell(json_array_get(rows, i), 0), error);
+        ok = drop_stream(db, sql_cell(json_array_get(rows, i), 0), error);
     return ok;
 }
 
 /* Brings 0.1.0's bookkeeping up to date, so that its claims are recorded before they go. */
-static bool upgrade(struct tables *tables, struct error *error)
+static bool upgrade(struct sql_destination *db, struct error *error)
 {
-    const struct dialect *dialect = tables->dialect;
+    const struct dialect *dialect = db->dialect;
     AUTO_BUFFER struct buffer sql = {0};
 
-    bookkeeping_plan(tables, &sql);
+    bookkeeping_plan(db, &sql);
     if (!sql.size)
         return true;
     if (dialect->lock_schema &&
-        !(dialect->lock_schema(tables, error) && tables_survey(tables, NULL, error)))
+        !(dialect->lock_schema(db, error) && sql_load_table_schemas(db, NULL, error)))
         return false;
     buffer_truncate(&sql, 0);
-    bookkeeping_plan(tables, &sql);
-    return dialect->execute(tables, buffer_text(&sql), error) && tables_survey(tables, NULL, error);
+    bookkeeping_plan(db, &sql);
+    return sql_execute(db, buffer_text(&sql), error) && sql_load_table_schemas(db, NULL, error);
 }
 
 /*
- * Fails if the copy under this id is another's: a live one, to a pipeline with a test key, or one
- * that another writer has taken over and that the caller does not ask to delete.
+ * Fails if the copy under this id is someone else's: it is live and our key is a test key, or
+ * another writer has taken it over and the caller does not ask to delete the data.
  */
-static bool check_is_ours(struct tables *tables, struct error *error)
+static bool check_is_ours(struct sql_destination *db, struct error *error)
 {
-    const struct destination_request *request = tables->request;
+    const struct destination_request *request = db->request;
 
-    return (!text_equal(request->owner.mode, "test") || tables_check_mode(tables, error)) &&
-           (request->drop_data || tables_check_writer(tables, error));
+    return (!text_equal(request->owner.mode, "test") || sql_check_mode(db, error)) &&
+           (request->drop_data || sql_check_writer(db, error));
 }
 
-static bool give_up(struct tables *tables, struct error *error)
+static bool release_pipeline(struct sql_destination *db, struct error *error)
 {
-    /* The first one waits for a batch in flight, and refuses later ones. */
+    /* Deleting from `_runners` first waits for a batch in flight, and fences off later ones. */
     static const char *const owned[] = {"_runners", "_checkpoints", "_parked",
                                         "_marks",   "_owed",        "_pipelines"};
-    bool ok = upgrade(tables, error) && tables_identify_unnamed(tables, false, error);
+    bool ok = upgrade(db, error) && sql_choose_default_id(db, false, error);
 
-    if (ok && !check_is_ours(tables, error)) {
+    if (ok && !check_is_ours(db, error)) {
         if (!text_equal(error->code, "mode_mismatch") && !text_equal(error->code, "another_writer"))
             return false;
         error_prefix(error, "the destination was left as it is");
         *error->hint = 0;
-        sink_warn(tables->request->sink, error);
+        sink_warn(db->request->sink, error);
         return true;
     }
     for (size_t i = 0; ok && i < COUNT_OF(owned); i++)
-        ok = tables_run(tables, owned[i], error, "DELETE FROM {table} WHERE " MINE, NULL);
-    return ok && (!tables->request->drop_data || drop_rows(tables, error));
+        ok = sql_run(db, owned[i], error, "DELETE FROM {table} WHERE " MINE, NULL);
+    return ok && (!db->request->drop_data || drop_rows(db, error));
 }
 
-static bool tear_down(struct tables *tables, struct error *error)
+static bool tear_down(struct sql_destination *db, struct error *error)
 {
-    const struct destination_request *request = tables->request;
-    bool ok = tables->dialect->begin(tables, true, error) && tables_survey(tables, NULL, error);
+    const struct destination_request *request = db->request;
+    bool ok = db->dialect->begin(db, true, error) && sql_load_table_schemas(db, NULL, error);
 
-    if (ok && !(request->spared_id && text_equal(request->spared_id, tables->destination_id)))
-        ok = (!tables_shape(tables, "_pipelines") || give_up(tables, error)) &&
-             (!request->drop_data || warn_of_unrecorded_rows(tables, error));
-    return tables_finish(tables, ok, error);
+    if (ok && !(request->spared_id && text_equal(request->spared_id, db->destination_id)))
+        ok = (!sql_table_schema(db, "_pipelines") || release_pipeline(db, error)) &&
+             (!request->drop_data || warn_of_unrecorded_rows(db, error));
+    return sql_end_transaction(db, ok, error);
 }
 
-bool tables_teardown(const struct destination_request *request, struct error *error)
+bool sql_teardown(const struct destination_request *request, struct error *error)
 {
-    return tables_visit(request, tear_down, error);
+    return sql_with_connection(request, tear_down, error);
 }

@@ -224,7 +224,7 @@ def test_a_row_that_cannot_be_stored_is_owed_and_costs_only_itself(account, sync
     for rows in 3, 4:
         eof = sync(["customer"], expect=1).eof
         [owed] = eof["run_progress"]["owed"]
-        assert (owed["what"], owed["error"]["code"]) == (odd, "too_large")
+        assert (owed["what"], owed["error"]["code"]) == (odd, "key_too_long")
         assert sheets.count("customer") == rows
         account.clock.skip(5)
         account.create("customer")

@@ -11,12 +11,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { READ_SIZE = 64 << 10, MOMENT_MS = 50 };
+enum { READ_SIZE = 64 << 10, POLL_MS = 50 };
 enum { LIFELINE, INPUT, OUTPUT, ERRORS, PIPE_COUNT };
 
 /*
- * The group's leader waits for the end of a pipe that only this process can write to. That covers
- * kill -9, and the program's own children, which PR_SET_PDEATHSIG would not reach.
+ * The guard leads the process group, and kills it when a pipe from this process closes. Unlike
+ * PR_SET_PDEATHSIG, this reaches the program's own children. It also works after kill -9.
  */
 static char *const guard_command[] = {"/bin/sh", "-c", "trap '' TERM HUP; read _; kill -KILL 0",
                                       NULL};
@@ -95,7 +95,7 @@ void child_free(struct child *child)
     if (child->guard)
         kill(-child->guard, SIGKILL);
     if (child->pid && !child->exited) {
-        kill(child->pid, SIGKILL); /* it may have left the group */
+        kill(child->pid, SIGKILL); /* the program may have left the group */
         waitpid(child->pid, NULL, 0);
     }
     if (child->guard)
@@ -115,7 +115,7 @@ void child_ask_to_end(const struct child *child)
     kill(-child->guard, SIGTERM);
 }
 
-/* After the exit an empty pipe is at its end, whoever else still holds it. */
+/* Once the program has exited, an empty pipe counts as closed, even if others still hold it. */
 static void lines_fill(struct lines *lines, bool exited)
 {
     struct buffer *text = &lines->text;
@@ -192,9 +192,9 @@ bool child_pump(struct child *child)
                                {child->errors.pipe, POLLIN, 0},
                                {child->unsent.size ? child->input : -1, POLLOUT, 0}};
 
-    /* Its exit wakes nobody, and is at hand once its output has ended. */
+    /* The program's exit does not wake poll, so wait only briefly once its output has ended. */
     if (!child->exited)
-        poll(watched, COUNT_OF(watched), child->output.pipe < 0 ? 1 : MOMENT_MS);
+        poll(watched, COUNT_OF(watched), child->output.pipe < 0 ? 1 : POLL_MS);
     if (!child->exited && waitpid(child->pid, &child->status, WNOHANG) == child->pid) {
         child->exited = true;
         kill(-child->guard, SIGKILL);

@@ -21,7 +21,7 @@ struct child {
     int lifeline, input;
     struct buffer unsent; /* the caller appends what is for standard input */
     size_t sent;
-    bool input_ends; /* set it, and standard input is closed once all is sent */
+    bool input_ends; /* if set, standard input is closed once all is sent */
     struct lines output, errors;
     bool exited;
     int status; /* from waitpid */
@@ -31,9 +31,9 @@ struct child {
 struct child *child_start(const json_t *arguments, struct error *error) MUST_CHECK;
 void child_free(struct child *child);
 
-/* Waits a moment at most, and moves what the pipes allow. True if the program took input. */
+/* Does the I/O that the pipes allow, waiting up to 50 ms. True if the program read some input. */
 bool child_pump(struct child *child);
-/* It has exited, and both its outputs are at their end. */
+/* Whether the program has exited, and both its outputs have ended. */
 bool child_is_over(const struct child *child);
 /* Sends SIGTERM to the group. */
 void child_ask_to_end(const struct child *child);

@@ -5,15 +5,15 @@
  */
 #include "common/json.h"
 #include "common/text.h"
-#include "connectors/exec/exchange.h"
+#include "connectors/exec/invocation.h"
 
 /* Seconds without an echo after which a program is taken to commit only at the end of its input. */
-static const double ECHO_PATIENCE = 3;
+static const double ECHO_TIMEOUT = 3;
 
 struct writing {
     struct program *program;
     const struct catalog *catalog;
-    struct exchange *exchange; /* NULL until there is something to write */
+    struct invocation *invocation; /* NULL until there is something to write */
     json_int_t batch_number;
     json_t *unechoed; /* by stream */
     json_t *answer;   /* to the last query; false while it is awaited */
@@ -22,7 +22,7 @@ struct writing {
 
 static bool setup(const struct destination_request *request, struct error *error)
 {
-    return exchange_tell(program_of(request->self), "setup", request->catalog, error);
+    return invoke_optional(program_of(request->self), "setup", request->catalog, error);
 }
 
 static bool drop_data(const struct destination_request *request, struct error *error)
@@ -30,7 +30,7 @@ static bool drop_data(const struct destination_request *request, struct error *e
     struct program *program = program_of(request->self);
     struct error warning;
 
-    if (!exchange_tell(program, "teardown", NULL, error))
+    if (!invoke_optional(program, "teardown", NULL, error))
         return false;
     if (!program->lacks_teardown)
         return true;
@@ -87,21 +87,23 @@ static void close_program(void *handle)
 {
     struct writing *writing = handle;
 
-    exchange_free(writing->exchange);
+    invocation_free(writing->invocation);
     json_decref(writing->unechoed);
     json_decref(writing->answer);
     free(writing);
 }
 
-/* Where its input goes; NULL if it cannot be started. */
+/*
+ * The buffer for the program's input. Starts the program if need be, and returns NULL on failure.
+ */
 static struct buffer *input_of(struct writing *writing, struct error *error)
 {
-    if (!writing->exchange) {
+    if (!writing->invocation) {
         AUTO_JSON json_t *catalog = program_catalog(writing->program, writing->catalog);
 
-        writing->exchange = exchange_start(writing->program, "write", catalog, NULL, error);
+        writing->invocation = invocation_start(writing->program, "write", catalog, NULL, error);
     }
-    return writing->exchange ? &writing->exchange->child->unsent : NULL;
+    return writing->invocation ? &writing->invocation->child->unsent : NULL;
 }
 
 static void take_echo(struct writing *writing, const struct message *message)
@@ -118,41 +120,42 @@ static void take_echo(struct writing *writing, const struct message *message)
 
     if (stream && slice_int_or(number, 0) == writing->batch_number &&
         json_object_del(writing->unechoed, stream) == 0)
-        writing->exchange->silence = 0;
+        writing->invocation->idle_seconds = 0;
 }
 
-static bool is_owed(const struct writing *writing)
+static bool awaits_reply(const struct writing *writing)
 {
     return json_object_size(writing->unechoed) || json_is_false(writing->answer);
 }
 
-/* Waits for all that it owes and, if its input has ended, for its exit. */
-static bool settle(struct writing *writing, struct error *error)
+/* Waits for all outstanding echoes and answers and, if input has ended, for the program's exit. */
+static bool await_replies(struct writing *writing, struct error *error)
 {
-    struct exchange *exchange = writing->exchange;
-    enum exchange_event event = EXCHANGE_QUIET;
+    struct invocation *invocation = writing->invocation;
+    enum invocation_event event = INVOCATION_QUIET;
     struct message message;
 
-    exchange->silence = 0;
-    while (event < EXCHANGE_DONE && (is_owed(writing) || exchange->child->input_ends)) {
-        if (record_queue_is_cut(writing->program->run.queue) && exchange->silence > ECHO_PATIENCE)
+    invocation->idle_seconds = 0;
+    while (event < INVOCATION_DONE && (awaits_reply(writing) || invocation->child->input_ends)) {
+        if (record_queue_is_cut(writing->program->run.queue) &&
+            invocation->idle_seconds > ECHO_TIMEOUT)
             return error_set(error, ERROR_TRANSIENT, "interrupted", "the run was stopped");
         writing->commits_at_end |=
-            exchange->silence > ECHO_PATIENCE && !exchange->child->unsent.size;
-        exchange->child->input_ends |= writing->commits_at_end;
-        event = exchange_next(exchange, &message, error);
-        if (event == EXCHANGE_MESSAGE)
+            invocation->idle_seconds > ECHO_TIMEOUT && !invocation->child->unsent.size;
+        invocation->child->input_ends |= writing->commits_at_end;
+        event = invocation_next(invocation, &message, error);
+        if (event == INVOCATION_MESSAGE)
             take_echo(writing, &message);
     }
-    if (event != EXCHANGE_DONE)
-        return event != EXCHANGE_FAILED;
-    if (is_owed(writing)) {
+    if (event != INVOCATION_DONE)
+        return event != INVOCATION_FAILED;
+    if (awaits_reply(writing)) {
         error_set(error, ERROR_TRANSIENT, "connector_failed", "it exited without echoing a state");
         error_hint(error, "a destination must print each state, once all before it is committed");
-        return exchange_blame(exchange, error);
+        return invocation_prefix_error(invocation, error);
     }
-    exchange_free(exchange);
-    writing->exchange = NULL;
+    invocation_free(invocation);
+    writing->invocation = NULL;
     return true;
 }
 
@@ -177,17 +180,17 @@ static bool write_batch(void *handle, const struct batch *batch, struct error *e
         wire_add_state(input, part->stream->name, marker, false);
         json_object_set(writing->unechoed, part->stream->name, json_true());
     }
-    return settle(writing, error);
+    return await_replies(writing, error);
 }
 
 static bool finish(void *handle, struct error *error)
 {
     struct writing *writing = handle;
 
-    if (!writing->exchange)
+    if (!writing->invocation)
         return true;
-    writing->exchange->child->input_ends = true;
-    return settle(writing, error);
+    writing->invocation->child->input_ends = true;
+    return await_replies(writing, error);
 }
 
 static json_t *stale_rows(void *handle, const struct stale_query *query, struct error *error)
@@ -200,7 +203,7 @@ static json_t *stale_rows(void *handle, const struct stale_query *query, struct 
     json_decref(writing->answer);
     writing->answer = json_false();
     wire_add_query(input, query);
-    return settle(writing, error) ? wire_read_rows(writing->answer) : NULL;
+    return await_replies(writing, error) ? wire_read_rows(writing->answer) : NULL;
 }
 
 const struct destination program_destination = {

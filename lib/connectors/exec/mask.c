@@ -11,7 +11,7 @@
 /* Hiding less than this would hide parts of ordinary words. */
 enum { SHORTEST_SECRET = 4 };
 
-/* As it is, and as it appears inside JSON. */
+/* Adds the text both plain and as escaped inside JSON. */
 static void add_text(json_t *mask, const char *text)
 {
     AUTO_JSON json_t *string = json_lossy_string(text);
@@ -86,7 +86,7 @@ char *mask_apply(const json_t *mask, const char *text)
     const char *secret;
     json_t *unused;
 
-    /* Marked first, since one secret may be part of another. Escapes come in either case. */
+    /* Mark before replacing, since secrets may overlap. Ignore case, as escapes come in either. */
     json_object_foreach ((json_t *)mask, secret, unused)
         for (const char *at = text; (at = strcasestr(at, secret)); at++)
             memset(hidden + (at - text), true, strlen(secret));

@@ -1,12 +1,13 @@
-/* Keeps a config's secrets out of what a program says. A mask is a JSON object of texts to hide. */
+/* Keeps a config's secrets out of a program's output. A mask is an object of texts to hide. */
 #pragma once
 
 #include <jansson.h>
 
 /*
- * Adds the config's secrets. If the schema marks keys with `x-secret`, those are they, with the
- * keys that it does not describe. Otherwise all text is, but for the schema's choices and defaults.
+ * Adds the config's secrets. If the schema marks any key with `x-secret`, the secrets are those
+ * keys and the keys that it does not describe. Otherwise they are all strings but enum values and
+ * defaults.
  */
 void mask_add(json_t *mask, const json_t *schema, const json_t *config);
-/* A printable copy without them, which the caller frees. */
+/* Returns a printable copy of `text` with the secrets redacted. The caller frees it. */
 char *mask_apply(const json_t *mask, const char *text);

@@ -14,7 +14,7 @@ struct program {
     json_t *spec, *mask;
     char *spec_text;
     json_t *config;      /* the newest, since a `control` message replaces it */
-    bool lacks_teardown; /* known once it has been asked for one */
+    bool lacks_teardown; /* known once `teardown` has been run */
 };
 
 static inline struct program *program_of(const struct connector *connector)

@@ -2,7 +2,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "connectors/exec/exchange.h"
+#include "connectors/exec/invocation.h"
 #include "connectors/exec/stream_health.h"
 #include "engine/row_parser.h"
 #include "engine/schema.h"
@@ -26,7 +26,7 @@ static bool has_valid_key(const json_t *stream)
 
 static json_t *discover(const struct connector *self, const json_t *config, struct error *error)
 {
-    AUTO_JSON json_t *catalog = exchange_ask(program_of(self), "discover", "catalog", error);
+    AUTO_JSON json_t *catalog = invoke_for_message(program_of(self), "discover", "catalog", error);
     AUTO_JSON json_t *names = json_object();
     json_t *streams = json_object_get(catalog, "streams"), *stream;
     const char *problem = json_array_size(streams) ? NULL : "its catalog has no streams";
@@ -53,31 +53,31 @@ static json_t *discover(const struct connector *self, const json_t *config, stru
     return problem ? NULL : json_incref(catalog);
 }
 
-/* A program names its account in `setup`, and the destination must know it before its own. */
+/* A program names its account in `setup`, and the destination's setup needs that account. */
 static json_t *identify(const struct source_request *request, struct error *error)
 {
     struct program *program = program_of(request->self);
     bool sets_up = request->options->operation != OPERATION_TEARDOWN &&
                    request->options->only != RUN_DESTINATION_ONLY;
 
-    if (sets_up && !exchange_tell(program, "setup", request->catalog, error))
+    if (sets_up && !invoke_optional(program, "setup", request->catalog, error))
         return NULL;
     return json_deep_copy(program->config);
 }
 
 static bool teardown(const struct source_request *request, struct error *error)
 {
-    return exchange_tell(program_of(request->self), "teardown", NULL, error);
+    return invoke_optional(program_of(request->self), "teardown", NULL, error);
 }
 
 struct reading {
     const struct source_request *request;
     struct program *program;
-    struct exchange *exchange;
+    struct invocation *invocation;
     struct row_parser parser;
     struct stream_health *health;
     json_t *checkpoint;
-    json_t *group; /* [key, state] of those that wait for the state that ends their group */
+    json_t *group; /* [key, state] pairs, held until the state that ends their group */
     bool warned_of_state;
 };
 
@@ -107,7 +107,7 @@ static bool is_resumable(struct reading *reading, const json_t *state)
     return false;
 }
 
-static void record_queue_group(struct reading *reading)
+static void flush_group(struct reading *reading)
 {
     json_t *pair;
     size_t i;
@@ -144,7 +144,7 @@ static bool take_state(struct reading *reading, const json_t *payload, struct er
         return true;
     json_array_append_new(reading->group, json_pack("[s O]", key, state));
     if (!groups || !json_flag_or(payload, "with_next", false))
-        record_queue_group(reading);
+        flush_group(reading);
     return true;
 }
 
@@ -158,7 +158,7 @@ static bool take_row(struct reading *reading, const struct message *message, str
 
     if (!stream)
         return false;
-    exchange_blame(reading->exchange, error);
+    invocation_prefix_error(reading->invocation, error);
     stream_health_refuse_record(reading->health, stream, error);
     return true;
 }
@@ -170,7 +170,7 @@ static void answer_query(const struct reading *reading, const json_t *payload)
                        ? record_queue_stale_rows(reading->request->queue, &query)
                        : json_array();
 
-    wire_add_message(&reading->exchange->child->unsent, "stale_rows",
+    wire_add_message(&reading->invocation->child->unsent, "stale_rows",
                      json_pack("{so}", "rows", rows));
 }
 
@@ -200,7 +200,7 @@ static bool take_message(struct reading *reading, const struct message *message,
 /* Hands over the events that have been pushed so far. Returns the last one's sequence, or 0. */
 static int64_t send_inputs(const struct reading *reading)
 {
-    struct child *child = reading->exchange->child;
+    struct child *child = reading->invocation->child;
     int64_t sequence = 0;
     struct input input;
 
@@ -219,30 +219,30 @@ static bool take_messages(struct reading *reading, bool *has_more, struct error 
     struct record_queue *queue = reading->request->queue;
     int64_t sequence = send_inputs(reading);
     double last_work = clock_monotonic();
-    enum exchange_event event;
+    enum invocation_event event;
     struct message message;
 
-    while ((event = exchange_next(reading->exchange, &message, error)) < EXCHANGE_DONE) {
-        bool is_work = event == EXCHANGE_MESSAGE &&
+    while ((event = invocation_next(reading->invocation, &message, error)) < INVOCATION_DONE) {
+        bool is_work = event == INVOCATION_MESSAGE &&
                        (message_is_row(&message) || message_is(&message, "source_state"));
         /* A program that is about to exit has no more work, even at the limit. */
-        bool goes_on = is_work || (event == EXCHANGE_QUIET &&
+        bool goes_on = is_work || (event == INVOCATION_QUIET &&
                                    (record_queue_is_cut(queue) || record_queue_states_left(queue) ||
                                     clock_monotonic() - last_work > 1));
 
         if (goes_on && record_queue_is_stopping(queue)) {
-            exchange_interrupt(reading->exchange);
+            invocation_interrupt(reading->invocation);
             *has_more = true;
             return true;
         }
-        if (event == EXCHANGE_MESSAGE && !take_message(reading, &message, error))
-            return exchange_blame(reading->exchange, error);
+        if (event == INVOCATION_MESSAGE && !take_message(reading, &message, error))
+            return invocation_prefix_error(reading->invocation, error);
         if (is_work)
             last_work = clock_monotonic();
     }
-    if (event == EXCHANGE_DONE && sequence && !json_object_size(reading->health->failed))
+    if (event == INVOCATION_DONE && sequence && !json_object_size(reading->health->failed))
         record_queue_message(queue, "ack", json_pack("{sI}", "sequence", (json_int_t)sequence));
-    return event == EXCHANGE_DONE;
+    return event == INVOCATION_DONE;
 }
 
 static double poll_interval(const struct source_request *request)
@@ -251,7 +251,7 @@ static double poll_interval(const struct source_request *request)
                 DAY);
 }
 
-/* `began` is the start of a read that went to its end, or 0. */
+/* `began` is when the read started if it ran to its end, and otherwise 0. */
 static void report(struct stream_health *health, int64_t began)
 {
     bool is_whole = began && !json_object_size(health->failed);
@@ -275,7 +275,7 @@ static bool read_once(struct stream_health *health, json_t *checkpoint, bool *ha
     struct reading reading = {
         .request = request,
         .program = program,
-        .exchange = exchange_start(program, "read", catalog, state, error),
+        .invocation = invocation_start(program, "read", catalog, state, error),
         .parser = {.queue = request->queue,
                    .catalog = request->catalog,
                    .account_id = json_text_or(request->config, "account_id", "")},
@@ -286,9 +286,9 @@ static bool read_once(struct stream_health *health, json_t *checkpoint, bool *ha
 
     stream_health_begin_read(health);
 
-    bool done = reading.exchange && take_messages(&reading, has_more, error);
+    bool done = reading.invocation && take_messages(&reading, has_more, error);
 
-    exchange_free(reading.exchange);
+    invocation_free(reading.invocation);
     row_parser_release(&reading.parser);
     if (done)
         report(health, *has_more ? 0 : began);
@@ -296,7 +296,7 @@ static bool read_once(struct stream_health *health, json_t *checkpoint, bool *ha
 }
 
 /* False if the run is to stop. */
-static bool rest(const struct source_request *request)
+static bool await_next_poll(const struct source_request *request)
 {
     struct pollfd wake = {record_queue_descriptor(request->queue), POLLIN, 0};
     double seconds = fmin(poll_interval(request), record_queue_time_left(request->queue));
@@ -320,7 +320,7 @@ static bool read_program(const struct source_request *request, json_t *checkpoin
         report(&health, 0);
     do
         ok = read_once(&health, checkpoint, has_more, error);
-    while (ok && request->options->follow && !*has_more && rest(request));
+    while (ok && request->options->follow && !*has_more && await_next_poll(request));
     stream_health_release(&health);
     return ok;
 }

@@ -49,7 +49,7 @@ static bool may_be_skipped(const struct stream_health *health, const struct stre
            (!stream->named && !json_object_get(health->loaded, stream->name));
 }
 
-/* Only known keys are passed on, since no other has had its secrets hidden. */
+/* Passes on only known keys, since secrets are masked in those alone. */
 void stream_health_take_status(struct stream_health *health, const json_t *payload)
 {
     const struct stream *stream =

@@ -1,4 +1,6 @@
-/* Which of a source program's streams have failed. A failed one makes no claim; the rest go on. */
+/*
+ * Which of a source program's streams have failed. Those get no `synced_through`; the rest go on.
+ */
 #pragma once
 
 #include "connectors/exec/program.h"
@@ -21,7 +23,9 @@ void stream_health_begin_read(struct stream_health *health);
 void stream_health_take_status(struct stream_health *health, const json_t *payload);
 void stream_health_refuse_record(struct stream_health *health, const char *stream,
                                  const struct error *error);
-/* Whether a record of the stream, or with NULL of any, was refused. No state may then pass it. */
+/*
+ * Whether a record of the stream (with NULL, of any) was refused, so no later state may be saved.
+ */
 bool stream_health_holds_back(const struct stream_health *health, const char *stream);
-/* After a whole read: returns the `streams` of a report, whose claims are as of `began`. */
+/* After a complete read: returns a report's `streams`, each synced through `began`. */
 json_t *stream_health_end_read(struct stream_health *health, int64_t began);

@@ -7,34 +7,33 @@
 #include <poll.h>
 #include <pthread.h>
 
-/* An idle pipeline holds no connection, and a login that is revoked must not work for long. */
+/* Short, so that an idle pipeline holds no connection and a revoked login soon stops working. */
 static const double KEPT_SECONDS = 0.25, OLDEST_SECONDS = 30;
 
 static struct {
     pthread_mutex_t lock;
-    struct link link;
+    struct pg_connection connection;
     json_t *address;
     double kept_until;
     bool watched;
-} spare = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static json_t *address_of(const json_t *config)
+static json_t *address_of(const struct pg_settings *settings)
 {
-    return json_pack("[s? s? s?]", json_text(config, "url"), json_text(config, "connection_string"),
-                     json_text(config, "ssl_ca_pem"));
+    return json_pack("[s s?]", settings->url, settings->ca_pem);
 }
 
 static void discard(void)
 {
-    link_close(&spare.link);
-    json_decref(spare.address);
-    spare.address = NULL;
+    pg_close(&cache.connection);
+    json_decref(cache.address);
+    cache.address = NULL;
 }
 
 /* The lock stays taken, so that the watcher does not run while the libraries are shut down. */
 static void discard_at_exit(void)
 {
-    pthread_mutex_lock(&spare.lock);
+    pthread_mutex_lock(&cache.lock);
     discard();
 }
 
@@ -45,63 +44,64 @@ static void register_exit(void)
 
 static void *discard_when_unwanted(void *context)
 {
-    pthread_mutex_lock(&spare.lock);
-    while (spare.link.connection && clock_monotonic() < spare.kept_until) {
-        double until = spare.kept_until;
+    pthread_mutex_lock(&cache.lock);
+    while (cache.connection.server && clock_monotonic() < cache.kept_until) {
+        double until = cache.kept_until;
         struct timespec time = {(time_t)until, (long)(fmod(until, 1) * 1e9)};
 
-        pthread_mutex_unlock(&spare.lock);
+        pthread_mutex_unlock(&cache.lock);
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
-        pthread_mutex_lock(&spare.lock);
+        pthread_mutex_lock(&cache.lock);
     }
     discard();
-    spare.watched = false;
-    pthread_mutex_unlock(&spare.lock);
+    cache.watched = false;
+    pthread_mutex_unlock(&cache.lock);
     return context;
 }
 
-/* A server speaks unasked only to end the session. */
-static bool is_reusable(const struct link *link)
+/* Input on an idle connection means that the server is ending the session. */
+static bool is_reusable(const struct pg_connection *connection)
 {
-    return link->connection && clock_monotonic() - link->opened_at < OLDEST_SECONDS &&
-           PQtransactionStatus(link->connection) == PQTRANS_IDLE &&
-           poll(&(struct pollfd){PQsocket(link->connection), POLLIN, 0}, 1, 0) == 0;
+    return connection->server && clock_monotonic() - connection->opened_at < OLDEST_SECONDS &&
+           PQtransactionStatus(connection->server) == PQTRANS_IDLE &&
+           poll(&(struct pollfd){PQsocket(connection->server), POLLIN, 0}, 1, 0) == 0;
 }
 
-bool spare_open(struct link *link, const json_t *config, struct error *error)
+bool connection_cache_open(struct pg_connection *connection, const struct pg_settings *settings,
+                           struct error *error)
 {
-    AUTO_JSON json_t *address = address_of(config);
+    AUTO_JSON json_t *address = address_of(settings);
 
-    pthread_mutex_lock(&spare.lock);
-    if (json_equal(address, spare.address) && is_reusable(&spare.link)) {
-        link->connection = spare.link.connection;
-        link->opened_at = spare.link.opened_at;
-        spare.link.connection = NULL;
+    pthread_mutex_lock(&cache.lock);
+    if (json_equal(address, cache.address) && is_reusable(&cache.connection)) {
+        connection->server = cache.connection.server;
+        connection->opened_at = cache.connection.opened_at;
+        cache.connection.server = NULL;
     }
     discard();
-    pthread_mutex_unlock(&spare.lock);
-    return link->connection || link_open(link, config, error);
+    pthread_mutex_unlock(&cache.lock);
+    return connection->server || pg_open(connection, settings, error);
 }
 
-void spare_close(struct link *link, const json_t *config)
+void connection_cache_close(struct pg_connection *connection, const struct pg_settings *settings)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_t watcher;
 
-    if (!is_reusable(link)) {
-        link_close(link);
+    if (!is_reusable(connection)) {
+        pg_close(connection);
         return;
     }
     pthread_once(&once, register_exit);
-    pthread_mutex_lock(&spare.lock);
+    pthread_mutex_lock(&cache.lock);
     discard();
-    spare.link = *link;
-    link->connection = NULL;
-    spare.address = address_of(config);
-    spare.kept_until = clock_monotonic() + KEPT_SECONDS;
-    if (!spare.watched && pthread_create(&watcher, NULL, discard_when_unwanted, NULL) == 0)
-        spare.watched = pthread_detach(watcher) == 0;
-    if (!spare.watched)
+    cache.connection = *connection;
+    connection->server = NULL;
+    cache.address = address_of(settings);
+    cache.kept_until = clock_monotonic() + KEPT_SECONDS;
+    if (!cache.watched && pthread_create(&watcher, NULL, discard_when_unwanted, NULL) == 0)
+        cache.watched = pthread_detach(watcher) == 0;
+    if (!cache.watched)
         discard();
-    pthread_mutex_unlock(&spare.lock);
+    pthread_mutex_unlock(&cache.lock);
 }

@@ -1,12 +1,13 @@
 /*
- * The connection that this process last used, kept for a moment in case its next run goes to the
- * same place. A new session costs the server more than all the statements of a poll.
+ * A cache of one connection: the last that this process used, kept briefly in case the next run
+ * goes to the same database. A new session costs the server more than all the statements of a poll.
  */
 #pragma once
 
 #include "pg/connection.h"
 
-/* Like link_open, but takes the spare if it was opened with the same config. */
-bool spare_open(struct link *link, const json_t *config, struct error *error) MUST_CHECK;
-/* Like link_close, but a sound connection becomes the spare. */
-void spare_close(struct link *link, const json_t *config);
+/* Like pg_open, but takes the cached connection if it was opened with the same settings. */
+bool connection_cache_open(struct pg_connection *connection, const struct pg_settings *settings,
+                           struct error *error) MUST_CHECK;
+/* Like pg_close, but a healthy connection goes into the cache. */
+void connection_cache_close(struct pg_connection *connection, const struct pg_settings *settings);

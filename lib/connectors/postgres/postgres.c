@@ -1,4 +1,4 @@
-/* The Postgres destination. Nothing that it uses outlives a transaction, so poolers work. */
+/* The Postgres destination. It keeps no session state between transactions, so poolers work. */
 #include "common/clock.h"
 #include "common/embed.h"
 #include "common/json.h"
@@ -20,7 +20,7 @@ enum {
     SCHEMA_NAME_LIMIT = 63,
     SETUP_LOCK_SECONDS = 120,
     IDLE_SECONDS = 30,
-    IMPATIENT_SECONDS = 45, /* so that a connection that hangs is replaced within a minute */
+    SHORT_STATEMENT_SECONDS = 45, /* so that a connection that hangs is replaced within a minute */
     STATEMENT_SECONDS = 10 * MINUTE,
     REWRITE_SECONDS = 6 * HOUR, /* for adding columns to a big table, or deleting its rows */
 };
@@ -61,21 +61,21 @@ static void define_field(struct buffer *sql, const struct column *column)
     buffer_add_text(sql, ") STORED");
 }
 
-static bool execute(struct tables *tables, const char *script, struct error *error)
+static bool execute(struct sql_destination *db, const char *script, struct error *error)
 {
-    AUTO_RESULT PGresult *result = link_run(link_of(tables), script, NULL, error);
+    AUTO_RESULT PGresult *result = pg_run(connection_of(db), script, NULL, error);
     return result;
 }
 
-static json_t *query(struct tables *tables, const char *sql, const char *const values[SQL_VALUES],
-                     struct error *error)
+static json_t *query(struct sql_destination *db, const char *sql,
+                     const char *const values[SQL_VALUES], struct error *error)
 {
     Oid types[SQL_VALUES];
 
     for (size_t i = 0; i < SQL_VALUES; i++)
         types[i] = TEXT_OID;
-    struct link_values bound = {.count = SQL_VALUES, .types = types, .values = values};
-    AUTO_RESULT PGresult *result = link_run(link_of(tables), sql, &bound, error);
+    struct pg_values bound = {.count = SQL_VALUES, .types = types, .values = values};
+    AUTO_RESULT PGresult *result = pg_run(connection_of(db), sql, &bound, error);
     json_t *rows = result ? json_array() : NULL;
     for (int i = 0; i < PQntuples(result); i++) {
         json_t *row = json_array();
@@ -88,100 +88,97 @@ static json_t *query(struct tables *tables, const char *sql, const char *const v
     return rows;
 }
 
-/* Setting the default, rather than each column's method, gives adopted tables lz4 too. */
-static bool use_lz4(struct tables *tables, struct error *error)
-{
-    struct postgres *postgres = (struct postgres *)tables;
-
-    if (postgres->lz4 == LZ4_UNKNOWN) {
-        AUTO_JSON json_t *rows =
-            tables_query(tables, NULL, error,
-                         "SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND "
-                         "'lz4' = ANY (enumvals)",
-                         NULL);
-        if (!rows)
-            return false;
-        postgres->lz4 = json_array_size(rows) ? LZ4_PRESENT : LZ4_ABSENT;
-    }
-    return postgres->lz4 == LZ4_ABSENT ||
-           execute(tables, "SET LOCAL default_toast_compression = lz4", error);
-}
-
-static bool upsert(struct tables *tables, const struct batch_stream *part, struct error *error)
-{
-    return use_lz4(tables, error) && postgres_upsert(tables, part, error);
-}
-
 /* A checkpoint may be acted on once this commits, so the commit must not be asynchronous. */
-static bool begin(struct tables *tables, bool writing, struct error *error)
+static bool begin(struct sql_destination *db, bool writing, struct error *error)
 {
-    double lease = tables->request->lease;
+    double lease = db->request->lease;
     AUTO_FREE char *script = xasprintf(
         "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off; " USUAL_WAITS ";"
         "SET LOCAL idle_in_transaction_session_timeout = '%ds'; "
-        "SET LOCAL statement_timeout = '%ds';%s",
-        lease > 0 && lease < IDLE_SECONDS ? (int)lease : IDLE_SECONDS, link_of(tables)->patience,
+        "SET LOCAL statement_timeout = '%ds';%s%s",
+        lease > 0 && lease < IDLE_SECONDS ? (int)lease : IDLE_SECONDS,
+        connection_of(db)->statement_seconds,
+        postgres_of(db)->lz4 == LZ4_PRESENT ? "SET LOCAL default_toast_compression = lz4;" : "",
         writing ? "SELECT set_config('synchronous_commit', 'local', true) "
                   "WHERE current_setting('synchronous_commit') = 'off'"
                 : "");
-    return execute(tables, script, error);
+    return execute(db, script, error);
 }
 
-static const char *schema_name(const json_t *config)
+static struct postgres_config parse_config(const json_t *config)
 {
-    return json_text_or(config, "schema", DEFAULT_SCHEMA);
+    const char *url_key = json_text(config, "connection_string") ? "connection_string" : "url";
+
+    return (struct postgres_config){
+        .settings = {.url = json_text(config, url_key),
+                     .ca_pem = json_text(config, "ssl_ca_pem"),
+                     .url_name = url_key,
+                     .ca_name = "ssl_ca_pem"},
+        .schema = json_text(config, "schema"),
+        .keeps_deleted = text_equal(json_text(config, "on_delete"), "mark"),
+    };
 }
 
-static bool lock_schema(struct tables *tables, struct error *error)
+static void configure(struct sql_destination *db, const json_t *json)
+{
+    struct postgres_config *config = &postgres_of(db)->config;
+
+    *config = parse_config(json);
+    db->keeps_deleted = config->keeps_deleted;
+    sql_use_schema(db, config->schema ?: DEFAULT_SCHEMA);
+}
+
+static bool lock_schema(struct sql_destination *db, struct error *error)
 {
     AUTO_BUFFER struct buffer create = {0};
     AUTO_FREE char *lock = xasprintf(
         "SET LOCAL lock_timeout = '%ds'; SELECT pg_advisory_xact_lock(%" PRIu64 "); " USUAL_WAITS,
-        SETUP_LOCK_SECONDS, text_hash(text_hash(0, "syncd setup"), tables->schema_name) >> 1);
+        SETUP_LOCK_SECONDS, text_hash(text_hash(0, "syncd setup"), db->schema_name) >> 1);
 
-    if (!execute(tables, lock, error))
+    if (!execute(db, lock, error))
         return false;
     /* IF NOT EXISTS alone would need CREATE on the database even when the schema is there. */
-    AUTO_JSON json_t *rows =
-        tables_query(tables, NULL, error, "SELECT 1 FROM pg_namespace WHERE nspname = $1",
-                     tables->schema_name, NULL);
-    tables_add_create_schema(tables, &create);
-    return rows && (json_array_size(rows) || execute(tables, create.data, error));
+    AUTO_JSON json_t *rows = sql_query(
+        db, NULL, error, "SELECT 1 FROM pg_namespace WHERE nspname = $1", db->schema_name, NULL);
+    sql_add_create_schema(db, &create);
+    return rows && (json_array_size(rows) || execute(db, create.data, error));
 }
 
-static bool open_link(struct tables *tables, enum connection_purpose purpose, struct error *error)
+static bool open_connection(struct sql_destination *db, enum connection_purpose purpose,
+                            struct error *error)
 {
-    const struct destination_request *request = tables->request;
-    struct link *link = link_of(tables);
+    const struct destination_request *request = db->request;
+    const struct postgres_config *config = &postgres_of(db)->config;
+    struct pg_connection *connection = connection_of(db);
 
     (void)purpose;
-    link->patience = request->alter_tables || request->drop_data ? REWRITE_SECONDS
-                     : request->short_waits                      ? IMPATIENT_SECONDS
-                                                                 : STATEMENT_SECONDS;
-    if (!spare_open(link, request->config, error))
+    connection->statement_seconds = request->alter_tables || request->drop_data ? REWRITE_SECONDS
+                                    : request->short_waits ? SHORT_STATEMENT_SECONDS
+                                                           : STATEMENT_SECONDS;
+    if (!connection_cache_open(connection, &config->settings, error))
         return false;
-    if (PQserverVersion(link->connection) >= OLDEST_SERVER)
-        return json_text(request->config, "schema") || postgres_find_schema(tables, error);
+    if (PQserverVersion(connection->server) >= OLDEST_SERVER)
+        return config->schema || postgres_find_schema(db, error);
     error_set(error, ERROR_BLOCKED, "server_too_old", "this Postgres has no generated columns");
     return error_hint(error, "use Postgres 12 or later");
 }
 
-static void close_link(struct tables *tables)
+static void close_connection(struct sql_destination *db)
 {
-    spare_close(link_of(tables), tables->request->config);
+    connection_cache_close(connection_of(db), &postgres_of(db)->config.settings);
 }
 
 /*
- * Ends the session of an earlier runner that has stopped in mid-transaction. The server's idle
- * time-out would do so later, but not if it stopped halfway through sending a statement.
+ * Ends the session of an earlier run that froze in a transaction. The server's idle time-out would
+ * do so later, but not if the run froze halfway through sending a statement.
  */
-static bool evict_frozen_runner(struct tables *tables)
+static bool evict_frozen_runner(struct sql_destination *db)
 {
     struct error ignored;
 
-    tables->epoch = tables->request->owner.epoch;
-    AUTO_JSON json_t *rows = tables_query(
-        tables, NULL, &ignored,
+    db->epoch = db->request->owner.epoch;
+    AUTO_JSON json_t *rows = sql_query(
+        db, NULL, &ignored,
         "SELECT pg_terminate_backend(a.pid) FROM {schema}_runners AS r "
         "JOIN pg_stat_activity AS a ON a.backend_xid = r.xmax WHERE a.wait_event_type = 'Client' "
         "AND a.application_name = current_setting('application_name') "
@@ -220,23 +217,23 @@ static const struct dialect dialect = {
     .brief_waits = "SET LOCAL lock_timeout = '100ms'",
     .usual_waits = USUAL_WAITS,
     .check_at_once = "SET CONSTRAINTS ALL IMMEDIATE",
-    .schema_name = schema_name,
-    .connect = open_link,
-    .disconnect = close_link,
+    .configure = configure,
+    .connect = open_connection,
+    .disconnect = close_connection,
     .evict_frozen_runner = evict_frozen_runner,
     .define_field = define_field,
     .execute = execute,
     .query = query,
     .begin = begin,
     .lock_schema = lock_schema,
-    .upsert = upsert,
+    .upsert = postgres_upsert,
 };
 
-static bool check_grants(struct tables *tables, struct error *error)
+static bool check_grants(struct sql_destination *db, struct error *error)
 {
-    const char *schema = tables->schema_name;
-    AUTO_JSON json_t *rows = tables_query(
-        tables, NULL, error,
+    const char *schema = db->schema_name;
+    AUTO_JSON json_t *rows = sql_query(
+        db, NULL, error,
         "SELECT current_user, CASE WHEN n.oid IS NULL THEN "
         "CASE WHEN NOT has_database_privilege(current_database(), 'CREATE') "
         "THEN format('CREATE ON DATABASE %I', current_database()) END "
@@ -264,14 +261,17 @@ static bool check_grants(struct tables *tables, struct error *error)
 
 static bool postgres_validate(const json_t *config, struct error *error)
 {
-    const char *schema = schema_name(config);
+    struct postgres_config parsed = parse_config(config);
+    const char *schema = parsed.schema ?: DEFAULT_SCHEMA;
 
     if (strlen(schema) > SCHEMA_NAME_LIMIT)
         return error_invalid(error, "schema", "must be at most %d bytes long", SCHEMA_NAME_LIMIT);
     if (text_starts_with(schema, "pg_"))
         return error_invalid(error, "schema",
                              "must not start with pg_, which Postgres keeps for itself");
-    return link_validate(config, error);
+    if (json_text(config, "url") && !text_equal(json_text(config, "url"), parsed.settings.url))
+        return error_invalid(error, "connection_string", "is another name for url; give only one");
+    return pg_validate(&parsed.settings, error);
 }
 
 static bool postgres_check(const struct connector *self, const json_t *config,
@@ -279,12 +279,13 @@ static bool postgres_check(const struct connector *self, const json_t *config,
 {
     struct destination_request request = {.self = self, .config = config, .sink = sink};
 
-    return tables_visit(&request, check_grants, error);
+    return sql_with_connection(&request, check_grants, error);
 }
 
 const struct destination postgres_destination = {
     .connector = {"postgres", postgres_spec, postgres_validate, .check = postgres_check},
     .database_keys = (const char *const[]){"url", "connection_string", NULL},
     .namespace_key = "schema",
-    TABLES_DESTINATION(&dialect),
+    .batch_rows_key = "batch_size",
+    SQL_DESTINATION(&dialect),
 };

@@ -12,7 +12,7 @@
     "WHERE attrelid = c.oid AND attname IN ('id', '_account_id', '_raw_data')) = 3"
 
 /*
- * Turns the handle to `public` if the pipeline's copy is there, as 0.1.0 and Stripe's Sync Engine
- * left it. Otherwise it stays with the default.
+ * Switches the handle to `public` if the pipeline's copy is there, where 0.1.0 and Stripe's Sync
+ * Engine put it. Otherwise the handle keeps the default schema.
  */
-bool postgres_find_schema(struct tables *tables, struct error *error);
+bool postgres_find_schema(struct sql_destination *db, struct error *error);

@@ -1,5 +1,6 @@
 #include "connectors/postgres/upsert.h"
 
+#include "common/json.h"
 #include "common/text.h"
 
 #include <endian.h>
@@ -25,7 +26,7 @@ struct rows {
     size_t count;
 };
 
-/* Of a row `k`: the stamps that can bar it. Scalar subqueries are look-ups by key in any plan. */
+/* The stamps that can block the row `k`. Scalar subqueries are index look-ups in any plan. */
 #define TOMBSTONE                                                                                  \
     "(SELECT s.stamp FROM {schema}_tombstones AS s WHERE s.stream = $1 "                           \
     "AND s.account_id = k.account_id AND s.id = k.id)"
@@ -67,7 +68,7 @@ static long escaped_unit(const char *at)
     return strtol(digits, NULL, 16);
 }
 
-/* jsonb refuses NUL and lone surrogates. Their replacement is as long, so it is done in place. */
+/* jsonb refuses NUL and lone surrogates. The replacement has the same length, so edit in place. */
 static void replace_bad_escapes(char *json)
 {
     static const char replacement[ESCAPE_SIZE] = {'\\', 'u', 'f', 'f', 'f', 'd'};
@@ -115,13 +116,13 @@ static void add_array(struct buffer *out, const struct rows *rows, enum field fi
 }
 
 /* $1 is the stream's name. An array of each field up to `last` follows. */
-static PGresult *run_on_arrays(struct tables *tables, const char *pattern, const struct rows *rows,
-                               enum field last, struct error *error)
+static PGresult *run_on_arrays(struct sql_destination *db, const char *pattern,
+                               const struct rows *rows, enum field last, struct error *error)
 {
     static const Oid types[] = {TEXT_OID,       TEXT_ARRAY_OID,   TEXT_ARRAY_OID,
                                 TEXT_ARRAY_OID, BIGINT_ARRAY_OID, TEXT_ARRAY_OID};
     static const int formats[] = {0, 1, 1, 1, 1, 1};
-    AUTO_FREE char *sql = tables_expand(tables, rows->stream->name, pattern);
+    AUTO_FREE char *sql = sql_expand(db, rows->stream->name, pattern);
     struct buffer arrays[FIELD_COUNT] = {0};
     const char *values[1 + FIELD_COUNT] = {rows->stream->name};
     int sizes[1 + FIELD_COUNT] = {0};
@@ -131,8 +132,8 @@ static PGresult *run_on_arrays(struct tables *tables, const char *pattern, const
         values[1 + field] = arrays[field].data;
         sizes[1 + field] = (int)arrays[field].size;
     }
-    struct link_values bound = {2 + (int)last, types, values, sizes, formats};
-    PGresult *result = link_run(link_of(tables), sql, &bound, error);
+    struct pg_values bound = {2 + (int)last, types, values, sizes, formats};
+    PGresult *result = pg_run(connection_of(db), sql, &bound, error);
 
     for (enum field field = 0; field <= last; field++)
         buffer_free(&arrays[field]);
@@ -143,10 +144,10 @@ static PGresult *run_on_arrays(struct tables *tables, const char *pattern, const
  * `data::jsonb` appears once, in the select list, so it is parsed once. The stream's name comes
  * from `written`, so that the DELETE is a look-up by key however stale the statistics are.
  */
-static bool upsert_rows(struct tables *tables, const struct rows *rows, struct error *error)
+static bool upsert_rows(struct sql_destination *db, const struct rows *rows, struct error *error)
 {
     bool child = rows->stream->has_parent;
-    bool keyed = !tables_generates_key(tables, rows->stream->name);
+    bool keyed = !sql_generates_key(db, rows->stream->name);
     AUTO_FREE char *pattern = xasprintf(
         "WITH written AS (INSERT INTO {table} AS t (_raw_data, _updated_at, _synced_at%s%s) "
         "SELECT k.data::jsonb, {time}, now()%s%s "
@@ -167,17 +168,17 @@ static bool upsert_rows(struct tables *tables, const struct rows *rows, struct e
         child ? ", _parent_id = coalesce(excluded._parent_id, t._parent_id)" : "",
         child ? " OR t._parent_id IS DISTINCT FROM coalesce(excluded._parent_id, t._parent_id)"
               : "");
-    AUTO_RESULT PGresult *result = run_on_arrays(tables, pattern, rows, FIELD_DATA, error);
+    AUTO_RESULT PGresult *result = run_on_arrays(db, pattern, rows, FIELD_DATA, error);
 
     return result;
 }
 
 /*
- * One row: the transaction's time as Postgres counts it, and a letter for each record, `n` if it is
- * new. None counts as new under row security, where COPY is refused, or if a column has been given
- * another type, since COPY casts nothing.
+ * Returns one row: the transaction's time in Postgres's binary form, and a letter for each record,
+ * `n` if it is new. No record counts as new under row security, which forbids COPY, or if a
+ * column's type was changed, since COPY casts nothing.
  */
-static PGresult *find_new(struct tables *tables, const struct rows *rows, struct error *error)
+static PGresult *find_new(struct sql_destination *db, const struct rows *rows, struct error *error)
 {
     AUTO_FREE char *pattern =
         xasprintf("SELECT (date_part('epoch', now() - '2000-01-01Z') * 1e6)::bigint, "
@@ -190,23 +191,23 @@ static PGresult *find_new(struct tables *tables, const struct rows *rows, struct
                   "AS k (account_id, id, parent_id, stamp, place)",
                   rows->stream->has_parent ? "AND coalesce(k.stamp >= " SET_STAMP ", true) " : "");
 
-    return run_on_arrays(tables, pattern, rows, FIELD_STAMP, error);
+    return run_on_arrays(db, pattern, rows, FIELD_STAMP, error);
 }
 
-static bool copy_rows(struct tables *tables, const struct rows *rows, int64_t now,
+static bool copy_rows(struct sql_destination *db, const struct rows *rows, int64_t now,
                       struct error *error)
 {
     static const char header[19] = "PGCOPY\n\377\r\n";
     bool child = rows->stream->has_parent;
-    bool keyed = !tables_generates_key(tables, rows->stream->name);
+    bool keyed = !sql_generates_key(db, rows->stream->name);
     const char field_count[] = {0, (char)(3 + child + 2 * keyed)};
-    struct link *link = link_of(tables);
+    struct pg_connection *connection = connection_of(db);
     AUTO_FREE char *pattern =
         xasprintf("SAVEPOINT before_copy; COPY {table} (_raw_data, _updated_at, _synced_at%s%s) "
                   "FROM STDIN (FORMAT binary)",
                   child ? ", _parent_id" : "", keyed ? ", id, _account_id" : "");
-    AUTO_FREE char *sql = tables_expand(tables, rows->stream->name, pattern);
-    AUTO_RESULT PGresult *started = link_run(link, sql, NULL, error);
+    AUTO_FREE char *sql = sql_expand(db, rows->stream->name, pattern);
+    AUTO_RESULT PGresult *started = pg_run(connection, sql, NULL, error);
     AUTO_BUFFER struct buffer out = {0};
 
     if (!started)
@@ -227,22 +228,24 @@ static bool copy_rows(struct tables *tables, const struct rows *rows, int64_t no
             add_field(&out, record, FIELD_ID);
             add_field(&out, record, FIELD_ACCOUNT);
         }
-        if (out.size >= COPY_CHUNK_BYTES && !link_copy(link, &out, error))
+        if (out.size >= COPY_CHUNK_BYTES && !pg_copy(connection, &out, error))
             return false;
     }
     buffer_add_text(&out, "\377\377");
-    return link_copy(link, &out, error) && link_copy_end(link, error);
+    return pg_copy(connection, &out, error) && pg_copy_end(connection, error);
 }
 
-/* Another program may have put one of them in since. The upsert settles that, or says why not. */
-static bool add_new_rows(struct tables *tables, const struct rows *rows, int64_t now,
+/*
+ * Another program may have inserted one of the rows since find_new. Then fall back to the upsert.
+ */
+static bool add_new_rows(struct sql_destination *db, const struct rows *rows, int64_t now,
                          struct error *error)
 {
-    if (copy_rows(tables, rows, now, error))
-        return tables->dialect->execute(tables, "RELEASE before_copy", error);
+    if (copy_rows(db, rows, now, error))
+        return db->dialect->execute(db, "RELEASE before_copy", error);
     return text_equal(error->code, "constraint") &&
-           tables->dialect->execute(tables, "ROLLBACK TO before_copy", error) &&
-           upsert_rows(tables, rows, error);
+           db->dialect->execute(db, "ROLLBACK TO before_copy", error) &&
+           upsert_rows(db, rows, error);
 }
 
 static bool is_worth_copying(const struct rows *rows)
@@ -254,14 +257,34 @@ static bool is_worth_copying(const struct rows *rows)
     return size >= COPIED_FROM_BYTES;
 }
 
-bool postgres_upsert(struct tables *tables, const struct batch_stream *part, struct error *error)
+/*
+ * Turns lz4 on for this transaction if the server has it. Later transactions do so as they begin.
+ * Setting the default, rather than each column's method, gives adopted tables lz4 too.
+ */
+static bool detect_lz4(struct sql_destination *db, struct error *error)
+{
+    AUTO_JSON json_t *rows =
+        sql_query(db, NULL, error,
+                  "SELECT set_config(name, 'lz4', true) FROM pg_settings "
+                  "WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)",
+                  NULL);
+
+    if (rows)
+        postgres_of(db)->lz4 = json_array_size(rows) ? LZ4_PRESENT : LZ4_ABSENT;
+    return rows;
+}
+
+bool postgres_upsert(struct sql_destination *db, const struct batch_stream *part,
+                     struct error *error)
 {
     struct rows all = {part->stream, part->records, part->record_count};
 
+    if (postgres_of(db)->lz4 == LZ4_UNKNOWN && !detect_lz4(db, error))
+        return false;
     if (!is_worth_copying(&all))
-        return upsert_rows(tables, &all, error);
+        return upsert_rows(db, &all, error);
 
-    AUTO_RESULT PGresult *found = find_new(tables, &all, error);
+    AUTO_RESULT PGresult *found = find_new(db, &all, error);
     AUTO_FREE const struct record **room = xcalloc(2 * all.count, sizeof *room);
     struct rows fresh = {all.stream, room, 0}, known = {all.stream, room + all.count, 0};
 
@@ -274,6 +297,6 @@ bool postgres_upsert(struct tables *tables, const struct batch_stream *part, str
         rows->records[rows->count++] = all.records[i];
     }
     return (!fresh.count ||
-            add_new_rows(tables, &fresh, strtoll(PQgetvalue(found, 0, 0), NULL, 10), error)) &&
-           (!known.count || upsert_rows(tables, &known, error));
+            add_new_rows(db, &fresh, strtoll(PQgetvalue(found, 0, 0), NULL, 10), error)) &&
+           (!known.count || upsert_rows(db, &known, error));
 }

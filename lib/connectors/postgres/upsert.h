@@ -1,23 +1,36 @@
-/* Getting records into Postgres, in binary form so that nothing needs escaping. */
+/* The Postgres handle, and writing records through it, in binary form so nothing needs escaping. */
 #pragma once
 
 #include "pg/connection.h"
 #include "sql/sql.h"
 
+struct postgres_config {
+    struct pg_settings settings;
+    const char *schema; /* NULL if none is given */
+    bool keeps_deleted;
+};
+
 /* The destination's handle. */
 struct postgres {
-    struct tables tables;
-    struct link link;
+    struct sql_destination db;
+    struct postgres_config config;
+    struct pg_connection connection;
     enum { LZ4_UNKNOWN, LZ4_ABSENT, LZ4_PRESENT } lz4;
 };
 
-static inline struct link *link_of(struct tables *tables)
+static inline struct postgres *postgres_of(struct sql_destination *db)
 {
-    return &((struct postgres *)tables)->link;
+    return (struct postgres *)db;
+}
+
+static inline struct pg_connection *connection_of(struct sql_destination *db)
+{
+    return &postgres_of(db)->connection;
 }
 
 /*
- * The dialect's `upsert`. In a big part, the records that no row, tombstone or newer set stands in
- * the way of are copied straight into the table. The rest go in one guarded INSERT.
+ * The dialect's `upsert`. In a large part, records with no existing row, tombstone or newer set go
+ * straight into the table by COPY. The rest go in one INSERT that compares stamps.
  */
-bool postgres_upsert(struct tables *tables, const struct batch_stream *part, struct error *error);
+bool postgres_upsert(struct sql_destination *db, const struct batch_stream *part,
+                     struct error *error);

@@ -8,7 +8,7 @@
 
 #define CUT_MARK "[cut by syncd: "
 
-/* A spreadsheet keeps no more. */
+/* A spreadsheet's numbers keep no more digits than this. */
 enum { EXACT_DIGITS = 15 };
 
 static bool is_exact_number(struct slice value)
@@ -115,7 +115,7 @@ void cell_add_member(struct buffer *object, const char *name, struct slice value
     size_t size = strlen(parsed);
 
     add_name(object, name);
-    /* As JSON, a number may be spelt in any way, and `verify` can leave out volatile fields. */
+    /* Parsed as JSON, numbers compare by value, and `verify` can leave out volatile fields. */
     if (scan_minify(parsed, &size))
         buffer_add(object, parsed, size);
     else

@@ -1,4 +1,4 @@
-/* Between JSON values and cells. A cell is empty, a number or text, and never a formula. */
+/* Converting between JSON values and cells. A cell is empty, a number or text, never a formula. */
 #pragma once
 
 #include "common/buffer.h"
@@ -13,9 +13,9 @@ void cell_add_value(struct buffer *to, struct slice value);
 
 /* Adds a member to an open JSON object, unless its cell is empty. */
 typedef void member_adder(struct buffer *object, const char *name, struct slice value);
-/* A value of a record, and what is read back from the cell that was made of it, give the same. */
+/* For comparing: gives the same member for a record's value and for the cell made from it. */
 member_adder cell_add_member;
-/* For what is read from a cell: the member makes the same cell again. */
+/* For rewriting a cell that was read: writing the member gives the same cell again. */
 member_adder cell_add_exact_member;
 bool cell_would_cut(struct slice value);
 /* Whether the value is text that cell_add_value has cut from an object or an array. */

@@ -6,7 +6,7 @@
 #include "common/outbound.h"
 #include "common/text.h"
 #include "config.h"
-#include "connectors/sheets/grant.h"
+#include "connectors/sheets/oauth.h"
 #include "engine/scan.h"
 
 #include <curl/curl.h>
@@ -37,7 +37,7 @@ struct google {
     struct record_queue *queue;
     CURL *easy;
     char *token;
-    bool must_not_repeat; /* the request in flight */
+    bool must_not_repeat; /* of the request in flight */
     struct quota reads, writes;
 };
 
@@ -62,7 +62,7 @@ void google_free(struct google *google)
 }
 
 /* False if the run is cut first. */
-static bool rest_until(const struct google *google, double until)
+static bool sleep_until(const struct google *google, double until)
 {
     for (double left; (left = until - clock_monotonic()) > 0;) {
         if (google->queue && record_queue_is_cut(google->queue))
@@ -80,7 +80,7 @@ static bool interrupted(struct error *error)
 
 static bool await_turn(const struct google *google, struct quota *quota, struct error *error)
 {
-    if (!rest_until(google, quota->free_at[quota->next]))
+    if (!sleep_until(google, quota->free_at[quota->next]))
         return interrupted(error);
     quota->free_at[quota->next] = clock_monotonic() + MINUTE;
     quota->next = (quota->next + 1) % REQUESTS_A_MINUTE;
@@ -99,7 +99,7 @@ bool google_back_off(struct google *google, int failures, struct error *error)
 
     if (error->kind != ERROR_TRANSIENT || failures > (over_quota ? QUOTA_RETRIES : RETRIES))
         return false;
-    return rest_until(google, clock_monotonic() + seconds) || (over_quota && interrupted(error));
+    return sleep_until(google, clock_monotonic() + seconds) || (over_quota && interrupted(error));
 }
 
 static int is_out_of_time(void *queue, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
@@ -117,9 +117,9 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
     return answer->size > ANSWER_BYTES ? 0 : size * count;
 }
 
-/* The status, or 0 with an error. With no token, a body is a form. */
-static long exchange(struct google *google, const char *url, const char *token, const char *body,
-                     struct buffer *answer, struct error *error)
+/* Returns the HTTP status, or 0 and an error. With no token, `body` is sent as a form. */
+static long send_request(struct google *google, const char *url, const char *token,
+                         const char *body, struct buffer *answer, struct error *error)
 {
     struct curl_slist *headers = must_allocate(curl_slist_append(NULL, "Expect:"));
     CURL *easy = google->easy;
@@ -171,8 +171,8 @@ static bool is_token(const char *text)
     return *text;
 }
 
-/* The token endpoint names some faults of its own under a 400 or a 401, in either of two keys. */
-static bool is_passing_refusal(long status, const json_t *answer)
+/* The token endpoint reports some transient errors as a 400 or 401, under either of two keys. */
+static bool is_transient_refusal(long status, const json_t *answer)
 {
     static const char *const faults[] = {"internal_failure", "server_error",
                                          "temporarily_unavailable"};
@@ -191,9 +191,9 @@ bool google_sign_in(struct google *google, struct error *error)
 
     const char *url =
         json_text_or(google->config, "token_url", "https://oauth2.googleapis.com/token");
-    AUTO_FREE char *form = grant_form(google->config, url, error);
+    AUTO_FREE char *form = oauth_token_request(google->config, url, error);
     AUTO_BUFFER struct buffer text = {0};
-    long status = form ? exchange(google, url, NULL, form, &text, error) : 0;
+    long status = form ? send_request(google, url, NULL, form, &text, error) : 0;
     AUTO_JSON json_t *answer = json_loads(buffer_text(&text), 0, NULL);
 
     if (!status)
@@ -202,7 +202,7 @@ bool google_sign_in(struct google *google, struct error *error)
         google->token = xstrdup(json_text(answer, "access_token"));
         return true;
     }
-    if (is_passing_refusal(status, answer))
+    if (is_transient_refusal(status, answer))
         return error_set(error, ERROR_TRANSIENT, "google_unreachable",
                          "Google gave no access token (%ld)", status);
     error_set(error, ERROR_BLOCKED, "google_denied", "Google refused the credentials (%ld, %s): %s",
@@ -251,11 +251,11 @@ bool google_call(struct google *google, const char *path, const char *body, stru
         if (!google_sign_in(google, error))
             return false;
 
-        long status = exchange(google, url, google->token, body, answer, error);
+        long status = send_request(google, url, google->token, body, answer, error);
 
         if (status == 200 && answer->size && scan_minify(answer->data, &answer->size))
             return true;
-        if (status != 401 || renewed || !grant_is_renewable(google->config))
+        if (status != 401 || renewed || !oauth_is_renewable(google->config))
             return status && explain(status, answer, error);
         free(google->token);
         google->token = NULL;

@@ -1,4 +1,4 @@
-/* Requests to the Sheets API: signed in, within the quotas, and one at a time. */
+/* A client of the Sheets API: it signs in, keeps to the quotas, and sends one request at a time. */
 #pragma once
 
 #include "common/buffer.h"
@@ -10,22 +10,22 @@
 #define GOOGLE_REFUSED "google_refused"    /* a 400: it had no effect */
 #define GOOGLE_NOT_FOUND "spreadsheet_not_found"
 
-/* Both outlive it. Once the feed, if any, is cut, a wait for a quota fails as "interrupted". */
+/* Borrows both. Once the run is cut short, a wait for quota fails. `queue` may be NULL. */
 struct google *google_new(const json_t *config, struct record_queue *queue);
 void google_free(struct google *google);
 
-/* Gets an access token, unless it has one. The calls below do so by themselves. */
+/* Gets an access token if there is none yet. The calls below do so by themselves. */
 bool google_sign_in(struct google *google, struct error *error) MUST_CHECK;
 
-/* A path follows "/v4/spreadsheets". An answer is minified JSON. This one retries. */
+/* A GET, with retries. `path` follows "/v4/spreadsheets", and `answer` gets minified JSON. */
 bool google_get(struct google *google, const char *path, struct buffer *answer, struct error *error)
     MUST_CHECK;
-/* Waits for the quota of writes. It is apart so that a write can follow its reads at once. */
+/* Waits for write quota. Call it before the reads that a write relies on, so they stay fresh. */
 bool google_await_write(struct google *google, struct error *error) MUST_CHECK;
-/* Makes one attempt, in which the request may arrive twice. With a body it is a POST. */
+/* Makes one attempt, which libcurl may send twice. With a body the request is a POST. */
 bool google_call(struct google *google, const char *path, const char *body, struct buffer *answer,
                  struct error *error) MUST_CHECK;
-/* The same, but it arrives once at most. */
+/* Like google_call, but the request arrives at most once. */
 bool google_post_once(struct google *google, const char *path, const char *body,
                       struct buffer *answer, struct error *error) MUST_CHECK;
 /* If another attempt is worthwhile after this many failures, waits until it is due. */

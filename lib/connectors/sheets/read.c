@@ -1,5 +1,5 @@
 /* Reading the checkpoint, rows and marks back. */
-#include "connectors/sheets/copy.h"
+#include "connectors/sheets/private.h"
 
 #include "common/json.h"
 #include "common/text.h"
@@ -10,49 +10,53 @@
 /* Rows this close together are read as one range. */
 enum { RANGE_GAP = 20, SMALL_TAB_ROWS = 2000 };
 
-json_t *copy_read_checkpoint(void *handle, struct error *error)
+json_t *sheets_read_checkpoint(void *handle, struct error *error)
 {
     (void)error;
-    return json_deep_copy(copy_owned(handle, "checkpoint"));
+    return json_deep_copy(sheets_owner_state(handle, "checkpoint"));
 }
 
-struct tab *copy_load_keys(struct copy *copy, const struct stream *stream, struct error *error)
+struct tab *sheets_load_keys(struct sheets *sheets, const struct stream *stream,
+                             struct error *error)
 {
-    struct tab *tab = &copy->tabs[stream->index];
+    struct tab *tab = &sheets->tabs[stream->index];
 
-    tab->wants_header = tab->wants_rows = !tab_knows_rows(tab, &copy->book);
-    /* Streams are asked about one after another, and a request for each would use up the quota. */
-    for (size_t i = 0; tab->wants_rows && i < copy->request->catalog->count; i++) {
-        struct tab *other = &copy->tabs[i];
-        const struct sheet *sheet = book_find(&copy->book, other->name);
+    tab->wants_header = tab->wants_rows = !tab_knows_rows(tab, &sheets->spreadsheet);
+    /* Read other small tabs too: they will be asked for next, and a request each wastes quota. */
+    for (size_t i = 0; tab->wants_rows && i < sheets->request->catalog->count; i++) {
+        struct tab *other = &sheets->tabs[i];
+        const struct sheet *sheet = spreadsheet_find(&sheets->spreadsheet, other->name);
 
         other->wants_rows |=
-            sheet && sheet->rows <= SMALL_TAB_ROWS && !tab_knows_rows(other, &copy->book);
+            sheet && sheet->rows <= SMALL_TAB_ROWS && !tab_knows_rows(other, &sheets->spreadsheet);
     }
-    return notes_load(&copy->notes, &copy->book, error) && copy_load_tabs(copy, error) ? tab : NULL;
+    return metadata_load(&sheets->metadata, &sheets->spreadsheet, error) &&
+                   sheets_load_tabs(sheets, error)
+               ? tab
+               : NULL;
 }
 
-json_t *copy_stale_rows(void *handle, const struct stale_query *query, struct error *error)
+json_t *sheets_stale_rows(void *handle, const struct stale_query *query, struct error *error)
 {
-    struct copy *copy = handle;
-    const struct tab *tab = copy_load_keys(copy, query->stream, error);
+    struct sheets *sheets = handle;
+    const struct tab *tab = sheets_load_keys(sheets, query->stream, error);
     json_t *found = tab ? json_array() : NULL;
 
     for (size_t i = 0; tab && i < tab->count && json_array_size(found) < query->limit; i++) {
         const struct row *row = &tab->rows[i];
-        struct note_key mark = {NOTE_MARK, tab->name, row->account_id, row->id};
+        struct metadata_key mark = {METADATA_MARK, tab->name, row->account_id, row->id};
 
-        if (!row->doomed && stamp_under(query->ceiling, row->stamp) < query->before &&
+        if (!row->to_delete && stamp_under(query->ceiling, row->stamp) < query->before &&
             strcmp(row->id, query->after_id) > 0 &&
             text_equal(row->account_id, query->account_id) &&
-            (!query->unmarked || notes_stamp(&copy->notes, mark) == INT64_MIN))
+            (!query->unmarked || metadata_stamp(&sheets->metadata, mark) == INT64_MIN))
             json_array_append_new(found, json_pack("{ss ss?}", "id", row->id, "parent_id",
                                                    *row->parent_id ? row->parent_id : NULL));
     }
     return found;
 }
 
-char *copy_as_stored(const struct record *record)
+char *sheets_as_stored(const struct record *record)
 {
     struct slice rest = slice_inside((struct slice){record->data, record->size}), key, value;
     struct buffer object = {0};
@@ -71,14 +75,14 @@ char *copy_as_stored(const struct record *record)
 struct reading {
     const struct tab *tab;
     const struct stream *stream;
-    const struct row **wanted; /* by position; NULL once it has been visited */
-    size_t *starts, left;      /* of each range; and how many rows are still wanted */
+    const struct row **wanted; /* by position; NULL once the row has been visited */
+    size_t *starts, left;      /* each range's first row; and how many rows are still wanted */
     member_adder *add_member;
     row_visitor *visit;
     void *context;
 };
 
-/* Visits nothing if another row is there now. */
+/* Visits nothing, and returns false, if another row is at that position now. */
 static bool visit_row(const struct reading *reading, const struct row *row, struct slice cells)
 {
     const char *const keys[] = {[KEY_ID] = row->id, [KEY_ACCOUNT] = row->account_id};
@@ -121,7 +125,8 @@ static void take_range(void *context, size_t index, struct slice rows)
         }
 }
 
-static bool read_wanted(struct book *book, struct reading *reading, struct error *error)
+static bool read_wanted(struct spreadsheet *spreadsheet, struct reading *reading,
+                        struct error *error)
 {
     AUTO_JSON json_t *ranges = json_array();
     size_t end = reading->tab->end;
@@ -137,25 +142,25 @@ static bool read_wanted(struct book *book, struct reading *reading, struct error
         AUTO_FREE char *cells = xasprintf("%zu:%zu", first + 1, last + 1);
 
         reading->starts[json_array_size(ranges)] = first;
-        book_add_range(ranges, reading->tab->name, cells);
+        spreadsheet_add_range(ranges, reading->tab->name, cells);
         first = last;
     }
-    return book_read(book, ranges, take_range, reading, error);
+    return spreadsheet_read(spreadsheet, ranges, take_range, reading, error);
 }
 
-static void want_rows(const struct copy *copy, struct reading *reading, const char *account_id,
+static void want_rows(const struct sheets *sheets, struct reading *reading, const char *account_id,
                       const json_t *ids)
 {
     for (size_t i = 0; i < json_array_size(ids); i++) {
         const char *id = json_string_value(json_array_get(ids, i));
         const struct row *row = tab_find(reading->tab, account_id, id);
-        struct note_key key = {NOTE_TOMBSTONE, reading->stream->name, account_id, id};
-        struct note tombstone;
+        struct metadata_key key = {METADATA_TOMBSTONE, reading->stream->name, account_id, id};
+        struct metadata_entry tombstone;
 
         if (row) {
             reading->left += !reading->wanted[row->at];
             reading->wanted[row->at] = row;
-        } else if (notes_find(&copy->notes, key, &tombstone)) {
+        } else if (metadata_find(&sheets->metadata, key, &tombstone)) {
             reading->visit(reading->context,
                            &(struct record){reading->stream, account_id, id, NULL, tombstone.stamp,
                                             true, NULL, 0, false, 0});
@@ -163,12 +168,12 @@ static void want_rows(const struct copy *copy, struct reading *reading, const ch
     }
 }
 
-bool copy_read_cells(struct copy *copy, const struct stream *stream, json_t *keys,
-                     member_adder *add_member, row_visitor *visit, void *context,
-                     struct error *error)
+bool sheets_read_cells(struct sheets *sheets, const struct stream *stream, json_t *keys,
+                       member_adder *add_member, row_visitor *visit, void *context,
+                       struct error *error)
 {
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
-        struct tab *tab = copy_load_keys(copy, stream, error);
+        struct tab *tab = sheets_load_keys(sheets, stream, error);
 
         if (!tab)
             return false;
@@ -180,8 +185,9 @@ bool copy_read_cells(struct copy *copy, const struct stream *stream, json_t *key
         json_t *ids;
 
         json_object_foreach (keys, account_id, ids)
-            want_rows(copy, &reading, account_id, ids);
-        if (!read_wanted(&copy->book, &reading, error) && !text_equal(error->code, GOOGLE_REFUSED))
+            want_rows(sheets, &reading, account_id, ids);
+        if (!read_wanted(&sheets->spreadsheet, &reading, error) &&
+            !text_equal(error->code, GOOGLE_REFUSED))
             return false;
         if (!reading.left)
             return true;
@@ -191,63 +197,64 @@ bool copy_read_cells(struct copy *copy, const struct stream *stream, json_t *key
                      stream->name);
 }
 
-bool copy_read_rows(void *handle, const struct stream *stream, const char *account_id,
-                    const json_t *ids, row_visitor *visit, void *context, struct error *error)
+bool sheets_read_rows(void *handle, const struct stream *stream, const char *account_id,
+                      const json_t *ids, row_visitor *visit, void *context, struct error *error)
 {
     AUTO_JSON json_t *keys = json_pack("{sO}", account_id, ids);
 
-    return copy_read_cells(handle, stream, keys, cell_add_member, visit, context, error);
+    return sheets_read_cells(handle, stream, keys, cell_add_member, visit, context, error);
 }
 
-static bool next_mark(const struct copy *copy, const struct stream *stream, size_t *cursor,
-                      struct note *note)
+static bool next_mark(const struct sheets *sheets, const struct stream *stream, size_t *cursor,
+                      struct metadata_entry *entry)
 {
-    while (notes_next(&copy->notes, cursor, note))
-        if (note->key.kind == NOTE_MARK && text_equal(note->key.stream, stream->name))
+    while (metadata_next(&sheets->metadata, cursor, entry))
+        if (entry->key.kind == METADATA_MARK && text_equal(entry->key.stream, stream->name))
             return true;
     return false;
 }
 
-json_t *copy_read_marks(void *handle, const struct stream *stream, const json_t *after,
-                        size_t limit, struct error *error)
+json_t *sheets_read_marks(void *handle, const struct stream *stream, const json_t *after,
+                          size_t limit, struct error *error)
 {
-    struct copy *copy = handle;
-    json_t *marks = notes_load(&copy->notes, &copy->book, error) ? json_array() : NULL;
+    struct sheets *sheets = handle;
+    json_t *marks =
+        metadata_load(&sheets->metadata, &sheets->spreadsheet, error) ? json_array() : NULL;
     bool begun = !after;
-    struct note note;
+    struct metadata_entry entry;
 
-    for (size_t at = 0; json_array_size(marks) < limit && next_mark(copy, stream, &at, &note);) {
-        if (begun && !text_equal(note.verdict, "same"))
+    for (size_t at = 0; json_array_size(marks) < limit && next_mark(sheets, stream, &at, &entry);) {
+        if (begun && !text_equal(entry.verdict, "same"))
             json_array_append_new(marks,
-                                  json_pack("{ss ss ss sI}", "account_id", note.key.account_id,
-                                            "id", note.key.id, "verdict", note.verdict, "stamp",
-                                            (json_int_t)note.stamp));
-        begun |= text_equal(note.key.id, json_text(after, "id")) &&
-                 text_equal(note.key.account_id, json_text(after, "account_id"));
+                                  json_pack("{ss ss ss sI}", "account_id", entry.key.account_id,
+                                            "id", entry.key.id, "verdict", entry.verdict, "stamp",
+                                            (json_int_t)entry.stamp));
+        begun |= text_equal(entry.key.id, json_text(after, "id")) &&
+                 text_equal(entry.key.account_id, json_text(after, "account_id"));
     }
     return marks;
 }
 
-bool copy_count_marks(void *handle, const struct stream *stream, int64_t *count,
-                      struct error *error)
+bool sheets_count_marks(void *handle, const struct stream *stream, int64_t *count,
+                        struct error *error)
 {
-    struct copy *copy = handle;
-    bool loaded = notes_load(&copy->notes, &copy->book, error);
-    struct note note;
+    struct sheets *sheets = handle;
+    bool loaded = metadata_load(&sheets->metadata, &sheets->spreadsheet, error);
+    struct metadata_entry entry;
 
     *count = 0;
-    for (size_t at = 0; next_mark(copy, stream, &at, &note);)
-        *count += !text_equal(note.verdict, "extra");
+    for (size_t at = 0; next_mark(sheets, stream, &at, &entry);)
+        *count += !text_equal(entry.verdict, "extra");
     return loaded;
 }
 
-bool copy_read_set(void *handle, struct child_set *set, struct error *error)
+bool sheets_read_set(void *handle, struct child_set *set, struct error *error)
 {
-    struct copy *copy = handle;
-    struct note_key key = {NOTE_SET, set->stream->name, set->account_id, set->parent_id};
-    bool loaded = notes_load(&copy->notes, &copy->book, error);
-    struct note note;
+    struct sheets *sheets = handle;
+    struct metadata_key key = {METADATA_SET, set->stream->name, set->account_id, set->parent_id};
+    bool loaded = metadata_load(&sheets->metadata, &sheets->spreadsheet, error);
+    struct metadata_entry entry;
 
-    set->stamp = notes_find(&copy->notes, key, &note) ? note.stamp : 0;
+    set->stamp = metadata_find(&sheets->metadata, key, &entry) ? entry.stamp : 0;
     return loaded;
 }

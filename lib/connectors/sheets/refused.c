@@ -1,8 +1,8 @@
 /*
- * Rows that no tab can hold. The state names each until a version that fits, or its deletion, is
- * written, or its stream is loaded again. Meanwhile it is owed, and the other rows go on.
+ * Rows that no tab can hold. Each is listed in the state as owed until a version that fits is
+ * written, the row is deleted, or its stream is reloaded. Other rows are written meanwhile.
  */
-#include "connectors/sheets/copy.h"
+#include "connectors/sheets/private.h"
 
 #include "common/json.h"
 #include "common/text.h"
@@ -15,9 +15,10 @@
 /* The state is written with each commit, so it names only this many rows of a stream. */
 enum { MOST_NAMED = 100 };
 #define THE_REST "rest"
+#define TOO_MANY_COLUMNS "its fields would take the tab past Google's 18,278 columns"
 
 /* Why the record cannot be a row, or NULL. */
-static const char *find_obstacle(const struct tab *tab, const struct record *record)
+static const char *why_unstorable(const struct tab *tab, const struct record *record)
 {
     struct slice rest = slice_inside((struct slice){record->data, record->size}), key, value;
     size_t columns = MAX(json_array_size(tab->header), json_object_size(tab->fields));
@@ -32,8 +33,7 @@ static const char *find_obstacle(const struct tab *tab, const struct record *rec
 
         columns += !json_object_get(tab->fields, name);
     }
-    return columns > COLUMN_LIMIT ? "its fields would take the tab past Google's 18,278 columns"
-                                  : NULL;
+    return columns > COLUMN_LIMIT ? TOO_MANY_COLUMNS : NULL;
 }
 
 static char *name_of(const struct record *record)
@@ -41,23 +41,23 @@ static char *name_of(const struct record *record)
     return xasprintf("%016" PRIx64, text_hash(text_hash(0, record->account_id), record->id));
 }
 
-void copy_settle(struct copy *copy, const struct record *record)
+void sheets_settle(struct sheets *sheets, const struct record *record)
 {
-    json_t *refused = json_object_get(copy_owned(copy, "refused"), record->stream->name);
+    json_t *refused = json_object_get(sheets_owner_state(sheets, "refused"), record->stream->name);
     AUTO_FREE char *name = json_object_size(refused) ? name_of(record) : NULL;
 
     if (name && json_int_or(json_object_get(refused, name), "stamp", 0) <= record->stamp)
         json_object_del(refused, name);
 }
 
-bool copy_refuse(struct copy *copy, const struct record *record)
+bool sheets_refuse(struct sheets *sheets, const struct record *record)
 {
-    const char *obstacle = find_obstacle(&copy->tabs[record->stream->index], record);
+    const char *why = why_unstorable(&sheets->tabs[record->stream->index], record);
 
-    if (!obstacle)
+    if (!why)
         return false;
 
-    json_t *refused = json_child(copy_owned(copy, "refused"), record->stream->name);
+    json_t *refused = json_child(sheets_owner_state(sheets, "refused"), record->stream->name);
     AUTO_FREE char *name = name_of(record);
     bool is_named = json_object_get(refused, name) || json_object_size(refused) < MOST_NAMED;
     json_t *entry = json_child(refused, is_named ? name : THE_REST);
@@ -65,11 +65,11 @@ bool copy_refuse(struct copy *copy, const struct record *record)
 
     text_copy(id, sizeof id, record->id);
     text_copy(account_id, sizeof account_id, record->account_id);
-    json_object_update_missing_new(entry, json_pack("{so so ss sI sI}", "id", json_lossy_string(id),
-                                                    "account_id", json_lossy_string(account_id),
-                                                    "why", obstacle, "since",
-                                                    (json_int_t)(clock_wall_ms() / 1000), "through",
-                                                    (json_int_t)record->through));
+    json_object_update_missing_new(entry,
+                                   json_pack("{so so ss sI sI}", "id", json_lossy_string(id),
+                                             "account_id", json_lossy_string(account_id), "why",
+                                             why, "since", (json_int_t)(clock_wall_ms() / 1000),
+                                             "through", (json_int_t)record->through));
     json_object_set_new(entry, "stamp",
                         json_integer(MAX(record->stamp, json_int_or(entry, "stamp", 0))));
     return true;
@@ -78,6 +78,7 @@ bool copy_refuse(struct copy *copy, const struct record *record)
 static json_t *describe(const char *stream, json_t *refused)
 {
     const json_t *first = json_object_iter_value(json_object_iter(refused));
+    const char *why = json_text_or(first, "why", "");
     struct error error;
     struct owed owed = {.stream = stream,
                         .account_id = json_text_or(first, "account_id", ""),
@@ -92,23 +93,26 @@ static json_t *describe(const char *stream, json_t *refused)
 
     json_object_foreach (refused, name, entry)
         owed.through = MIN(owed.through, json_int_or(entry, "through", 0));
-    error_set(&error, ERROR_BLOCKED, "too_large", "the row does not fit a spreadsheet: %s",
-              json_text_or(first, "why", ""));
+    if (text_equal(why, TOO_MANY_COLUMNS))
+        error_set(&error, ERROR_BLOCKED, "too_large", "%s", why);
+    else
+        error_set(&error, ERROR_BLOCKED, "key_too_long", "%s", why);
+    error_prefix(&error, "the row does not fit a spreadsheet");
     error_hint(&error, "change the object, leave the field out with exclude_fields, or sync the "
                        "stream to a database");
     return owed_to_json(&owed);
 }
 
-json_t *copy_retry_owed(void *handle, bool at_once, struct error *error)
+json_t *sheets_retry_owed(void *handle, bool at_once, struct error *error)
 {
-    struct copy *copy = handle;
+    struct sheets *sheets = handle;
     json_t *lines = json_array(), *refused;
     const char *stream;
 
     /* The same record would be refused again, so there is nothing to try. */
     (void)at_once, (void)error;
-    json_object_foreach (copy_owned(copy, "refused"), stream, refused)
-        if (json_object_size(refused) && catalog_find(copy->request->catalog, stream))
+    json_object_foreach (sheets_owner_state(sheets, "refused"), stream, refused)
+        if (json_object_size(refused) && catalog_find(sheets->request->catalog, stream))
             json_array_append_new(lines, describe(stream, refused));
     return lines;
 }

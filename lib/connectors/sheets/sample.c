@@ -1,5 +1,5 @@
-/* Looking at a few rows of many tabs, in a few requests and with no change to the spreadsheet. */
-#include "connectors/sheets/copy.h"
+/* Sampling a few rows of many tabs, in a few requests and with no change to the spreadsheet. */
+#include "connectors/sheets/private.h"
 
 #include "common/json.h"
 #include "common/text.h"
@@ -7,44 +7,46 @@
 
 enum { ROWS_OF_A_TAB = 3 };
 
-struct peeking {
-    const struct peek *peek;
+struct sampling {
+    const struct column_sample *sample;
     const struct tab **tabs; /* by range */
 };
 
 static void take_row(void *context, size_t index, struct slice rows)
 {
-    const struct peeking *peeking = context;
-    const struct tab *tab = peeking->tabs[index];
-    const struct peek *peek = peeking->peek;
+    const struct sampling *sampling = context;
+    const struct tab *tab = sampling->tabs[index];
+    const struct column_sample *sample = sampling->sample;
     struct slice row = {0}, cell, keys[KEY_ACCOUNT + 1] = {0}, wanted = {0};
     struct slice cells = slice_next(&rows, &row) ? slice_inside(row) : row;
 
     for (size_t column = 0; slice_next(&cells, &cell); column++) {
         if (column < COUNT_OF(keys))
             keys[column] = cell;
-        if (text_equal(json_string_value(json_array_get(tab->header, column)), peek->column))
+        if (text_equal(json_string_value(json_array_get(tab->header, column)), sample->column))
             wanted = cell;
     }
     AUTO_FREE char *id = cell_text(keys[KEY_ID]);
     AUTO_FREE char *account_id = cell_text(keys[KEY_ACCOUNT]);
 
     /* The tab may have been sorted since its keys were read. */
-    if (*id && (!peek->account_id || text_equal(account_id, peek->account_id)))
-        peek->visit(peek->context, tab->name, id, wanted);
+    if (*id && (!sample->account_id || text_equal(account_id, sample->account_id)))
+        sample->visit(sample->context, tab->name, id, wanted);
 }
 
-/* Leaves the tabs that do not start as ours do with no rows. */
-static bool load_keys(struct tab *tabs, size_t count, struct book *book, struct error *error)
+/* Reads no rows from a tab that lacks syncd's key columns. */
+static bool load_keys(struct tab *tabs, size_t count, struct spreadsheet *spreadsheet,
+                      struct error *error)
 {
-    if (!tabs_load(tabs, count, book, error))
+    if (!tabs_load(tabs, count, spreadsheet, error))
         return false;
     for (size_t i = 0; i < count; i++)
         tabs[i].wants_rows = tab_keys_are_in_place(&tabs[i]);
-    return tabs_load(tabs, count, book, error);
+    return tabs_load(tabs, count, spreadsheet, error);
 }
 
-bool copy_peek(struct copy *copy, const json_t *names, const struct peek *peek, struct error *error)
+bool sheets_sample_column(struct sheets *sheets, const json_t *names,
+                          const struct column_sample *sample, struct error *error)
 {
     size_t count = 0;
     AUTO_FREE struct tab *tabs = xcalloc(json_object_size(names), sizeof *tabs);
@@ -59,22 +61,24 @@ bool copy_peek(struct copy *copy, const json_t *names, const struct peek *peek, 
     json_object_foreach ((json_t *)names, name, unused)
         tabs[count++] = (struct tab){.name = name, .fields = keys, .wants_header = true};
 
-    bool ok = load_keys(tabs, count, &copy->book, error);
+    bool ok = load_keys(tabs, count, &sheets->spreadsheet, error);
 
     for (const struct tab *tab = tabs; ok && tab < tabs + count; tab++)
         for (size_t i = 0, taken = 0; i < tab->count && taken < ROWS_OF_A_TAB; i++) {
             const struct row *row = &tab->rows[i];
 
-            if (row->doomed || (peek->account_id && !text_equal(row->account_id, peek->account_id)))
+            if (row->to_delete ||
+                (sample->account_id && !text_equal(row->account_id, sample->account_id)))
                 continue;
 
             AUTO_FREE char *cells = xasprintf("%zu:%zu", row->at + 1, row->at + 1);
 
             asked[json_array_size(ranges)] = tab;
-            book_add_range(ranges, tab->name, cells);
+            spreadsheet_add_range(ranges, tab->name, cells);
             taken++;
         }
-    ok = ok && book_read(&copy->book, ranges, take_row, &(struct peeking){peek, asked}, error);
+    ok = ok && spreadsheet_read(&sheets->spreadsheet, ranges, take_row,
+                                &(struct sampling){sample, asked}, error);
     for (size_t i = 0; i < count; i++)
         tab_release(&tabs[i]);
     return ok;
@@ -90,23 +94,23 @@ static void add_sample(void *context, const char *stream, const char *id, struct
                           json_pack("{ss ss so?}", "stream", stream, "id", id, "created", value));
 }
 
-json_t *copy_sample(struct copy *copy, struct error *error)
+json_t *sheets_read_sample(struct sheets *sheets, struct error *error)
 {
-    const struct catalog *catalog = copy->request->catalog;
+    const struct catalog *catalog = sheets->request->catalog;
     AUTO_JSON json_t *sample = json_pack("{s{} s[]}", "checkpoint", "rows");
     AUTO_JSON json_t *names = json_object();
-    struct peek peek = {copy->request->owner.account_id, "created", add_sample,
-                        json_object_get(sample, "rows")};
+    struct column_sample created = {sheets->request->owner.account_id, "created", add_sample,
+                                    json_object_get(sample, "rows")};
 
-    if (!copy->book.id)
+    if (!sheets->spreadsheet.id)
         return json_incref(sample);
     for (size_t i = 0; i < catalog->count; i++)
         if (!catalog->streams[i].has_parent)
             json_child(names, catalog->streams[i].name);
-    if (!book_survey(&copy->book, error) || !copy_load_state(copy, error) ||
-        !copy_peek(copy, names, &peek, error))
+    if (!spreadsheet_refresh(&sheets->spreadsheet, error) || !sheets_load_state(sheets, error) ||
+        !sheets_sample_column(sheets, names, &created, error))
         return NULL;
-    if (copy_is_ours(copy, json_object_get(copy->state, "owner")))
-        json_object_set(sample, "checkpoint", copy_owned(copy, "checkpoint"));
+    if (sheets_is_ours(sheets, json_object_get(sheets->state, "owner")))
+        json_object_set(sample, "checkpoint", sheets_owner_state(sheets, "checkpoint"));
     return json_incref(sample);
 }

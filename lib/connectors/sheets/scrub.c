@@ -1,8 +1,8 @@
 /*
- * Applying a stream's filter to the rows that were stored under another. A reload is not enough,
- * since it does not reach the rows that the source no longer gives.
+ * Scrubbing: removing newly excluded fields from stored rows. A reload is not enough, since it does
+ * not reach rows that the source no longer lists.
  */
-#include "connectors/sheets/copy.h"
+#include "connectors/sheets/private.h"
 
 #include "common/json.h"
 #include "connectors/sheets/cell.h"
@@ -14,34 +14,14 @@
 enum { ROWS_IN_A_READ = 2000 };
 
 struct scrubbing {
-    struct copy *copy;
+    struct sheets *sheets;
     const struct stream *stream;
-    struct record *changed; /* it owns their texts */
+    struct record *changed; /* owned, with their strings */
     size_t count;
     bool needs_reload;
 };
 
-static json_t *digest_of(const struct stream *stream)
-{
-    return json_sprintf("%016" PRIx64, filter_digest(stream->filter));
-}
-
-bool copy_is_scrubbed(const struct copy *copy, const struct stream *stream)
-{
-    AUTO_JSON json_t *digest = digest_of(stream);
-
-    return json_equal(digest,
-                      json_object_get(json_object_get(copy->state, "filters"), stream->name));
-}
-
-void copy_note_scrubbed(struct copy *copy, const struct stream *stream)
-{
-    json_object_set_new(json_child(copy->state, "filters"), stream->name, digest_of(stream));
-    /* A change of the filter loads the stream again, and its rows may fit now. */
-    json_object_del(copy_owned(copy, "refused"), stream->name);
-}
-
-/* Adds the members, apart from JSON that was cut: no filter can see into that. */
+/* Copies the members, except truncated JSON, which no filter can parse. */
 static void add_whole_members(struct scrubbing *scrubbing, struct slice object, struct buffer *to)
 {
     struct slice rest = slice_inside(object), key, value;
@@ -96,13 +76,13 @@ static bool write_changed(const struct scrubbing *scrubbing, struct error *error
     size_t bytes = 0;
 
     if (scrubbing->needs_reload)
-        copy_forget_stream(scrubbing->copy, scrubbing->stream->name);
+        sheets_forget_stream(scrubbing->sheets, scrubbing->stream->name);
     for (size_t i = 0; i < scrubbing->count; i++) {
         records[part.record_count++] = &scrubbing->changed[i];
         bytes += scrubbing->changed[i].size;
         if (bytes < SHEETS_BATCH_BYTES && i + 1 < scrubbing->count)
             continue;
-        if (!copy_write(scrubbing->copy, &batch, error))
+        if (!sheets_write(scrubbing->sheets, &batch, error))
             return false;
         part.record_count = bytes = 0;
     }
@@ -110,15 +90,15 @@ static bool write_changed(const struct scrubbing *scrubbing, struct error *error
 }
 
 /* `keys` has arrays of ids, by account. */
-static bool scrub_rows(struct copy *copy, const struct stream *stream, json_t *keys,
+static bool scrub_rows(struct sheets *sheets, const struct stream *stream, json_t *keys,
                        struct error *error)
 {
     AUTO_FREE struct record *changed =
         xcalloc((size_t)ROWS_IN_A_READ * READ_ATTEMPTS, sizeof *changed);
-    struct scrubbing scrubbing = {.copy = copy, .stream = stream, .changed = changed};
-    bool ok =
-        copy_read_cells(copy, stream, keys, cell_add_exact_member, filter_row, &scrubbing, error) &&
-        write_changed(&scrubbing, error);
+    struct scrubbing scrubbing = {.sheets = sheets, .stream = stream, .changed = changed};
+    bool ok = sheets_read_cells(sheets, stream, keys, cell_add_exact_member, filter_row, &scrubbing,
+                                error) &&
+              write_changed(&scrubbing, error);
 
     for (const struct record *record = changed; record < changed + scrubbing.count; record++) {
         free((char *)record->account_id);
@@ -129,7 +109,7 @@ static bool scrub_rows(struct copy *copy, const struct stream *stream, json_t *k
     return ok;
 }
 
-/* An array of `keys`, each of neighbouring rows, so that one range holds them. */
+/* Splits the tab's keys into runs of neighbouring rows, so that one range can read each run. */
 static json_t *divide_rows(const struct tab *tab)
 {
     json_t *parts = json_array();
@@ -141,32 +121,32 @@ static json_t *divide_rows(const struct tab *tab)
 
         if (!json_object_get(keys, row->account_id))
             json_object_set_new(keys, row->account_id, json_array());
-        if (!row->doomed)
+        if (!row->to_delete)
             json_array_append_new(json_object_get(keys, row->account_id), json_string(row->id));
     }
     return parts;
 }
 
-bool copy_scrub(struct copy *copy, struct error *error)
+bool sheets_scrub(struct sheets *sheets, struct error *error)
 {
-    const struct catalog *catalog = copy->request->catalog;
+    const struct catalog *catalog = sheets->request->catalog;
     bool has_scrubbed = false;
 
     for (const struct stream *stream = catalog->streams; stream < catalog->streams + catalog->count;
          stream++) {
-        if (copy_is_scrubbed(copy, stream))
+        if (sheets_is_scrubbed(sheets, stream))
             continue;
 
-        const struct tab *tab = copy_load_keys(copy, stream, error);
+        const struct tab *tab = sheets_load_keys(sheets, stream, error);
         AUTO_JSON json_t *parts = tab ? divide_rows(tab) : NULL;
 
         if (!tab)
             return false;
         for (size_t i = 0; i < json_array_size(parts); i++)
-            if (!scrub_rows(copy, stream, json_array_get(parts, i), error))
+            if (!scrub_rows(sheets, stream, json_array_get(parts, i), error))
                 return false;
-        copy_note_scrubbed(copy, stream);
+        sheets_note_scrubbed(sheets, stream);
         has_scrubbed = true;
     }
-    return !has_scrubbed || copy_commit_state(copy, error);
+    return !has_scrubbed || sheets_commit_state(sheets, error);
 }

@@ -2,8 +2,8 @@
 #include "common/embed.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "connectors/sheets/copy.h"
-#include "connectors/sheets/grant.h"
+#include "connectors/sheets/oauth.h"
+#include "connectors/sheets/private.h"
 
 #include <string.h>
 
@@ -42,109 +42,111 @@ static bool can_be_titles(const struct catalog *catalog, struct error *error)
 static bool sheets_check(const struct connector *self, const json_t *config,
                          const struct sink *sink, struct error *error)
 {
-    struct book book = {.google = google_new(config, NULL),
-                        .id = xstrdup(json_text(config, "spreadsheet_id"))};
-    bool well = book.id ? book_survey(&book, error)
-                        : can_create(config, error) && google_sign_in(book.google, error);
+    struct spreadsheet spreadsheet = {.google = google_new(config, NULL),
+                                      .id = xstrdup(json_text(config, "spreadsheet_id"))};
+    bool ok = spreadsheet.id
+                  ? spreadsheet_refresh(&spreadsheet, error)
+                  : can_create(config, error) && google_sign_in(spreadsheet.google, error);
 
     (void)self;
     (void)sink;
-    book_release(&book);
-    return well;
+    spreadsheet_release(&spreadsheet);
+    return ok;
 }
 
-/* The id is sent before anything else can fail, and the log has it in case it is not saved. */
-static bool create(struct copy *copy, struct error *error)
+/* Sends the new id before anything else can fail, and logs it in case it is not saved. */
+static bool create(struct sheets *sheets, struct error *error)
 {
-    const struct destination_request *request = copy->request;
+    const struct destination_request *request = sheets->request;
     const char *title = json_text_or(request->config, "spreadsheet_title", "Stripe Sync");
     const char *first = request->catalog->count ? request->catalog->streams[0].name : "Sheet1";
 
-    if (!can_create(request->config, error) || !google_sign_in(copy->book.google, error))
+    if (!can_create(request->config, error) || !google_sign_in(sheets->spreadsheet.google, error))
         return false;
     sink_log(request->sink, LOG_INFO,
              "making the spreadsheet \"%s\"; if an earlier setup was killed, an unused one of that "
              "title may be in Google Drive",
              title);
-    if (!book_create(&copy->book, title, first, error))
+    if (!spreadsheet_create(&sheets->spreadsheet, title, first, error))
         return false;
 
     json_t *config = json_deep_copy(request->config);
 
-    json_object_set_new(config, "spreadsheet_id", json_string(copy->book.id));
+    json_object_set_new(config, "spreadsheet_id", json_string(sheets->spreadsheet.id));
     request->sink->send(
         request->sink->context, "control",
         json_pack("{ss so}", "control_type", "destination_config", "destination_config", config));
     sink_log(request->sink, LOG_INFO, "made https://docs.google.com/spreadsheets/d/%s",
-             copy->book.id);
+             sheets->spreadsheet.id);
     return true;
 }
 
 static bool sheets_setup(const struct destination_request *request, struct error *error)
 {
-    struct copy *copy = copy_new(request);
-    bool done = can_be_titles(request->catalog, error) && (copy->book.id || create(copy, error)) &&
-                book_commit(&copy->book, copy_plan_setup, copy, error);
+    struct sheets *sheets = sheets_new(request);
+    bool done = can_be_titles(request->catalog, error) &&
+                (sheets->spreadsheet.id || create(sheets, error)) &&
+                spreadsheet_commit(&sheets->spreadsheet, sheets_plan_setup, sheets, error);
 
     if (done)
-        copy_tell_commits(copy, false);
-    copy_free(copy);
+        sheets_report_commits(sheets, false);
+    sheets_free(sheets);
     return done;
 }
 
 static bool sheets_check_claims(const struct destination_request *request, struct error *error)
 {
-    struct copy *copy = copy_new(request);
-    bool is_free = !copy->book.id || copy_check_claim(copy, error);
+    struct sheets *sheets = sheets_new(request);
+    bool is_free = !sheets->spreadsheet.id || sheets_check_claim(sheets, error);
 
-    copy_free(copy);
+    sheets_free(sheets);
     return is_free;
 }
 
 static bool sheets_teardown(const struct destination_request *request, struct error *error)
 {
-    struct copy *copy = copy_new(request);
-    bool done = !copy->book.id || text_equal(copy->book.id, request->spared_id) ||
-                copy_teardown(copy, error);
+    struct sheets *sheets = sheets_new(request);
+    bool done = !sheets->spreadsheet.id || text_equal(sheets->spreadsheet.id, request->spared_id) ||
+                sheets_release_pipeline(sheets, error);
 
-    copy_free(copy);
+    sheets_free(sheets);
     return done;
 }
 
 static json_t *sheets_sample(const struct destination_request *request, struct error *error)
 {
-    struct copy *copy = copy_new(request);
-    json_t *sample = copy_sample(copy, error);
+    struct sheets *sheets = sheets_new(request);
+    json_t *sample = sheets_read_sample(sheets, error);
 
-    copy_free(copy);
+    sheets_free(sheets);
     return sample;
 }
 
-static bool take_over(struct copy *copy, struct error *error)
+static bool take_over(struct sheets *sheets, struct error *error)
 {
-    if (!book_commit(&copy->book, copy_plan_takeover, copy, error))
+    if (!spreadsheet_commit(&sheets->spreadsheet, sheets_plan_takeover, sheets, error))
         return false;
-    copy_tell_commits(copy, true);
-    return copy_scrub(copy, error);
+    sheets_report_commits(sheets, true);
+    return sheets_scrub(sheets, error);
 }
 
 static void *sheets_open(const struct destination_request *request, struct error *error)
 {
-    struct copy *copy = copy_new(request);
+    struct sheets *sheets = sheets_new(request);
 
-    if (!copy->book.id)
+    if (!sheets->spreadsheet.id)
         needs_id("a sync cannot save the id of a new spreadsheet, and would make one each time",
                  error);
-    else if (can_be_titles(request->catalog, error) && take_over(copy, error))
-        return copy;
-    copy_free(copy);
+    else if (can_be_titles(request->catalog, error) && take_over(sheets, error))
+        return sheets;
+    sheets_free(sheets);
     return NULL;
 }
 
 const struct destination sheets_destination = {
     .connector = {.type = "google_sheets",
                   .spec = sheets_spec,
-                  .validate = grant_validate,
+                  .validate = oauth_validate,
                   .check = sheets_check},
     .database_keys = (const char *const[]){"spreadsheet_id", NULL},
     /* A commit that adds rows takes two of a minute's 60 reads. */
@@ -156,16 +158,16 @@ const struct destination sheets_destination = {
     .teardown = sheets_teardown,
     .sample = sheets_sample,
     .open = sheets_open,
-    .close = copy_free,
-    .finish = copy_finish,
-    .read_checkpoint = copy_read_checkpoint,
-    .write = copy_write,
-    .retry_owed = copy_retry_owed,
-    .stale_rows = copy_stale_rows,
-    .read_rows = copy_read_rows,
-    .as_stored = copy_as_stored,
-    .read_marks = copy_read_marks,
-    .read_set = copy_read_set,
-    .count_marks = copy_count_marks,
-    .clear_marks = copy_clear_marks,
+    .close = sheets_free,
+    .finish = sheets_finish,
+    .read_checkpoint = sheets_read_checkpoint,
+    .write = sheets_write,
+    .retry_owed = sheets_retry_owed,
+    .stale_rows = sheets_stale_rows,
+    .read_rows = sheets_read_rows,
+    .as_stored = sheets_as_stored,
+    .read_marks = sheets_read_marks,
+    .read_set = sheets_read_set,
+    .count_marks = sheets_count_marks,
+    .clear_marks = sheets_clear_marks,
 };

@@ -27,12 +27,12 @@ void tab_release(struct tab *tab)
     json_decref(tab->header);
 }
 
-bool tab_knows_rows(const struct tab *tab, const struct book *book)
+bool tab_knows_rows(const struct tab *tab, const struct spreadsheet *spreadsheet)
 {
-    const struct sheet *sheet = book_find(book, tab->name);
+    const struct sheet *sheet = spreadsheet_find(spreadsheet, tab->name);
 
     return tab->has_rows && sheet && sheet->rows == tab->grid_rows &&
-           tab->setbacks == book->setbacks;
+           tab->failed_commits == spreadsheet->failed_commits;
 }
 
 static int compare_keys(const void *left, const void *right)
@@ -52,13 +52,13 @@ static int compare_rows(const void *left, const void *right)
     return order ? order : (a->at > b->at) - (a->at < b->at);
 }
 
-/* Of rows with one key, as copying and pasting makes, all but the newest are doomed. */
+/* Copy and paste can give several rows one key. All but the newest are to be deleted. */
 static void order_rows(struct tab *tab)
 {
     if (tab->count)
         qsort(tab->rows, tab->count, sizeof *tab->rows, compare_rows);
     for (size_t i = 1; i < tab->count; i++)
-        tab->rows[i].doomed = compare_keys(&tab->rows[i - 1], &tab->rows[i]) == 0;
+        tab->rows[i].to_delete = compare_keys(&tab->rows[i - 1], &tab->rows[i]) == 0;
 }
 
 struct row *tab_find(const struct tab *tab, const char *account_id, const char *id)
@@ -77,7 +77,7 @@ int64_t tab_digest(const struct tab *tab, const struct record *const *added, siz
     uint64_t sum = 0;
 
     for (size_t i = 0; i < tab->count; i++)
-        if (!tab->rows[i].doomed)
+        if (!tab->rows[i].to_delete)
             sum += text_hash(text_hash(0, tab->rows[i].account_id), tab->rows[i].id);
     for (size_t i = 0; i < count; i++)
         sum += text_hash(text_hash(0, added[i]->account_id), added[i]->id);
@@ -149,12 +149,12 @@ static void take_range(void *context, size_t index, struct slice rows)
     }
 }
 
-bool tabs_load(struct tab *tabs, size_t count, struct book *book, struct error *error)
+bool tabs_load(struct tab *tabs, size_t count, struct spreadsheet *spreadsheet, struct error *error)
 {
     AUTO_JSON json_t *ranges = json_array();
 
     for (struct tab *tab = tabs; tab < tabs + count; tab++) {
-        const struct sheet *sheet = book_find(book, tab->name);
+        const struct sheet *sheet = spreadsheet_find(spreadsheet, tab->name);
 
         if (tab->wants_header) {
             json_decref(tab->header);
@@ -166,14 +166,14 @@ bool tabs_load(struct tab *tabs, size_t count, struct book *book, struct error *
         if (!sheet)
             tab->wants_header = tab->wants_rows = false;
         if (tab->wants_header)
-            book_add_range(ranges, tab->name, sheet->rows > 1 ? "1:2" : "1:1");
+            spreadsheet_add_range(ranges, tab->name, sheet->rows > 1 ? "1:2" : "1:1");
         if (tab->wants_rows) {
-            book_add_range(ranges, tab->name, "A:D");
+            spreadsheet_add_range(ranges, tab->name, "A:D");
             tab->grid_rows = sheet->rows;
-            tab->setbacks = book->setbacks;
+            tab->failed_commits = spreadsheet->failed_commits;
         }
     }
-    return book_read(book, ranges, take_range, tabs, error);
+    return spreadsheet_read(spreadsheet, ranges, take_range, tabs, error);
 }
 
 bool tab_is_key(const char *name)
@@ -186,7 +186,7 @@ bool tab_is_key(const char *name)
 
 char *tab_column_name(struct slice key)
 {
-    /* An empty cell would not tell its column from an unused one. */
+    /* An empty heading would look like an unused column. */
     return slice_equals(key, "") ? xstrdup("\"\"") : slice_text(key);
 }
 
@@ -231,9 +231,9 @@ static void make_heading(void *context, size_t row, size_t column, struct buffer
     cell_add_text(to, name_at(context, column));
 }
 
-void tab_add_columns(struct tab *tab, struct book *book)
+void tab_add_columns(struct tab *tab, struct spreadsheet *spreadsheet)
 {
-    struct sheet *sheet = book_ensure(book, tab->name, false);
+    struct sheet *sheet = spreadsheet_ensure(spreadsheet, tab->name, false);
     size_t had = json_array_size(tab->header);
     const char *name;
     json_t *value;
@@ -246,10 +246,11 @@ void tab_add_columns(struct tab *tab, struct book *book)
 
     /* A column with no heading may hold someone's notes. */
     if (had && width > had && sheet->columns > had)
-        book_insert_columns(book, sheet, had, width - had);
-    book_grow(book, sheet, 0, width);
+        spreadsheet_insert_columns(spreadsheet, sheet, had, width - had);
+    spreadsheet_grow(spreadsheet, sheet, 0, width);
     if (width > had)
-        book_put(book, sheet, (struct area){0, 1, had, width - had}, make_heading, tab);
+        spreadsheet_put(spreadsheet, sheet, (struct area){0, 1, had, width - had}, make_heading,
+                        tab);
 }
 
 /* Neighbouring rows that are being written. */
@@ -281,7 +282,7 @@ static void make_cell(void *context, size_t row, size_t column, struct buffer *t
 }
 
 /* Leaves the columns that people have added as they are. */
-static void put_records(const struct tab *tab, struct book *book, size_t at,
+static void put_records(const struct tab *tab, struct spreadsheet *spreadsheet, size_t at,
                         const struct record *const *records, size_t count)
 {
     size_t width = json_array_size(tab->header);
@@ -295,49 +296,50 @@ static void put_records(const struct tab *tab, struct book *book, size_t at,
         while (tab_owns(tab, end))
             end++;
         if (end > start)
-            book_put(book, book_find(book, tab->name), (struct area){at, count, start, end - start},
-                     make_cell, &block);
+            spreadsheet_put(spreadsheet, spreadsheet_find(spreadsheet, tab->name),
+                            (struct area){at, count, start, end - start}, make_cell, &block);
     }
 }
 
 /* Returns whether any row has moved. */
-static bool save_changes(struct tab *tab, struct book *book, struct sheet *sheet)
+static bool save_changes(struct tab *tab, struct spreadsheet *spreadsheet, struct sheet *sheet)
 {
     AUTO_FREE const struct record **records = xcalloc(tab->end + 1, sizeof *records);
-    AUTO_FREE bool *doomed = xcalloc(tab->end, sizeof *doomed);
+    AUTO_FREE bool *to_delete = xcalloc(tab->end, sizeof *to_delete);
     size_t had = tab->end;
 
     for (struct row *row = tab->rows; row < tab->rows + tab->count; row++) {
-        doomed[row->at] = row->doomed;
-        records[row->at] = row->doomed ? NULL : row->record;
+        to_delete[row->at] = row->to_delete;
+        records[row->at] = row->to_delete ? NULL : row->record;
         row->record = NULL;
     }
     for (size_t start = 0, end = 0; start < had; start = ++end) {
         while (records[end])
             end++;
         if (end > start)
-            put_records(tab, book, start, records + start, end - start);
+            put_records(tab, spreadsheet, start, records + start, end - start);
     }
-    /* From the bottom, so that the positions above stay true. The header is never doomed. */
+    /* Delete from the bottom, so that positions above stay valid. The header is never deleted. */
     for (size_t start = had, end = had; end > 0; end = --start) {
-        while (doomed[start - 1])
+        while (to_delete[start - 1])
             start--;
         if (end > start)
-            book_delete_rows(book, sheet, start, end - start);
+            spreadsheet_delete_rows(spreadsheet, sheet, start, end - start);
         tab->end -= end - start;
     }
     return tab->end != had;
 }
 
-void tab_save(struct tab *tab, struct book *book, const struct record *const *added, size_t count)
+void tab_save(struct tab *tab, struct spreadsheet *spreadsheet, const struct record *const *added,
+              size_t count)
 {
-    struct sheet *sheet = book_find(book, tab->name);
-    bool moved = save_changes(tab, book, sheet);
+    struct sheet *sheet = spreadsheet_find(spreadsheet, tab->name);
+    bool moved = save_changes(tab, spreadsheet, sheet);
 
     /* New rows go into new space, where they can overwrite nothing. */
     if (count) {
-        book_insert_rows(book, sheet, tab->end, count);
-        put_records(tab, book, tab->end, added, count);
+        spreadsheet_insert_rows(spreadsheet, sheet, tab->end, count);
+        put_records(tab, spreadsheet, tab->end, added, count);
     }
     for (size_t i = 0; i < count; i++)
         add_row(tab, (struct row){.account_id = xstrdup(added[i]->account_id),

@@ -25,7 +25,8 @@ enum {
 #define AUTO_STATEMENT __attribute__((cleanup(finalize)))
 
 struct sqlite {
-    struct tables tables;
+    struct sql_destination db;
+    const char *path; /* borrowed from the config */
     sqlite3 *database;
 };
 
@@ -75,7 +76,7 @@ static const struct {
 
 static void define_field(struct buffer *sql, const struct column *column)
 {
-    /* A JSON path has no way to say these characters. */
+    /* A JSON path cannot express these characters. */
     const char *expression =
         strpbrk(column->name, "\"\\") ? "NULL" : field_kinds[column->type].expression;
 
@@ -92,43 +93,49 @@ static void define_field(struct buffer *sql, const struct column *column)
     buffer_add_text(sql, ") VIRTUAL");
 }
 
-static sqlite3 *database_of(const struct tables *tables)
+static sqlite3 *database_of(const struct sql_destination *db)
 {
-    return ((const struct sqlite *)tables)->database;
+    return ((const struct sqlite *)db)->database;
 }
 
-static const char *path_of(const struct tables *tables)
+static const char *path_of(const struct sql_destination *db)
 {
-    return json_text_or(tables->request->config, "path", "");
+    return ((const struct sqlite *)db)->path;
 }
 
-/* A table that a trigger misses is named with "main." before it. */
-static bool is_missing_own_table(const struct tables *tables)
+static void configure(struct sql_destination *db, const json_t *config)
 {
-    const char *message = sqlite3_errmsg(database_of(tables));
+    ((struct sqlite *)db)->path = json_text_or(config, "path", "");
+    db->keeps_deleted = text_equal(json_text(config, "on_delete"), "mark");
+}
+
+/* When a trigger's table is missing, SQLite puts "main." before the name. */
+static bool is_missing_own_table(const struct sql_destination *db)
+{
+    const char *message = sqlite3_errmsg(database_of(db));
 
     return text_starts_with(message, "no such table: ") && !strstr(message, ": main.");
 }
 
-static bool fail(const struct tables *tables, struct error *error)
+static bool fail(const struct sql_destination *db, struct error *error)
 {
     const struct fault *fault = faults;
-    int result = sqlite3_errcode(database_of(tables));
-    int cause = sqlite3_system_errno(database_of(tables));
+    int result = sqlite3_errcode(database_of(db));
+    int cause = sqlite3_system_errno(database_of(db));
 
     /* A quota, and a full disk under the journal's index, come as I/O errors. */
     if (result == SQLITE_IOERR && (cause == ENOSPC || cause == EDQUOT || cause == EFBIG))
         result = SQLITE_FULL;
-    if (sqlite3_extended_errcode(database_of(tables)) == SQLITE_CONSTRAINT_TRIGGER)
+    if (sqlite3_extended_errcode(database_of(db)) == SQLITE_CONSTRAINT_TRIGGER)
         result = SQLITE_CONSTRAINT_TRIGGER;
     /* SQLite has no code of its own for this. */
-    if (result == SQLITE_ERROR && is_missing_own_table(tables))
-        return error_set(error, ERROR_TRANSIENT, "table_dropped", "%s: %s", path_of(tables),
-                         sqlite3_errmsg(database_of(tables)));
+    if (result == SQLITE_ERROR && is_missing_own_table(db))
+        return error_set(error, ERROR_TRANSIENT, "table_dropped", "%s: %s", path_of(db),
+                         sqlite3_errmsg(database_of(db)));
     while (fault->result != SQLITE_OK && fault->result != result)
         fault++;
-    error_set(error, fault->kind, fault->code, "%s: %s", path_of(tables),
-              sqlite3_errmsg(database_of(tables)));
+    error_set(error, fault->kind, fault->code, "%s: %s", path_of(db),
+              sqlite3_errmsg(database_of(db)));
     return error_hint(error, "%s", fault->hint);
 }
 
@@ -137,27 +144,26 @@ static void finalize(sqlite3_stmt **statement)
     sqlite3_finalize(*statement);
 }
 
-static bool execute(struct tables *tables, const char *script, struct error *error)
+static bool execute(struct sql_destination *db, const char *script, struct error *error)
 {
-    return sqlite3_exec(database_of(tables), script, NULL, NULL, NULL) == SQLITE_OK ||
-           fail(tables, error);
+    return sqlite3_exec(database_of(db), script, NULL, NULL, NULL) == SQLITE_OK || fail(db, error);
 }
 
-static bool prepare(struct tables *tables, const char *sql, sqlite3_stmt **statement,
+static bool prepare(struct sql_destination *db, const char *sql, sqlite3_stmt **statement,
                     struct error *error)
 {
-    return sqlite3_prepare_v2(database_of(tables), sql, -1, statement, NULL) == SQLITE_OK ||
-           fail(tables, error);
+    return sqlite3_prepare_v2(database_of(db), sql, -1, statement, NULL) == SQLITE_OK ||
+           fail(db, error);
 }
 
-static json_t *query(struct tables *tables, const char *sql, const char *const values[SQL_VALUES],
-                     struct error *error)
+static json_t *query(struct sql_destination *db, const char *sql,
+                     const char *const values[SQL_VALUES], struct error *error)
 {
     AUTO_STATEMENT sqlite3_stmt *statement = NULL;
     AUTO_JSON json_t *rows = json_array();
     int result;
 
-    if (!prepare(tables, sql, &statement, error))
+    if (!prepare(db, sql, &statement, error))
         return NULL;
     /* To SQLite, $1 is a name and not a position. */
     for (int i = 1; i <= sqlite3_bind_parameter_count(statement); i++)
@@ -171,22 +177,22 @@ static json_t *query(struct tables *tables, const char *sql, const char *const v
         }
         json_array_append_new(rows, row);
     }
-    return result == SQLITE_DONE || fail(tables, error) ? json_incref(rows) : NULL;
+    return result == SQLITE_DONE || fail(db, error) ? json_incref(rows) : NULL;
 }
 
-static bool begin(struct tables *tables, bool writing, struct error *error)
+static bool begin(struct sql_destination *db, bool writing, struct error *error)
 {
     int moved = 0;
 
     /* Writes to a file that has been removed would succeed, and be lost. */
-    sqlite3_file_control(database_of(tables), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    sqlite3_file_control(database_of(db), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
     if (moved)
         return error_set(error, ERROR_TRANSIENT, "table_dropped", "%s was moved or removed",
-                         path_of(tables));
-    return execute(tables, writing ? "BEGIN IMMEDIATE" : "BEGIN", error);
+                         path_of(db));
+    return execute(db, writing ? "BEGIN IMMEDIATE" : "BEGIN", error);
 }
 
-static char *upsert_statement(const struct tables *tables, const struct stream *stream)
+static char *upsert_statement(const struct sql_destination *db, const struct stream *stream)
 {
     bool child = stream->has_parent;
     AUTO_FREE char *pattern = xasprintf(
@@ -206,10 +212,10 @@ static char *upsert_statement(const struct tables *tables, const struct stream *
               : "",
         child ? ", _parent_id = coalesce(?6, t._parent_id)" : "",
         child ? " OR t._parent_id IS NOT coalesce(?6, t._parent_id)" : "");
-    return tables_expand(tables, stream->name, pattern);
+    return sql_expand(db, stream->name, pattern);
 }
 
-/* Binds as much of the record as the statement has room for, and runs it. */
+/* Binds the parameters that the statement has, and runs it. */
 static bool run_for(sqlite3_stmt *statement, const struct stream *stream,
                     const struct record *record)
 {
@@ -223,21 +229,21 @@ static bool run_for(sqlite3_stmt *statement, const struct stream *stream,
     return sqlite3_step(statement) == SQLITE_DONE;
 }
 
-static bool upsert(struct tables *tables, const struct batch_stream *part, struct error *error)
+static bool upsert(struct sql_destination *db, const struct batch_stream *part, struct error *error)
 {
-    AUTO_FREE char *sql = upsert_statement(tables, part->stream);
+    AUTO_FREE char *sql = upsert_statement(db, part->stream);
     AUTO_STATEMENT sqlite3_stmt *store = NULL;
-    AUTO_STATEMENT sqlite3_stmt *unbury = NULL;
+    AUTO_STATEMENT sqlite3_stmt *drop_tombstone = NULL;
 
-    if (!prepare(tables, sql, &store, error) ||
-        !prepare(tables, "DELETE FROM _tombstones WHERE (stream, account_id, id) = (?1, ?2, ?3)",
-                 &unbury, error))
+    if (!prepare(db, sql, &store, error) ||
+        !prepare(db, "DELETE FROM _tombstones WHERE (stream, account_id, id) = (?1, ?2, ?3)",
+                 &drop_tombstone, error))
         return false;
     for (size_t i = 0; i < part->record_count; i++)
         if (!run_for(store, part->stream, part->records[i]) ||
-            (sqlite3_changes(database_of(tables)) &&
-             !run_for(unbury, part->stream, part->records[i])))
-            return fail(tables, error);
+            (sqlite3_changes(database_of(db)) &&
+             !run_for(drop_tombstone, part->stream, part->records[i])))
+            return fail(db, error);
     return true;
 }
 
@@ -269,62 +275,62 @@ static int wait_for_lock(void *context, int attempts)
     return attempts < BUSY_SECONDS * 1000 / BUSY_PAUSE_MS;
 }
 
-static bool is_absent(const struct tables *tables)
+static bool is_absent(const struct sql_destination *db)
 {
-    return access(path_of(tables), F_OK) != 0 && errno == ENOENT;
+    return access(path_of(db), F_OK) != 0 && errno == ENOENT;
 }
 
-static bool make_file(const struct tables *tables, struct error *error)
+static bool make_file(const struct sql_destination *db, struct error *error)
 {
-    if (!check_path(path_of(tables), error))
+    if (!check_path(path_of(db), error))
         return false;
-    /* Only if it is missing: closing a descriptor drops all this process's locks on the file. */
-    if (!is_absent(tables))
+    /* Open only a missing file: closing a descriptor drops all this process's locks on it. */
+    if (!is_absent(db))
         return true;
 
-    int file = open(path_of(tables), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    int file = open(path_of(db), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
     if (file < 0)
-        return error_set(error, ERROR_TRANSIENT, "bad_path", "cannot make %s: %m", path_of(tables));
+        return error_set(error, ERROR_TRANSIENT, "bad_path", "cannot make %s: %m", path_of(db));
     close(file);
     return true;
 }
 
-/* Of two that switch a new file at once, one fails without calling the busy handler. */
-static bool switch_to_wal(struct tables *tables, struct error *error)
+/* When two processes switch a new file at once, one fails without calling the busy handler. */
+static bool switch_to_wal(struct sql_destination *db, struct error *error)
 {
     double deadline = clock_monotonic() + BUSY_SECONDS;
 
-    while (!execute(tables, "PRAGMA journal_mode = WAL", error)) {
-        if (sqlite3_errcode(database_of(tables)) != SQLITE_BUSY || clock_monotonic() > deadline)
+    while (!execute(db, "PRAGMA journal_mode = WAL", error)) {
+        if (sqlite3_errcode(database_of(db)) != SQLITE_BUSY || clock_monotonic() > deadline)
             return false;
         sqlite3_sleep(BUSY_PAUSE_MS);
     }
     return true;
 }
 
-static bool open_file(struct tables *tables, enum connection_purpose purpose, struct error *error)
+static bool open_file(struct sql_destination *db, enum connection_purpose purpose,
+                      struct error *error)
 {
-    sqlite3 **database = &((struct sqlite *)tables)->database;
-    /* Keeps ":memory:" and "file:..." the names of files. */
-    AUTO_FREE char *path = xasprintf("%s%s", *path_of(tables) == '/' ? "" : "./", path_of(tables));
+    sqlite3 **database = &((struct sqlite *)db)->database;
+    /* The "./" makes SQLite take ":memory:" and "file:..." as plain file names. */
+    AUTO_FREE char *path = xasprintf("%s%s", *path_of(db) == '/' ? "" : "./", path_of(db));
     /* The last statement reads the file, and so shows whether it is a database. */
     AUTO_FREE char *script =
         xasprintf("PRAGMA journal_size_limit = %d; PRAGMA synchronous = %s; PRAGMA schema_version",
-                  LOG_BYTES_KEPT, purpose == CONNECT_TO_LEND ? "NORMAL" : "FULL");
+                  LOG_BYTES_KEPT, purpose == CONNECT_TO_RESERVE ? "NORMAL" : "FULL");
 
-    if (purpose == CONNECT_TO_FILL && !make_file(tables, error))
+    if (purpose == CONNECT_TO_WRITE && !make_file(db, error))
         return false;
     if (sqlite3_open_v2(path, database, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
-        return fail(tables, error);
+        return fail(db, error);
     sqlite3_busy_handler(*database, wait_for_lock, NULL);
-    return execute(tables, script, error) &&
-           (purpose != CONNECT_TO_FILL || switch_to_wal(tables, error));
+    return execute(db, script, error) && (purpose != CONNECT_TO_WRITE || switch_to_wal(db, error));
 }
 
-static void close_file(struct tables *tables)
+static void close_file(struct sql_destination *db)
 {
-    sqlite3_close(database_of(tables));
+    sqlite3_close(database_of(db));
 }
 
 static const struct dialect dialect = {
@@ -342,6 +348,7 @@ static const struct dialect dialect = {
     .list_tables = "SELECT name FROM sqlite_schema AS s WHERE type = 'table' AND rootpage > 0 AND "
                    "(SELECT count(*) FROM pragma_table_xinfo(s.name) "
                    "WHERE name IN ('id', '_account_id', '_raw_data')) = 3",
+    .configure = configure,
     .is_absent = is_absent,
     .connect = open_file,
     .disconnect = close_file,
@@ -358,11 +365,12 @@ static bool sqlite_check(const struct connector *self, const json_t *config,
     struct destination_request request = {.self = self, .config = config, .sink = sink};
 
     return check_path(json_text_or(config, "path", ""), error) &&
-           tables_visit(&request, NULL, error);
+           sql_with_connection(&request, NULL, error);
 }
 
 const struct destination sqlite_destination = {
     .connector = {.type = "sqlite", .spec = sqlite_spec, .check = sqlite_check},
     .database_keys = (const char *const[]){"path", NULL},
-    TABLES_DESTINATION(&dialect),
+    .batch_rows_key = "batch_size",
+    SQL_DESTINATION(&dialect),
 };

@@ -27,7 +27,7 @@ MUTANTS = [
     Mutant("tombstones", "a late write brings a row back", SQLITE,
            "AND stamp >= ?4)", "AND false)"),
     Mutant("tombstones", "an older set adds children", SQLITE, "AND stamp > ?4)", "AND false)"),
-    Mutant("tombstones", "a set removes no children", "lib/sql/rules.c",
+    Mutant("tombstones", "a set removes no children", "lib/sql/apply.c",
            ': "{parent} = k.id AND {trusted_stamp} < k.stamp"', ': "false"'),
     Mutant("events", "polls do not overlap", STRIPE + "config/stripe_config.c",
            '"events_overlap", 60)', '"events_overlap", 0)'),

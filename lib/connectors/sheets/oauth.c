@@ -1,4 +1,4 @@
-#include "connectors/sheets/grant.h"
+#include "connectors/sheets/oauth.h"
 
 #include "common/buffer.h"
 #include "common/clock.h"
@@ -36,16 +36,16 @@ static EVP_PKEY *private_key(const json_t *account, struct error *error)
     return NULL;
 }
 
-bool grant_is_renewable(const json_t *config)
+bool oauth_is_renewable(const json_t *config)
 {
     return json_object_get(config, "service_account") || json_text(config, "refresh_token");
 }
 
-bool grant_validate(const json_t *config, struct error *error)
+bool oauth_validate(const json_t *config, struct error *error)
 {
     bool refreshes = json_text(config, "refresh_token");
 
-    if (!grant_is_renewable(config) && !json_text(config, "access_token"))
+    if (!oauth_is_renewable(config) && !json_text(config, "access_token"))
         return error_invalid(error, "refresh_token",
                              "is required, or else service_account or access_token");
     if (!json_object_get(config, "service_account"))
@@ -119,7 +119,7 @@ static char *assertion_form(const json_t *account, const char *token_url, struct
     return NULL;
 }
 
-char *grant_form(const json_t *config, const char *token_url, struct error *error)
+char *oauth_token_request(const json_t *config, const char *token_url, struct error *error)
 {
     static const char *const keys[] = {"client_id", "client_secret", "refresh_token"};
     AUTO_JSON json_t *account = service_account(config);

@@ -1,6 +1,7 @@
 /*
- * Pipelines with no id, such as lines of a crontab. One is known by its streams: it is the earlier
- * one with which it shares the most, or else a new one. Their ids are "default", "default--2", ...
+ * Choosing an id for a pipeline that has none, such as a line of a crontab. It takes the id of the
+ * earlier such pipeline with which it shares the most streams, or else the first free one of
+ * "default", "default--2" and so on.
  */
 #include "sql/private.h"
 
@@ -9,9 +10,9 @@
 
 #include <string.h>
 
-bool tables_is_unnamed_peer(const struct tables *tables, const char *pipeline_id)
+bool sql_is_default_id(const struct sql_destination *db, const char *pipeline_id)
 {
-    const struct owner *owner = &tables->request->owner;
+    const struct owner *owner = &db->request->owner;
 
     if (!owner->is_unnamed || !text_starts_with(pipeline_id, owner->pipeline_id))
         return false;
@@ -21,20 +22,20 @@ bool tables_is_unnamed_peer(const struct tables *tables, const char *pipeline_id
     return !*rest || (text_starts_with(rest, "--") && !rest[2 + strspn(rest + 2, "0123456789")]);
 }
 
-/* By the id of each unnamed pipeline of the account: its streams that the catalog has too. */
-static json_t *read_peers(struct tables *tables, struct error *error)
+/* For each default id in use for the account: its streams that are also in our catalog. */
+static json_t *read_peers(struct sql_destination *db, struct error *error)
 {
-    const struct catalog *catalog = tables->request->catalog;
+    const struct catalog *catalog = db->request->catalog;
     AUTO_JSON json_t *rows =
-        tables_query(tables, NULL, error,
-                     "SELECT pipeline_id, stream FROM {schema}_pipelines "
-                     "WHERE account_id = {account} AND source_account_id = {account} ORDER BY 1",
-                     NULL);
+        sql_query(db, NULL, error,
+                  "SELECT pipeline_id, stream FROM {schema}_pipelines "
+                  "WHERE account_id = {account} AND source_account_id = {account} ORDER BY 1",
+                  NULL);
     json_t *row, *peers = rows ? json_object() : NULL;
     size_t i;
 
     json_array_foreach (rows, i, row) {
-        if (!tables_is_unnamed_peer(tables, sql_cell(row, 0)))
+        if (!sql_is_default_id(db, sql_cell(row, 0)))
             continue;
         json_t *shared = json_child(peers, sql_cell(row, 0));
         if (catalog_find(catalog, sql_cell(row, 1)))
@@ -43,7 +44,7 @@ static json_t *read_peers(struct tables *tables, struct error *error)
     return peers;
 }
 
-/* NULL if none shares a stream. */
+/* The id that shares the most streams, or NULL if none shares any. */
 static const char *closest_peer(json_t *peers)
 {
     const char *id, *closest = NULL;
@@ -69,13 +70,13 @@ static char *first_free_id(const char *base, const json_t *peers)
     return id;
 }
 
-static void act_as(struct tables *tables, const char *pipeline_id)
+static void act_as(struct sql_destination *db, const char *pipeline_id)
 {
-    free(tables->pipeline_id);
-    tables->pipeline_id = xstrdup(pipeline_id);
+    free(db->pipeline_id);
+    db->pipeline_id = xstrdup(pipeline_id);
 }
 
-static bool take_streams_from(struct tables *tables, const char *peer, json_t *shared,
+static bool take_streams_from(struct sql_destination *db, const char *peer, json_t *shared,
                               struct error *error)
 {
     AUTO_BUFFER struct buffer list = {0};
@@ -84,23 +85,23 @@ static bool take_streams_from(struct tables *tables, const char *peer, json_t *s
 
     json_object_foreach (shared, stream, unused)
         sql_list_add(&list, NULL, stream, 0, NULL);
-    act_as(tables, peer);
-    return tables_release_streams(tables, &list, error);
+    act_as(db, peer);
+    return sql_release_streams(db, &list, error);
 }
 
-bool tables_identify_unnamed(struct tables *tables, bool claiming, struct error *error)
+bool sql_choose_default_id(struct sql_destination *db, bool claiming, struct error *error)
 {
-    const struct owner *owner = &tables->request->owner;
+    const struct owner *owner = &db->request->owner;
 
-    if (!owner->is_unnamed || !tables->request->catalog || !tables_shape(tables, "_pipelines"))
+    if (!owner->is_unnamed || !db->request->catalog || !sql_table_schema(db, "_pipelines"))
         return true;
 
-    AUTO_JSON json_t *peers = read_peers(tables, error);
+    AUTO_JSON json_t *peers = read_peers(db, error);
 
-    /* Two new ones that start at once must not choose the same id. */
-    if (peers && !closest_peer(peers) && claiming && tables->dialect->lock_schema) {
+    /* Two new pipelines that start at once must not choose the same id. */
+    if (peers && !closest_peer(peers) && claiming && db->dialect->lock_schema) {
         json_decref(peers);
-        peers = tables->dialect->lock_schema(tables, error) ? read_peers(tables, error) : NULL;
+        peers = db->dialect->lock_schema(db, error) ? read_peers(db, error) : NULL;
     }
     if (!peers)
         return false;
@@ -113,7 +114,7 @@ bool tables_identify_unnamed(struct tables *tables, bool claiming, struct error 
 
     json_object_foreach (peers, peer, shared)
         if (ok && claiming && !text_equal(peer, mine))
-            ok = take_streams_from(tables, peer, shared, error);
-    act_as(tables, mine);
+            ok = take_streams_from(db, peer, shared, error);
+    act_as(db, mine);
     return ok;
 }

@@ -1,0 +1,152 @@
+/* The statements that apply one stream's part of a batch. */
+#include "sql/private.h"
+
+#include "common/json.h"
+#include "common/text.h"
+
+json_t *part_accounts(const struct batch_stream *part)
+{
+    json_t *accounts = json_object();
+
+    for (size_t i = 0; i < part->record_count; i++)
+        json_object_set_new(accounts, part->records[i]->account_id, json_true());
+    for (size_t i = 0; i < part->delete_count; i++)
+        json_object_set_new(accounts, part->deletes[i]->account_id, json_true());
+    for (size_t i = 0; i < part->set_count; i++)
+        json_object_set_new(accounts, part->sets[i]->account_id, json_true());
+    return accounts;
+}
+
+bool commit_claim_parts(struct commit *commit, const struct batch_stream *parts, size_t part_count,
+                        struct error *error)
+{
+    struct sql_destination *db = commit->db;
+    AUTO_BUFFER struct buffer list = {0};
+    size_t count = 0;
+    bool has_connected = false;
+
+    for (size_t i = 0; i < part_count; i++) {
+        AUTO_JSON json_t *accounts = part_accounts(&parts[i]);
+        const char *account_id;
+        json_t *value;
+
+        json_object_foreach (accounts, account_id, value) {
+            sql_list_add(&list, account_id, parts[i].stream->name, commit->number, NULL);
+            has_connected |= !text_equal(account_id, db->request->owner.account_id);
+        }
+        count += json_object_size(accounts);
+    }
+    return (!count || sql_claim(db, &list, count, error)) &&
+           (!has_connected || sql_check_new_accounts(db, &list, error));
+}
+
+/* Removes the rows that `match` pairs with the list: `t` is the row and `k` the element. */
+static bool remove_rows(struct sql_destination *db, const char *stream, const char *match,
+                        const struct buffer *list, struct error *error)
+{
+    AUTO_FREE char *pattern = xasprintf(
+        db->keeps_deleted
+            ? "UPDATE {table} AS t SET _deleted_at = {time}, _synced_at = CURRENT_TIMESTAMP "
+              "FROM {list} WHERE {live} AND t._account_id = k.account_id AND %s"
+            : "DELETE FROM {table} WHERE (id, _account_id) IN (SELECT t.id, t._account_id "
+              "FROM {list} CROSS JOIN {table} AS t WHERE t._account_id = k.account_id AND %s)",
+        match);
+    return sql_run(db, stream, error, pattern, list->data);
+}
+
+/*
+ * Runs a statement that stores tombstones or set stamps. For a part with no records, the statement
+ * also returns the witness, which saves truncation_check its round trip.
+ */
+static bool raise_stamps(struct sql_destination *db, const struct batch_stream *part,
+                         const char *statement, const struct buffer *list, json_t **witness,
+                         struct error *error)
+{
+    if (!list->size)
+        return true;
+
+    AUTO_FREE char *pattern =
+        xasprintf("%s%s", statement, *witness || part->record_count ? "" : " RETURNING " WITNESS);
+    AUTO_JSON json_t *rows = sql_query(db, part->stream->name, error, pattern, list->data, NULL);
+
+    *witness = *witness ?: json_incref(json_array_get(rows, 0));
+    return rows;
+}
+
+/* Whether the part may add the table's first row, or remove the witness row. */
+static bool may_change_witness(const struct batch_stream *part, const json_t *witness)
+{
+    const char *id = sql_cell(witness, WITNESS_ID);
+
+    if (!id)
+        return part->record_count;
+    for (size_t i = 0; i < part->delete_count; i++)
+        if (text_equal(part->deletes[i]->id, id))
+            return true;
+    for (size_t i = 0; i < part->set_count; i++)
+        if (text_equal(part->sets[i]->parent_id, sql_cell(witness, WITNESS_PARENT)))
+            return true;
+    /* A record can move the row to another parent, whose set then removes it. */
+    for (size_t i = 0; part->set_count && i < part->record_count; i++)
+        if (text_equal(part->records[i]->id, id))
+            return true;
+    return false;
+}
+
+bool commit_rows(struct commit *commit, const struct batch_stream *part, struct error *error)
+{
+    static const char raise_sets[] =
+        "INSERT INTO {schema}_child_sets AS s SELECT {stream}, account_id, id, stamp FROM {list} "
+        "WHERE true ON CONFLICT (stream, account_id, parent_id) "
+        "DO UPDATE SET stamp = excluded.stamp "
+        "WHERE excluded.stamp > s.stamp OR s.stamp > {ceiling}";
+    static const char raise_tombstones[] =
+        "INSERT INTO {schema}_tombstones AS s SELECT {stream}, account_id, id, stamp FROM {list} "
+        "WHERE coalesce((SELECT {trusted_stamp} FROM {table} AS t WHERE t.id = k.id "
+        "AND t._account_id = k.account_id), k.stamp) <= k.stamp "
+        "ON CONFLICT (stream, account_id, id) DO UPDATE SET stamp = excluded.stamp "
+        "WHERE excluded.stamp > s.stamp OR s.stamp > {ceiling}";
+    struct sql_destination *db = commit->db;
+    const char *name = part->stream->name;
+    AUTO_BUFFER struct buffer sets = {0};
+    AUTO_BUFFER struct buffer deletes = {0};
+    /* A child whose new version is owed still belongs to its parent's set. */
+    const char *left_out =
+        commit->has_set_aside || sql_owes(db, name)
+            ? "{parent} = k.id AND {trusted_stamp} < k.stamp AND coalesce(" OWED_VERSION
+              ", 0) < k.stamp"
+            : "{parent} = k.id AND {trusted_stamp} < k.stamp";
+    AUTO_JSON json_t *witness = NULL;
+
+    for (size_t i = 0; i < part->set_count; i++)
+        sql_list_add(&sets, part->sets[i]->account_id, part->sets[i]->parent_id,
+                     part->sets[i]->stamp, NULL);
+    for (size_t i = 0; i < part->delete_count; i++)
+        sql_list_add(&deletes, part->deletes[i]->account_id, part->deletes[i]->id,
+                     part->deletes[i]->stamp, NULL);
+
+    return raise_stamps(db, part, raise_sets, &sets, &witness, error) &&
+           raise_stamps(db, part, raise_tombstones, &deletes, &witness, error) &&
+           truncation_check(db, name, &witness, error) &&
+           (!part->record_count || db->dialect->upsert(db, part, error)) &&
+           (!deletes.size ||
+            remove_rows(db, name, "t.id = k.id AND {trusted_stamp} <= k.stamp", &deletes, error)) &&
+           (!sets.size || remove_rows(db, name, left_out, &sets, error)) &&
+           (!may_change_witness(part, witness) || truncation_update_witness(db, name, error));
+}
+
+bool commit_marks(struct commit *commit, const struct batch_stream *part, struct error *error)
+{
+    static const char store_marks[] =
+        "INSERT INTO {schema}_marks "
+        "SELECT {pipeline}, {account}, {stream}, account_id, id, note, stamp FROM {list} "
+        "WHERE true ON CONFLICT (pipeline_id, source_account_id, stream, account_id, id) "
+        "DO UPDATE SET verdict = excluded.verdict, stamp = excluded.stamp "
+        "WHERE excluded.verdict <> 'same'";
+    AUTO_BUFFER struct buffer marks = {0};
+
+    for (size_t i = 0; i < part->mark_count; i++)
+        sql_list_add(&marks, part->marks[i]->account_id, part->marks[i]->id, part->marks[i]->stamp,
+                     part->marks[i]->verdict);
+    return !marks.size || sql_run(commit->db, part->stream->name, error, store_marks, marks.data);
+}

@@ -1,0 +1,85 @@
+/* Epochs, which let only the newest run of a pipeline write. They are kept in `_runners`. */
+#include "sql/private.h"
+
+#include "common/json.h"
+
+bool sql_check_writer(struct sql_destination *db, struct error *error)
+{
+    const struct owner *owner = &db->request->owner;
+
+    if (!owner->store_id || !owner->yields)
+        return true;
+
+    AUTO_JSON json_t *rows = sql_query(
+        db, NULL, error, "SELECT store_id FROM {schema}_runners WHERE " MINE " AND store_id <> $1",
+        owner->store_id, NULL);
+
+    return rows && owner_check_writer(owner, sql_cell(json_array_get(rows, 0), 0), error);
+}
+
+/* Says why the run has lost its epoch. Returns false. */
+static bool fail_as_fenced(struct sql_destination *db, struct error *error)
+{
+    if (!sql_check_writer(db, error))
+        return false;
+    error_set(error, ERROR_FENCED, "fenced",
+              "another run of pipeline \"%s\" has taken over the destination", db->pipeline_id);
+    return error_hint(error, "if this recurs, see whether two daemons or a `syncd sync` share the "
+                             "id, and whether the clock is behind");
+}
+
+bool sql_take_epoch(struct sql_destination *db, struct error *error)
+{
+    const struct owner *owner = &db->request->owner;
+
+    db->epoch = owner->epoch;
+    AUTO_JSON json_t *rows = sql_query(
+        db, NULL, error,
+        "INSERT INTO {schema}_runners AS r (pipeline_id, source_account_id, epoch, store_id) "
+        "VALUES ({pipeline}, {account}, coalesce(nullif({epoch}, 0), 1), $1) "
+        "ON CONFLICT (pipeline_id, source_account_id) DO UPDATE SET lost_table = NULL, "
+        "store_id = $1, epoch = coalesce(nullif({epoch}, 0), r.epoch + 1) "
+        "WHERE ({epoch} = 0 OR {epoch} >= r.epoch) AND ($2 = 'takes' OR coalesce(r.store_id, $1) = "
+        "$1) RETURNING epoch, checkpoint_number",
+        owner->store_id ? owner->store_id : "",
+        owner->store_id && owner->yields ? "yields" : "takes", NULL);
+    db->epoch = sql_number(json_array_get(rows, 0), 0);
+    db->commits = sql_number(json_array_get(rows, 0), 1);
+    return rows && (json_array_size(rows) || fail_as_fenced(db, error));
+}
+
+bool commit_begin(struct commit *commit, bool expects_refusals, struct error *error)
+{
+    struct sql_destination *db = commit->db;
+    const struct dialect *dialect = db->dialect;
+
+    sql_drop_cached_checkpoint(db);
+    if (!dialect->begin(db, true, error))
+        return false;
+
+    AUTO_JSON json_t *rows = sql_query(
+        db, NULL, error,
+        "UPDATE {schema}_runners SET checkpoint_number = checkpoint_number + 1 WHERE " MINE
+        " AND epoch = {epoch} RETURNING checkpoint_number, pruned_at, lost_table",
+        NULL);
+    const json_t *runner = json_array_get(rows, 0);
+
+    if (!runner)
+        return rows && fail_as_fenced(db, error);
+    if (sql_cell(runner, 2))
+        return error_set(error, ERROR_TRANSIENT, "table_dropped",
+                         "the table of stream \"%s\" was dropped and made again",
+                         sql_cell(runner, 2));
+    if (sql_number(runner, 0) <= db->commits) {
+        error_set(error, ERROR_TRANSIENT, "destination_restored",
+                  "the destination has lost commits of this run, as if it was restored");
+        return error_hint(error, "the next run goes on from what it holds");
+    }
+    *commit = (struct commit){.db = db,
+                              .retry_ms = commit->retry_ms,
+                              .fatal_tries = commit->fatal_tries,
+                              .number = sql_number(runner, 0),
+                              .pruned_at = sql_number(runner, 1)};
+    return !expects_refusals || !dialect->check_at_once ||
+           sql_execute(db, dialect->check_at_once, error);
+}
