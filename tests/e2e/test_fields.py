@@ -51,6 +51,23 @@ def test_an_exclusion_reaches_events_and_expansions(account, sync, destination):
     assert destination.count("event") == 2 and SECRET not in stored_text(destination)
 
 
+def test_an_exclusion_reloads_the_streams_that_expand_the_object(stripe, account, sync,
+                                                                 destination):
+    def reloaded(**customer):
+        stripe.requests.clear()
+        sync([{"name": "customer", **customer}, {"name": "charge", "expand": ["customer"]},
+              "product"])
+        return {name for name in ("charges", "products") if stripe.requests_to(f"/v1/{name}")}
+
+    charge = account.add("charge", {"customer": account.add("customer", {"email": SECRET})})
+    assert reloaded() == {"charges", "products"}
+    assert reloaded() == set()
+    assert reloaded(exclude_fields=["email"]) == {"charges"}
+    assert SECRET not in stored_text(destination)
+    assert reloaded() == {"charges"}
+    assert destination.row("charge", charge)["customer"]["email"] == SECRET
+
+
 def test_no_bearer_secret_is_stored(account, sync, destination):
     link = "https://example.com/3ds?payment_intent=pi_1&payment_intent_client_secret="
     intent = account.create("payment_intent", {

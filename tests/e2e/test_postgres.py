@@ -1,5 +1,6 @@
 """Postgres as people really run it: few privileges, poolers, TLS, and tables with a past."""
 
+import re
 import secrets
 import select
 import signal
@@ -13,7 +14,7 @@ import psycopg2
 import pytest
 
 from harness import Postgres, PostgresServer, Sync, eventually
-from harness.servers import start_pooler
+from harness.servers import OwnPostgres, start_pooler
 
 
 @pytest.fixture
@@ -244,6 +245,50 @@ def test_a_page_of_new_rows_goes_by_copy_where_it_can(sync, account, postgres, r
     postgres.query("SET TimeZone = 'Asia/Tokyo'")
     assert postgres.query("""SELECT DISTINCT how LIKE '%COPY%', _synced_at BETWEEN now() - interval
                              '10 min' AND now() FROM @customer""") == [(obstacle == "none", True)]
+
+
+def test_a_row_that_a_policy_refuses_has_a_hint_of_its_own(sync, account, postgres, role):
+    postgres.query(f"CREATE SCHEMA {postgres.schema} AUTHORIZATION {role}")
+    url = with_login(postgres.url, role, role)
+    sync_with(sync, url=url).wait(0)
+    postgres.query("ALTER TABLE @customer ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;"
+                   "CREATE POLICY some_rows ON @customer USING (_raw_data ->> 'name' = 'Ada')")
+    allowed, refused = (account.create("customer", {"name": name}) for name in ("Ada", "Bob"))
+    [owed] = sync_with(sync, url=url).wait(1).eof["run_progress"]["owed"]
+    assert (owed["what"], owed["error"]["code"]) == (refused, "row_security")
+    assert owed["error"]["hint"] == "give the role a policy that allows all rows of the table"
+    assert [row["id"] for row in postgres.rows("customer")] == [allowed]
+
+
+def test_a_poll_and_a_small_commit_take_few_round_trips(programs, stripe, account, cleanup):
+    server = cleanup.enter_context(closing(OwnPostgres()))
+    sync = Sync(programs, stripe, cleanup.enter_context(closing(Postgres(server))))
+
+    def transactions():
+        """The round trips of each transaction of a run. The rate limit's are in none."""
+        config = {**sync.config(["customer"]), "id": "books"}
+        config["destination"]["postgres"]["url"] += "?options=-clog_statement%3Dall"
+        logged = len(server.log())
+        account.clock.skip(120)
+        sync.start_with(config).wait(0)
+        trips = re.split(r"LOG:  (?:statement|execute <unnamed>): ", server.log()[logged:])[1:]
+        text = "\0".join(each for each in trips if "INTO" not in each or "._budgets" not in each)
+        return [each.split("\0") for each in re.findall(r"BEGIN ISO.*?COMMIT\n", text, re.S)]
+
+    def commit_with(sign):
+        return next(each for each in transactions() if any(sign in trip for trip in each))
+
+    _, second, last = sorted(account.seed("customer", 3))
+    transactions()
+    account.delete("customer", second)  # a day's first deletion also prunes the tombstones
+    transactions()
+    idle = transactions()
+    opened = next(i for i, each in enumerate(idle) if any("_runners AS r" in trip for trip in each))
+    assert [len(each) for each in idle[opened:]][:2] == [8, 4]
+    account.update("customer", last, {"name": "Ada"})
+    assert len(commit_with("WITH written")) <= 8
+    account.delete("customer", last)
+    assert len(commit_with("._tombstones AS s SELECT")) <= 7
 
 
 def test_a_table_of_the_reference_is_adopted(sync, account, postgres):

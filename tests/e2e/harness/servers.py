@@ -5,6 +5,7 @@ import secrets
 import socket
 import subprocess
 from contextlib import closing, suppress
+from pathlib import Path
 from threading import Event, Lock, Thread
 from urllib.parse import urlsplit
 
@@ -21,6 +22,9 @@ class OwnPostgres:
         settings = dict(line.split("=", 1) for line in self._script("start").splitlines())
         self.url, self.ca = settings["POSTGRES_URL"], settings["POSTGRES_CA"]
         self._folder = settings["POSTGRES_DIR"]
+
+    def log(self):
+        return Path(self._folder, "server.log").read_text()
 
     def crash_and_restart(self):
         self._script("crash", self._folder)
