@@ -81,17 +81,17 @@ static char *dump(const json_t *value, size_t flags)
                                                                      JSON_REAL_PRECISION(15)));
 }
 
-bool json_numbers_are_modest(json_t *value, const char *but)
+bool json_numbers_are_bounded(json_t *value, const char *but)
 {
     const char *key;
     json_t *each;
     size_t i;
 
     json_object_foreach (value, key, each)
-        if (!text_equal(key, but) && !json_numbers_are_modest(each, but))
+        if (!text_equal(key, but) && !json_numbers_are_bounded(each, but))
             return false;
     json_array_foreach (value, i, each)
-        if (!json_numbers_are_modest(each, but))
+        if (!json_numbers_are_bounded(each, but))
             return false;
     return fabs(json_number_value(value)) <= 1e15;
 }

@@ -31,7 +31,7 @@ size_t json_measure(const char *text, size_t size, size_t *deepest);
  * Whether all numbers in a saved state are within 10^15 of zero, so that adding them or converting
  * them to milliseconds cannot overflow. Numbers under the key `but`, which may be NULL, are exempt.
  */
-bool json_numbers_are_modest(json_t *value, const char *but);
+bool json_numbers_are_bounded(json_t *value, const char *but);
 /* Compact text with no newline; the caller frees it. */
 char *json_compact(const json_t *value);
 /* Like json_compact, in ASCII, since JSON allows control characters that a terminal obeys. */

@@ -80,7 +80,7 @@ static void choose_authorities(CURL *easy)
         curl_easy_setopt(easy, CURLOPT_CAINFO, bundle);
 }
 
-void outbound_aim(CURL *easy, const char *url)
+void outbound_set_url(CURL *easy, const char *url)
 {
     curl_easy_setopt(easy, CURLOPT_URL, url);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);

@@ -8,4 +8,4 @@
  * SSL_CERT_FILE and SSL_CERT_DIR name, and uses the environment's proxy unless the URL is on
  * loopback.
  */
-void outbound_aim(CURL *easy, const char *url);
+void outbound_set_url(CURL *easy, const char *url);

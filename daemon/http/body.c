@@ -1,8 +1,8 @@
 #include "http/body.h"
 
 #include "common/json.h"
+#include "common/json_scan.h"
 #include "common/text.h"
-#include "engine/scan.h"
 
 #include <event2/buffer.h>
 #include <string.h>

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "common/buffer.h"
+#include "common/json_scan.h"
 #include "engine/record.h"
-#include "engine/scan.h"
 
 /*
  * Returns the row's id, which the caller frees, and sets `out` to the `data` for

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/buffer.h"
-#include "engine/scan.h"
+#include "common/json_scan.h"
 
 #include <jansson.h>
 

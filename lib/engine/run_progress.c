@@ -46,7 +46,7 @@ struct run_progress *run_progress_new(const struct run_request *request, const s
     const char *run_id = request->run_id;
     bool continues = run_id && text_equal(run_id, json_text(earlier, "run_id")) &&
                      json_is_object(json_object_get(earlier, "progress")) &&
-                     json_numbers_are_modest(json_object_get(earlier, "progress"), NULL) &&
+                     json_numbers_are_bounded(json_object_get(earlier, "progress"), NULL) &&
                      !request->reset_state;
 
     *tracker = (struct run_progress){

@@ -1,10 +1,10 @@
 /* What the engine needs of a source. Failures are classed as in destination.h. */
 #pragma once
 
+#include "common/json_scan.h"
 #include "engine/connector.h"
 #include "engine/rate_limiter.h"
 #include "engine/record_queue.h"
-#include "engine/scan.h"
 
 struct source_request {
     const struct connector *self;

@@ -1,8 +1,8 @@
 #include "engine/verify.h"
 
 #include "common/json.h"
+#include "common/json_scan.h"
 #include "common/text.h"
-#include "engine/scan.h"
 
 #include <string.h>
 

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "common/buffer.h"
+#include "common/json_scan.h"
 #include "engine/record_queue.h"
-#include "engine/scan.h"
 
 /* A record, and room for the message around it. */
 enum { WIRE_LINE_LIMIT = RECORD_SIZE_LIMIT + (64 << 10) };

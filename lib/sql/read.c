@@ -2,7 +2,7 @@
 #include "sql/private.h"
 
 #include "common/json.h"
-#include "engine/scan.h"
+#include "common/json_scan.h"
 
 json_t *sql_read_checkpoint(void *handle, struct error *error)
 {

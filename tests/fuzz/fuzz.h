@@ -2,9 +2,9 @@
 #pragma once
 
 #include "common/json.h"
+#include "common/json_scan.h"
 #include "common/text.h"
 #include "engine/record_queue_private.h"
-#include "engine/scan.h"
 
 #include <assert.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "tests/unit/test_engine.h"
 
 #include "common/buffer.h"
-#include "engine/scan.h"
+#include "common/json_scan.h"
 
 #define PICK(seed, choices) ((choices)[random_below(seed, COUNT_OF(choices))])
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/buffer.h"
-#include "engine/scan.h"
+#include "common/json_scan.h"
 
 /* Google allows 50,000 characters in a cell. Text of this many bytes is never cut. */
 enum { CELL_BYTES = 49900 };

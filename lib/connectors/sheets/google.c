@@ -3,11 +3,11 @@
 #include "common/clock.h"
 #include "common/crash.h"
 #include "common/json.h"
+#include "common/json_scan.h"
 #include "common/outbound.h"
 #include "common/text.h"
 #include "config.h"
 #include "connectors/sheets/oauth.h"
-#include "engine/scan.h"
 
 #include <curl/curl.h>
 #include <math.h>
@@ -136,7 +136,7 @@ static long send_request(struct google *google, const char *url, const char *tok
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, body);
     /* libcurl sends a request again if a connection that it reused dies before the answer. */
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)google->must_not_repeat);
-    outbound_aim(easy, url);
+    outbound_set_url(easy, url);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     /* Google compresses only for an agent that says "gzip". */
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "syncd/" PACKAGE_VERSION " (gzip)");

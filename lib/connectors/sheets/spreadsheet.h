@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "common/json_scan.h"
 #include "connectors/sheets/google.h"
-#include "engine/scan.h"
 
 #include <sys/queue.h>
 

@@ -64,7 +64,7 @@ static void numbers_from_json(void *to, const json_t *json, const struct number_
 
 bool state_is_in_range(json_t *state)
 {
-    return json_numbers_are_modest(state, "digest");
+    return json_numbers_are_bounded(state, "digest");
 }
 
 static json_t *walk_to_json(const struct listing *listing)

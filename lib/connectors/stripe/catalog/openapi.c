@@ -3,8 +3,8 @@
 #include "common/buffer.h"
 #include "common/file.h"
 #include "common/json.h"
+#include "common/json_scan.h"
 #include "common/text.h"
-#include "engine/scan.h"
 
 #include <string.h>
 

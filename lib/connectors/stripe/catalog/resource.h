@@ -10,8 +10,8 @@
 #pragma once
 
 #include "common/error.h"
+#include "common/json_scan.h"
 #include "connectors/stripe/config/stripe_config.h"
-#include "engine/scan.h"
 
 #include <jansson.h>
 #include <stdbool.h>

@@ -230,7 +230,7 @@ void client_send(struct client *client, struct request *request, const struct en
     add_header(transfer, "Stripe-Version: ", resources_api_version(config));
     add_account_header(transfer, config, endpoint);
 
-    outbound_aim(easy, url);
+    outbound_set_url(easy, url);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L); /* an id may be ".." */
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "syncd/" PACKAGE_VERSION);

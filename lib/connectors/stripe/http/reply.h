@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/error.h"
-#include "engine/scan.h"
+#include "common/json_scan.h"
 
 enum outcome {
     OUTCOME_OK,

@@ -2,9 +2,9 @@
 
 #include "common/buffer.h"
 #include "common/json.h"
+#include "common/json_scan.h"
 #include "common/text.h"
 #include "connectors/stripe/config/stripe_config.h"
-#include "engine/scan.h"
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>

@@ -57,7 +57,7 @@ static bool dial(struct websocket_connection *connection, const char *url, struc
     CURLMsg *message = NULL;
     int count;
 
-    outbound_aim(connection->easy, url);
+    outbound_set_url(connection->easy, url);
     curl_easy_setopt(connection->easy, CURLOPT_CONNECT_ONLY, 1L);
     curl_easy_setopt(connection->easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(connection->easy, CURLOPT_HTTPPROXYTUNNEL, 1L);

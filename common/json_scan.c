@@ -1,4 +1,4 @@
-#include "engine/scan.h"
+#include "common/json_scan.h"
 
 #include "common/text.h"
 
