@@ -14,7 +14,7 @@ static const struct program syncd = {
     .summary = "syncd keeps copies of Stripe accounts exact, in Postgres, SQLite or Google Sheets.",
 };
 
-/* Else the first files to be opened would get their numbers, and all that is printed. */
+/* If 0, 1 or 2 is closed, the next file opened would get that number, and all that is printed. */
 static void fill_closed_streams(void)
 {
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
@@ -28,16 +28,16 @@ int main(int argc, char **argv)
     json_init();
     resolve_set_registry(&builtin_registry);
     connector_cli_set_list(builtin_clis);
-    /* A peer that hangs up, or a file at its limit, is an error of the write that finds it out. */
+    /* A peer that hangs up, or a file at its limit, must fail the write and not kill us. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    /* A parent may have left it ignored, and then waitpid would never report a connector's end. */
+    /* If a parent has left SIGCHLD ignored, waitpid would never report a connector's end. */
     signal(SIGCHLD, SIG_DFL);
-    /* Its statistics take a lock at each allocation. */
+    /* SQLite's memory statistics take a lock at each allocation. */
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
-    /* Else each temporary table of a statement starts by allocating twenty pages. */
+    /* Otherwise each temporary table of a statement starts by allocating twenty pages. */
     sqlite3_config(SQLITE_CONFIG_PAGECACHE, NULL, 0, 0);
-    /* Else some builds take the name of a file that starts with "file:" for a URI. */
+    /* Some builds of SQLite would take the name of a file that starts with "file:" for a URI. */
     sqlite3_config(SQLITE_CONFIG_URI, 0);
     curl_global_init(CURL_GLOBAL_DEFAULT);
 

@@ -11,5 +11,5 @@
     {"connector-timeout", "SECONDS", "How long such a program may be silent (default: 300)", "SYNCD_CONNECTOR_TIMEOUT", 0}
 /* clang-format on */
 
-/* Reads them into the settings of engine/program_lookup.h. */
+/* Reads the flags into the settings of engine/program_lookup.h. */
 bool connector_flags_apply(const struct invocation *invocation, struct error *error) MUST_CHECK;

@@ -57,7 +57,7 @@ static void answer(struct evhttp_request *request, struct client *client, int st
 
     evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
                       "application/json");
-    /* Or a stranger could hold a place for ever, by asking again within each period of grace. */
+    /* A stranger could otherwise keep a connection for ever, by asking again and again. */
     if (status != HTTP_OK)
         evhttp_add_header(evhttp_request_get_output_headers(request), "Connection", "close");
     evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", text);
@@ -102,7 +102,7 @@ static int admit(struct receiver *receiver, struct evhttp_request *request, stru
     AUTO_FREE char *id = receiver->source->authenticate(receiver->config, signature, body, size,
                                                         clock_wall_ms() / 1000, error);
 
-    /* What has no signature at all is not from the source. */
+    /* A request with no signature at all is not from the source. */
     if (signature)
         receiver->refusal = id ? (struct error){0} : *error;
     if (!id)

@@ -17,7 +17,7 @@ static bool add_entries(json_t *allowed, const char *list, struct error *error)
 
         if (!*entry)
             continue;
-        /* It is not quoted, since a mistaken one may hold a password. */
+        /* The error does not quote the entry, which may hold a password by mistake. */
         if (!addresses_validate_entry(entry, error))
             return error_prefix(error, "--allow, entry %zu", json_array_size(allowed) + 1);
         json_array_append_new(allowed, json_lossy_string(entry));
@@ -120,7 +120,8 @@ void listeners_reload(struct listeners *listeners)
     struct access *access = &listeners->access;
     struct error error;
 
-    /* Apart, so that a bad certificate cannot keep a revoked token alive. */
+    /* The two are loaded separately, so that a bad certificate cannot keep a revoked token alive.
+     */
     if (!access_load_tokens(access, &error))
         log_write(LOG_ERROR, NULL, "the tokens stay as they were: %s", error.message);
     if (!access_load_certificate(access, &error))

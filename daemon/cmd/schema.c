@@ -11,7 +11,7 @@
 
 static const struct flag flags[] = {GIVEN_PIPELINE_FLAGS, {0}};
 
-/* A database must get the very names, and a terminal must not obey what is in them. */
+/* A pipe gets the names unchanged. On a terminal, their control characters are replaced. */
 static void print_ddl(char *ddl)
 {
     if (!isatty(STDOUT_FILENO)) {

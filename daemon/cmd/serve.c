@@ -174,7 +174,7 @@ static bool start(struct daemon *daemon, struct error *error)
 
 static void release(struct daemon *daemon)
 {
-    /* While the folder is still locked, so that it cannot be a successor's socket. */
+    /* Unlink while the folder is locked, so that the socket cannot be the next daemon's. */
     if (daemon->owns_socket)
         unlink(daemon->socket);
     api_free(daemon->api);
@@ -208,7 +208,7 @@ static bool serve(struct daemon *daemon, struct error *error)
     return !daemon->failed;
 }
 
-/* It touches neither the store nor a socket, so it can be run beside the daemon. */
+/* --check-config touches neither the store nor a socket, so it can run beside the daemon. */
 static bool finish_check(const struct daemon *daemon, struct error *error)
 {
     const struct store_location *store = &daemon->location;

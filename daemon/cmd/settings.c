@@ -47,7 +47,7 @@ static bool take_list(json_t *settings, const char *name, const json_t *list, st
     return true;
 }
 
-/* --config and --check-config say what to do with the settings, and are none. */
+/* --config and --check-config act on the config file, so they cannot be keys in it. */
 static const struct flag *find_setting(const char *key, struct error *error)
 {
     AUTO_FREE char *name = text_replace_char(key, '_', '-');

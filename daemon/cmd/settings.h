@@ -13,7 +13,7 @@
     {"key-file", "FILE", "The store's encryption keys (default: key in the data folder)", "SYNCD_KEY_FILE", 0}
 /* clang-format on */
 
-/* Those of `serve`. Each that has an environment variable is also a key of the config file. */
+/* The flags of `serve`. Each that has an environment variable is also a key of the config file. */
 extern const struct flag daemon_flags[];
 
 /*

@@ -20,7 +20,7 @@ struct acceptor {
     struct event *timer; /* calls admit */
 };
 
-/* libevent 2.1 announces no connection, but makes it the argument of its channel's callbacks. */
+/* libevent 2.1 has no hook for a new connection, but passes it to its bufferevent's callbacks. */
 static void hand_over_newcomer(struct acceptor *acceptor)
 {
     void *connection = NULL;

@@ -10,7 +10,7 @@ struct acceptor;
 struct admission {
     /* A new connection, from which nothing has been read yet. */
     void (*adopt)(void *context, struct evhttp_connection *connection);
-    /* Says whether there is room for another. If not, it is asked again soon. */
+    /* Says whether there is room for another. If not, the acceptor asks again soon. */
     bool (*make_room)(void *context);
     void *context;
 };

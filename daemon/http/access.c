@@ -28,7 +28,7 @@ static bool load_into(SSL_CTX *tls, const struct access *access, struct error *e
 
     SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
     SSL_CTX_set_options(tls, SSL_OP_NO_RENEGOTIATION);
-    /* Or an encrypted key would make the daemon prompt on its terminal. */
+    /* Otherwise an encrypted key would make the daemon prompt on its terminal. */
     SSL_CTX_set_default_passwd_cb_userdata(tls, no_passphrase);
     if (SSL_CTX_use_certificate_chain_file(tls, access->certificate_file) != 1)
         return refuse_file("certificate", access->certificate_file, error);

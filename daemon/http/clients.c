@@ -13,12 +13,12 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-/* A request that holds less is never refused for others' sake. */
+/* A request that holds less memory is never refused to make room for others. */
 enum { ALWAYS_ROOM_FOR = 128 << 10 };
 
 /*
- * Seconds for which a connection is safe from eviction: time enough to send a request. It halves
- * each time that a whole listenerful is evicted without a lull, so that a long backlog clears soon.
+ * Seconds for which a connection is safe from eviction: time enough to send a request. The grace
+ * halves each time that a full listener's worth is evicted in a row, so a long backlog clears soon.
  */
 static const double GRACE = 2, LEAST_GRACE = 0.25, LULL = 5;
 
@@ -31,7 +31,7 @@ struct client {
     size_t largest_body;
     size_t received, held; /* for its current request: bytes read, and memory taken */
     int refusal;           /* the status, once one is decided */
-    bool must_close;       /* it cannot be told, since an earlier answer is still being sent */
+    bool must_close;       /* no refusal can be sent, since an earlier answer is unfinished */
     double idle_since;
     unsigned calls;
     void (*on_hang_up)(void *context);
@@ -121,7 +121,8 @@ static void on_refusal_failed(struct bufferevent *channel, short what, void *cli
     hang_up(client);
 }
 
-/* It runs before the loop next polls, and so before libevent has sent an answer of its own. */
+/* This callback runs before the loop next polls, and so before libevent has sent an answer of its
+ * own. */
 EVENT_CALLBACK(send_refusals)
 {
     struct clients *clients = context;
@@ -182,7 +183,7 @@ static void refuse_largest(struct clients *clients)
         cut_short(largest, HTTP_SERVUNAVAIL);
 }
 
-/* This decides a size, and grants no route. */
+/* The token only decides how large a body may be. Routes are authorized later. */
 static void look_for_admin(void *context, const char *authorization)
 {
     struct client *client = context;
@@ -202,7 +203,7 @@ static bool check_framing(struct client *client)
 
     if (status) {
         cut_short(client, status);
-        /* Or libevent would go on to serve the request, if all of it is there. */
+        /* Otherwise libevent would go on to serve the request, if all of it is there. */
         evbuffer_drain(input, evbuffer_get_length(input));
     }
     return !status;
@@ -340,7 +341,7 @@ struct client *client_begin(struct clients *clients, struct evhttp_request *requ
     while (client->connection != evhttp_request_get_connection(request))
         client = TAILQ_NEXT(client, link);
     client->calls++;
-    /* The read that made it the largest may also have brought the request's end. */
+    /* The read that made this request the largest may also have completed it. */
     client->refusal = 0;
     set_held(client, MAX(client->held, client->received));
     return client;

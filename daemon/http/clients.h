@@ -1,6 +1,6 @@
 /*
- * The connections of one listener, of which there are only so many. When it is full, the one that
- * has gone longest without a request being served makes room, so that idle clients and those that
+ * Limits the connections of one listener. When the listener is full, the connection that has
+ * gone longest without a request being served is evicted, so that idle clients and those that
  * send or read slowly cannot keep others out. Newcomers wait in the kernel's backlog meanwhile.
  * Their requests share MOST_HELD bytes, past which the largest unfinished one is refused.
  */
@@ -16,10 +16,10 @@ struct client;
 
 enum {
     USUAL_MOST_CLIENTS = 256,
-    CLIENT_TIMEOUT = 60, /* for how long one may leave a request unfinished or an answer unread */
+    CLIENT_TIMEOUT = 60, /* seconds for a client to finish a request, or to read an answer */
 };
 
-/* As acceptor_new does. The admins of an `access` may send LARGEST_RUN_BODY. */
+/* Accepts from the socket; see acceptor_new. An admin's token allows LARGEST_RUN_BODY. */
 struct clients *clients_new(struct event_base *loop, struct evhttp *http, int socket, size_t limit,
                             size_t largest_body, const struct access *access);
 /* Call it after evhttp_free. */
@@ -29,6 +29,6 @@ size_t clients_evicted(const struct clients *clients);
 
 /* From this until client_end, the connection is never evicted, and the result stays valid. */
 struct client *client_begin(struct clients *clients, struct evhttp_request *request);
-/* In place of evhttp_connection_set_closecb. It holds until client_end. */
+/* Use this in place of evhttp_connection_set_closecb. The callback lasts until client_end. */
 void client_on_hang_up(struct client *client, void (*callback)(void *context), void *context);
 void client_end(struct client *client);

@@ -33,7 +33,7 @@ static int take_header(struct framing *framing, char *line, framing_authorizatio
     if ((value = value_of(line, "Authorization:"))) {
         found(context, value);
     } else if ((value = value_of(line, "Transfer-Encoding:"))) {
-        /* libevent would ignore it, and read the body as the next request. */
+        /* libevent would ignore such a header, and read the body as the next request. */
         if (strcasecmp(value, "chunked") != 0)
             return HTTP_BADREQUEST;
         framing->chunked = true;
@@ -53,7 +53,7 @@ static bool take_chunk_line(struct framing *framing, const char *line)
 
     if (end == line || (*end && *end != ' ') || size < 0)
         return false;
-    /* libevent refuses one that is larger. */
+    /* libevent refuses a chunk that is larger. */
     framing->next_line += (size_t)MIN(size, LARGEST_RUN_BODY);
     framing->after_data = true;
     if (!size)

@@ -1,7 +1,7 @@
 /*
- * Follows the lines of a request as they arrive, ahead of libevent 2.1. That shows no header before
- * it has read the body, limits neither the number of lines nor the length of one that gives a
- * chunk's size, and takes a malformed chunk for too large a body.
+ * Follows the lines of a request as they arrive, ahead of libevent 2.1. libevent shows no header
+ * before it has read the body, limits neither the number of lines nor the length of a chunk's size
+ * line, and takes a malformed chunk for too large a body.
  */
 #pragma once
 

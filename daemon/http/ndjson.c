@@ -38,7 +38,7 @@ void ndjson_begin(struct ndjson *answer, struct call *call)
     call_add_header(call, "Connection", "close");
     evhttp_send_reply_start(call->request, HTTP_OK, NULL);
     client_on_hang_up(call->client, on_hang_up, answer);
-    /* Only a read finds out at once that the client has gone. Its silence is no fault. */
+    /* Only a read finds out at once that the client has gone. So reads have no timeout. */
     bufferevent_set_timeouts(stream, NULL, &timeout);
     bufferevent_setwatermark(stream, EV_READ, 0, MOST_UNREAD);
     bufferevent_enable(stream, EV_READ);

@@ -123,7 +123,7 @@ bool query_parse(const struct parameter *parameters, const char *query, json_t *
     struct evkeyval *pair;
     bool valid = true;
 
-    /* It would end the value there, and the rest would be ignored. */
+    /* A NUL would end the value, and the rest would be ignored. */
     if (query && strstr(query, "%00"))
         return error_set(error, ERROR_INVALID, "invalid_query", "the query cannot hold a NUL");
     if (evhttp_parse_query_str(query ? query : "", &pairs) != 0)

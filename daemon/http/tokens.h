@@ -26,5 +26,6 @@ struct tokens {
 bool tokens_load(struct tokens *tokens, const char *path, struct error *error) MUST_CHECK;
 void tokens_release(struct tokens *tokens);
 
-/* The token in the value of an Authorization header, or NULL. Its timing tells nothing of them. */
+/* The token in the value of an Authorization header, or NULL. The comparison takes constant time.
+ */
 const struct token *tokens_find(const struct tokens *tokens, const char *authorization);

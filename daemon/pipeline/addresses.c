@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* libpq's parameters that name neither a server nor a file. One that is in no list is refused. */
+/* libpq's parameters that name neither a server nor a file. A parameter in no list is refused. */
 static const char harmless_parameters[] =
     " user password dbname host port sslmode sslsni channel_binding gssencmode application_name"
     " options client_encoding connect_timeout keepalives keepalives_idle keepalives_interval"
