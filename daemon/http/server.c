@@ -55,7 +55,7 @@ static bool authorize(struct call *call, enum listener listener, struct error *e
 
     if (listener == LISTENER_WEBHOOKS || call->role <= (route ? route->role : ROLE_READ))
         return true;
-    if (call->role == ROLE_ANYONE) {
+    if (call->role == ROLE_ANYONE || !route) {
         call_remove_header(call, "Allow");
         call_add_header(call, "WWW-Authenticate", "Bearer realm=\"syncd\"");
         error_set(error, ERROR_INVALID, "unauthorized", "the token is missing or unknown");
