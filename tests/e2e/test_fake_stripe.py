@@ -223,7 +223,6 @@ def test_events_lag_and_expire(stripe, account):
 
 def test_refusals(stripe):
     restricted = stripe.add_key("rk_live_customers", readable=["customer"])
-    stripe.switched_off.add("climate")
     assert refusal(stripe, "/v1/quotes", {"created[gte]": 1})[1]["code"] == "parameter_unknown"
     assert refusal(stripe, "/v2/core/events", {"created[gte]": 1})[0] == 400
     assert refusal(stripe, "/v2/core/events", {"limit": 21})[1]["param"] == "limit"

@@ -125,7 +125,6 @@ def test_no_listing_is_a_full_one_while_connected_accounts_cannot_be_found(strip
 
 def test_a_product_that_is_off_in_new_words_is_skipped(stripe, account, sync, destination):
     account.seed("customer", 3)
-    stripe.switched_off |= {"climate", "billing_alerts"}
     streams = progress(sync())["streams"]
     assert {streams[name]["status"] for name in ("climate_order", "billing_alert")} == {"skipped"}
     destination.assert_exact(account, "customer")

@@ -63,6 +63,7 @@ class Driver:
 class Runs(Driver):
     def __init__(self, *arguments):
         super().__init__(*arguments)
+        self._name = self._random.choice([{"id": PIPELINE}, {}])
         self._interrupted = False
         self._claims = {}  # the highest of any run, since a copy never goes back
 
@@ -93,6 +94,9 @@ class Runs(Driver):
         pass
 
     def edit(self, *tables):
+        # Without an id, each set of streams is a pipeline, which goes on from where it stopped.
+        if tables and not self._name:
+            self._interrupted = self._may_owe = True
         for table in tables:
             self._claims.pop(table, None)
 
@@ -117,7 +121,7 @@ class Runs(Driver):
 
     def _start(self, *flags, key=None):
         self._may_owe |= bool(self._troubles)
-        path = self._programs.file("pipeline.json", self._settings.config(key))
+        path = self._programs.file("pipeline.json", {**self._name, **self._settings.config(key)})
         return self._programs.start(self._programs.syncd, "sync", "--config", path, *flags)
 
     def _finish(self, process):

@@ -170,6 +170,7 @@ class History:
         for number in range(self._random.choice([1, 2, 2, 3])):
             if number:
                 self._world.burst(self._random.choice(self._world.accounts), root_of(table))
+                self._world.skip(self._random.choice([3, 100]))  # the latter outlasts the overlap
                 self._step(self._random.choice([self._driver.work, self._driver.interrupt]))
             self._settings.edit(table)
             self._step(lambda: self._driver.edit(table))

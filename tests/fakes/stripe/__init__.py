@@ -17,7 +17,7 @@
     stripe.refuse("/v1/events", seconds=1)   # 400s; also as a `with` block, or until .end()
     stripe.refuse_parent(customer_id)        # 403 for the lists of its children
     stripe.unrenderable.add(charge_id)       # 500 for it, and for any page that holds it
-    stripe.switched_off.add("climate")       # see PRODUCTS
+    stripe.switched_off.add("sigma")         # see PRODUCTS
 
 As a program: PYTHONPATH=tests python3 -m fakes.stripe --help
 """

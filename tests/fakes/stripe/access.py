@@ -28,7 +28,8 @@ PRODUCTS = {
     "billing_alerts": ("/v1/billing/alerts", "Usage alerts are in a private preview."),
     "credit_grants": ("/v1/billing/credit_", "Contact sales to begin with billing credits."),
 }
-ORDINARILY_OFF = {"issuing", "identity", "treasury", "forwarding", "test_clocks", "accounts_v2"}
+ORDINARILY_OFF = {"issuing", "identity", "treasury", "forwarding", "test_clocks", "accounts_v2",
+                  "climate", "billing_alerts"}
 
 
 @dataclass
