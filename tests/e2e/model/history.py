@@ -58,7 +58,7 @@ class History:
         self._seed, self._stripe, self._destination = seed, stripe, destination
         self._random = random = Random(seed)
         self._connects = random.choices([None, "all", "named"], [6, 3, 1])[0]
-        self._world = World(stripe, random, self._note, Timeline(self._connects == "all"))
+        self._world = World(stripe, random, self._note, Timeline(TABLES, self._connects == "all"))
         # With no weekly re-list, a gap of weeks is bridged by events alone.
         self._relists_weekly = random.random() < 0.6
         # Troubles and edits lead to listings, which repair what the events got wrong. So some

@@ -29,16 +29,16 @@ class Version(NamedTuple):
 class Timeline:
     """Hold `lock` from a change until it is noted, so that no check falls between the two."""
 
-    def __init__(self, follows_platform):
+    def __init__(self, tables, follows_platform=False):
         """A pipeline that names its connected accounts answers for them while they are away too."""
-        self._follows_platform = follows_platform
+        self._tables, self._follows_platform = set(tables), follows_platform
         self.lock = RLock()
         self._versions = defaultdict(dict)  # by account and table, then by id; oldest first
         self._reachable_from = {}
 
     def note(self, account, tables, made_at, announced_at):
         """Adds a version for each object of these tables that has changed since the last call."""
-        for table in tables:
+        for table in self._tables.intersection(tables):
             known = self._versions[account.id, table]
             rows = {row["id"]: row for row in account.truth(table)}
             for object_id in known.keys() | rows.keys():

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from random import Random
 
 from fakes.stripe import FakeStripe
+from model.timeline import Timeline
 from model.world import LONGEST_LAG, World
 
 from . import faults, levels
@@ -64,7 +65,7 @@ class Storm:
         with ExitStack() as cleanup:
             stripe = cleanup.enter_context(FakeStripe(self._seed))
             stripe.dates_on_arrival = True
-            world = World(stripe, Random(self._seed), self._remember)
+            world = World(stripe, Random(self._seed), self._remember, Timeline(tables=()))
             fleet = Fleet(cleanup, programs, stripe)
             fleet.start()
             pace = min(1, self._seconds / ROUND)
