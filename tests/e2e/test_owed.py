@@ -123,6 +123,18 @@ def test_no_listing_is_a_full_one_while_connected_accounts_cannot_be_found(strip
     assert seconds(report["streams"]["customer"]["listed_at"]) <= joined_at
 
 
+def test_a_whole_run_after_a_bounded_one_looks_at_every_stream(stripe, account, sync, destination):
+    coupon = account.add("coupon")
+    account.seed("customer", 900)
+    stripe.withdraw(EVENTS)
+    bounded = sync(["coupon", "customer"], "--state-limit", "6", max_segments_per_stream=1)
+    assert bounded.eof["has_more"] and progress(bounded)["streams"]["coupon"]["listed_at"]
+    account.update("coupon", coupon, {"name": "new"})
+    stripe.clock.skip(10)
+    sync(["coupon", "customer"])
+    destination.assert_exact(account, "coupon", "customer")
+
+
 def test_a_product_that_is_off_in_new_words_is_skipped(stripe, account, sync, destination):
     account.seed("customer", 3)
     streams = progress(sync())["streams"]

@@ -268,6 +268,13 @@ static void fail_if_all_skipped(struct session *session)
     reader_fail(&session->reader, &error, true);
 }
 
+/* The caller of a plain `read` may stop it at any time. */
+static bool runs_to_its_end(const struct run_request *request)
+{
+    return request->operation == OPERATION_SYNC && !request->state_limit &&
+           request->time_limit == 0 && request->soft_time_limit == 0;
+}
+
 static void session_init(struct session *session, const struct source_request *request,
                          const struct stripe_config *config, const struct resources *resources,
                          json_t *checkpoint)
@@ -282,8 +289,10 @@ static void session_init(struct session *session, const struct source_request *r
     relist_init(&session->relist, reader, global);
 
     /* A series of bounded runs scans the streams only once, or it would never finish. */
-    bool full_scan = !reader->request->options->scheduled && !reader->request->options->pushed &&
-                     !reader->only_events && !json_flag_or(global, "unfinished", false);
+    bool full_scan =
+        !reader->request->options->scheduled && !reader->request->options->pushed &&
+        !reader->only_events &&
+        (!json_flag_or(global, "unfinished", false) || runs_to_its_end(request->options));
 
     account_sync_init(&session->own, reader, NULL,
                       &(struct account_start){.stored = checkpoint,
