@@ -267,12 +267,15 @@ const struct job *jobs_last_of_kind(struct transaction *transaction, const char 
         json_pack("{ss ss}", "id", pipeline_id, "kind", kind->name)));
 }
 
-/* By their spelling, the states of a job that is running sort after "queued". */
+/*
+ * By their spelling, the states of a job that is running sort after "queued". A queued retry_setup
+ * waits beside the sync, whose attempts and next run are the ones to show.
+ */
 const struct job *jobs_current(struct transaction *transaction, const char *pipeline_id)
 {
     return first_of(select_jobs(transaction,
                                 "SELECT * FROM jobs WHERE pipeline_id = $id AND " IS_CURRENT
-                                " ORDER BY state DESC, run_at LIMIT 1",
+                                " ORDER BY state DESC, kind = 'retry_setup', run_at LIMIT 1",
                                 json_pack("{ss}", "id", pipeline_id)));
 }
 

@@ -87,7 +87,7 @@ struct pipeline *rows_to_pipelines(struct transaction *transaction, const json_t
         if (phase_names[all[i].phase] && status_names[all[i].status] &&
             desired_status_names[all[i].desired_status])
             continue;
-        error_set(&transaction->error, ERROR_BLOCKED, "store_damaged",
+        error_set(&transaction->error, ERROR_BLOCKED, "wrong_status",
                   "the pipeline \"%.80s\" has a status that this release does not know", all[i].id);
         all[i] = (struct pipeline){.id = all[i].id, .phase = PHASE_GONE, .status = STATUS_GONE};
     }
