@@ -1,5 +1,5 @@
 /* The split policy, driven as paging.c drives it, on simulated accounts and a simulated clock. */
-#include "tests/unit/test_stripe.h"
+#include "tests/unit/lib/connectors/stripe/test_stripe.h"
 
 #include "common/clock.h"
 #include "connectors/stripe/backfill/window.h"

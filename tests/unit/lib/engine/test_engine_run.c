@@ -1,7 +1,7 @@
 /* Whole runs of the engine, between test connectors. */
-#include "tests/unit/test_engine.h"
+#include "tests/unit/lib/engine/test_engine.h"
 
-#include "tests/unit/test_engine_connectors.h"
+#include "tests/unit/lib/engine/test_engine_connectors.h"
 
 #include <poll.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* Which streams, columns and fields a selection leaves. */
-#include "tests/unit/test_engine.h"
+#include "tests/unit/lib/engine/test_engine.h"
 
 #include "engine/catalog.h"
 #include "engine/filter.h"

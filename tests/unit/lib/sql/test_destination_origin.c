@@ -1,5 +1,5 @@
 /* What a destination knows of where its rows came from: its id, their mode, and their writers. */
-#include "tests/unit/test_destination_fixture.h"
+#include "tests/unit/lib/sql/test_destination_fixture.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* The parts of the engine that need no run. */
-#include "tests/unit/test_engine.h"
+#include "tests/unit/lib/engine/test_engine.h"
 
 #include "connectors/registry.h"
 

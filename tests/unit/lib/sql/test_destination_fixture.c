@@ -1,4 +1,4 @@
-#include "tests/unit/test_destination_fixture.h"
+#include "tests/unit/lib/sql/test_destination_fixture.h"
 
 #include <ftw.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "tests/unit/test_stripe.h"
+#include "tests/unit/lib/connectors/stripe/test_stripe.h"
 
 #include "common/json.h"
 #include "connectors/stripe/webhooks/signature.h"

@@ -1,5 +1,5 @@
 /* Stripe's own streams: adjusted defaults, paths that match nothing, secrets, and copies. */
-#include "tests/unit/test_engine.h"
+#include "tests/unit/lib/engine/test_engine.h"
 
 #include "connectors/stripe/catalog/resource.h"
 #include "engine/catalog.h"

@@ -1,7 +1,7 @@
-#include "tests/unit/test_engine_connectors.h"
+#include "tests/unit/lib/engine/test_engine_connectors.h"
 
 #include "engine/destination.h"
-#include "tests/unit/test_engine.h"
+#include "tests/unit/lib/engine/test_engine.h"
 
 #include <inttypes.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "tests/unit/test_workflow_world.h"
+#include "tests/unit/workflows/test_workflow_world.h"
 
 #include "common/json.h"
 #include "workflows/plan.h"

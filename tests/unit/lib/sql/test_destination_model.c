@@ -1,5 +1,5 @@
 /* Random batches go to a destination and to a model of the four rules, which must then agree. */
-#include "tests/unit/test_destination_fixture.h"
+#include "tests/unit/lib/sql/test_destination_fixture.h"
 
 #include <inttypes.h>
 #include <string.h>

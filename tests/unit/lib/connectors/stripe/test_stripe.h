@@ -1,7 +1,7 @@
 /* The tests of the Stripe source's parts that do no I/O. */
 #pragma once
 
-#include "tests/unit/test_engine.h"
+#include "tests/unit/lib/engine/test_engine.h"
 
 /* These return how many failed. */
 int test_signatures(void);

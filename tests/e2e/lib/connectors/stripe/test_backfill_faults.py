@@ -74,7 +74,7 @@ def test_a_time_limit_ends_a_request_that_hangs(stripe, account, sync, destinati
     assert (run.eof["reason"], run.eof["has_more"]) == ("time_limit", True)
 
 
-def test_a_400_that_lasts_skips_a_default_stream_that_never_loaded(stripe, account, sync, destination):
+def test_a_lasting_400_skips_a_stream_that_never_loaded(stripe, account, sync, destination):
     def refuse(request):
         if request.path == "/v1/charges":
             raise Refusal(400, "Something unheard of.")

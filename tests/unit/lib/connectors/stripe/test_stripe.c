@@ -1,5 +1,5 @@
 /* Replies, paths and event dedup. */
-#include "tests/unit/test_stripe.h"
+#include "tests/unit/lib/connectors/stripe/test_stripe.h"
 
 #include "connectors/stripe/events/event_dedup.h"
 #include "connectors/stripe/http/path.h"

@@ -1,5 +1,5 @@
 /* A batch must leave the rows that its items would have left, had each been a batch of its own. */
-#include "tests/unit/test_engine.h"
+#include "tests/unit/lib/engine/test_engine.h"
 
 #include "engine/batch.h"
 

@@ -1,5 +1,5 @@
 /* The same cases on SQLite and on the Postgres at $POSTGRES_URL. */
-#include "tests/unit/test_destination_fixture.h"
+#include "tests/unit/lib/sql/test_destination_fixture.h"
 
 #include "common/clock.h"
 

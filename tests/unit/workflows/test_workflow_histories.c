@@ -1,7 +1,7 @@
 /* From any state, under any order of commands, reports and crashes, a pipeline reaches its goal. */
 #include "tests/unit/unit.h"
 
-#include "tests/unit/test_workflow_world.h"
+#include "tests/unit/workflows/test_workflow_world.h"
 
 #include "workflows/kinds/relist.h"
 #include "workflows/plan.h"

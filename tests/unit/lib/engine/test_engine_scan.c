@@ -1,5 +1,5 @@
 /* The scanner, with jansson as the judge of random documents. */
-#include "tests/unit/test_engine.h"
+#include "tests/unit/lib/engine/test_engine.h"
 
 #include "common/buffer.h"
 #include "common/json_scan.h"

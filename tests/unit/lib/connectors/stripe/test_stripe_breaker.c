@@ -1,5 +1,5 @@
 /* The breaker, driven as client.c drives it, on a simulated clock. */
-#include "tests/unit/test_stripe.h"
+#include "tests/unit/lib/connectors/stripe/test_stripe.h"
 
 #include "connectors/stripe/http/breaker.h"
 

@@ -1,5 +1,5 @@
 /* Validating, redacting and restoring pipelines, against the built-in connectors' specs. */
-#include "tests/unit/test_engine.h"
+#include "tests/unit/lib/engine/test_engine.h"
 
 #include "engine/pipeline.h"
 #include "engine/schema.h"

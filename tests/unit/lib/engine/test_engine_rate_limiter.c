@@ -1,5 +1,5 @@
 /* The rate limiter, on a clock that the tests move. */
-#include "tests/unit/test_engine.h"
+#include "tests/unit/lib/engine/test_engine.h"
 
 #include "engine/rate_limiter.h"
 
