@@ -73,8 +73,6 @@ MUTANTS = [
            'filter_new(json_object_get(entry, "fields"), NULL,'),
     Mutant("edits", "an edit of fields reloads nothing", STRIPE + "backfill/plan.c",
            "if (!text_equal(\n", "if (false && !text_equal(\n"),
-    Mutant("edits", "an edit of fields reloads nothing", STRIPE + "backfill/plan.c",
-           "if (!text_equal(\n", "if (false && !text_equal(\n"),
     Mutant("edits", "a removed stream keeps its checkpoint", "lib/engine/operation_sync.c",
            "if (!is_of_catalog(context->catalog, key))",
            "if (!is_of_catalog(context->catalog, key) && false)"),
