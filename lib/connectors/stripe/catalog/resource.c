@@ -36,6 +36,7 @@ static struct resource resource_from_json(const json_t *entry, size_t index)
         .partial_events = json_flag_or(entry, "partial_events", false),
         .expires = json_flag_or(entry, "expires", false),
         .holds_price = json_flag_or(entry, "holds_price", false),
+        .unlisted = json_object_get(entry, "unlisted"),
         .parent_query = json_text(parent, "query"),
         .parent_field = json_text(parent, "field"),
         .embedded = json_text(parent, "embedded"),

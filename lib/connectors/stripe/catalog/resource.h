@@ -31,6 +31,13 @@ struct resource {
     bool partial_events; /* some creations or changes have no event */
     bool expires;        /* Stripe forgets old objects, but the copy keeps them */
     bool holds_price;    /* embeds a price that may be in no list */
+    /*
+     * The objects that the plain list may leave out, so that their absence from it proves nothing:
+     * true for any; {"field": true} for those that have the field set; {"field": false} for those
+     * where it is false; or NULL. While events follow them, a scheduled re-list does not ask
+     * about them. A requested one does, and so does one that makes up for lost events.
+     */
+    const json_t *unlisted;
 
     const struct resource *parent, *first_child, *next_sibling;
     const char *parent_query; /* the parameter that names the parent, if the path does not */
