@@ -146,7 +146,7 @@ def test_an_object_that_cannot_be_rendered_spoils_what_holds_it(stripe, account)
 
 
 def test_what_a_real_account_hides_besides(stripe, account):
-    account.hides_all_it_may = True
+    account.not_yet.clear()
     customer, charge = account.add("customer"), account.add("charge", {"disputed": False})
     card, archived = account.add("payment_method"), account.add("tax_rate", {"active": False})
     assert list_ids(stripe, "/v1/payment_methods") == list_ids(stripe, "/v1/tax_rates") == []
@@ -163,6 +163,86 @@ def test_what_a_real_account_hides_besides(stripe, account):
     assert account.get("charge", charge)["disputed"]
     assert sorted(each["type"] for each in account.truth("event")) == [
         "charge.dispute.created", "invoice.created"]
+
+
+def test_rows_that_only_a_clock_or_a_reference_leads_to(stripe, account):
+    made = stripe.twin.add_test_clock()
+    clock, customer = made.pop("test_helpers_test_clock"), made["customer"]
+    for name, object_id in made.items():
+        stream = STREAMS[name]
+        query = {"test_clock": clock} if stream.test_clock_filter else {"customer": customer}
+        assert get(stripe, stream.path, key=TEST_KEY)["data"] == []
+        assert get(stripe, stream.path, query, key=TEST_KEY)["data"][0]["id"] == object_id
+
+    account.bill(account.add("customer"), account.add_inline_price(),
+                 account.add_automatic_tax_rate())
+    [line] = get(stripe, "/v1/invoices")["data"][0]["lines"]["data"]
+    named = {**line["pricing"]["price_details"], **line["taxes"][0]["tax_rate_details"]}
+    assert sorted(named) == ["price", "product", "tax_rate"]
+    for name, object_id in named.items():
+        assert list_ids(stripe, STREAMS[name].path, {"active": "false"}) == []
+        assert get(stripe, f"{STREAMS[name].path}/{object_id}")["id"] == object_id
+    [old_line] = account.truth("event")[0]["data"]["object"]["lines"]["data"]
+    assert old_line["price"]["id"] == named["price"] and "pricing" not in old_line
+
+
+def test_changes_that_are_announced_on_another_object(stripe, account):
+    customer, charge = account.add("customer", {"balance": -500}), account.add("charge")
+    price, rate, shop = account.add("price"), account.add("tax_rate"), stripe.connect("acct_shop")
+    subscription, refund = account.subscribe(customer, price, [rate]), account.refund(charge)
+    stripe.clock.skip(10)
+    since = {"created[gte]": stripe.clock.now()}
+    account.fail_refund(refund)
+    account.invoice_from_credit(customer, 200)
+    account.edit_price(price, {"nickname": "Edited"})
+    account.archive_tax_rate(rate)
+    stripe.update_connected(shop.id, {"email": "new@example.com"})
+
+    assert sorted(each["type"] for each in get(stripe, "/v1/events", since)["data"]) == [
+        "invoice.created", "invoice.finalized", "price.updated", "refund.failed",
+        "tax_rate.updated"]
+    assert get(stripe, f"/v1/charges/{charge}")["amount_refunded"] == 0
+    assert get(stripe, f"/v1/customers/{customer}")["balance"] == -300
+    [found] = get(stripe, "/v1/subscriptions", {"price": price})["data"]
+    assert (found["id"], found["items"]["data"][0]["price"]["nickname"],
+            found["default_tax_rates"][0]["active"]) == (subscription, "Edited", False)
+    assert get(stripe, "/v1/events", acting_as=shop.id)["data"][0]["type"] == "account.updated"
+    for acting_as in None, shop.id:
+        assert get(stripe, "/v1/accounts/acct_shop", acting_as=acting_as)["email"][:3] == "new"
+
+
+def test_fields_turn_with_the_clock(stripe, account):
+    def turning():
+        balance = get(stripe, "/v1/balance")
+        return (get(stripe, f"/v1/coupons/{coupon}")["valid"],
+                set(list_ids(stripe, "/v1/promotion_codes", {"active": "true"})),
+                get(stripe, f"/v1/balance_transactions/{funds}")["status"],
+                [balance[status][0]["amount"] for status in ("pending", "available")])
+
+    coupon, funds = account.offer_coupon(2 * DAY), account.receive_funds(2 * DAY, 700)
+    brief, lasting = (account.offer_promotion_code(coupon, seconds) for seconds in (DAY, None))
+    assert turning() == (True, {brief, lasting}, "pending", [700, 0])
+    stripe.clock.skip(DAY)
+    assert turning() == (True, {lasting}, "pending", [700, 0])
+    stripe.clock.skip(DAY)
+    assert turning() == (False, set(), "available", [0, 700])
+    assert len(account.ids("event")) == 3
+
+
+def test_a_discount_is_seen_only_in_its_owner(stripe, account):
+    customer, subscription, coupon = map(account.add, ["customer", "subscription", "coupon"])
+    with account.late(600):
+        first = account.redeem("customer", customer, coupon)
+    second = account.add_discount("subscription", subscription, coupon)
+    assert refusal(stripe, f"/v1/discounts/{first}")[0] == 404
+    assert get(stripe, f"/v1/customers/{customer}")["discount"]["source"]["coupon"] == coupon
+    assert get(stripe, f"/v1/subscriptions/{subscription}")["discounts"] == [second]
+    [found] = get(stripe, "/v1/subscriptions", {"expand[]": "data.discounts.source.coupon"})["data"]
+    assert found["discounts"][0]["source"]["coupon"]["id"] == coupon
+    assert list_ids(stripe, "/v1/events") == []
+    stripe.clock.skip(600)
+    [event] = get(stripe, "/v1/events", {"type": "customer.discount.created"})["data"]
+    assert event["data"]["object"]["coupon"]["id"] == coupon
 
 
 @ideal_account

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import psycopg2
 
-from fakes.stripe import STREAMS
+from fakes.stripe import KINDS
 from fakes.stripe.catalog import EMBEDDED
 
 from .servers import OwnPostgres
@@ -93,7 +93,7 @@ class Destination:
         return sorted(filter(differs, {*wanted, *stored} - {"_updated_at", *EMBEDDED[stream]}))
 
     def _compare(self, account, stream, excluded):
-        parent = STREAMS[stream].parent
+        parent = KINDS[stream].parent
         wanted = {(row["_account_id"], row["id"]): row for row in account.truth(stream)}
         rows = [row for row in self.rows(stream)
                 if row["_account_id"] == account.id or (parent and parent.owns_rows)]

@@ -12,7 +12,8 @@ OWN_ACCOUNT = "accounts_kyc_basic"  # GET /v1/account
 CONNECT = "connect"  # the whole second set, for requests on behalf of connected accounts
 WEBHOOK_WRITE = "webhook_write"
 WEBSOCKET = "stripecli_session_write"
-PERMISSIONS = {OWN_ACCOUNT, CONNECT, WEBHOOK_WRITE, WEBSOCKET}
+BALANCE = "balance"
+PERMISSIONS = {BALANCE, OWN_ACCOUNT, CONNECT, WEBHOOK_WRITE, WEBSOCKET}
 
 # By name: the start of its paths, and the message of the 400 while it is off.
 PRODUCTS = {

@@ -1,272 +1,197 @@
-"""One Stripe account: its objects, the changes made to them, and the events that tell of those."""
+"""One Stripe account, and the things that happen in it which touch several objects or hide one."""
 
-import copy
-import math
-from array import array
-from collections.abc import Callable, Sequence
-from itertools import count as counter
-from random import Random
-from threading import RLock
+from collections import Counter
+from collections.abc import Sequence
 
-from .catalog import API_VERSION, CHILDREN, NEVER_STORED, SECRET_FIELDS, STREAMS, Json, Stream
-from .clock import DAY, Clock
-from .objects import Generator
-from .render import render
-from .table import Row, SyntheticTable, Table
+from .catalog import Json
+from .records import USUAL, Records
+from .turns import current
 
-USUAL = "usual"  # as `event`: the type that Stripe sends for such a change, if it sends any
-EVENT_LIFETIME = 30 * DAY
-UNUSUAL_EVENTS = {("charge", "created"): "charge.succeeded",
-                  ("payment_method", "created"): "payment_method.attached"}
-LEAVE_STUBS = {"customer", "terminal_reader", "terminal_location", "terminal_configuration"}
+__all__ = ["USUAL", "Account"]
 
 
-class Account:
-    """Safe to change from a test or a hook while requests are being served.
+class Account(Records):
+    """A method whose name starts with `add` writes history. The others happen now."""
 
-    `add` and `seed` write history and emit nothing. `create`, `update` and `delete` happen now,
-    and take `event` (a type, or None for a change with no event) and `lag` (the seconds until the
-    events list shows it). A child's `parent` is the parent's id.
-    """
+    def attach_payment_method(self, customer: str) -> str:
+        return self.create("payment_method", {"customer": customer})
 
-    def __init__(self, account_id: str, clock: Clock, seed: int, livemode: bool = True) -> None:
-        self.id = account_id
-        self.livemode = livemode
-        self.clock = clock
-        self.created = clock.now() - 730 * DAY
-        self.api_version = API_VERSION  # of event payloads; any other gives them another shape
-        # Turns on the gaps in Stripe's lists and events that syncd cannot bridge yet: payment
-        # methods show only by customer, archived tax rates only with `active`, usage record
-        # summaries are gone, uploads have no event, and charges have one for few edits.
-        self.hides_all_it_may = False
-        self.on_event: list[Callable[[Json], None]] = []
-        self.tables = {name: Table() for name in STREAMS}
-        self.stubs: set[tuple[str, str]] = set()
-        self.lock = RLock()
-        self.random = Random(f"{account_id} {seed}" + ("" if livemode else " test"))
-        self._generator = Generator(self.random, self._pick)
-        self._sequence = counter()
-        self._payloads: dict[str, Json] = {}  # by event, in the pinned version
+    def detach_payment_method(self, object_id: str) -> Json | None:
+        return self.update("payment_method", object_id, {"customer": None},
+                           event="payment_method.detached")
 
-    def add(self, name: str, fields: Json | None = None, *, parent: str | None = None,
-            at: int | None = None, listed: bool = True) -> str:
-        """Adds an object made at `at`, a day ago by default. An inline price is not `listed`."""
-        stream = STREAMS[name]
+    def archive_tax_rate(self, object_id: str) -> Json | None:
+        return self.update("tax_rate", object_id, {"active": False})
+
+    def add_test_clock(self) -> dict[str, str]:
+        """A clock, a customer on it, and one of each thing that it can own. Gives ids by stream."""
+        clock = self.add("test_helpers_test_clock")
+        customer = self.add("customer", {"test_clock": clock})
+        owned = {name: self.add(name, {"test_clock": clock, "customer": customer})
+                 for name in ("subscription", "subscription_schedule", "quote", "invoice")}
+        return {"test_helpers_test_clock": clock, "customer": customer, **owned}
+
+    def add_inline_price(self) -> str:
+        """As `price_data` and `product_data` make them: archived, in no list, and with no event."""
+        product = self.add("product", {"active": False, "default_price": None}, listed=False)
+        return self.add("price", {"active": False, "product": product}, listed=False)
+
+    def add_automatic_tax_rate(self) -> str:
+        """One of Stripe Tax's, which can only be retrieved."""
+        return self.add("tax_rate", {"active": False}, listed=False)
+
+    def subscribe(self, customer: str, price: str, tax_rates: Sequence[str] = ()) -> str:
+        """The subscription embeds the tax rates, and its one item the price and any plan."""
         with self.lock:
-            created = self.clock.now() - DAY if at is None else at
-            values = self._generator.make(stream, created)
-            if "livemode" in values:
-                values["livemode"] = self.livemode
-            position = (created, self.random.random())
-            if stream.parent:
-                owner = self._row(stream.parent.stream, parent or "")
-                values[stream.parent.field] = owner.id
-                if stream.parent.add_field:
-                    del values[stream.parent.field]
-                if not stream.created_field:  # lines come in the document's order
-                    position = (owner.position[0], -next(self._sequence))
-            values.update(copy.deepcopy(fields or {}))
-            row = Row(stream, values["id"], position, values, parent, 0 if listed else math.inf)
-            self.tables[name].insert(row)
-            self.stubs.discard((name, row.id))
-            if name == "payout_balance_transaction":  # one object, in two lists
-                self.tables["balance_transaction"].insert(
-                    Row(STREAMS["balance_transaction"], row.id, position, values))
-            return row.id
-
-    def seed(self, name: str, count: int, fields: Json | None = None, *, parent: str | None = None,
-             start: int | None = None, end: int | None = None) -> list[str]:
-        """Adds objects at random seconds from `start` to `end`; gives their ids, oldest first."""
-        end = self.clock.now() - 3600 if end is None else end
-        if start is None:
-            start = end - 20 * DAY if STREAMS[name].expires else self.created
-        seconds = sorted(self.random.randint(start, end) for _ in range(count))
-        return [self.add(name, fields, parent=parent, at=second) for second in seconds]
-
-    def synthesize(self, name: str, count: int, fields: Json | None = None,
-                   spread: Callable[[float], float] = lambda share: share) -> None:
-        """Replaces a top-level v1 stream with `count` read-only objects that take little memory.
-
-        `spread` gives the share of the account's life by which a share of them had been made.
-        """
-        life = self.clock.now() - 3600 - self.created
-        model = {**self.get(name, self.add(name, fields)), **(fields or {})}
-        seconds = array("q", (self.created + int(spread(index / count) * life)
-                              for index in range(count)))
-        self.tables[name] = SyntheticTable(STREAMS[name], model, seconds)
-
-    def create(self, name: str, fields: Json | None = None, *, parent: str | None = None,
-               event: str | None = USUAL, lag: int = 0) -> str:
-        with self.lock:
-            object_id = self.add(name, fields, parent=parent, at=self.clock.now())
-            self._announce(self._row(name, object_id, parent), "created", event, lag)
-            return object_id
-
-    def update(self, name: str, object_id: str, fields: Json, *, parent: str | None = None,
-               event: str | None = USUAL, lag: int = 0) -> Json | None:
-        """Gives the event."""
-        with self.lock:
-            row = self._row(name, object_id, parent)
-            previous = {field: row.fields.get(field) for field in fields}
-            row.fields.update(copy.deepcopy(fields))
-            return self._announce(row, "updated", event, lag, previous)
-
-    def delete(self, name: str, object_id: str, *, parent: str | None = None,
-               event: str | None = USUAL, lag: int = 0) -> Json | None:
-        """Removes the object and its children for good, and gives the event."""
-        with self.lock:
-            row = self._row(name, object_id, parent)
-            if event == USUAL and row.stream.delete_events:
-                event = row.stream.delete_events[0]
-            if event == USUAL and row.stream.parent:
-                self._remove(row)  # first, since the parent's payload lists its children
-                return self._announce_parent(row, lag)
-            sent = None if event == USUAL else self._announce(row, "deleted", event, lag)
-            self._remove(row)
-            return sent
+            subscription = self.create("subscription", {
+                "customer": customer, "default_tax_rates": list(tax_rates)}, event=None)
+            plan = price if self.tables["plan"].find(price) else None
+            self.create("subscription_item", {"price": price, "plan": plan}, parent=subscription,
+                        event=None)
+            self.update("subscription", subscription, {}, event="customer.subscription.created")
+            return subscription
 
     def cancel_subscription(self, object_id: str) -> Json | None:
         return self.update("subscription", object_id,
                            {"status": "canceled", "canceled_at": self.clock.now()},
                            event="customer.subscription.deleted")
 
-    def detach_payment_method(self, object_id: str) -> Json | None:
-        return self.update("payment_method", object_id, {"customer": None},
-                           event="payment_method.detached")
+    def edit_price(self, price: str, fields: Json) -> Json | None:
+        """A plan of the same id changes too. The rows that embed either have no event."""
+        with self.lock:
+            if plan := self.tables["plan"].find(price):
+                self.update("plan", price, {name: value for name, value in fields.items()
+                                            if name in plan.stream.columns})
+            return self.update("price", price, fields)
 
-    def dispute(self, charge_id: str) -> str:
-        """The charge changes too, but only the dispute has an event."""
-        self.update("charge", charge_id, {"disputed": True}, event=None)
-        return self.create("dispute", {"charge": charge_id})
+    def bill(self, customer: str, price: str | None = None, tax_rate: str | None = None) -> str:
+        """A new invoice, whose one line names the price, its product and the tax rate by id."""
+        with self.lock:
+            taxes = [{"amount": 75, "type": "tax_rate_details",
+                      "tax_rate_details": {"tax_rate": tax_rate}}] if tax_rate else []
+            pricing = price and {"type": "price_details", "price_details": {
+                "price": price, "product": self._row("price", price).fields["product"]}}
+            return self._invoice({"customer": customer, "total_taxes": taxes},
+                                 [{"pricing": pricing, "taxes": taxes}])
 
-    def invoice_pending_items(self, customer_id: str) -> str:
+    def invoice_pending_items(self, customer: str) -> str:
         """A new invoice takes in the customer's pending items, which have no event for that."""
         with self.lock:
-            invoice = self.create("invoice", {"customer": customer_id})
-            for row in self.tables["invoiceitem"]:
-                if (row.fields["customer"], row.fields["invoice"]) == (customer_id, None):
-                    row.fields["invoice"] = invoice
+            items = [row.id for row in self.tables["invoiceitem"]
+                     if (row.fields["customer"], row.fields["invoice"]) == (customer, None)]
+            invoice = self._invoice({"customer": customer}, [
+                {"parent": {"type": "invoice_item_details", "subscription_item_details": None,
+                            "invoice_item_details": {"invoice_item": item}}} for item in items])
+            for item in items:
+                self.update("invoiceitem", item, {"invoice": invoice}, event=None)
             return invoice
 
-    def emit(self, kind: str, payload: Json, *, lag: int = 0, at: int | None = None,
-             previous: Json | None = None) -> Json:
-        """Adds a v1 event with any payload, whatever the account holds."""
-        data = {"object": _shaped(payload, self.api_version),
-                **({"previous_attributes": previous} if previous else {})}
+    def invoice_from_credit(self, customer: str, amount: int = 100) -> str:
+        """A new invoice is paid from the customer's balance. The customer has no event for that."""
         with self.lock:
-            event_id = self._generator.new_id("event")
-            self._payloads[event_id] = copy.deepcopy(payload)
-            return self._record("event", lag, at, {
-                "id": event_id, "type": kind, "api_version": self.api_version, "data": data,
-                "pending_webhooks": 0, "request": {"id": None, "idempotency_key": None},
-                "account": None, "context": None})
+            before = self._row("customer", customer).fields["balance"]
+            invoice = self._invoice({"customer": customer, "status": "draft", "total": amount,
+                                     "starting_balance": before, "ending_balance": None}, [{}])
+            self.update("customer", customer, {"balance": before + amount}, event=None)
+            self.create("customer_balance_transaction", {
+                "type": "applied_to_invoice", "invoice": invoice, "amount": amount,
+                "ending_balance": before + amount}, parent=customer)
+            self.update("invoice", invoice, {"status": "paid", "ending_balance": before + amount},
+                        event="invoice.finalized")
+            return invoice
 
-    def in_version(self, event: Json, version: str = API_VERSION) -> Json:
-        """The event as it is sent to a webhook endpoint that pins `version`."""
-        data = {**event["data"], "object": _shaped(self._payloads[event["id"]], version)}
-        return {**event, "api_version": version, "data": data}
-
-    def get(self, name: str, object_id: str, expand: Sequence[str] = ()) -> Json:
-        """The object as a retrieve would give it."""
+    def dispute(self, charge: str) -> str:
+        """The charge changes too, but only the dispute has an event."""
         with self.lock:
-            return copy.deepcopy(render(self.tables, self._row(name, object_id), expand))
+            self.update("charge", charge, {"disputed": True}, event=None)
+            return self.create("dispute", {"charge": charge})
 
-    def ids(self, name: str) -> list[str]:
-        """Oldest first: the reverse of a list's order."""
+    def refund(self, charge: str, amount: int = 100) -> str:
         with self.lock:
-            return [row.id for row in self.tables[name]]
+            refund = self.create("refund", {"charge": charge, "amount": amount,
+                                            "status": "succeeded"})
+            self._add_refunded(charge, amount, "charge.refunded")
+            return refund
 
-    def truth(self, name: str, expand: Sequence[str] = ()) -> list[Json]:
-        """The `_raw_data` of an exact copy, less `_updated_at`. Rows that lists hide count."""
-        stream = STREAMS[name]
+    def fail_refund(self, refund: str) -> Json | None:
+        """The charge gets the amount back, but only the refund has an event."""
         with self.lock:
-            rows = [row for row in self.tables[name] if not stream.expires or self.lists(row)]
-            return copy.deepcopy([self._stored(row, [*stream.expand, *expand]) for row in rows])
+            fields = self._row("refund", refund).fields
+            self._add_refunded(fields["charge"], -fields["amount"], None)
+            return self.update("refund", refund, {"status": "failed"}, event="refund.failed")
 
-    def lists(self, row: Row) -> bool:
-        """False for a row that no list shows now, whatever its parameters."""
-        now = self.clock.now()
-        expired = row.stream.expires and row.position[0] <= now - EVENT_LIFETIME
-        return row.listed_from <= now and not expired
+    def offer_coupon(self, seconds: int) -> str:
+        """It is `valid` for that long."""
+        return self.create("coupon", {"redeem_by": self.clock.now() + seconds})
 
-    def _stored(self, row: Row, expand: list[str]) -> Json:
-        result, parent = render(self.tables, row, expand), row.stream.parent
-        for name in NEVER_STORED:
-            result.pop(name, None)
-        if result.get(secret := SECRET_FIELDS.get(row.stream.name, "")) is not None:
-            del result[secret]
-        if parent and parent.add_field:
-            result[parent.field] = row.parent
-        result["_account_id"] = row.parent if parent and parent.owns_rows else self.id
-        return result
+    def offer_promotion_code(self, coupon: str, seconds: int | None = None) -> str:
+        """It is `active` for that long, and only while its coupon is valid."""
+        return self.create("promotion_code", {
+            "promotion": {"type": "coupon", "coupon": coupon},
+            "expires_at": seconds and self.clock.now() + seconds})
 
-    def _row(self, name: str, object_id: str, parent: str | None = None) -> Row:
-        row = self.tables[name].find(object_id, parent)
-        if not row:
-            raise KeyError(f"{self.id} has no {name} {object_id!r}")
-        return row
+    def receive_funds(self, seconds: int, amount: int = 1000) -> str:
+        """A balance transaction that is `pending` for that long."""
+        return self.create("balance_transaction", {
+            "status": "pending", "available_on": self.clock.now() + seconds, "amount": amount,
+            "fee": 0, "net": amount})
 
-    def _pick(self, name: str) -> str | None:
-        table = self.tables.get(name)
-        return table[self.random.randrange(len(table))].id if table else None
-
-    def _remove(self, row: Row) -> None:
-        self.tables[row.stream.name].remove(row)
-        if row.stream.name in LEAVE_STUBS:
-            self.stubs.add((row.stream.name, row.id))
-        for stream in CHILDREN[row.stream.name]:
-            for child in self.tables[stream.name].children_of(row.id):
-                self._remove(child)
-
-    def _announce(self, row: Row, verb: str, kind: str | None, lag: int,
-                  previous: Json | None = None) -> Json | None:
-        if kind == USUAL and self.hides_all_it_may and _is_unannounced(row.stream, previous):
-            return None
-        if kind == USUAL:
-            kind = _usual_event(row.stream, verb)
-            if not kind:
-                return self._announce_parent(row, lag)
-        if not kind:
-            return None
-        if not row.stream.v2:
-            return self.emit(kind, render(self.tables, row), lag=lag, previous=previous)
-        url = f"{row.stream.path.replace('{id}', row.parent or '')}/{row.id}"
-        related = {"id": row.id, "type": row.stream.object, "url": url}
-        return self._record("v2_core_event", lag, None, {
-            "type": kind, "related_object": related, "context": None, "snapshot_event": None})
-
-    def _announce_parent(self, row: Row, lag: int) -> Json | None:
-        """A child with no event of its own shows only in the payload of a parent that embeds it."""
-        parent = row.stream.parent
-        if not parent or not parent.embedded or parent.needs_expand:
-            return None
-        return self._announce(self._row(parent.stream, row.parent or ""), "updated", USUAL, lag)
-
-    def _record(self, name: str, lag: int, at: int | None, fields: Json) -> Json:
+    def balance(self) -> Json:
+        """The answer to GET /v1/balance."""
+        sums: dict[str, Counter[str]] = {"available": Counter(usd=0), "pending": Counter(usd=0)}
         with self.lock:
-            now = self.clock.now()
-            row = self._row(name, self.add(name, fields, at=now if at is None else at))
-            row.listed_from = now + lag
-            event = copy.deepcopy(row.fields)
-            for listener in self.on_event:
-                listener(event)
-            return event
+            view = self.view()
+            for row in self.tables["balance_transaction"]:
+                fields = current(view, row)
+                sums[fields["status"]][fields["currency"]] += fields["net"]
+        currencies = sorted({*sums["available"], *sums["pending"]})
+        return {"object": "balance", "livemode": self.livemode, **{
+            status: [{"amount": amounts[each], "currency": each,
+                      "source_types": {"card": amounts[each]}} for each in currencies]
+            for status, amounts in sums.items()}}
 
+    def add_discount(self, name: str, owner: str, coupon: str) -> str:
+        """Of a customer, subscription, subscription item, invoice or invoice item."""
+        with self.lock:
+            fields = self._row(name, owner).fields
+            link = "invoice_item" if name == "invoiceitem" else name
+            discount = self.add("discount", {"customer": fields.get("customer"), link: owner,
+                                             "source": {"type": "coupon", "coupon": coupon}})
+            if name == "customer":
+                fields["discount"] = discount
+            else:
+                fields["discounts"] = [*(fields["discounts"] or []), discount]
+            return discount
 
-def _usual_event(stream: Stream, verb: str) -> str | None:
-    kinds = [kind for kind in stream.events if kind.endswith("." + verb)]
-    return min(kinds, key=len) if kinds else UNUSUAL_EVENTS.get((stream.name, verb))
+    def redeem(self, name: str, owner: str, coupon: str) -> str:
+        """A new discount, in place of a customer's old one. The coupon counts it, with no event."""
+        with self.lock:
+            if old := self._row(name, owner).fields.get("discount"):
+                self.remove_discount(name, owner, old)
+            discount = self.add_discount(name, owner, coupon)
+            self._row("coupon", coupon).fields["times_redeemed"] += 1
+            self.update("discount", discount, {"start": self.clock.now()},
+                        event="customer.discount.created")
+            self.update(name, owner, {})
+            return discount
 
+    def remove_discount(self, name: str, owner: str, discount: str) -> None:
+        with self.lock:
+            kept = [each for each in self._row(name, owner).fields.get("discounts") or []
+                    if each != discount]
+            self.delete("discount", discount)
+            self.update(name, owner, {"discount": None} if name == "customer"
+                        else {"discounts": kept})
 
-def _is_unannounced(stream: Stream, changed: Json | None) -> bool:
-    if stream.name == "charge" and changed:
-        return not changed.keys() & {"description", "metadata", "captured"}
-    return stream.name == "file"
+    def _invoice(self, fields: Json, lines: list[Json]) -> str:
+        invoice = self.create("invoice", fields, event=None)
+        for line in lines:
+            self.create("line_item", line, parent=invoice, event=None)
+        self.update("invoice", invoice, {}, event="invoice.created")
+        return invoice
 
-
-def _shaped(payload: Json, version: str) -> Json:
-    """Any version but the pinned one lacks a field and has another, so its use is noticed."""
-    if version == API_VERSION:
-        return payload
-    kept = {name: value for name, value in payload.items() if name != "metadata"}
-    return {**kept, "removed_in_later_versions": True}
+    def _add_refunded(self, charge: str, amount: int, event: str | None) -> None:
+        fields = self._row("charge", charge).fields
+        total = fields["amount_refunded"] + amount
+        self.update("charge", charge, {"amount_refunded": total,
+                                       "refunded": total >= fields["amount"]}, event=event)

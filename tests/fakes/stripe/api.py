@@ -68,7 +68,7 @@ def retrieve(account: Account, route: Route, request: Request) -> Response:
             return Response.json({"id": object_id, "object": stream.object, "deleted": True})
         row = account.tables[stream.name].find(object_id, route.parent)
         if row and (not stream.expires or account.lists(replace(row, listed_from=0))):
-            return Response.json(render(account.tables, row, request.array("expand")))
+            return Response.json(render(account.view(), row, request.array("expand")))
     raise no_such(route.streams[0].object, object_id)
 
 
@@ -97,9 +97,9 @@ class Lister:
             raise Refusal(400, "You may specify only one of starting_after and ending_before.")
         forwards = "ending_before" in query
         if forwards:
-            low = max(low, _cursor_index(stream, table, request, "ending_before") + 1)
+            low = max(low, _cursor_index(account, stream, table, request, "ending_before") + 1)
         elif "starting_after" in query:
-            high = min(high, _cursor_index(stream, table, request, "starting_after"))
+            high = min(high, _cursor_index(account, stream, table, request, "starting_after"))
             if self.strict_cursors and (scope, query["starting_after"]) not in self._produced:
                 high = low
         indexes = range(low, high) if forwards else range(high - 1, low - 1, -1)
@@ -107,7 +107,7 @@ class Lister:
         if self.strict_cursors:
             self._produced.update((scope, row.id) for row in rows)
         data = b",\n    ".join(
-            row.text if row.text and not expand else encode(render(account.tables, row, expand))
+            row.text if row.text and not expand else encode(render(account.view(), row, expand))
             for row in (rows[::-1] if forwards else rows))
         return Response(200, b'{\n  "object": "list",\n  "data": [%s],\n  "has_more": %s,\n'
                         b'  "url": %s\n}\n' % (data, encode(more), encode(request.path)))
@@ -132,7 +132,7 @@ def _v2_page(account: Account, stream: Stream, table: Table, request: Request) -
         # Stripe's own link repeats the filters that a list cannot do without.
         if stream.parent and stream.parent.query:
             following += f"&{stream.parent.query}={request.query[stream.parent.query]}"
-    return Response.json({"data": [render(account.tables, row) for row in rows],
+    return Response.json({"data": [render(account.view(), row) for row in rows],
                           "next_page_url": following, "previous_page_url": None})
 
 
@@ -152,22 +152,20 @@ def _bounds(stream: Stream, table: Table, request: Request) -> tuple[int, int]:
     return table.index((start, -math.inf)), table.index((end, -math.inf))
 
 
-def _cursor_index(stream: Stream, table: Table, request: Request, name: str) -> int:
+def _cursor_index(account: Account, stream: Stream, table: Table, request: Request,
+                  name: str) -> int:
     """A cursor fails once its object is deleted, or no longer passes the list's filters."""
     row = table.find(request.query[name])
-    if not row or not filters.row_filter(stream, request)(row.fields):
+    if not row or not filters.row_filter(account, stream, request)(row):
         raise no_such(stream.object, request.query[name], name, 400)
     return table.index(row.position)
 
 
 def _take(account: Account, stream: Stream, table: Table, request: Request,
           indexes: range) -> tuple[list[Row], bool]:
-    limit, keep = filters.page_size(stream, request), filters.row_filter(stream, request)
-    if account.hides_all_it_may:
-        keep = filters.narrowed(stream, request, keep)
+    limit, keep = filters.page_size(stream, request), filters.row_filter(account, stream, request)
     candidates = (table[index] for index in indexes)
-    rows = list(islice((row for row in candidates if account.lists(row) and keep(row.fields)),
-                       limit + 1))
+    rows = list(islice((row for row in candidates if account.lists(row) and keep(row)), limit + 1))
     return rows[:limit], len(rows) > limit
 
 

@@ -3,6 +3,7 @@
 Nothing here comes from syncd's catalog or quirks, so a wrong entry in those fails a test.
 """
 
+from collections import ChainMap
 from configparser import ConfigParser, SectionProxy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,14 @@ Json = dict[str, Any]
 
 API_VERSION = "2026-12-16.endive"  # the one that syncd pins
 OLD_API_VERSION = "2020-08-27"  # the ordinary account's default, and so that of its events
+
+# Stripe's ways that stay off until syncd copes with them. A test takes one from `account.not_yet`.
+NOT_YET = {
+    "payment_methods",  # they show only by customer
+    "tax_rates",  # archived ones show only with `active`
+    "usage_records",  # their summaries are gone from the pinned version
+    "unannounced",  # uploads have no event, and charges have one for few edits
+}
 
 # What the manual promises of a copy. These are no facts about Stripe.
 NOT_BY_DEFAULT = {"apps_secret", "climate_product", "climate_supplier", "country_spec", "event",
@@ -108,7 +117,7 @@ def _stream(entry: SectionProxy, fields: SectionProxy) -> Stream:
         columns[parent.field] = "string"
     takes, passes = entry.get("takes", "").split(), "".join(entry.get("passes", "").split())
     return Stream(
-        entry.name, entry.get("object", entry.name), entry["path"], columns,
+        entry.name, entry.get("object", entry.name), entry.get("path", ""), columns,
         created_filter="created" in takes, created_field=entry.get("time"),
         paginated="unpaged" not in entry, test_clock_filter="test_clock" in takes,
         expires="expires" in entry, parent=parent,
@@ -118,12 +127,15 @@ def _stream(entry: SectionProxy, fields: SectionProxy) -> Stream:
 
 
 _LISTS, _FIELDS = _read("lists.ini"), _read("fields.ini")
-STREAMS = {name: _stream(_LISTS[name], _FIELDS[name]) for name in _LISTS.sections()}
+_ALL = [_stream(_LISTS[name], _FIELDS[name]) for name in _LISTS.sections()]
+STREAMS = {stream.name: stream for stream in _ALL if stream.path}
+# Also the objects that have no list.
+KINDS = ChainMap(STREAMS, {stream.name: stream for stream in _ALL if not stream.path})
 DEFAULT_STREAMS = [name for name, stream in STREAMS.items() if stream.default]
 
 # By parent: its child streams; and, by field, those that it embeds (`sources` holds three).
-CHILDREN: dict[str, list[Stream]] = {name: [] for name in STREAMS}
-EMBEDDED: dict[str, dict[str, list[Stream]]] = {name: {} for name in STREAMS}
+CHILDREN: dict[str, list[Stream]] = {name: [] for name in KINDS}
+EMBEDDED: dict[str, dict[str, list[Stream]]] = {name: {} for name in KINDS}
 
 
 def link_to_parent(child: Stream) -> None:

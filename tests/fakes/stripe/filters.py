@@ -6,18 +6,35 @@ from fnmatch import fnmatchcase
 
 from .catalog import Json, Stream
 from .messages import Refusal, Request
+from .records import Records
+from .table import Row, View
+from .turns import current
 
 END_OF_TIME = 2 ** 40
 MAX_EVENT_TYPES = 20
 
 # Optional parameters that keep the rows whose field of that name has that value.
 EQUALITY = {
-    "charge": ["customer"], "invoice": ["customer", "status"], "invoice_payment": ["invoice"],
-    "invoiceitem": ["customer", "invoice"], "payment_method": ["customer", "type"],
+    "balance_transaction": ["source", "type"], "charge": ["customer", "payment_intent"],
+    "credit_note": ["customer", "invoice"], "dispute": ["charge", "payment_intent"],
+    "file_link": ["expired", "file"], "invoice": ["customer", "status"],
+    "invoice_payment": ["invoice"], "invoiceitem": ["customer", "invoice"],
+    "issuing_authorization": ["card", "cardholder"], "issuing_card": ["cardholder"],
+    "payment_intent": ["customer"], "payment_method": ["customer", "type"],
     "plan": ["active", "product"], "price": ["active", "product"], "product": ["active"],
-    "refund": ["charge"], "subscription": ["customer"], "subscription_schedule": ["customer"],
-    "tax_rate": ["active"],
+    "promotion_code": ["active", "customer"], "quote": ["customer", "status"],
+    "refund": ["charge", "payment_intent"], "setup_intent": ["customer"],
+    "subscription": ["customer"], "subscription_schedule": ["customer"], "tax_rate": ["active"],
 }
+# Optional parameters that keep the rows for which a function gives that value, among others.
+DERIVED: dict[str, dict[str, Callable[[View, Row], list[object]]]] = {
+    "invoiceitem": {"pending": lambda view, row: [row.fields["invoice"] is None]},
+    "promotion_code": {"coupon": lambda view, row: [(row.fields["promotion"] or {}).get("coupon")]},
+    "subscription": dict.fromkeys(["plan", "price"], lambda view, row: [
+        item.fields["price"] for item in view.tables["subscription_item"].children_of(row.id)]),
+}
+# These lists take no `test_clock`, and show what is on a clock only to a request by customer.
+ON_A_CLOCK_BY_CUSTOMER = {"invoice", "subscription_schedule"}
 OTHER_PARAMETERS = {
     "event": ["type", "types"], "v2_core_event": ["types", "object_id"],
     "payment_record": ["created_after", "created_before"],
@@ -55,6 +72,7 @@ SHOWN: dict[str, Callable[[Json, Request], bool]] = {
 def check_parameters(stream: Stream, request: Request) -> None:
     known = {name.partition("[")[0] for each in stream.passes for name in each}
     known.update(EQUALITY.get(stream.name, []), OTHER_PARAMETERS.get(stream.name, []))
+    known.update(DERIVED.get(stream.name, {}))
     known.update(["limit", "page"] if stream.v2 else ["expand"])
     required = stream.parent.query if stream.parent else REQUIRED.get(stream.name)
     if stream.paginated and not stream.v2:
@@ -80,30 +98,32 @@ def refuse_unknown(request: Request, known: set[str]) -> None:
                           param=name)
 
 
-def row_filter(stream: Stream, request: Request) -> Callable[[Json], bool]:
-    query = request.query
-    wanted = {name: {"true": True, "false": False}.get(query[name], query[name])
-              for name in EQUALITY.get(stream.name, []) if name in query}
-    by_clock = stream.test_clock_filter and "customer" not in query
+def row_filter(account: Records, stream: Stream, request: Request) -> Callable[[Row], bool]:
+    query, view = request.query, account.view()
+    given = {name: {"true": True, "false": False}.get(text, text) for name, text in query.items()}
+    if stream.name == "tax_rate" and "tax_rates" not in account.not_yet:
+        given.setdefault("active", True)
+    wanted = {name: given[name] for name in EQUALITY.get(stream.name, []) if name in given}
+    derived = [(values, given[name]) for name, values in DERIVED.get(stream.name, {}).items()
+               if name in given]
+    by_clock = ((stream.test_clock_filter or stream.name in ON_A_CLOCK_BY_CUSTOMER)
+                and "customer" not in query)
     shown = SHOWN.get(stream.name)
+    # Stripe describes this list as complete, but its own engineers have found it empty.
+    if (stream.name == "payment_method" and "customer" not in query
+            and "payment_methods" not in account.not_yet):
+        return lambda row: False
 
-    def keep(fields: Json) -> bool:
+    def keep(row: Row) -> bool:
+        fields = current(view, row) if wanted else row.fields
         if by_clock and fields.get("test_clock") != query.get("test_clock"):
             return False
         if wanted and any(fields.get(name) != value for name, value in wanted.items()):
             return False
+        if derived and any(value not in values(view, row) for values, value in derived):
+            return False
         return not shown or shown(fields, request)
 
-    return keep
-
-
-def narrowed(stream: Stream, request: Request,
-             keep: Callable[[Json], bool]) -> Callable[[Json], bool]:
-    """Also leaves out what a real account's plain lists have been seen to leave out."""
-    if stream.name == "payment_method" and "customer" not in request.query:
-        return lambda fields: False
-    if stream.name == "tax_rate" and "active" not in request.query:
-        return lambda fields: fields["active"] and keep(fields)
     return keep
 
 

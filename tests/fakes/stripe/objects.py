@@ -11,11 +11,12 @@ from .clock import rfc3339
 ID_PREFIXES = {
     "account": "acct", "application_fee": "fee", "balance_transaction": "txn",
     "bank_account": "ba", "charge": "ch", "checkout.session": "cs", "credit_note": "cn",
-    "customer": "cus", "dispute": "dp", "event": "evt", "invoice": "in", "invoiceitem": "ii",
-    "item": "li", "line_item": "il", "payment_intent": "pi", "payment_method": "pm",
-    "payout": "po", "product": "prod", "refund": "re", "setup_intent": "seti",
-    "subscription": "sub", "subscription_item": "si", "test_helpers.test_clock": "clock",
-    "transfer": "tr", "v2.core.account": "acct", "v2.core.event": "evt",
+    "customer": "cus", "discount": "di", "dispute": "dp", "event": "evt", "invoice": "in",
+    "invoiceitem": "ii", "item": "li", "line_item": "il", "payment_intent": "pi",
+    "payment_method": "pm", "payout": "po", "product": "prod", "refund": "re",
+    "setup_intent": "seti", "subscription": "sub", "subscription_item": "si", "tax_rate": "txr",
+    "test_helpers.test_clock": "clock", "transfer": "tr", "v2.core.account": "acct",
+    "v2.core.event": "evt",
 }
 
 # Fields that Stripe sends only on `expand`, beside the embedded lists that lists.ini marks.
@@ -33,12 +34,33 @@ RELATED_LISTS = {
     "invoice": {"payments": ("invoice_payment", "invoice")},
     "customer": {"subscriptions": ("subscription", "customer")},
 }
+# Objects that others always hold whole, as they are now: field -> their stream. A row has the ids.
+COPIES = {
+    "credit_note_line_item": {"tax_rates": "tax_rate"},
+    "customer": {"discount": "discount"},
+    "dispute": {"balance_transactions": "balance_transaction"},
+    "invoice": {"default_tax_rates": "tax_rate"},
+    "invoiceitem": {"tax_rates": "tax_rate"},
+    "issuing.authorization": {"card": "issuing_card", "transactions": "issuing_transaction"},
+    "issuing.card": {"cardholder": "issuing_cardholder"},
+    "item": {"price": "price"},
+    "product_feature": {"entitlement_feature": "feature"},
+    "subscription": {"default_tax_rates": "tax_rate"},
+    "subscription_item": {"price": "price", "plan": "plan", "tax_rates": "tax_rate"},
+}
 
 # Values that decide whether a list shows the object, or that queries on a copy depend on.
 FIXED: dict[str, Json] = {
     "charge": {"status": "succeeded", "paid": True, "captured": True, "refunded": False,
                "amount_refunded": 0},
-    "invoice": {"status": "paid"},
+    "coupon": {"valid": True, "redeem_by": None, "max_redemptions": None},
+    "discount": dict.fromkeys(["checkout_session", "customer_account", "end", "invoice",
+                               "invoice_item", "promotion_code", "subscription",
+                               "subscription_item"]),
+    "file_link": {"expired": False, "expires_at": None},
+    "invoice": {"status": "paid", "starting_balance": 0, "ending_balance": 0},
+    "promotion_code": {"expires_at": None, "max_redemptions": None},
+    "tax.registration": {"expires_at": None},
     "payout": {"automatic": True},
     "balance_transaction": {"status": "available"},
     "payment_method": {"type": "card"},
@@ -119,6 +141,10 @@ class Generator:
                     "line2": None}
         if name == "tiers":
             return [{"up_to": 10, "unit_amount": number}, {"up_to": None, "unit_amount": 1}]
+        if name == "applies_to":
+            return {"products": [f"prod_{number}"]}
+        if name == "currency_options":
+            return {"eur": {"unit_amount": number}}
         if name.endswith("_details"):
             return {"type": "card", "card": {"last4": f"{number % 10000:04d}", "checks": [True]}}
         return None

@@ -17,6 +17,7 @@ from .catalog import API_VERSION, OLD_API_VERSION, STREAMS, Json
 from .clock import Clock
 from .faults import FAULT_ANSWERS, FAULTS, UNEXPLAINED, Outage, PlannedFault, holds_any, too_many
 from .messages import Refusal, Request, Response
+from .render import render
 from .transport import Server
 
 API_KEY = "rk_live_fakeRestrictedKey0123456789"
@@ -58,7 +59,8 @@ class FakeStripe:
         self.after: Callable[[Request, Response], None] = lambda request, response: None
         # What the catalog does not describe, by method and path.
         self.routes: dict[tuple[str, str], Callable[[Account, Request], Response]] = {
-            ("GET", "/v1/account"): _own_account}
+            ("GET", "/v1/account"): self._own_account,
+            ("GET", "/v1/balance"): lambda account, request: Response.json(account.balance())}
         self.endpoints = webhooks.Endpoints(self.account, self.routes)
         self.feed = websocket.Feed()
         self.routes["POST", websocket.SESSIONS_PATH] = self.feed.create_session
@@ -156,6 +158,12 @@ class FakeStripe:
     def reconnect(self, account: Account) -> None:
         self.connected[account.id] = account
         self.account.add("account", {"id": account.id}, at=self.clock.now())
+
+    def update_connected(self, account_id: str, fields: Json) -> Json:
+        """The platform's list shows the change, but its event is in the connected account's."""
+        self.account.update("account", account_id, fields, event=None)
+        return self.connected[account_id].emit("account.updated",
+                                               self.account.get("account", account_id))
 
     def fail(self, kind: str, times: int = 1, path: str = "") -> None:
         """The next `times` requests whose path starts with `path` meet this fault."""
@@ -257,15 +265,25 @@ class FakeStripe:
     def _dispatch(self, account: Account, route: api.Route | None, request: Request) -> Response:
         if handler := self.routes.get((request.method, request.path)):
             return handler(account, request)
-        if not route or (account.hides_all_it_may and route.streams[0].name in api.RETIRED):
+        if not route or (route.streams[0].name in api.RETIRED
+                         and "usage_records" not in account.not_yet):
             raise Refusal(404, f"Unrecognized request URL ({request.method}: {request.path}).")
         if route.streams[0].v2 and "stripe-version" not in request.headers:
             raise Refusal(400, "The Stripe-Version header is required.")
         if route.object_id is None:
             return self.lister.page(account, route, request)
         if (route.streams[0].name, route.object_id) == ("account", account.id):
-            return _own_account(account, request)
+            return self._own_account(account, request)
         return api.retrieve(account, route, request)
+
+    def _own_account(self, account: Account, request: Request) -> Response:
+        """A connected account is the object that its platform lists."""
+        if self.connected.get(account.id) is account:
+            # Not `get`, which would take the platform's lock while this account's is held.
+            if row := self.account.tables["account"].find(account.id):
+                return Response.json(render(self.account.view(), row, request.array("expand")))
+        return Response.json({"id": account.id, "object": "account", "created": account.created,
+                              "country": "US", "default_currency": "usd"})
 
     def _authenticate(self, request: Request) -> tuple[Key, Account]:
         key, masked = self.keys.get(request.key), access.masked(request.key)
@@ -313,8 +331,3 @@ def _permission_for(request: Request, route: api.Route | None, key: Key) -> str:
     if request.path.startswith(webhooks.PATH) and request.method != "GET":
         return access.WEBHOOK_WRITE
     return route.streams[0].name if route else request.path.rpartition("/")[2]
-
-
-def _own_account(account: Account, request: Request) -> Response:
-    return Response.json({"id": account.id, "object": "account", "created": account.created,
-                          "country": "US", "default_currency": "usd"})

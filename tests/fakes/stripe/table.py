@@ -3,6 +3,7 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .catalog import Json, Stream
 from .messages import encode
@@ -98,3 +99,10 @@ class SyntheticTable(Table):
 
     def insert(self, row: Row) -> None:
         raise ValueError("a synthetic stream cannot change")
+
+
+class View(NamedTuple):
+    """An account's tables, and the time at which they are read."""
+
+    tables: dict[str, Table]
+    now: int
