@@ -65,8 +65,14 @@ class Destination:
     def rows(self, stream):
         """Every row's `_raw_data`."""
         assert stream in self.tables(), f"there is no table {stream}"
-        found = self.query(f"SELECT CAST(_raw_data AS text) FROM @{stream}")
-        return [json.loads(text) for (text,) in found]
+        return [json.loads(text) for text in self.row_texts(stream)]
+
+    def row_texts(self, stream):
+        return [text for (text,) in self.query(f"SELECT CAST(_raw_data AS text) FROM @{stream}")]
+
+    def connected(self):
+        """A block whose queries share one connection."""
+        return nullcontext()
 
     def row(self, stream, object_id):
         """One row's `_raw_data`, or None."""
@@ -74,8 +80,9 @@ class Destination:
 
     def assert_exact(self, account, *streams, excluded=()):
         """Fails unless the account's rows in each table are its objects, less `excluded` fields."""
-        problems = [problem for stream in streams
-                    for problem in self._compare(account, stream, excluded)]
+        with self.connected():
+            problems = [problem for stream in streams
+                        for problem in self._compare(account, stream, excluded)]
         assert streams and not problems, "\n".join(problems)
 
     def becomes_exact(self, account, *streams):
@@ -90,11 +97,14 @@ class Destination:
             return found != value and found != self._storable(value)
 
         # An embedded list is a first page at some moment; the child's own table is what is exact.
-        return sorted(filter(differs, {*wanted, *stored} - {"_updated_at", *EMBEDDED[stream]}))
+        ignored = dict.fromkeys(["_updated_at", *EMBEDDED[stream]])
+        if not excluded and {**stored, **ignored} == {**wanted, **ignored}:
+            return []
+        return sorted(filter(differs, {*wanted, *stored} - ignored.keys()))
 
     def _compare(self, account, stream, excluded):
         parent = KINDS[stream].parent
-        wanted = {(row["_account_id"], row["id"]): row for row in account.truth(stream)}
+        wanted = {(row["_account_id"], row["id"]): row for row in account.snapshot(stream)}
         rows = [row for row in self.rows(stream)
                 if row["_account_id"] == account.id or (parent and parent.owns_rows)]
         stored = {(row["_account_id"], row["id"]): row for row in rows}
@@ -170,12 +180,15 @@ class Sqlite(Destination):
     def _settings(self):
         return {"path": str(self.path)}
 
-    def assert_exact(self, account, *streams, excluded=()):
-        # One connection for all its queries, since each new one parses every table's definition.
-        with self._connect() if self.path.exists() else nullcontext() as connection:
-            self._held.connection = connection
+    @contextmanager
+    def connected(self):
+        """Each new connection parses every table's definition."""
+        if getattr(self._held, "connection", None) or not self.path.exists():
+            yield
+            return
+        with self._connect() as self._held.connection:
             try:
-                super().assert_exact(account, *streams, excluded=excluded)
+                yield
             finally:
                 self._held.connection = None
 

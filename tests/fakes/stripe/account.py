@@ -126,9 +126,10 @@ class Account(Records):
 
     def offer_promotion_code(self, coupon: str, seconds: int | None = None) -> str:
         """It is `active` for that long, and only while its coupon is valid."""
-        return self.create("promotion_code", {
-            "promotion": {"type": "coupon", "coupon": coupon},
-            "expires_at": seconds and self.clock.now() + seconds})
+        ends = [seconds and self.clock.now() + seconds,
+                self._row("coupon", coupon).fields["redeem_by"]]
+        return self.create("promotion_code", {"promotion": {"type": "coupon", "coupon": coupon},
+                                              "expires_at": min(filter(None, ends), default=None)})
 
     def receive_funds(self, seconds: int, amount: int = 1000) -> str:
         """A balance transaction that is `pending` for that long."""

@@ -39,7 +39,7 @@ class Table:
         return self._rows[index]
 
     def __iter__(self) -> Iterator[Row]:
-        return (self[index] for index in range(len(self)))
+        return iter(self._rows)
 
     def index(self, position: Position) -> int:
         """How many rows are older than `position`."""
@@ -87,6 +87,9 @@ class SyntheticTable(Table):
         object_id, created = f"{self._prefix}{index:024d}", self._seconds[index]
         text = self._template % {b"id": object_id.encode(), b"created": created}
         return Row(self._stream, object_id, (created, index), self._model, text=text)
+
+    def __iter__(self) -> Iterator[Row]:
+        return (self[index] for index in range(len(self)))
 
     def index(self, position: Position) -> int:
         second, order = position
