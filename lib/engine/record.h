@@ -52,4 +52,9 @@ struct stale_query {
     bool unmarked;   /* and only rows that this pipeline has no mark for */
     int64_t ceiling; /* unless 0, also rows with a higher stamp than this; see `struct batch` */
     bool can_wait;   /* a locked table does not end the run; see record_queue_stale_rows */
+    /*
+     * Optional: an array of ids. The destination may then give `"mentions": false` with each row
+     * whose data has none of them as a string.
+     */
+    const json_t *mentions;
 };

@@ -292,3 +292,7 @@ bool commit_marks(struct commit *commit, const struct batch_stream *part, struct
 bool commit_around_refusals(struct commit *commit, const struct batch_stream *part,
                             struct error *error);
 bool commit_batch(struct commit *commit, const struct batch *batch, struct error *error);
+
+/* sql_stale_rows, for a query that has `mentions`. */
+json_t *sql_rows_mentioning(struct sql_destination *db, const struct stale_query *query,
+                            struct error *error);

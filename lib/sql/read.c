@@ -37,6 +37,10 @@ json_t *sql_read_checkpoint(void *handle, struct error *error)
 json_t *sql_stale_rows(void *handle, const struct stale_query *query, struct error *error)
 {
     struct sql_destination *db = handle;
+
+    if (query->mentions)
+        return sql_rows_mentioning(db, query, error);
+
     const char *unmarked = query->unmarked ? UNMARKED : "";
     AUTO_FREE char *owed = xasprintf(
         "AND " OWED_VERSION " IS NULL UNION ALL SELECT t.id, t.parent_id FROM {schema}_owed AS t "

@@ -53,7 +53,8 @@ static void send_if_admitted(const struct checker *checker, struct probe *probe)
 {
     const char *own = checker->config->account_id;
     struct endpoint endpoint = {probe->connected_id ? probe->connected_id : own,
-                                probe->connected_id != NULL, probe->resource->path, ANSWER_LIST};
+                                probe->connected_id != NULL, probe->resource->path,
+                                answer_of_list(probe->resource)};
     AUTO_BUFFER struct buffer path = {0};
 
     probe->request.done = probe_done;
@@ -238,6 +239,10 @@ static bool check_all(const struct checker *checker, struct error *error)
 
     if (!count)
         return true;
+    for (size_t i = 0; i < required; i++)
+        if (!resource_check_version(resources_find(checker->resources, probes[i].stream),
+                                    checker->config, error))
+            return false;
     if (!run_probes(checker, probes, required, error) || !refuse_streams(probes, required, error))
         return false;
 

@@ -9,6 +9,7 @@
 #include "connectors/stripe/catalog/resource.h"
 #include "connectors/stripe/config/stripe_config.h"
 #include "connectors/stripe/connect/connected_accounts.h"
+#include "connectors/stripe/core/implied.h"
 #include "connectors/stripe/core/reader.h"
 #include "connectors/stripe/events/apply.h"
 #include "connectors/stripe/events/poller.h"
@@ -185,6 +186,8 @@ static void apply_pushed(struct session *session, struct slice event)
 
     if (account)
         account_sync_push(account, event);
+    else
+        implied_take_foreign_event(&session->own.account, event);
 }
 
 static void take_inputs(struct session *session)

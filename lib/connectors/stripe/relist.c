@@ -80,7 +80,7 @@ static json_t *conclude(struct account_sync *own, const struct connected_account
                                                                        : "completed";
 
             record_queue_state(own->account.reader->queue, selected->key, NULL, true);
-            if (selected->inline_prices)
+            if (selected->via)
                 continue;
             json_object_set_new(
                 result, name,

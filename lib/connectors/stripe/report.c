@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "connectors/stripe/backfill/backfill.h"
 #include "connectors/stripe/backfill/schedule.h"
+#include "connectors/stripe/backfill/stream_status.h"
 #include "connectors/stripe/events/poller.h"
 
 #include <math.h>
@@ -77,7 +78,7 @@ static json_t *describe_streams(const struct account_sync *sync,
             const struct selected_stream *selected = &listing->streams[i];
             bool unstarted = !listing->history.listed_at && listing->walk.kind == WALK_NONE;
 
-            if (selected->blocked || selected->inline_prices)
+            if (selected->blocked || (selected->via && listing_is_skipped(listing)))
                 continue;
 
             json_t *stream = json_child(streams, selected->resource->name);
@@ -85,11 +86,11 @@ static json_t *describe_streams(const struct account_sync *sync,
 
             json_object_set_new(stream, "fraction",
                                 json_real(fmin(fraction, json_number_or(stream, "fraction", 1))));
-            if (listing->walk.kind == WALK_LOAD && listing->windows)
+            if (listing->walk.kind == WALK_LOAD && listing->windows && !selected->via)
                 json_object_set_new(stream, "completed_ranges",
                                     window_gaps(listing->windows, listing->walk.gte,
                                                 MIN(listing->walk.lt, listing->walk.stamp + 1)));
-            if (listing->relist)
+            if (listing->relist || selected->via)
                 continue;
             json_object_set_new(stream, "synced_through",
                                 time_or_null(MIN(watermark_of_stream(listing, selected),

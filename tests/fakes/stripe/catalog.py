@@ -17,16 +17,17 @@ OLD_API_VERSION = "2020-08-27"  # the ordinary account's default, and so that of
 
 # Stripe's ways that stay off until syncd copes with them. A test takes one from `account.not_yet`.
 NOT_YET = {
-    "payment_methods",  # they show only by customer
-    "tax_rates",  # archived ones show only with `active`
-    "usage_records",  # their summaries are gone from the pinned version
     "unannounced",  # uploads have no event, and charges have one for few edits
 }
 
 # What the manual promises of a copy. These are no facts about Stripe.
 NOT_BY_DEFAULT = {"apps_secret", "climate_product", "climate_supplier", "country_spec", "event",
                   "exchange_rate", "issuing_physical_bundle", "reporting_report_type", "tax_code"}
-STORED_EXPANDED = {"plan": ["tiers"], "price": ["tiers"]}
+STORED_EXPANDED = {
+    "coupon": ["applies_to", "currency_options"], "plan": ["tiers"],
+    "price": ["tiers", "currency_options"],
+    **{f"{name}_line_item": ["discounts", "taxes"]
+       for name in ("checkout_session", "payment_link", "quote")}}
 STORED_UNDER_PARENT = {"capability"}  # every account has the same ids
 NEVER_STORED = ("client_secret", "auth_code")
 # More bearer secrets, by stream. A copy may keep such a field only while it is null.

@@ -101,7 +101,7 @@ def refuse_unknown(request: Request, known: set[str]) -> None:
 def row_filter(account: Records, stream: Stream, request: Request) -> Callable[[Row], bool]:
     query, view = request.query, account.view()
     given = {name: {"true": True, "false": False}.get(text, text) for name, text in query.items()}
-    if stream.name == "tax_rate" and "tax_rates" not in account.not_yet:
+    if stream.name == "tax_rate":
         given.setdefault("active", True)
     wanted = {name: given[name] for name in EQUALITY.get(stream.name, []) if name in given}
     derived = [(values, given[name]) for name, values in DERIVED.get(stream.name, {}).items()
@@ -110,8 +110,7 @@ def row_filter(account: Records, stream: Stream, request: Request) -> Callable[[
                 and "customer" not in query)
     shown = SHOWN.get(stream.name)
     # Stripe describes this list as complete, but its own engineers have found it empty.
-    if (stream.name == "payment_method" and "customer" not in query
-            and "payment_methods" not in account.not_yet):
+    if stream.name == "payment_method" and "customer" not in query:
         return lambda row: False
 
     def keep(row: Row) -> bool:

@@ -265,8 +265,7 @@ class FakeStripe:
     def _dispatch(self, account: Account, route: api.Route | None, request: Request) -> Response:
         if handler := self.routes.get((request.method, request.path)):
             return handler(account, request)
-        if not route or (route.streams[0].name in api.RETIRED
-                         and "usage_records" not in account.not_yet):
+        if not route or route.streams[0].name in api.RETIRED:
             raise Refusal(404, f"Unrecognized request URL ({request.method}: {request.path}).")
         if route.streams[0].v2 and "stripe-version" not in request.headers:
             raise Refusal(400, "The Stripe-Version header is required.")

@@ -4,6 +4,7 @@
 #include "connectors/stripe/backfill/listing_state.h"
 #include "connectors/stripe/backfill/paging.h"
 #include "connectors/stripe/backfill/plan.h"
+#include "connectors/stripe/backfill/referrers.h"
 #include "connectors/stripe/backfill/schedule.h"
 #include "connectors/stripe/backfill/stream_status.h"
 #include "connectors/stripe/core/fetch_retry.h"
@@ -23,6 +24,7 @@ void backfill_init(struct backfill *backfill, struct account *account,
     };
     TAILQ_INIT(&backfill->listings);
     listings_plan(backfill, NULL);
+    referrers_plan(backfill);
     fetches_prune(&account->event_fetches);
     if (account->retries_now)
         listings_retry_now(backfill);
@@ -35,12 +37,16 @@ void backfill_release(struct backfill *backfill)
         listing_free(listing);
     }
     json_decref(backfill->serials);
+    json_decref(backfill->followed);
+    client_cancel(backfill->account->reader->client, &backfill->transactions.request);
+    free(backfill->transactions.cursor);
 }
 
 void backfill_take_dropped(struct backfill *backfill)
 {
     struct listing *listing;
 
+    referrers_note_loads(backfill);
     listings_owe_relists(backfill, &backfill->account->event_fetches);
     TAILQ_FOREACH (listing, &backfill->listings, link)
         listing_take_dropped(listing);

@@ -12,20 +12,26 @@
 enum { SMALL_COST = 3 };
 
 /* Groups the streams that are swept at about the same times. */
-static const char *pace_of(const struct resource *resource)
+static const char *pace_of(const struct selected_stream *selected)
 {
-    const struct resource *root = resource_root(resource);
+    const struct resource *root = resource_root(selected->resource);
 
-    return root->settles_on || root->partial_events ? "busy" : root->events ? "evented" : "quiet";
+    if (selected->via)
+        return selected->via->is_listed_once ? "once" : "views";
+    if (root->follows_activity)
+        return "busy";
+    return !root->events || root->partial_events ? "quiet"
+           : root->silent_edits                  ? "daily"
+                                                 : "evented";
 }
 
 static bool is_at_rest(const struct listing *listing)
 {
     const struct history *history = &listing->history;
 
-    return !listing->relist && !listing->per_parent && listing->walk.kind == WALK_NONE &&
-           history->listed_at && history->cost <= SMALL_COST && !history->floor &&
-           !history->pending_from && !history->lost_at;
+    return !listing->relist && listing->walk.kind == WALK_NONE && history->listed_at &&
+           (listing->is_view || (!listing->per_parent && history->cost <= SMALL_COST)) &&
+           !history->floor && !history->wants_relist && !history->lost_at;
 }
 
 static void keep_lowest(json_t *object, const char *key, int64_t number)
@@ -45,7 +51,7 @@ static void pack_stream(json_t *state, const struct listing *listing,
         keep_lowest(state, "denied_since", selected->blocked->since);
         keep_lowest(state, "denied_due", selected->blocked->due);
     } else if (is_at_rest(listing)) {
-        json_t *shared = json_child(state, pace_of(selected->resource));
+        json_t *shared = json_child(state, pace_of(selected));
 
         keep_lowest(shared, "listed_at", listing->history.listed_at);
         keep_lowest(shared, "look", listing->history.scan);
@@ -79,8 +85,7 @@ static json_t *missed_by_relist(const struct backfill *backfill)
         return json_incref(json_object_get(account->stored, "job_missed"));
     TAILQ_FOREACH (listing, &backfill->listings, link)
         for (size_t i = 0; listing->relist && i < listing->stream_count; i++)
-            if (stream_has_failed(listing, &listing->streams[i]) &&
-                !listing->streams[i].inline_prices) {
+            if (stream_has_failed(listing, &listing->streams[i]) && !listing->is_view) {
                 names = names ? names : json_array();
                 json_array_append_new(names, json_string(listing->streams[i].resource->name));
             }
@@ -124,5 +129,7 @@ json_t *compact_state_read(const struct backfill *backfill, const struct selecte
             return json_pack("{s{ss ss ss sO* sO*}}", "blocked", "code", "stripe_denied", "reason",
                              "", "hint", "", "since", json_object_get(state, "denied_since"), "due",
                              json_object_get(state, "denied_due"));
-    return json_incref(json_object_get(state, pace_of(selected->resource)));
+    /* 0.1.0 had some streams here that are now swept. */
+    return json_incref(json_object_get(state, pace_of(selected))
+                           ?: json_object_get(state, "evented"));
 }

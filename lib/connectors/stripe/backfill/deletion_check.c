@@ -16,7 +16,7 @@ static json_t *stale_rows(const struct listing *listing, const struct selected_s
 {
     struct reader *reader = listing->account->reader;
 
-    if (selected->blocked || selected->inline_prices || selected->resource->expires ||
+    if (selected->blocked || selected->via || selected->resource->expires ||
         (listing->walk.checks == CHECK_LEFTOVER && !selected->resource->parent))
         return NULL;
     query.stream = reader_selection(reader, selected->resource)->stream;

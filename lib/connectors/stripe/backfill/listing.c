@@ -29,16 +29,42 @@ void stream_unblock(struct selected_stream *selected)
     selected->blocked = NULL;
 }
 
+bool stream_is_skipped(const struct listing *listing, const struct selected_stream *selected)
+{
+    return selected->blocked ||
+           (selected->skipped_since && !listing->history.listed_at && !listing->walk.requests);
+}
+
+struct selected_stream *listings_find_stream(const struct backfill *backfill,
+                                             const struct resource *resource,
+                                             const struct resource *via,
+                                             const struct relist_request *relist,
+                                             struct listing **listing)
+{
+    struct listing *each;
+
+    TAILQ_FOREACH (each, &backfill->listings, link)
+        for (size_t i = 0; each->relist == relist && i < each->stream_count; i++)
+            if (each->streams[i].resource == resource && each->streams[i].via == via) {
+                if (listing)
+                    *listing = each;
+                return &each->streams[i];
+            }
+    return NULL;
+}
+
 const struct listing *listings_find(const struct backfill *backfill,
                                     const struct resource *resource)
 {
-    const struct listing *listing;
+    struct listing *listing = NULL;
 
-    TAILQ_FOREACH (listing, &backfill->listings, link)
-        for (size_t i = 0; !listing->relist && i < listing->stream_count; i++)
-            if (listing->streams[i].resource == resource)
-                return listing;
-    return NULL;
+    listings_find_stream(backfill, resource, NULL, NULL, &listing);
+    return listing;
+}
+
+bool listing_is_loading(const struct listing *listing)
+{
+    return listing->walk.kind == WALK_LOAD || listing->walk.kind == WALK_RELIST;
 }
 
 void listing_free(struct listing *listing)
@@ -100,7 +126,7 @@ void listing_end_window(struct listing *listing, struct window *window)
     for (struct window *other = listing->windows; other; other = other->next)
         other->cautious |= other->id == window->split_from && window->pages == 1;
     for (size_t i = 0; announces && i < listing->stream_count; i++)
-        if (!listing->streams[i].blocked && !listing->streams[i].inline_prices)
+        if (!listing->streams[i].blocked && !listing->is_view)
             record_queue_message(
                 account->reader->queue, "stream_status",
                 json_pack("{ss ss s{ss ss}}", "stream", listing->streams[i].resource->name,

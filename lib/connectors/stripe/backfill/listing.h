@@ -18,9 +18,9 @@ struct stream_block {
 
 struct selected_stream {
     const struct resource *resource;
-    bool inline_prices; /* stands for the prices that the resource embeds, not for its rows */
-    char *key;          /* in the checkpoint */
-    int64_t serial;     /* distinguishes this load of the stream from earlier ones */
+    const struct resource *via;   /* the view that it is read through; NULL for its own list */
+    char *key;                    /* in the checkpoint */
+    int64_t serial;               /* distinguishes this load of the stream from earlier ones */
     struct stream_block *blocked; /* NULL while the stream is read */
     int64_t skipped_since;        /* kept while a skipped stream is retried; else 0 */
 };
@@ -40,8 +40,9 @@ struct history {
     int64_t cost;                /* the requests of a whole walk */
     int64_t scan;                /* the account's counter when the last walk began */
     int64_t sweep_interval, digest;
-    int64_t pending_from, pending_due; /* the oldest pending object, and the first to settle */
-    int64_t lost_at, lost_through;     /* when a fetch was last dropped, and the lowest `through` */
+    int64_t deep_at;               /* when the last sweep began that went days back */
+    int64_t wants_relist;          /* 1 if its rows refer to a stream that has been loaded since */
+    int64_t lost_at, lost_through; /* when a fetch was last dropped, and the lowest `through` */
 };
 
 /* The stages of the deletion check. The numbers are stored. */
@@ -51,14 +52,21 @@ enum check {
     CHECK_LEFTOVER, /* then, in a verify: report children that their parent's set lacks */
 };
 
+/* What a WALK_RECENT is for. The numbers are stored. */
+enum sweep_purpose {
+    SWEEP_NEWEST, /* new objects */
+    SWEEP_DEEP,   /* also edits to those of the last days */
+    SWEEP_TIMER,  /* rows that the clock has turned; it need not reach the present */
+};
+
 /* The walk under way. */
 struct walk {
     enum walk_kind kind;
     int64_t gte, lt;
     int64_t stamp; /* a lower bound on the stamps of its pages */
     int64_t scan, rows, requests, digest, newest;
-    int64_t pending_from, pending_due;
-    int64_t checks; /* an enum check */
+    int64_t purpose; /* an enum sweep_purpose */
+    int64_t checks;  /* an enum check */
 };
 
 struct listing {
@@ -69,6 +77,9 @@ struct listing {
     const struct resource *root;
     const struct selection *selection;   /* the range and limit, which all its streams share */
     const char *expands;                 /* a list that the root's pages must embed; or NULL */
+    const json_t *expands_within;        /* the fields to expand in that list's objects */
+    bool is_view;                        /* its streams are read through views */
+    bool is_rationed;                    /* see allowance.h */
     bool per_parent;                     /* the listing costs a request for each parent */
     const struct relist_request *relist; /* the requested resync or verify; NULL if it is regular */
     struct selected_stream *streams;
@@ -87,12 +98,22 @@ struct listing {
     bool given_up; /* for this run */
 };
 
+/* The account's payments in the last 30 days, as far as they have been counted in this run. */
+struct transaction_count {
+    int64_t count, since;
+    char *cursor;
+    bool is_complete;
+    struct request request;
+};
+
 /* All listings of one account. */
 struct backfill {
     struct account *account;
     const struct backfill *platform; /* NULL for the key's own account */
     TAILQ_HEAD(, listing) listings;
-    json_t *serials;        /* the platform's current serials, by stream key */
+    json_t *serials;  /* the platform's current serials, by stream key */
+    json_t *followed; /* by stream that others refer to: its serial; see referrers.h */
+    struct transaction_count transactions;
     int64_t serial;         /* the last that was given to a stream */
     int64_t serial_in_use;  /* the highest that a stream has */
     int64_t scheduled_at;   /* when walks were last started; 0 until Stripe's time is known */
@@ -106,7 +127,16 @@ struct stream_block *stream_block_new(const char *code, const char *reason, cons
                                       int64_t since, int64_t due);
 void stream_unblock(struct selected_stream *selected);
 
-/* The resource's regular listing; or NULL. */
+/* A skipped stream stays skipped during a retry, until Stripe returns a page. */
+bool stream_is_skipped(const struct listing *listing, const struct selected_stream *selected);
+
+/* The stream's entry, for that re-list or for none; or NULL. Also sets `listing`, unless NULL. */
+struct selected_stream *listings_find_stream(const struct backfill *backfill,
+                                             const struct resource *resource,
+                                             const struct resource *via,
+                                             const struct relist_request *relist,
+                                             struct listing **listing);
+/* The regular listing of the resource's own list; or NULL. */
 const struct listing *listings_find(const struct backfill *backfill,
                                     const struct resource *resource);
 /* The listing must not be in its backfill's list. */
@@ -116,6 +146,8 @@ struct window *listing_add_window(struct listing *listing);
 /* Reports the window's range as complete, and frees the window. */
 void listing_end_window(struct listing *listing, struct window *window);
 void listing_drop_windows(struct listing *listing);
+/* Whether a load or a re-list is under way. */
+bool listing_is_loading(const struct listing *listing);
 /* Whether the list can be bounded by `created`. */
 bool listing_can_split(const struct listing *listing);
 /* The most objects that a walk may list. */

@@ -28,8 +28,8 @@ static const struct number_field history_fields[] = {
     NUMBER(history, listed_at),    NUMBER(history, swept_at),
     NUMBER(history, floor),        {"look", offsetof(struct history, scan)},
     NUMBER(history, cost),         NUMBER(history, sweep_interval),
-    NUMBER(history, digest),       NUMBER(history, pending_from),
-    NUMBER(history, pending_due),  NUMBER(history, lost_at),
+    NUMBER(history, digest),       NUMBER(history, deep_at),
+    NUMBER(history, wants_relist), NUMBER(history, lost_at),
     NUMBER(history, lost_through), {0},
 };
 
@@ -41,8 +41,7 @@ static const struct number_field walk_fields[] = {
     NUMBER(walk, requests),
     NUMBER(walk, digest),
     NUMBER(walk, newest),
-    NUMBER(walk, pending_from),
-    NUMBER(walk, pending_due),
+    NUMBER(walk, purpose),
     NUMBER(walk, checks),
     {0},
 };
@@ -142,8 +141,7 @@ const char *stream_schema_digest(const struct reader *reader,
 {
     if (relist)
         return relist->id;
-    return selected->inline_prices ? ""
-                                   : reader_selection(reader, selected->resource)->schema_digest;
+    return reader_selection(reader, selected->resource)->schema_digest;
 }
 
 struct stream_block *stream_block_restore(const json_t *state)

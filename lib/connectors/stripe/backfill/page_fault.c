@@ -63,6 +63,10 @@ void listing_take_fault(struct listing *listing, struct window *window, const st
     if (reply->outcome == OUTCOME_OK) {
         listing->restarts += DOUBTFUL_RESTART;
         restart(listing, window);
+    } else if (listing->root->fills && !listing->root->holder_field && !window->cursor &&
+               reply_says_filter_is_unknown(reply)) {
+        /* A list that lacks a view's filter hides nothing behind it. */
+        listing_end_window(listing, window);
     } else if (may_restart && reply_blames_cursor(reply)) {
         listing->restarts++;
         restart(listing, window);

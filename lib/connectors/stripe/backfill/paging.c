@@ -1,6 +1,7 @@
 #include "connectors/stripe/backfill/paging.h"
 
 #include "common/clock.h"
+#include "connectors/stripe/backfill/allowance.h"
 #include "connectors/stripe/backfill/deletion_check.h"
 #include "connectors/stripe/backfill/page_fault.h"
 #include "connectors/stripe/backfill/schedule.h"
@@ -20,7 +21,7 @@ static int64_t end_of_comparison(const struct listing *listing)
 {
     const struct account *account = listing->account;
 
-    if (!listing->fetches.compares || listing->relist->repairs ||
+    if (!listing->fetches.compares || listing->relist->repairs || listing->is_view ||
         account_events_cover(account, listing->root))
         return NO_BOUND;
 
@@ -35,7 +36,7 @@ static void take_page(struct listing *listing, struct window *window, const stru
     int64_t bottom = MAX(window->gte, window->cut), newest = 0, created = 0;
     int64_t top = MIN(window->lt, end_of_comparison(listing));
     struct origin origin = {.stamp = reply->stamp, .through = listing_through(listing)};
-    struct slice rest = reply->page.objects, object;
+    struct slice rest = root->form == FORM_DAILY ? reply->body : reply->page.objects, object;
 
     window->pages++;
     retry_clear(&window->retry);
@@ -93,6 +94,10 @@ static void path_of_page(struct buffer *path, const struct listing *listing,
     if (listing->expands) {
         path_add_parameter(path, "expand[]", "data.");
         buffer_add_text(path, listing->expands);
+
+        AUTO_FREE char *within = xasprintf("data.%s.data.", listing->expands);
+
+        path_add_expansions(path, within, listing->expands_within);
     }
     path_continue(path, root->v2, window->tests_cursor ? NULL : window->cursor);
 }
@@ -119,7 +124,8 @@ static bool try_split(struct listing *listing, const struct endpoint *endpoint, 
 static bool pump_windows(struct listing *listing)
 {
     struct client *client = listing->account->reader->client;
-    struct endpoint endpoint = account_endpoint(listing->account, listing->root->path, ANSWER_LIST);
+    struct endpoint endpoint =
+        account_endpoint(listing->account, listing->root->path, answer_of_list(listing->root));
     struct window *next = NULL;
     int64_t count = 0;
 
@@ -199,7 +205,7 @@ bool listing_pump(struct listing *listing)
         return true;
     }
     if (listing->windows)
-        return !listing_is_backed_up(listing) && pump_windows(listing);
+        return !listing_is_backed_up(listing) && allowance_admits(listing) && pump_windows(listing);
     if (listing->fetches.pending_count || fetches_are_active(&listing->fetches))
         return false;
     finish_walk(listing);

@@ -5,6 +5,7 @@
 #include "connectors/stripe/backfill/compact_state.h"
 #include "connectors/stripe/backfill/listing_state.h"
 #include "connectors/stripe/backfill/stream_status.h"
+#include "connectors/stripe/backfill/views.h"
 #include "connectors/stripe/core/fetch_retry.h"
 
 #include <math.h>
@@ -18,7 +19,8 @@ static bool is_time_to_retry(const struct backfill *backfill,
         reader_selection(backfill->account->reader, selected->resource)->stream;
 
     /* An edit may have named a stream that was skipped. */
-    return (stream && stream->named && !selected->inline_prices && !backfill->account->connected) ||
+    return (stream && stream->named && !stream_is_optional(selected) &&
+            !backfill->account->connected) ||
            selected->blocked->due <= reader_now(backfill->account->reader);
 }
 
@@ -79,8 +81,9 @@ static json_t *take_state(struct backfill *backfill, struct selected_stream *sel
 static int64_t floor_for_relist(const struct backfill *backfill,
                                 const struct selected_stream *selected)
 {
-    const struct listing *own = listings_find(backfill, selected->resource);
+    struct listing *own = NULL;
 
+    listings_find_stream(backfill, selected->resource, selected->via, NULL, &own);
     return own ? own->history.floor : 0;
 }
 
@@ -89,9 +92,8 @@ static struct listing *listing_new(struct backfill *backfill,
                                    const struct relist_request *relist)
 {
     const struct reader *reader = backfill->account->reader;
-    const struct resource *resource = selected->resource, *top = resource;
+    const struct resource *resource = selected->via ? selected->via : selected->resource;
     struct listing *listing = xcalloc(1, sizeof *listing);
-    const struct selection *selection = reader_selection(reader, resource);
 
     fetches_init(&listing->fetches, backfill->account, &listing->changed);
     listing->backfill = backfill;
@@ -99,23 +101,43 @@ static struct listing *listing_new(struct backfill *backfill,
     listing->fetches.for_listing = true;
     listing->fetches.compares = relist && relist->compares;
     listing->root = resource_root(resource);
-    listing->selection = selection->stream ? selection : reader_selection(reader, listing->root);
+    listing->selection = reader_selection(reader, resource);
     listing->relist = relist;
-    for (; top->parent; top = top->parent) {
-        listing->per_parent |=
-            !top->embedded || json_array_size(reader_selection(reader, top)->expand);
+    listing->is_view = selected->via;
+    listing->is_rationed = resource->is_listed_once;
+    for (const struct resource *top = resource; top->parent; top = top->parent) {
+        listing->per_parent |= !top->embedded || reader_selection(reader, top)->expands_more;
         listing->expands = top->needs_expand ? top->embedded : NULL;
+        listing->expands_within = top->expand;
     }
     return listing;
 }
 
 static bool can_join(const struct listing *a, const struct listing *b)
 {
-    return a->root == b->root && a->relist == b->relist && a->per_parent == b->per_parent &&
+    return a->root == b->root && a->is_view == b->is_view && a->is_rationed == b->is_rationed &&
+           a->relist == b->relist && a->per_parent == b->per_parent &&
            text_equal(a->expands, b->expands) && a->selection->gte == b->selection->gte &&
            a->selection->lt == b->selection->lt && a->selection->limit == b->selection->limit &&
            a->selection->skips_backfill == b->selection->skips_backfill &&
            a->history.floor == b->history.floor && listings_are_level(a, b);
+}
+
+/* A view is not tried while its stream is skipped. */
+static void follow_own_block(const struct backfill *backfill, struct selected_stream *selected,
+                             const struct relist_request *relist)
+{
+    const struct selected_stream *own =
+        selected->via && !selected->blocked
+            ? listings_find_stream(backfill, selected->resource, NULL, relist, NULL)
+            : NULL;
+    const struct stream_block *block = own ? own->blocked : NULL;
+
+    if (!block)
+        return;
+    selected->blocked =
+        stream_block_new(block->code, block->reason, block->hint, block->since, block->due);
+    selected->skipped_since = block->since;
 }
 
 /* Adds the stream to a listing that has come as far as `state`, or to a new one. Returns it. */
@@ -124,13 +146,17 @@ static struct listing *place_stream(struct backfill *backfill, struct selected_s
 {
     struct listing *own = listing_new(backfill, &selected, relist), *listing;
 
-    listing_restore(own, state);
+    follow_own_block(backfill, &selected, relist);
+    listing_restore(own, selected.blocked ? NULL : state);
     if (relist && !state && !relist->has_range)
         own->history.floor = floor_for_relist(backfill, &selected);
     TAILQ_FOREACH (listing, &backfill->listings, link)
-        if (!selected.blocked && listing_has_readable_streams(listing) && can_join(listing, own))
+        if (!selected.blocked && listing_has_readable_streams(listing) && can_join(listing, own) &&
+            !selected.resource->retired_since && !listing->streams->resource->retired_since)
             break;
     if (listing) {
+        own->history.wants_relist |= listing->history.wants_relist;
+        listing->history.wants_relist = own->history.wants_relist;
         /* The shared listing takes the history that is further behind. */
         if (own->history.listed_at < listing->history.listed_at)
             listing->history = own->history;
@@ -145,12 +171,30 @@ static struct listing *place_stream(struct backfill *backfill, struct selected_s
     return listing;
 }
 
+/* 0.1.0 kept one timer, for pending balance transactions, in the stream's own state. */
+static void take_old_timer(struct account *account, const struct resource *resource,
+                           const json_t *state)
+{
+    const json_t *holders[] = {state, json_object_get(state, "round")};
+
+    for (size_t i = 0; resource->rules.turn_count && i < COUNT_OF(holders); i++)
+        if (json_int_or(holders[i], "pending_due", 0)) {
+            timers_add(&account->timers,
+                       (struct timer){resource, json_int_or(holders[i], "pending_due", 0),
+                                      json_int_or(holders[i], "pending_from", 0),
+                                      json_int_or(holders[i], "pending_due", 0), false},
+                       reader_now(account->reader));
+            account->changed = true;
+        }
+}
+
 static void add_stream(struct backfill *backfill, struct selected_stream selected,
                        const struct relist_request *relist)
 {
     AUTO_JSON json_t *state = take_state(backfill, &selected, relist);
     struct listing *listing = place_stream(backfill, selected, state, relist);
 
+    take_old_timer(backfill->account, selected.resource, state);
     if (relist || backfill->account->connected ||
         selected.serial == json_int_or(state, "serial", 0))
         return;
@@ -169,40 +213,46 @@ static bool is_wanted(const struct backfill *backfill, const struct resource *re
            (!names || json_contains_text(names, resource->name));
 }
 
-/* Inline prices are collected from subscriptions only if those are listed anyway. */
-static bool yields_prices(const struct backfill *backfill, const struct resource *resource,
-                          const struct relist_request *relist)
+/* A stream that is limited to its newest rows does without those that its list hides. */
+static bool needs_view(const struct reader *reader, const struct resource *resource,
+                       const struct resource *view)
+{
+    const struct selection *selection = reader_selection(reader, resource);
+
+    return resource_descends_from(resource, view->fills) &&
+           !(view->test_mode_only && reader->config.is_live) &&
+           (view->holder_field || (selection->limit == NO_BOUND && !selection->skips_backfill));
+}
+
+static void add_with_views(struct backfill *backfill, const struct resource *resource,
+                           const struct relist_request *relist)
 {
     const struct reader *reader = backfill->account->reader;
-    const struct selection *price = reader_selection(reader, reader->price);
+    const char *suffix = relist ? ".job" : "";
 
-    return resource->holds_price && is_wanted(backfill, reader->price, relist) &&
-           price->limit == NO_BOUND && !price->skips_backfill &&
-           (reader_selection(reader, resource)->stream ||
-            reader_selection(reader, resource->parent)->stream);
+    add_stream(backfill,
+               (struct selected_stream){.resource = resource,
+                                        .key = xasprintf("%s%s", resource->name, suffix)},
+               relist);
+    for (const struct resource *view = reader->resources->all;
+         view < reader->resources->all + reader->resources->count; view++)
+        if (view->fills && needs_view(reader, resource, view))
+            add_stream(backfill,
+                       (struct selected_stream){.resource = resource,
+                                                .via = view,
+                                                .key = xasprintf("%s%s%s", resource->name,
+                                                                 strchr(view->name, '.'), suffix)},
+                       relist);
 }
 
 void listings_plan(struct backfill *backfill, const struct relist_request *relist)
 {
     const struct resources *resources = backfill->account->reader->resources;
-    const char *suffix = relist ? ".job" : "";
     struct listing *listing;
 
-    for (size_t i = 0; i < resources->count; i++) {
-        const struct resource *resource = &resources->all[i];
-
-        if (is_wanted(backfill, resource, relist))
-            add_stream(backfill,
-                       (struct selected_stream){.resource = resource,
-                                                .key = xasprintf("%s%s", resource->name, suffix)},
-                       relist);
-        if (yields_prices(backfill, resource, relist))
-            add_stream(backfill,
-                       (struct selected_stream){.resource = resource,
-                                                .inline_prices = true,
-                                                .key = xasprintf("price.inline%s", suffix)},
-                       relist);
-    }
+    for (size_t i = 0; i < resources->count; i++)
+        if (is_wanted(backfill, &resources->all[i], relist))
+            add_with_views(backfill, &resources->all[i], relist);
     TAILQ_FOREACH (listing, &backfill->listings, link)
         if (listing->relist == relist) {
             fetches_prune(&listing->fetches);

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/stripe/backfill/allowance.h"
 #include "connectors/stripe/backfill/deletion_check.h"
 #include "connectors/stripe/backfill/listing_state.h"
 #include "connectors/stripe/backfill/stream_status.h"
@@ -20,27 +21,53 @@ enum {
     CHEAP_WALK_PER_PARENT = 12,
     RECENT_PAST = HOUR,
     DEEPER_PAST = 3 * DAY,
-    LONGEST_PENDING = 35 * DAY,
+    EDITED_PAST = 30 * DAY,
+    TIMER_PAUSE =
+        5 * MINUTE, /* for each page that a timer took, so that timers cannot eat the reads */
 };
+
+/* What a listing's events leave to its sweeps. */
+enum event_gap {
+    GAP_NONE,
+    GAP_EDITS,   /* only edits, for which a daily sweep is enough */
+    GAP_OBJECTS, /* new objects too */
+};
+
+static enum event_gap event_gap(const struct listing *listing)
+{
+    const struct account *account = listing->account;
+    enum event_gap gap = GAP_NONE;
+
+    for (size_t i = 0; !listing->is_view && i < listing->stream_count; i++) {
+        const struct resource *resource = listing->streams[i].resource;
+
+        if (listing->streams[i].blocked)
+            continue;
+        if (reader_selection(account->reader, resource)->full_refresh ||
+            !account_events_cover(account, resource))
+            return GAP_OBJECTS;
+        gap = resource->silent_edits ? GAP_EDITS : gap;
+    }
+    return gap;
+}
 
 /* The kind of walk that finds changes with no event, between re-lists. */
 static enum walk_kind sweep_kind(const struct listing *listing)
 {
     const struct account *account = listing->account;
-    bool covered = true, announced = false;
+    bool announced = false;
 
+    if (event_gap(listing) == GAP_NONE)
+        return WALK_NONE;
     for (size_t i = 0; i < listing->stream_count; i++) {
         const struct selected_stream *selected = &listing->streams[i];
 
-        if (selected->blocked || selected->inline_prices)
+        if (selected->blocked)
             continue;
         if (reader_selection(account->reader, selected->resource)->full_refresh)
             return WALK_SWEEP;
-        covered &= account_events_cover(account, selected->resource);
         announced |= resource_has_events(selected->resource);
     }
-    if (covered)
-        return WALK_NONE;
     if (listing->history.cost <= (listing->per_parent ? CHEAP_WALK_PER_PARENT : CHEAP_WALK))
         return WALK_SWEEP;
     if (announced && account->coverage[listing->root->v2].denied)
@@ -50,13 +77,22 @@ static enum walk_kind sweep_kind(const struct listing *listing)
     return listing->root->created_field ? WALK_RECENT : WALK_SWEEP;
 }
 
+/* A rationed listing is repeated only if events may have been missed. */
+static bool is_relisted_regularly(const struct listing *listing)
+{
+    return !listing->is_rationed || !listing->account->reader->polls ||
+           listing->account->coverage[listing->root->v2].denied;
+}
+
 static int64_t relist_due_at(const struct listing *listing)
 {
     int64_t listed_at = listing->history.listed_at;
 
-    if (listed_at < listing->account->relist_before)
+    if (listed_at < listing->account->relist_before || listing->history.wants_relist)
         return 0;
-    return MIN(listed_at + listing->account->reader->config.reconcile_interval,
+    return MIN(is_relisted_regularly(listing)
+                   ? listed_at + listing->account->reader->config.reconcile_interval
+                   : NO_BOUND,
                listing->owed_relist.since ? listing->owed_relist.due : NO_BOUND);
 }
 
@@ -65,19 +101,41 @@ static bool scan_is_owed(const struct listing *listing)
     return listing->history.scan < listing->account->scan;
 }
 
+static int64_t deep_sweep_due_at(const struct listing *listing)
+{
+    return listing->root->append_only
+               ? NO_BOUND
+               : MAX(listing->history.deep_at, listing->history.listed_at) + DAY;
+}
+
 static int64_t sweep_due_at(const struct listing *listing)
 {
     const struct history *history = &listing->history;
-    /* Activity that has events also creates balance transactions and similar objects. */
-    bool had_events = (listing->root->settles_on || listing->root->partial_events) &&
-                      listing->account->last_event_at >= history->swept_at;
+    bool had_events =
+        listing->root->follows_activity && listing->account->last_event_at >= history->swept_at;
+    int64_t due =
+        history->swept_at + (had_events ? SHORTEST_SWEEP_INTERVAL : history->sweep_interval);
 
     if (sweep_kind(listing) == WALK_NONE)
         return NO_BOUND;
+    if (event_gap(listing) == GAP_EDITS)
+        return deep_sweep_due_at(listing);
     if (scan_is_owed(listing))
         return 0;
-    return MIN(history->swept_at + (had_events ? SHORTEST_SWEEP_INTERVAL : history->sweep_interval),
-               history->pending_due ? history->pending_due : NO_BOUND);
+    if (listing->root->form == FORM_DAILY)
+        return MIN(due, (history->swept_at / DAY + 1) * DAY);
+    return MIN(due, deep_sweep_due_at(listing));
+}
+
+/* A stream's timers belong to the regular listing that stores its rows. */
+static bool has_timers(const struct listing *listing)
+{
+    return !listing->relist && !listing->is_view && listing->fetches.wanted[listing->root->index];
+}
+
+static int64_t timer_due_at(const struct listing *listing)
+{
+    return has_timers(listing) ? timers_due_at(&listing->account->timers, listing->root) : NO_BOUND;
 }
 
 /* When a refused walk resumes. Never 0, which would mean unfinished work. */
@@ -98,7 +156,7 @@ int64_t listing_due_at(const struct listing *listing)
         return retry_due_at(listing);
     if (listing->walk.kind != WALK_NONE || !listing->history.listed_at)
         return 0;
-    return MIN(relist_due_at(listing), sweep_due_at(listing));
+    return MIN(MIN(relist_due_at(listing), sweep_due_at(listing)), timer_due_at(listing));
 }
 
 bool listings_have_relisted(const struct backfill *backfill)
@@ -111,21 +169,40 @@ bool listings_have_relisted(const struct backfill *backfill)
     return backfill->has_relist;
 }
 
-/* A sweep goes further back once a day, in a full scan, and when a pending object should settle. */
-static int64_t start_of_recent_past(struct listing *listing, int64_t now)
+/* Narrows a WALK_RECENT to what is due. Once a day a sweep goes further back, for edits. */
+static void bound_sweep(struct listing *listing, int64_t now)
 {
-    const struct history *history = &listing->history;
-    bool settling = history->pending_due && history->pending_due <= now;
+    struct walk *walk = &listing->walk;
+    int64_t swept_at = listing->history.swept_at;
 
-    if (!scan_is_owed(listing) && !settling && history->swept_at / DAY == now / DAY) {
-        listing->walk.pending_from = history->pending_from;
-        listing->walk.pending_due = history->pending_due;
-        return history->swept_at - RECENT_PAST;
+    if (sweep_due_at(listing) > now) {
+        struct timer span = timers_due_span(&listing->account->timers, listing->root, now);
+
+        walk->purpose = SWEEP_TIMER;
+        walk->gte = MAX(walk->gte, span.gte);
+        walk->lt = MIN(walk->lt, span.lt);
+        span.due = now;
+        timers_take(&listing->account->timers, &span);
+        return;
     }
-    return MIN(history->swept_at - DEEPER_PAST,
-               history->pending_from
-                   ? MAX(history->pending_from, history->swept_at - LONGEST_PENDING)
-                   : now);
+    walk->purpose = deep_sweep_due_at(listing) <= now ? SWEEP_DEEP : SWEEP_NEWEST;
+    walk->gte = MAX(walk->gte, swept_at - (walk->purpose == SWEEP_NEWEST ? RECENT_PAST
+                                           : listing->root->silent_edits ? EDITED_PAST
+                                                                         : DEEPER_PAST));
+    if (has_timers(listing))
+        timers_take(&listing->account->timers,
+                    &(struct timer){listing->root, now, walk->gte, NO_BOUND, false});
+}
+
+/* Whether the walk has no page to ask for. A past day's snapshot cannot be compared with anything.
+ */
+static bool lists_nothing(const struct listing *listing, enum walk_kind kind)
+{
+    return listing->root->form == FORM_GATHERED ||
+           (listing->root->form == FORM_DAILY
+                ? listing->fetches.compares
+                : listing->selection->skips_backfill &&
+                      (kind == WALK_LOAD || !listing->root->created_field));
 }
 
 static void start_walk(struct listing *listing, enum walk_kind kind, int64_t now)
@@ -135,10 +212,10 @@ static void start_walk(struct listing *listing, enum walk_kind kind, int64_t now
     const struct relist_request *range =
         listing->relist && listing->relist->has_range ? listing->relist : NULL;
     struct walk *walk = &listing->walk;
-    bool skips = selection->skips_backfill && (kind == WALK_LOAD || !listing->root->created_field);
+    bool skips = lists_nothing(listing, kind);
 
     assert(walk->kind == WALK_NONE);
-    if (skips && !listing->history.floor)
+    if (skips && selection->skips_backfill && !listing->history.floor)
         listing->history.floor = now;
     listing->splits = (struct split_tally){0};
     listing->owed_relist.due = 0;
@@ -155,8 +232,13 @@ static void start_walk(struct listing *listing, enum walk_kind kind, int64_t now
         .stamp = MAX(now, MIN(MAX(listing->backfill->stamp_at_start + 1, listing->history.lost_at),
                               now + 3)),
     };
+    if (kind != WALK_RECENT && has_timers(listing))
+        timers_take(&listing->account->timers,
+                    &(struct timer){listing->root, now, 0, NO_BOUND, false});
+    if (kind != WALK_RECENT)
+        listing->history.wants_relist = 0;
     if (kind == WALK_RECENT)
-        walk->gte = MAX(walk->gte, start_of_recent_past(listing, now));
+        bound_sweep(listing, now);
     else if (kind == WALK_LOAD)
         walk->checks = listing_has_rows(listing, 0) ? CHECK_ASK : CHECK_NONE;
     else
@@ -185,27 +267,18 @@ void listing_start_if_due(struct listing *listing, int64_t now)
         return;
     if (!listing->history.listed_at)
         start_walk(listing, listing->relist ? WALK_RELIST : WALK_LOAD, now);
+    else if (relist_due_at(listing) <= now)
+        start_walk(listing, WALK_RELIST, now);
     else
-        start_walk(listing, relist_due_at(listing) <= now ? WALK_RELIST : sweep_kind(listing), now);
-}
-
-static int64_t earlier_of(int64_t set_or_zero, int64_t moment)
-{
-    return set_or_zero ? MIN(set_or_zero, moment) : moment;
+        start_walk(listing, sweep_due_at(listing) <= now ? sweep_kind(listing) : WALK_RECENT, now);
 }
 
 void listing_observe(struct listing *listing, struct slice object, int64_t created)
 {
     struct walk *walk = &listing->walk;
-    const char *settles_on = listing->root->settles_on;
 
     walk->newest = MAX(walk->newest, created);
-    if (settles_on && slice_equals(slice_get(object, "status"), "pending")) {
-        int64_t due = stripe_time_or(slice_get(object, settles_on), 0);
-
-        walk->pending_from = earlier_of(walk->pending_from, created);
-        walk->pending_due = earlier_of(walk->pending_due, MAX(due, walk->stamp + HOUR));
-    }
+    allowance_charge(listing);
     if (listing->walk.kind == WALK_SWEEP && walk->requests <= CHEAP_WALK) {
         AUTO_FREE char *text = xstrndup(object.data, object.size);
 
@@ -213,13 +286,11 @@ void listing_observe(struct listing *listing, struct slice object, int64_t creat
     }
 }
 
-void listing_end_walk(struct listing *listing)
+/* A walk that reached the present puts off the next sweep, and for longer if it found nothing. */
+static void note_sweep(struct history *history, const struct walk *walk)
 {
-    struct history *history = &listing->history;
-    const struct walk *walk = &listing->walk;
-    enum walk_kind kind = listing->walk.kind;
-    bool changed = kind == WALK_LOAD || walk->newest > history->swept_at ||
-                   (kind == WALK_SWEEP && history->digest && walk->digest != history->digest);
+    bool changed = walk->kind == WALK_LOAD || walk->newest > history->swept_at ||
+                   (walk->kind == WALK_SWEEP && history->digest && walk->digest != history->digest);
 
     history->sweep_interval = changed
                                   ? SHORTEST_SWEEP_INTERVAL
@@ -227,8 +298,33 @@ void listing_end_walk(struct listing *listing)
                                         LONGEST_SWEEP_INTERVAL);
     history->swept_at = walk->stamp;
     history->scan = walk->scan;
-    history->pending_from = walk->pending_from;
-    history->pending_due = walk->pending_due;
+    if (walk->purpose == SWEEP_DEEP)
+        history->deep_at = walk->stamp;
+}
+
+static void finish_timers(struct listing *listing)
+{
+    const struct walk *walk = &listing->walk;
+    int64_t pause = MIN(MIN(walk->requests - 1, DAY) * TIMER_PAUSE, DAY);
+    struct account *account = listing->account;
+
+    if (timer_due_at(listing) == NO_BOUND)
+        return;
+    timers_finish(&account->timers, listing->root, walk->stamp,
+                  walk->purpose == SWEEP_TIMER ? pause : 0);
+    account->changed = true;
+    account->reschedules |= timer_due_at(listing) <= walk->stamp;
+}
+
+void listing_end_walk(struct listing *listing)
+{
+    struct history *history = &listing->history;
+    const struct walk *walk = &listing->walk;
+    enum walk_kind kind = listing->walk.kind;
+
+    if (walk->purpose != SWEEP_TIMER)
+        note_sweep(history, walk);
+    finish_timers(listing);
     if (kind == WALK_SWEEP)
         history->digest = walk->digest;
     if (kind != WALK_RECENT) {
@@ -303,7 +399,7 @@ double listing_idle_reads(const struct listing *listing)
     double month = 30.0 * DAY, cost = (double)history->cost;
     double sweeps = sweep == WALK_NONE ? 0 : month / LONGEST_SWEEP_INTERVAL;
 
-    if (listing->relist || !history->listed_at)
+    if (listing->relist || !history->listed_at || !is_relisted_regularly(listing))
         return 0;
     if (sweep == WALK_SWEEP)
         return cost *

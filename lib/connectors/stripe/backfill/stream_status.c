@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "connectors/stripe/backfill/views.h"
 #include "engine/owed.h"
 
 #include <assert.h>
@@ -10,28 +11,40 @@
 /* Most accounts have dozens of skipped streams, and each try costs a read. */
 enum { SKIPPED_BACKOFF = 4, LONGEST_SKIP = 2 * DAY };
 
+/* A view adds nothing to the status of a stream whose own list is loading or blocked. */
+static bool own_list_speaks(const struct listing *listing, const struct selected_stream *selected)
+{
+    struct listing *own_listing;
+    const struct selected_stream *own =
+        selected->via ? listings_find_stream(listing->backfill, selected->resource, NULL,
+                                             listing->relist, &own_listing)
+                      : NULL;
+
+    return own && (own->blocked || (listing_is_loading(own_listing) && !selected->blocked));
+}
+
 static void announce_stream(const struct listing *listing, const struct selected_stream *selected)
 {
     const struct account *account = listing->account;
     const struct stream *stream = reader_selection(account->reader, selected->resource)->stream;
-    bool loading = listing->walk.kind == WALK_LOAD || listing->walk.kind == WALK_RELIST;
+    bool is_ignored = stream_is_optional(selected) && stream_is_skipped(listing, selected);
     json_t *status;
 
-    if (selected->inline_prices || account->connected)
+    if (account->connected || own_list_speaks(listing, selected))
         return;
-    if (selected->blocked) {
+    if (selected->blocked && !is_ignored) {
         bool fails = stream_has_failed(listing, selected);
 
         status =
             json_pack("{ss ss ss}", "status", fails ? "error" : "skip", fails ? "error" : "reason",
                       selected->blocked->reason, "hint", selected->blocked->hint);
-    } else if (loading) {
+    } else if (listing_is_loading(listing) && !is_ignored) {
         int64_t gte = listing->walk.gte ? listing->walk.gte : account->created;
 
         status = json_pack("{ss s{ss ss}}", "status", "start", "time_range", "gte",
                            time_format(gte).text, "lt",
                            time_format(MIN(listing->walk.lt, listing->walk.stamp + 1)).text);
-    } else if (listing->history.listed_at) {
+    } else if (views_have_loaded(listing->backfill, selected->resource, listing->relist)) {
         status = json_pack("{ss}", "status", "complete");
     } else {
         return;
@@ -55,13 +68,6 @@ bool listing_has_readable_streams(const struct listing *listing)
     return false;
 }
 
-/* A skipped stream stays skipped during a retry, until Stripe returns a page. */
-static bool stream_is_skipped(const struct listing *listing, const struct selected_stream *selected)
-{
-    return selected->blocked ||
-           (selected->skipped_since && !listing->history.listed_at && !listing->walk.requests);
-}
-
 bool listing_is_skipped(const struct listing *listing)
 {
     for (size_t i = 0; i < listing->stream_count; i++)
@@ -70,35 +76,47 @@ bool listing_is_skipped(const struct listing *listing)
     return true;
 }
 
-static bool account_skips(const struct backfill *backfill, const struct resource *resource)
+/* A view is skipped with its stream, and may also be skipped alone. */
+static bool account_skips(const struct backfill *backfill, const struct selected_stream *selected)
 {
-    const struct listing *listing = listings_find(backfill, resource);
+    struct listing *listing;
+    const struct selected_stream *regular =
+        listings_find_stream(backfill, selected->resource, selected->via, NULL, &listing);
 
-    for (size_t i = 0; listing && i < listing->stream_count; i++)
-        if (listing->streams[i].resource == resource)
-            return stream_is_skipped(listing, &listing->streams[i]);
-    return false;
+    return regular && stream_is_skipped(listing, regular);
 }
 
 bool stream_has_failed(const struct listing *listing, const struct selected_stream *selected)
 {
-    return selected->blocked && listing->relist &&
-           !account_skips(listing->backfill, selected->resource);
+    return selected->blocked && listing->relist && !account_skips(listing->backfill, selected);
 }
 
-static void set_wanted(struct fetch_queue *fetches, const struct selected_stream *selected)
+/* Whether the listing reads the resource, as a stream or as a view. Several streams can share it.
+ */
+static bool reads(const struct listing *listing, const struct resource *resource)
 {
-    if (selected->inline_prices)
-        fetches->wants_inline_prices = !selected->blocked;
-    else
-        fetches->wanted[selected->resource->index] = !selected->blocked;
+    for (size_t i = 0; i < listing->stream_count; i++)
+        if (!listing->streams[i].blocked &&
+            (listing->streams[i].resource == resource || listing->streams[i].via == resource))
+            return true;
+    return false;
 }
 
 void listing_update_wanted(struct listing *listing, const struct selected_stream *selected)
 {
-    set_wanted(&listing->fetches, selected);
-    if (!listing->relist)
-        set_wanted(&listing->account->event_fetches, selected);
+    const struct resource *resource = selected->resource, *via = selected->via;
+    bool *for_events = listing->account->event_fetches.wanted;
+    const struct listing *other;
+
+    listing->fetches.wanted[resource->index] = reads(listing, resource);
+    if (via)
+        listing->fetches.wanted[via->index] = reads(listing, via);
+    if (listing->relist)
+        return;
+    for_events[(via ? via : resource)->index] = !selected->blocked;
+    TAILQ_FOREACH (other, &listing->backfill->listings, link)
+        if (via && other->is_view && !other->relist && reads(other, via))
+            for_events[via->index] = true;
 }
 
 static void block_stream(struct listing *listing, struct selected_stream *selected,
@@ -112,7 +130,7 @@ static void block_stream(struct listing *listing, struct selected_stream *select
                          json_text_or(cause, "hint", ""), selected->skipped_since, due);
     listing_update_wanted(listing, selected);
     announce_stream(listing, selected);
-    if (!selected->inline_prices)
+    if (!selected->via)
         sink_log(account->reader->request->sink,
                  stream_has_failed(listing, selected) ? LOG_WARN : LOG_DEBUG,
                  "stream \"%s\" of %s is not read: %s", selected->resource->name, account->id,
@@ -130,12 +148,35 @@ static void drop_unwanted_work(struct listing *listing)
     }
 }
 
+/* A stream's views go with it. A requested re-list has not read a stream if it missed a view. */
+static void block_with_views(struct listing *listing, struct selected_stream *selected,
+                             const json_t *cause, int64_t due)
+{
+    struct listing *other;
+
+    block_stream(listing, selected, cause, due);
+    if (selected->via && !stream_has_failed(listing, selected))
+        return;
+    TAILQ_FOREACH (other, &listing->backfill->listings, link)
+        for (size_t i = 0; other->relist == listing->relist && i < other->stream_count; i++) {
+            struct selected_stream *each = &other->streams[i];
+
+            if (each->resource != selected->resource || each->blocked)
+                continue;
+            each->skipped_since = selected->skipped_since;
+            block_stream(other, each, cause, due);
+            if (other != listing)
+                drop_unwanted_work(other);
+        }
+}
+
 void listing_block(struct listing *listing, const struct resource *resource, const json_t *cause)
 {
     for (struct selected_stream *selected = listing->streams;
          selected < listing->streams + listing->stream_count; selected++)
-        if (!selected->blocked && resource_descends_from(selected->resource, resource))
-            block_stream(listing, selected, cause, 0);
+        if (!selected->blocked && (resource_descends_from(selected->resource, resource) ||
+                                   resource_descends_from(selected->via, resource)))
+            block_with_views(listing, selected, cause, 0);
     drop_unwanted_work(listing);
 }
 
@@ -144,7 +185,8 @@ static bool has_other_streams(const struct listing *listing)
     const struct listing *other;
 
     TAILQ_FOREACH (other, &listing->backfill->listings, link)
-        if (other != listing && !other->relist && listing_has_readable_streams(other))
+        if (other != listing && !other->relist && !other->is_view &&
+            listing_has_readable_streams(other))
             return true;
     return false;
 }
@@ -154,21 +196,22 @@ static bool may_skip(const struct listing *listing, const struct selected_stream
 {
     const struct account *account = listing->account;
     const struct stream *stream = reader_selection(account->reader, selected->resource)->stream;
-    bool is_named = stream && stream->named && !selected->inline_prices;
+    bool is_named = stream && stream->named && !stream_is_optional(selected);
     /* Stored rows show that the stream has loaded, though an edit has since dropped its state. */
     bool has_loaded = listing->history.listed_at || listing->walk.requests ||
                       (listing->walk.checks && !selected->skipped_since);
 
     if (listing->relist)
-        return account_skips(listing->backfill, selected->resource);
+        return account_skips(listing->backfill, selected);
     if (has_loaded || (is_named && !(account->connected && reply_says_product_is_off(reply))))
         return false;
     /* If a connected account denies every stream, the key lacks its Connect permissions. */
-    if (account->connected && reply->status == 403 && !has_other_streams(listing))
+    if (account->connected && reply->status == 403 && !listing->is_view &&
+        !has_other_streams(listing))
         return false;
     /* Skip at once if the refusal is known to be permanent. */
     return !retry->is_awaited || selected->skipped_since ||
-           (account->connected && account_skips(listing->backfill->platform, selected->resource));
+           (account->connected && account_skips(listing->backfill->platform, selected));
 }
 
 void listing_skip_streams(struct listing *listing, const struct reply *reply, struct retry retry)
@@ -185,8 +228,8 @@ void listing_skip_streams(struct listing *listing, const struct reply *reply, st
 
         int64_t pause = owed_pause((now - selected->skipped_since) * SKIPPED_BACKOFF, LONGEST_SKIP);
 
-        block_stream(listing, selected, retry.cause,
-                     now + (reply_says_product_is_off(reply) ? LONGEST_SKIP : pause));
+        block_with_views(listing, selected, retry.cause,
+                         now + (reply_says_product_is_off(reply) ? LONGEST_SKIP : pause));
     }
     drop_unwanted_work(listing);
 }

@@ -1,20 +1,23 @@
 /*
- * The resources: what Stripe can list, one for each stream, from a table like catalog.json with
- * quirks.json applied. These keys of a quirk go into the stream's metadata, for the engine's
- * filter:
- *
- *   secret_paths  bearer secrets, removed from the stream's objects and from all copies of them
- *   holds         the object types that the stream's objects may embed whole, with no `expand`
- *   changes_key   the objects hold any type as a payload, with earlier values under this key
+ * The resources: what Stripe can list, from a table like catalog.json with quirks.json applied.
+ * There is one for each stream, and then one for each view. A view is another list, which shows
+ * rows of a stream that the stream's own list hides. It is named "STREAM.SUFFIX".
  */
 #pragma once
 
 #include "common/error.h"
 #include "common/json_scan.h"
+#include "connectors/stripe/catalog/rules.h"
 #include "connectors/stripe/config/stripe_config.h"
 
 #include <jansson.h>
 #include <stdbool.h>
+
+enum resource_form {
+    FORM_LIST,
+    FORM_GATHERED, /* there is no list: views gather the objects from those that hold them */
+    FORM_DAILY,    /* the path gives one object with no id, which is stored under each day's date */
+};
 
 struct resource {
     size_t index;
@@ -25,12 +28,17 @@ struct resource {
     const json_t *passes; /* query parameters for each pass needed to see all objects; or NULL */
     const json_t *expand; /* fields that are always expanded */
     const json_t *events, *delete_events;
-    const char *set_event;  /* the event for a change to one parent's children */
-    const char *settles_on; /* the field with the time when a pending object settles */
+    const char *set_event; /* the event for a change to one parent's children */
+    const json_t *lift;    /* by field to add: the path of the id that it gets; or NULL */
+    enum resource_form form;
+    struct rules rules;
+    const char *retired_since, *retired_hint; /* the first API version without it; or NULL */
     bool v2, paginated, created_filter;
-    bool partial_events; /* some creations or changes have no event */
-    bool expires;        /* Stripe forgets old objects, but the copy keeps them */
-    bool holds_price;    /* embeds a price that may be in no list */
+    bool partial_events;   /* some new objects have no event */
+    bool silent_edits;     /* some edits have no event */
+    bool follows_activity; /* other objects' events are a sign that it has new ones */
+    bool append_only;      /* only the clock changes its objects */
+    bool expires;          /* Stripe forgets old objects, but the copy keeps them */
     /*
      * The objects that the plain list may leave out, so that their absence from it proves nothing:
      * true for any; {"field": true} for those that have the field set; {"field": false} for those
@@ -48,11 +56,18 @@ struct resource {
     bool may_be_absent;       /* a parent without `embedded` has no such list */
     bool adds_parent_field;   /* Stripe's objects lack `parent_field` */
     bool parent_owns_rows;    /* ids repeat across parents, which are accounts */
+
+    /* For a view: */
+    const struct resource *fills; /* the stream that gets its rows; NULL if it is no view */
+    const char *holder_field; /* its objects hold the rows in this field; NULL if they are rows */
+    const char *owner_field;  /* a held row counts only if this field names the holder; or NULL */
+    bool test_mode_only;
+    bool is_listed_once; /* it costs a request for each parent, so events keep it current */
 };
 
 struct resources {
     struct resource *all;
-    size_t count;
+    size_t count; /* of streams and views */
     const char *api_version;
     json_t *discovered; /* the payload of a `catalog` message */
     json_t *table;      /* owns the strings */
@@ -86,9 +101,16 @@ const json_t *resources_volatile_fields(struct slice object);
 const struct resource *resources_find(const struct resources *resources, const char *name);
 
 const struct resource *resource_root(const struct resource *resource);
+/* Whether fetching `ancestor` leads to the resource's rows: as itself, a parent, or a view. */
 bool resource_descends_from(const struct resource *resource, const struct resource *ancestor);
 /* Whether the resource's objects come inside their parent's without an expansion. */
 bool resource_is_embedded(const struct resource *resource);
 /* Whether Stripe has events for at least some of the resource's changes. */
 bool resource_has_events(const struct resource *resource);
+/* The resource whose events carry this one's objects: its parent, if it is embedded and has none.
+ */
+const struct resource *resource_announcer(const struct resource *resource);
+/* Fails with ERROR_BLOCKED, and says what to use, if the pinned API version lacks the resource. */
+bool resource_check_version(const struct resource *resource, const struct stripe_config *config,
+                            struct error *error) MUST_CHECK;
 size_t resource_pass_count(const struct resource *resource);

@@ -29,6 +29,7 @@ struct stripe_config stripe_config_parse(const json_t *json)
         .backfill_concurrency = json_int_or(json, "backfill_concurrency", 100),
         .max_segments_per_stream = json_int_or(json, "max_segments_per_stream", 64),
         .backfill_limit = json_int_or(json, "backfill_limit", INT64_MAX),
+        .read_allowance = json_int_or(json, "read_allowance", 0),
         .poll_events = json_flag_or(json, "poll_events", true),
         .websocket = json_flag_or(json, "websocket", false),
         .poll_interval = json_number_or(json, "poll_interval", 0),

@@ -19,6 +19,7 @@ struct stripe_config {
     double rate_limit, endpoint_rate_limit;
     int64_t backfill_concurrency, max_segments_per_stream;
     int64_t backfill_limit; /* or INT64_MAX */
+    int64_t read_allowance; /* 0 to work it out from the account's payments */
 
     bool poll_events, websocket;
     double poll_interval; /* 0 to adapt to the account's activity */

@@ -98,6 +98,12 @@ void account_init(struct account *account, struct reader *reader, const struct a
     };
     account->retries_now = start->full_scan || account->retries > json_int_or(state, "retries", 0);
     retry_from_json(&account->revocation, json_object_get(start->stored, "revocation"), NULL);
+    account->ration = (struct ration){json_int_or(state, "ration_since", 0),
+                                      json_int_or(state, "ration_spent", 0)};
+    referenced_init(&account->referenced, reader, state);
+    timers_from_json(&account->timers, json_object_get(state, "timers"), reader->resources);
+    copy_searches_init(&account->copy_searches, json_object_get(state, "copy_searches"),
+                       reader->resources);
     fetches_init(&account->event_fetches, account, &account->changed);
     fetches_from_json(&account->event_fetches, json_object_get(state, "errands"));
 }
@@ -107,6 +113,9 @@ void account_release(struct account *account)
     client_cancel(account->reader->client, &account->platform_request);
     retry_clear(&account->revocation);
     fetches_release(&account->event_fetches);
+    referenced_release(&account->referenced);
+    timers_release(&account->timers);
+    copy_searches_release(&account->copy_searches);
     json_decref(account->stored);
 }
 
@@ -117,6 +126,11 @@ void account_save(const struct account *account, json_t *state)
     json_set_nonzero(state, "look", account->scan);
     json_set_nonzero(state, "retries", account->retries);
     json_set_nonzero(state, "last_event_at", account->last_event_at);
+    json_set_nonzero(state, "ration_since", account->ration.spent ? account->ration.since : 0);
+    json_set_nonzero(state, "ration_spent", account->ration.spent);
+    referenced_save(&account->referenced, state);
+    json_object_set_new(state, "timers", timers_to_json(&account->timers));
+    json_object_set_new(state, "copy_searches", copy_searches_to_json(&account->copy_searches));
     json_object_set_new(state, "errands", fetches_to_json(&account->event_fetches));
 }
 

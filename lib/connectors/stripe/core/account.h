@@ -5,12 +5,20 @@
  */
 #pragma once
 
+#include "connectors/stripe/core/copy_search.h"
 #include "connectors/stripe/core/fetch_queue.h"
+#include "connectors/stripe/core/referenced.h"
+#include "connectors/stripe/core/timers.h"
 
 /* How far one of Stripe's two event lists has been followed. */
 struct event_coverage {
     int64_t cursor; /* Stripe's time when the last complete poll began */
     bool denied;    /* Stripe refuses the list, so sweeps replace polls */
+};
+
+/* The requests that have gone to listing parents one by one; see backfill/allowance.h. */
+struct ration {
+    int64_t since, spent;
 };
 
 struct account {
@@ -33,12 +41,16 @@ struct account {
     int64_t relist_before; /* events from before this time are lost */
     bool reschedules;      /* listings may have fallen due since they were last scheduled */
 
-    int64_t highest_stamp;        /* of all records so far */
-    int64_t scan;                 /* counts the runs that asked to check every stream for changes */
-    int64_t retries;              /* counts the runs that asked to retry all refused work at once */
-    bool retries_now;             /* this run retries all refused work */
-    bool must_catch_up;           /* no other run follows, so this one fails if it cannot poll */
-    uint64_t recent_prices[1024]; /* hashes of inline prices that this run has queued */
+    int64_t highest_stamp; /* of all records so far */
+    int64_t scan;          /* counts the runs that asked to check every stream for changes */
+    int64_t retries;       /* counts the runs that asked to retry all refused work at once */
+    bool retries_now;      /* this run retries all refused work */
+    bool must_catch_up;    /* no other run follows, so this one fails if it cannot poll */
+
+    struct referenced referenced;
+    struct timers timers;
+    struct copy_searches copy_searches;
+    struct ration ration;
 };
 
 struct account_start {

@@ -15,7 +15,7 @@ enum {
 static struct origin origin_of(const struct pending_fetch *fetch, int64_t stamp)
 {
     return (struct origin){fetch->parent_id, MAX(stamp, fetch->event_at), fetch->event_at,
-                           fetch->through};
+                           fetch->through, false};
 }
 
 static void take_object(struct pending_fetch *fetch, const struct reply *reply)
@@ -99,8 +99,11 @@ static void fetch_done(void *owner, const struct reply *reply)
     /* For the platform, an account object whose account has left counts as deleted. */
     bool has_left = reply->outcome == OUTCOME_NO_ACCOUNT && !fetch->fetches->account->connected;
 
+    /* A list that lacks a view's filter hides nothing behind it. */
+    bool is_moot = fetch->resource->fills && !fetch->id && reply_says_filter_is_unknown(reply);
+
     *fetch->fetches->changed = true;
-    if (reply->outcome != OUTCOME_OK && reply->outcome != OUTCOME_GONE && !has_left) {
+    if (reply->outcome != OUTCOME_OK && reply->outcome != OUTCOME_GONE && !has_left && !is_moot) {
         take_failure(fetch, reply);
         return;
     }

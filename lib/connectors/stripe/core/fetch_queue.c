@@ -98,14 +98,30 @@ void fetches_release(struct fetch_queue *fetches)
     free(fetches->wanted);
 }
 
-bool fetches_want(const struct fetch_queue *fetches, const struct resource *resource)
+bool fetches_descend_to(const struct fetch_queue *fetches, const struct resource *child)
 {
-    if (fetches->wanted[resource->index] || (fetches->wants_inline_prices && resource->holds_price))
+    return !child->fills || child->parent->fills || fetches->for_listing;
+}
+
+bool fetches_lead_to_rows(const struct fetch_queue *fetches, const struct resource *resource)
+{
+    if (fetches->wanted[resource->index])
         return true;
     for (const struct resource *child = resource->first_child; child; child = child->next_sibling)
-        if (fetches_want(fetches, child))
+        if (fetches_descend_to(fetches, child) && fetches_lead_to_rows(fetches, child))
             return true;
     return false;
+}
+
+bool fetches_want(const struct fetch_queue *fetches, const struct resource *resource)
+{
+    const struct rules *rules = &resource->rules;
+    bool implies = !fetches->for_listing && resource_announcer(resource) != resource;
+
+    for (size_t i = 0; implies && i < rules->implied_count; i++)
+        if (fetches_lead_to_rows(fetches, rules->implied[i].target))
+            return true;
+    return fetches_lead_to_rows(fetches, resource);
 }
 
 struct pending_fetch *fetch_new(struct fetch_queue *fetches, const struct fetch_spec *spec)

@@ -53,8 +53,7 @@ struct fetch_queue {
     struct account *account;
     bool for_listing; /* false for the queue of the account's events */
     bool *wanted;     /* by resource index: the streams that get records through this queue */
-    bool wants_inline_prices;
-    bool compares; /* records are compared with the stored rows, for `verify` */
+    bool compares;    /* records are compared with the stored rows, for `verify` */
 
     TAILQ_HEAD(fetch_list, pending_fetch) pending, refused;
     size_t pending_count, refused_count;
@@ -68,7 +67,12 @@ struct fetch_queue {
 void fetches_init(struct fetch_queue *fetches, struct account *account, bool *changed);
 void fetches_release(struct fetch_queue *fetches);
 /* Whether the resource, or one of its descendants, is wanted. */
+bool fetches_lead_to_rows(const struct fetch_queue *fetches, const struct resource *resource);
+/* The same, or whether its objects are needed for the changes that they imply. */
 bool fetches_want(const struct fetch_queue *fetches, const struct resource *resource);
+/* Whether the queue goes from a parent to this child. Only a listing goes on to a stream's views.
+ */
+bool fetches_descend_to(const struct fetch_queue *fetches, const struct resource *child);
 /* Adds a fetch, or merges it into an equal one that has not started. */
 void fetches_add(struct fetch_queue *fetches, const struct fetch_spec *spec);
 /* An equal fetch that has not started; or NULL. */

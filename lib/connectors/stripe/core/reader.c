@@ -20,7 +20,6 @@ void reader_init(struct reader *reader, const struct source_request *request,
                              scheduled ? SCHEDULED_RETRY_SECONDS : UNSCHEDULED_RETRY_SECONDS),
         .resources = resources,
         .selections = selections_new(config, request->catalog, resources),
-        .price = resources_find(resources, "price"),
         .polls = replays || (!pushes && config->poll_events),
         .only_events = replays || pushes,
     };

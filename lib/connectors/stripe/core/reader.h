@@ -14,9 +14,8 @@ struct reader {
     struct record_queue *queue;
     struct client *client;
     const struct resources *resources;
-    struct selection *selections;   /* by resource index */
-    const struct resource *price;   /* or NULL */
-    const struct account *platform; /* the key's own account */
+    struct selection *selections; /* by resource index */
+    struct account *platform;     /* the key's own account */
     bool polls;
     bool only_events;   /* the read applies pushed or replayed events, and lists nothing */
     bool keeps_running; /* the read is waiting or loading, so it also starts work that falls due */

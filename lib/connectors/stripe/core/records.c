@@ -1,9 +1,13 @@
 #include "connectors/stripe/core/records.h"
 
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "connectors/stripe/core/account.h"
+#include "connectors/stripe/core/implied.h"
+#include "connectors/stripe/core/object_paths.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 static const char *owner_of(const struct fetch_queue *fetches, const struct resource *resource,
@@ -13,36 +17,65 @@ static const char *owner_of(const struct fetch_queue *fetches, const struct reso
                                                            : fetches->account->id;
 }
 
+static void take_lifted(void *lifted, struct slice value)
+{
+    free(*(char **)lifted);
+    *(char **)lifted = stripe_reference(value);
+}
+
+/* The fields that a row has and Stripe's object lacks; NULL if there are none. */
+static json_t *added_fields(const struct resource *resource, const char *id, struct slice object,
+                            const struct origin *origin)
+{
+    json_t *fields = resource->lift ? json_object() : NULL, *path;
+    const char *name;
+
+    if (resource->form == FORM_DAILY)
+        return json_pack("{ss}", "id", id);
+    if (resource->adds_parent_field && origin->parent_id &&
+        !slice_get(object, resource->parent_field).size)
+        return json_pack("{ss}", resource->parent_field, origin->parent_id);
+    json_object_foreach ((json_t *)resource->lift, name, path) {
+        AUTO_FREE char *lifted = NULL;
+
+        object_visit(object, json_string_value(path), take_lifted, &lifted);
+        if (!slice_get(object, name).size)
+            json_object_set_new(fields, name, json_pack("s?", lifted));
+    }
+    return fields;
+}
+
 /* `object` is empty for a delete. */
 static void queue_record(struct fetch_queue *fetches, const struct resource *resource,
                          const char *id, struct slice object, const struct origin *origin)
 {
     struct account *account = fetches->account;
+    AUTO_JSON json_t *added = object.size ? added_fields(resource, id, object, origin) : NULL;
     AUTO_BUFFER struct buffer extended = {0};
 
-    if (object.size && resource->adds_parent_field && origin->parent_id &&
-        !slice_get(object, resource->parent_field).size) {
-        AUTO_JSON json_t *field = json_pack("{ss}", resource->parent_field, origin->parent_id);
-        AUTO_FREE char *text = json_compact(field);
+    if (json_object_size(added)) {
+        AUTO_FREE char *text = json_compact(added);
 
         buffer_add(&extended, object.data, object.size - 1);
         buffer_printf(&extended, ",%s", text + 1);
         object = (struct slice){extended.data, extended.size};
     }
+    struct record record = {
+        .stream = reader_selection(account->reader, resource)->stream,
+        .account_id = owner_of(fetches, resource, origin),
+        .id = id,
+        .parent_id = origin->parent_id,
+        .stamp = origin->stamp,
+        .deleted = !object.size,
+        .compared = fetches->compares,
+        .data = object.data,
+        .size = object.size,
+        .through = origin->through,
+    };
+
     account->highest_stamp = MAX(account->highest_stamp, origin->stamp);
-    record_queue_record(account->reader->queue,
-                        &(struct record){
-                            .stream = reader_selection(account->reader, resource)->stream,
-                            .account_id = owner_of(fetches, resource, origin),
-                            .id = id,
-                            .parent_id = origin->parent_id,
-                            .stamp = origin->stamp,
-                            .deleted = !object.size,
-                            .compared = fetches->compares,
-                            .data = object.data,
-                            .size = object.size,
-                            .through = origin->through,
-                        });
+    record_queue_record(account->reader->queue, &record);
+    copy_search_check_row(account, &record, resource);
 }
 
 void records_close_set(struct fetch_queue *fetches, const struct resource *resource,
@@ -50,7 +83,7 @@ void records_close_set(struct fetch_queue *fetches, const struct resource *resou
 {
     struct reader *reader = fetches->account->reader;
 
-    if (fetches->wanted[resource->index])
+    if (fetches->wanted[resource->index] && !resource->fills)
         record_queue_child_set(reader->queue,
                                &(struct child_set){reader_selection(reader, resource)->stream,
                                                    owner_of(fetches, resource, origin),
@@ -63,34 +96,30 @@ static bool is_in_range(const struct selection *selection, int64_t created)
     return !created || (created >= selection->gte && created < selection->lt);
 }
 
-/*
- * An inline price is in no list. Its embedded copy lacks the expanded fields, so it gets the lowest
- * valid stamp, and any listed or fetched copy replaces it.
+/* An embedded page has the fields that come by expansion only if its parent's request named them.
  */
-static void accept_inline_price(struct fetch_queue *fetches, struct slice price)
+static bool has_expansions(const struct selection *selection, struct slice objects)
 {
-    struct account *account = fetches->account;
-    const struct resource *resource = account->reader->price;
-    AUTO_FREE char *id = slice_text(slice_get(price, "id"));
-    int64_t created = stripe_time_or(slice_get(price, "created"), 1);
+    struct slice first;
 
-    if (!id || !account->event_fetches.wanted[resource->index] ||
-        !is_in_range(reader_selection(account->reader, resource), created))
-        return;
+    if (selection->expands_more)
+        return false;
+    if (!slice_next(&objects, &first))
+        return true;
+    for (size_t i = 0; i < json_array_size(selection->expand); i++) {
+        const char *path = json_string_value(json_array_get(selection->expand, i));
+        AUTO_FREE char *field = xstrndup(path, strcspn(path, "."));
 
-    uint64_t hash = text_hash(fetches->compares, id);
-    uint64_t *seen = &account->recent_prices[hash % COUNT_OF(account->recent_prices)];
-
-    if (*seen != hash)
-        queue_record(fetches, resource, id, price, &(struct origin){.stamp = MAX(created - 1, 1)});
-    *seen = hash;
+        if (!slice_get(first, field).size)
+            return false;
+    }
+    return true;
 }
 
 static void accept_children(struct fetch_queue *fetches, const struct resource *child,
                             struct slice parent, const struct origin *origin)
 {
-    bool embeds = child->embedded &&
-                  !json_array_size(reader_selection(fetches->account->reader, child)->expand);
+    const struct selection *selection = reader_selection(fetches->account->reader, child);
     struct slice list = child->embedded ? slice_get(parent, child->embedded) : (struct slice){0};
     struct slice object;
     struct page page;
@@ -100,7 +129,7 @@ static void accept_children(struct fetch_queue *fetches, const struct resource *
     if (child->may_be_absent && !slice_is_object(list))
         return;
     /* Listing all children takes no more requests than continuing after the embedded ten. */
-    if (!embeds || !page_read(list, &page) || page.has_more) {
+    if (!page_read(list, &page) || !has_expansions(selection, page.objects) || page.has_more) {
         fetches_add(fetches, &(struct fetch_spec){.resource = child,
                                                   .parent_id = origin->parent_id,
                                                   .event_at = origin->event_at ? origin->stamp : 0,
@@ -114,19 +143,73 @@ static void accept_children(struct fetch_queue *fetches, const struct resource *
     records_close_set(fetches, child, origin);
 }
 
+struct holder {
+    struct fetch_queue *fetches;
+    const struct resource *view;
+    const struct origin *origin; /* its parent_id is the holder's id */
+    bool has_bare_ids;
+};
+
+static void accept_held_row(void *context, struct slice row)
+{
+    struct holder *holder = context;
+    const char *owner_field = holder->view->owner_field;
+
+    if (!slice_is_object(row))
+        holder->has_bare_ids = true;
+    else if (!slice_is_true(slice_get(row, "deleted")) &&
+             (!owner_field || slice_equals(slice_get(row, owner_field), holder->origin->parent_id)))
+        records_add_object(holder->fetches, holder->view->fills, row, holder->origin);
+}
+
+/* `below` names the object as a parent. An embedded holder has only ids, so it is fetched alone. */
+static void accept_from_view(struct fetch_queue *fetches, const struct resource *view,
+                             struct slice object, const struct origin *below, bool is_child)
+{
+    struct holder holder = {fetches, view, below, false};
+
+    if (!view->holder_field) {
+        records_add_object(
+            fetches, view->fills, object,
+            &(struct origin){.stamp = below->stamp, .through = below->through, .is_hidden = true});
+        return;
+    }
+    object_visit(object, view->holder_field, accept_held_row, &holder);
+    if (!holder.has_bare_ids)
+        records_close_set(fetches, view->fills, below);
+    else if (is_child)
+        fetches_add(fetches, &(struct fetch_spec){.resource = view,
+                                                  .id = below->parent_id,
+                                                  .event_at = below->event_at,
+                                                  .through = below->through});
+}
+
+static char *id_of(const struct resource *resource, struct slice object, int64_t stamp)
+{
+    if (resource->form != FORM_DAILY)
+        return slice_text(slice_get(object, "id"));
+    return slice_equals(slice_get(object, "object"), resource->object)
+               ? xstrndup(time_format(stamp).text, strlen("YYYY-MM-DD"))
+               : NULL;
+}
+
 void records_add_object(struct fetch_queue *fetches, const struct resource *resource,
                         struct slice object, const struct origin *origin)
 {
-    const struct reader *reader = fetches->account->reader;
-    AUTO_FREE char *id = slice_text(slice_get(object, "id"));
-    AUTO_FREE char *named_parent = resource->parent && !origin->parent_id
+    struct account *account = fetches->account;
+    const struct reader *reader = account->reader;
+    AUTO_FREE char *id = id_of(resource, object, origin->stamp);
+    AUTO_FREE char *named_parent = resource->parent_field && !origin->parent_id
                                        ? stripe_reference(slice_get(object, resource->parent_field))
                                        : NULL;
-    /* Only objects from events need the range check. A listing applies the range itself. */
-    int64_t created = origin->event_at && !resource->parent && resource->created_field
-                          ? stripe_time_or(slice_get(object, resource->created_field), 0)
-                          : 0;
-    struct origin own = *origin, below = {id, origin->stamp, origin->event_at, origin->through};
+    /* A listing applies the range itself, but not to what events and views bring. */
+    int64_t created =
+        (origin->event_at || origin->is_hidden) && !resource->parent && resource->created_field
+            ? stripe_time_or(slice_get(object, resource->created_field), 0)
+            : 0;
+    struct origin own = *origin, below = *origin;
+    bool is_wanted = fetches->wanted[resource->index] &&
+                     is_in_range(reader_selection(reader, resource), created);
 
     if (!id) {
         sink_log(reader->request->sink, LOG_WARN, "a %s with no id cannot be stored",
@@ -134,15 +217,20 @@ void records_add_object(struct fetch_queue *fetches, const struct resource *reso
         return;
     }
     own.parent_id = named_parent ? named_parent : origin->parent_id;
-    if (fetches->wanted[resource->index] &&
-        is_in_range(reader_selection(reader, resource), created))
+    below.parent_id = id;
+    if (is_wanted && resource->fills) {
+        accept_from_view(fetches, resource, object, &below, origin->parent_id);
+    } else if (is_wanted) {
         queue_record(fetches, resource, id, object, &own);
-    if (fetches->wants_inline_prices && resource->holds_price)
-        accept_inline_price(fetches, slice_get(object, "price"));
+        referenced_scan(account, resource, object);
+        implied_set_timers(account, resource, object, origin);
+    }
+    implied_take_child(account, resource, object, origin);
     for (const struct resource *child = resource->first_child; child; child = child->next_sibling) {
         bool has_own_events = (child->events || child->set_event) && !resource_is_embedded(child);
 
-        if (fetches_want(fetches, child) && !(origin->event_at && has_own_events) &&
+        if (fetches_descend_to(fetches, child) && fetches_want(fetches, child) &&
+            !(origin->event_at && has_own_events) &&
             is_in_range(reader_selection(reader, child), created))
             accept_children(fetches, child, object, &below);
     }
@@ -151,12 +239,15 @@ void records_add_object(struct fetch_queue *fetches, const struct resource *reso
 void records_delete_object(struct fetch_queue *fetches, const struct resource *resource,
                            const char *id, const struct origin *origin)
 {
-    struct origin below = {id, origin->stamp, origin->event_at, origin->through};
+    struct origin below = *origin;
 
-    if (fetches->wanted[resource->index])
+    if (fetches->wanted[resource->index] && !resource->fills)
         queue_record(fetches, resource, id, (struct slice){0}, origin);
     /* A delete beats a record of the same second, so the empty set of children must too. */
     below.stamp++;
+    below.parent_id = id;
+    if (resource->holder_field)
+        records_close_set(fetches, resource->fills, &below);
     for (const struct resource *child = resource->first_child; child; child = child->next_sibling)
         records_close_set(fetches, child, &below);
 }

@@ -76,7 +76,20 @@ static struct selection select_resource(const struct stripe_config *config,
         .always_fetches = json_array_size(expand) || json_is_true(revalidated) ||
                           json_contains_text(revalidated, resource->name) ||
                           json_contains_text(revalidated, resource->object),
+        .expands_more = json_array_size(expand) > json_array_size(resource->expand),
         .expand = expand,
+    };
+}
+
+/* A view's list has no range of its own, since that of its stream applies to each row. */
+static struct selection select_view(const struct resource *view, const struct selection *filled)
+{
+    return (struct selection){
+        .lt = NO_BOUND,
+        .limit = view->holder_field ? filled->limit : NO_BOUND,
+        .skips_backfill = view->holder_field && filled->skips_backfill,
+        .always_fetches = true,
+        .expand = json_deep_copy(view->holder_field ? view->expand : filled->expand),
     };
 }
 
@@ -85,8 +98,12 @@ struct selection *selections_new(const struct stripe_config *config, const struc
 {
     struct selection *selections = xcalloc(resources->count, sizeof *selections);
 
-    for (size_t i = 0; i < resources->count; i++)
-        selections[i] = select_resource(config, catalog, &resources->all[i]);
+    for (size_t i = 0; i < resources->count; i++) {
+        const struct resource *resource = &resources->all[i];
+
+        selections[i] = resource->fills ? select_view(resource, &selections[resource->fills->index])
+                                        : select_resource(config, catalog, resource);
+    }
     for (size_t i = 0; i < resources->count; i++)
         if (selections[i].stream)
             set_schema_digest(config, selections, &resources->all[i]);

@@ -7,11 +7,12 @@
 #define NO_BOUND INT64_MAX
 
 struct selection {
-    const struct stream *stream; /* NULL if the resource is not selected */
+    const struct stream *stream; /* NULL if the resource is not selected, or is a view */
     int64_t gte, lt;             /* bounds on `created`; for a child, on its top-level parent's */
     int64_t limit;               /* or NO_BOUND */
     bool skips_backfill, full_refresh;
     bool always_fetches;    /* event payloads are never stored directly */
+    bool expands_more;      /* than the resource always does */
     json_t *expand;         /* the user's expansions, and those that the resource always needs */
     char schema_digest[17]; /* of all settings whose change makes the stored rows out of date */
 };

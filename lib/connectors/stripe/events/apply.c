@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/stripe/core/implied.h"
 #include "connectors/stripe/core/records.h"
 
 #include <sys/param.h>
@@ -55,7 +56,7 @@ static bool concerns(const struct fetch_queue *fetches, const struct event *even
     if (text_equal(resource->set_event, event->type))
         return fetches->wanted[resource->index];
     /* The list of accounts does not hold the account itself. */
-    return slice_equals(event->object_type, resource->object) &&
+    return slice_equals(event->object_type, resource->object) && resource->form == FORM_LIST &&
            (event->thin ? !resource->parent || resource->events
                         : json_contains_text(resource->events, event->type)) &&
            (resource->v2 || !text_equal(event->subject, fetches->account->id)) &&
@@ -70,6 +71,12 @@ static bool concerns_any(const struct fetch_queue *fetches, const struct event *
         if (concerns(fetches, event, &resources->all[i]))
             return true;
     return false;
+}
+
+static bool is_relevant(struct events *events, const struct event *event, struct slice text)
+{
+    return concerns_any(&events->account->event_fetches, event) ||
+           implied_event_matters(events->account, text);
 }
 
 static bool can_trust_payload(const struct reader *reader, const struct event *event,
@@ -90,7 +97,7 @@ static void apply_to(struct fetch_queue *fetches, const struct event *event,
     /* This event stands for the object's earlier events since the last poll. */
     int64_t through =
         MAX(MIN(fetches->account->coverage[resource->v2].cursor, event->created) - 1, 0);
-    struct origin origin = {parent_id, event->created, event->created, through};
+    struct origin origin = {parent_id, event->created, event->created, through, false};
     struct fetch_spec spec = {.resource = resource,
                               .id = event->subject,
                               .parent_id = parent_id,
@@ -163,11 +170,13 @@ void events_apply_pushed(struct events *events, struct slice text, const int64_t
 {
     AUTO_EVENT struct event event = {0};
 
-    if (!event_read(&event, text) || !concerns_any(&events->account->event_fetches, &event))
+    if (!event_read(&event, text) || !is_relevant(events, &event, text))
         return;
 
     enum dedup_verdict verdict = remember(events, &event);
 
+    if (verdict != EVENT_REPEATED)
+        implied_take_event(events->account, text);
     if (verdict != EVENT_REPEATED)
         apply(events, &event,
               verdict != EVENT_NEW ||
@@ -205,8 +214,7 @@ void events_apply_page(struct poller *poller, struct slice page)
     note_newest_events(poller, page);
     while (slice_next(&page, &text)) {
         AUTO_EVENT struct event event = {0};
-        bool relevant =
-            event_read(&event, text) && concerns_any(&events->account->event_fetches, &event);
+        bool relevant = event_read(&event, text) && is_relevant(events, &event, text);
 
         poller->second = event.created ? event.created : poller->second;
         /* Even an irrelevant event shows that the account is busy. */
@@ -219,6 +227,8 @@ void events_apply_page(struct poller *poller, struct slice page)
         enum dedup_verdict verdict = remember(events, &event);
 
         events->saw_news |= verdict != EVENT_REPEATED;
+        if (verdict != EVENT_REPEATED)
+            implied_take_event(events->account, text);
         /* EVENT_TOO_OLD is safe here: any event of the same second is in this poll too. */
         if (verdict != EVENT_REPEATED && llabs(newest) == event.created)
             apply(events, &event,

@@ -69,6 +69,11 @@ static bool add_list_path(struct buffer *path, const struct resource *resource,
     return true;
 }
 
+enum answer_kind answer_of_list(const struct resource *resource)
+{
+    return resource->form == FORM_DAILY ? ANSWER_ANY : ANSWER_LIST;
+}
+
 void path_of_list(struct buffer *path, const struct resource *resource, const char *parent_id,
                   size_t pass, int64_t limit)
 {
@@ -97,7 +102,7 @@ void path_continue(struct buffer *path, bool v2, const char *cursor)
 bool path_of_object(struct buffer *path, const struct resource *resource, const char *parent_id,
                     const char *id)
 {
-    if (!add_list_path(path, resource, parent_id))
+    if (resource->form != FORM_LIST || !add_list_path(path, resource, parent_id))
         return false;
     buffer_add_char(path, '/');
     add_escaped(path, id);

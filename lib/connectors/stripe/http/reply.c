@@ -122,6 +122,12 @@ bool reply_blames_cursor(const struct reply *reply)
     return reply->outcome == OUTCOME_BAD_CURSOR || reply->outcome == OUTCOME_GONE;
 }
 
+bool reply_says_filter_is_unknown(const struct reply *reply)
+{
+    return reply->outcome == OUTCOME_REFUSED &&
+           slice_equals(slice_get(slice_get(reply->body, "error"), "code"), "parameter_unknown");
+}
+
 bool reply_says_product_is_off(const struct reply *reply)
 {
     return reply->outcome == OUTCOME_DENIED && reply->status != 403;

@@ -49,6 +49,9 @@ bool reply_blames_cursor(const struct reply *reply);
 /* Whether Stripe's message means that the account does not use the product. */
 bool reply_says_product_is_off(const struct reply *reply);
 
+/* Whether the request had a parameter that the list does not take in this version of the API. */
+bool reply_says_filter_is_unknown(const struct reply *reply);
+
 /* False if `list` is not a list, or claims more pages but gives no cursor. */
 bool page_read(struct slice list, struct page *page) MUST_CHECK;
 

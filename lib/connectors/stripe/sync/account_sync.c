@@ -59,6 +59,8 @@ json_t *account_sync_state(const struct account_sync *sync, bool brief)
     json_t *state = json_object();
 
     json_set_nonzero(state, "serial", sync->backfill.serial);
+    if (json_object_size(sync->backfill.followed))
+        json_object_set_new(state, "followed", json_deep_copy(sync->backfill.followed));
     account_save(&sync->account, state);
     events_save(&sync->events, state, brief);
     return state;
@@ -80,6 +82,17 @@ static bool pump_clock(struct account_sync *sync)
         return false;
     client_send(sync->account.reader->client, &sync->clock_request, &endpoint, endpoint.path);
     return true;
+}
+
+/* A search waits for the poll to end, so that one serves all of the poll's events. */
+static bool can_search(const struct account_sync *sync)
+{
+    return !sync->events.pollers[0].polling && copy_searches_are_active(&sync->account);
+}
+
+static bool pump_searches(struct account_sync *sync)
+{
+    return can_search(sync) && copy_searches_pump(&sync->account);
 }
 
 /* Polls keep their interval during other work. A last poll follows a load or a re-list. */
@@ -112,7 +125,7 @@ bool account_sync_pump(struct account_sync *sync)
         return account_ask_platform(&sync->account);
     sync->needs_clock |= !sync->account.connected && client_wants_health_check(reader->client);
     if (reader->only_events)
-        return pump_clock(sync) || events_pump(&sync->events);
+        return pump_clock(sync) || events_pump(&sync->events) || pump_searches(sync);
     if (now)
         record_queue_raise_ceiling(reader->queue,
                                    MAX(now, sync->account.highest_stamp) + CLOCK_SLACK);
@@ -124,20 +137,21 @@ bool account_sync_pump(struct account_sync *sync)
         !now && !reader->polls && !reader->failed && (reader->relist || has_walk_due(sync));
     if (pump_clock(sync) || events_pump(&sync->events))
         return true;
-    return backfill_pump(&sync->backfill);
+    return backfill_pump(&sync->backfill) || pump_searches(sync);
 }
 
 bool account_sync_is_active(const struct account_sync *sync)
 {
     if (sync->account.revoked)
         return sync->account.asks_platform;
-    return sync->needs_clock || events_are_active(&sync->events) ||
+    return sync->needs_clock || can_search(sync) || events_are_active(&sync->events) ||
            backfill_is_active(&sync->backfill);
 }
 
 bool account_sync_is_unfinished(const struct account_sync *sync)
 {
-    return backfill_is_unfinished(&sync->backfill) || events_are_unfinished(&sync->events);
+    return backfill_is_unfinished(&sync->backfill) || events_are_unfinished(&sync->events) ||
+           sync->account.copy_searches.count;
 }
 
 double account_sync_due_in(const struct account_sync *sync, int64_t retry_due)

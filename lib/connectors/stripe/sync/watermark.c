@@ -4,6 +4,7 @@
 #include "connectors/stripe/backfill/backfill.h"
 #include "connectors/stripe/backfill/schedule.h"
 #include "connectors/stripe/backfill/stream_status.h"
+#include "connectors/stripe/backfill/views.h"
 #include "connectors/stripe/core/fetch_retry.h"
 #include "connectors/stripe/events/poller.h"
 
@@ -14,20 +15,18 @@ static struct owed_tally tally_stream(const struct listing *listing,
 {
     struct owed_tally tally = EMPTY_TALLY;
 
-    for (const struct window *window = listing->windows; window; window = window->next)
-        if (window->retry.since)
-            owed_tally_add(&tally, &window->retry, window->retry.since, "its list");
-    tally.count = MIN(tally.count, 1); /* however many windows the list is split into */
+    listing_tally(listing, selected->resource, &tally);
     fetches_tally(&listing->account->event_fetches, selected->resource, &tally);
-    fetches_tally(&listing->fetches, selected->resource, &tally);
-    if (listing->owed_relist.since)
-        owed_tally_add(&tally, &listing->owed_relist, listing->history.lost_through,
-                       "a new listing");
+    views_tally(listing->backfill, selected->resource, &tally);
+    copy_searches_tally(listing->account, selected->resource, &tally);
     return tally;
 }
 
 int64_t watermark_of_stream(const struct listing *listing, const struct selected_stream *selected)
 {
+    /* A view that is skipped leaves rows out, and no claim can be made. */
+    if (views_are_blocked(listing->backfill, selected->resource))
+        return 0;
     return MIN(listing_stream_through(listing, selected->resource),
                tally_stream(listing, selected).through);
 }
@@ -38,7 +37,10 @@ int64_t watermark_listed_at(const struct listing *listing, const struct selected
 
     /* A walk ends without its refused fetches, which move to the events' queue. */
     fetches_tally(&listing->account->event_fetches, selected->resource, &tally);
-    return tally.count || listing->owed_relist.since ? 0 : listing->history.listed_at;
+    return tally.count || listing->owed_relist.since
+               ? 0
+               : MIN(listing->history.listed_at,
+                     views_listed_at(listing->backfill, selected->resource));
 }
 
 /* Like listing_stream_through, but ignores changes with no event until a sweep is overdue. */
@@ -103,7 +105,7 @@ struct watermark watermark_of_account(const struct account_sync *sync)
         for (size_t i = 0; !listing->relist && i < listing->stream_count; i++) {
             const struct selected_stream *selected = &listing->streams[i];
 
-            if (selected->blocked || selected->inline_prices ||
+            if (selected->blocked || selected->via ||
                 (listing_is_skipped(listing) && !listing_is_refused(listing)))
                 continue;
 

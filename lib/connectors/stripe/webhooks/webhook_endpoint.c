@@ -68,20 +68,37 @@ static void add_event_type(json_t *types, const char *type, bool polls)
         json_array_append_new(types, json_string(type));
 }
 
+static void add_event_types(json_t *types, const json_t *more, bool polls)
+{
+    for (size_t i = 0; i < json_array_size(more); i++)
+        add_event_type(types, json_string_value(json_array_get(more, i)), polls);
+}
+
+/* Whether the resource's objects lead to the rows of a selected stream. */
+static bool is_needed(const struct catalog *catalog, const struct resources *resources,
+                      const struct resource *resource)
+{
+    for (size_t i = 0; !resource->v2 && i < catalog->count; i++)
+        if (resource_descends_from(resources_find(resources, catalog->streams[i].name), resource))
+            return true;
+    return false;
+}
+
 static json_t *event_types_of(const struct source_request *request, bool polls,
                               const struct resources *resources)
 {
-    json_t *types = json_array(), *type;
-    size_t j;
+    json_t *types = json_array();
 
-    for (size_t i = 0; i < request->catalog->count; i++)
-        for (const struct resource *resource =
-                 resources_find(resources, request->catalog->streams[i].name);
-             resource && !resource->v2; resource = resource->parent) {
-            json_array_foreach (resource->events, j, type)
-                add_event_type(types, json_string_value(type), polls);
+    for (const struct resource *resource = resources->all;
+         resource < resources->all + resources->count; resource++) {
+        if (is_needed(request->catalog, resources, resource)) {
+            add_event_types(types, resource->events, polls);
             add_event_type(types, resource->set_event, polls);
         }
+        for (size_t i = 0; i < resource->rules.implied_count; i++)
+            if (is_needed(request->catalog, resources, resource->rules.implied[i].target))
+                add_event_types(types, resource->rules.implied[i].events, polls);
+    }
     return types;
 }
 

@@ -355,7 +355,7 @@ static void test_stale_rows_and_marks_are_paged(void **state)
     struct runner *runner = &fixture->first;
     const struct destination *destination = fixture->destination;
     const struct stream *invoices = &runner->streams[INVOICES];
-    struct stale_query query = {invoices, "acct", 5, "", 1, false, 0, false};
+    struct stale_query query = {invoices, "acct", 5, "", 1, false, 0, false, NULL};
     struct draft draft = {.runner = runner};
     AUTO_JSON json_t *after = json_pack("{ss ss}", "account_id", "acct", "id", "x");
 
@@ -373,10 +373,10 @@ static void test_stale_rows_and_marks_are_paged(void **state)
     draft_write(&draft);
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"a\",\"parent_id\":null}]");
-    query = (struct stale_query){invoices, "acct", 5, "a", 9, false, 0, false};
+    query = (struct stale_query){invoices, "acct", 5, "a", 9, false, 0, false, NULL};
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"d\",\"parent_id\":null}]");
-    query = (struct stale_query){invoices, "acct", 5, "", 9, true, 0, false};
+    query = (struct stale_query){invoices, "acct", 5, "", 9, true, 0, false, NULL};
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"d\",\"parent_id\":null}]");
     assert_json(destination->read_marks(runner->handle, invoices, NULL, 1, &runner->error),

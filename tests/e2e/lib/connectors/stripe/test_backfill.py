@@ -1,6 +1,7 @@
 """What a first `syncd sync` stores."""
 
 from fakes.stripe import DAY, DEFAULT_STREAMS, STREAMS, seed_business, seed_every_stream
+from fakes.stripe.api import RETIRED
 from harness.marks import ideal_account, on_postgres, on_sqlite
 
 
@@ -11,9 +12,10 @@ def statuses(run):
 @ideal_account
 def test_every_stream_loads_exactly(account, sync, destination):
     seed_every_stream(account)
-    run = sync(list(STREAMS))
-    destination.assert_exact(account, *STREAMS)
-    assert statuses(run) == dict.fromkeys(STREAMS, "completed")
+    streams = [name for name in STREAMS if name not in RETIRED]
+    run = sync(streams)
+    destination.assert_exact(account, *streams)
+    assert statuses(run) == dict.fromkeys(streams, "completed")
     assert (run.eof["status"], run.eof["has_more"]) == ("succeeded", False)
 
 
@@ -23,7 +25,8 @@ def test_with_no_streams_named_the_default_ones_load(stripe, account, sync, dest
     sync()
     destination.assert_exact(account, *DEFAULT_STREAMS)
     assert {name for name in destination.tables() if name[0] != "_"} == set(DEFAULT_STREAMS)
-    assert not [each for each in stripe.requests if "cus_" in f"{each.path} {each.query}"]
+    assert all(each.path.endswith("/payment_methods") for each in stripe.requests
+               if "cus_" in f"{each.path} {each.query}")
 
 
 def test_fields_are_typed_columns(account, sync, destination):

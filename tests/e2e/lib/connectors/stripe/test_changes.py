@@ -93,10 +93,10 @@ def test_a_relist_keeps_what_lists_hide(stripe, account, sync, destination):
     account.create("customer", {"test_clock": account.add("test_helpers_test_clock")})
     account.detach_payment_method(method)
     sync(streams)
-    account.update("price", inline, {"nickname": "With no event"}, event=None)
     stripe.clock.skip(8 * DAY)
+    stripe.requests.clear()
     sync(streams)
-    assert len(stripe.requests_to("/v1/customers")) == 2
+    assert len(stripe.requests_to("/v1/customers")) == 1
     destination.assert_exact(account, *streams)
 
 
@@ -224,7 +224,7 @@ def test_balance_transactions_are_followed_in_the_recent_past(stripe, account, s
     stripe.requests.clear()
     sync(["balance_transaction"])
     destination.assert_exact(account, "balance_transaction")
-    assert len(stripe.requests_to("/v1/balance_transactions")) == 1
+    assert len(stripe.requests_to("/v1/balance_transactions")) == 2
 
 
 def test_a_small_stream_without_events_is_listed_whole(account, sync, destination):

@@ -68,8 +68,29 @@ def discover(programs):
     return run
 
 
+def test_the_quirks_name_only_what_exists_and_use_only_documented_keys():
+    quirks = json.loads((BUILT_IN / "quirks.json").read_text())
+    del quirks["/groups"]
+    assert set(quirks) - set(KNOWN) == {"balance", "discount"}
+    views = {f"{name}.{suffix}": view for name, quirk in quirks.items()
+             for suffix, view in quirk.get("hidden", {}).items()}
+    rules = [rule for quirk in quirks.values()
+             for rule in quirk.get("implies", []) + quirk.get("turns", [])]
+    named = {*(name for quirk in quirks.values() for name in quirk.get("fetch_referenced", {})),
+             *(name for rule in rules for name in rule.get("embedded_in", [])),
+             *(each.get(key) for each in (*rules, *views.values())
+               for key in ("stream", "also", "holder")),
+             *(view.get("parent", {}).get("stream") for view in views.values())}
+    assert named <= {None, *KNOWN, *views}
+    for quirk in quirks.values():
+        for rule in quirk.get("implies", []):
+            assert set(rule.get("on", [])) <= set(quirk.get("events", []))
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/quirks.md").read_text()))
+    assert {key for each in (*quirks.values(), *views.values(), *rules)
+            for key in each} <= documented
+
+
 def test_the_built_in_catalog_is_what_its_description_gives(remake):
-    assert set(json.loads((BUILT_IN / "quirks.json").read_text())) <= {"/groups", *KNOWN}
     remade = remake(describe(KNOWN.values()))
     assert (remade.stdout, remade.stderr) == ((BUILT_IN / "catalog.json").read_text(), "")
 
@@ -136,7 +157,7 @@ def test_an_api_that_the_file_lacks_keeps_its_built_in_streams(discover, program
     path = programs.file("spec3.json", describe([TRUCK], "2031-04-30.kumquat"))
     streams = discover(path, api_version=NEXT_VERSION).json["catalog"]["streams"]
     assert {stream["name"]: stream["metadata"]["default"] for stream in streams} == {
-        "v2_depot_truck": False,
+        "v2_depot_truck": False, "balance": False, "discount": False,
         **{name: stream.default for name, stream in STREAMS.items() if not stream.v2}}
     assert f"api_version is {API_VERSION}" in discover(path, 2, api_version=API_VERSION).stderr
 

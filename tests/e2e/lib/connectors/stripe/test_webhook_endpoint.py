@@ -57,8 +57,15 @@ def test_setup_makes_one_and_teardown_removes_only_that(daemon, stripe, config, 
 def test_it_is_never_asked_to_approve_card_payments(daemon, stripe, config):
     start(daemon, config(["issuing_authorization"], poll_events=False))
     [endpoint] = stripe.endpoints.all.values()
-    assert endpoint["enabled_events"] == ["issuing_authorization.created",
-                                          "issuing_authorization.updated"]
+    assert [each for each in endpoint["enabled_events"] if "authorization" in each] == [
+        "issuing_authorization.created", "issuing_authorization.updated"]
+
+
+def test_it_gets_the_events_that_imply_a_change_to_its_streams(daemon, stripe, config):
+    start(daemon, config(["charge", "subscription_item"]))
+    [endpoint] = stripe.endpoints.all.values()
+    assert {"charge.dispute.created", "refund.failed", "price.updated"} <= set(
+        endpoint["enabled_events"])
 
 
 def test_stripe_reaches_the_daemon_through_it(new_daemon, stripe, account, config, sqlite):

@@ -1,0 +1,155 @@
+"""Changes with no event of their own: announced on another object, or made by the clock."""
+
+import pytest
+from fakes.stripe import DAY
+from harness.marks import on_sqlite
+
+
+@pytest.fixture
+def follow(stripe, account, sync, destination):
+    """Syncs once `seconds` have passed, and checks the copy. Leaves that run's requests."""
+    def run(streams, seconds=5):
+        stripe.clock.skip(seconds)
+        stripe.requests.clear()
+        sync(streams)
+        destination.assert_exact(account, *streams)
+
+    return run
+
+
+@on_sqlite
+def test_a_dispute_or_a_failed_refund_changes_its_charge(stripe, account, follow):
+    charges = account.seed("charge", 350, {"disputed": False})
+    refund = account.refund(charges[200])
+    follow(["charge"])
+    stripe.clock.skip(5)
+    account.dispute(charges[0])
+    account.fail_refund(refund)
+    follow(["charge"])
+    assert len(stripe.requests) <= 5
+
+
+@pytest.mark.parametrize("streams", [["invoiceitem"], ["invoice", "line_item", "invoiceitem"]])
+@on_sqlite
+def test_an_invoice_takes_in_more_items_than_its_event_shows(stripe, account, follow, streams):
+    customer = account.add("customer")
+    account.seed("invoiceitem", 350)
+    account.seed("invoiceitem", 14, {"customer": customer, "invoice": None},
+                 end=stripe.clock.now() - 40 * DAY)
+    follow(streams)
+    stripe.clock.skip(5)
+    account.invoice_pending_items(customer)
+    follow(streams)
+
+
+@on_sqlite
+def test_only_an_invoice_that_uses_credit_changes_its_customer(stripe, account, follow):
+    plain, in_credit = account.seed("customer", 2, {"balance": -500})
+    streams = ["customer", "customer_balance_transaction"]
+    follow(streams)
+    stripe.clock.skip(5)
+    account.bill(plain)
+    account.invoice_from_credit(in_credit)
+    follow(streams)
+    assert not stripe.requests_to(f"/v1/customers/{plain}")
+
+
+@on_sqlite
+def test_a_redemption_uses_up_a_coupon_and_its_codes(stripe, account, follow):
+    coupon = account.add("coupon", {"max_redemptions": 1, "times_redeemed": 0})
+    account.offer_promotion_code(coupon)
+    follow(["coupon", "promotion_code"])
+    stripe.clock.skip(5)
+    account.redeem("customer", account.add("customer"), coupon)
+    follow(["coupon", "promotion_code"])
+
+
+@on_sqlite
+def test_a_connected_accounts_event_changes_the_platforms_row(stripe, account, sync, destination):
+    shop = stripe.connect("acct_1Shop")
+    account.seed("account", 350)
+    sync(["account"], connected_accounts=[shop.id])
+    stripe.clock.skip(5)
+    stripe.update_connected(shop.id, {"email": "new@example.com"})
+    sync(["account"], connected_accounts=[shop.id])
+    destination.assert_exact(account, "account")
+    assert destination.count("account") == 351
+
+
+@on_sqlite
+def test_fields_turn_with_the_clock(stripe, account, follow):
+    now = stripe.clock.now()
+    streams = ["coupon", "promotion_code", "file_link", "balance_transaction", "dispute"]
+    for name in "file_link", "balance_transaction":
+        account.seed(name, 350, end=now - 60 * DAY)
+    account.add("file_link", {"expires_at": now + 3600}, at=now - 90 * DAY)
+    funds = account.add("balance_transaction", {"status": "pending", "available_on": now + 7200},
+                        at=now - 90 * DAY)
+    account.add("dispute", {"balance_transactions": [funds]})
+    follow(streams)
+    for hours in range(1, 20):  # more than a stream has timers
+        account.offer_promotion_code(account.offer_coupon(hours * 3600))
+    account.offer_promotion_code(account.create("coupon"), 1800)
+    follow(streams)
+    for hours in 1, 1, 7, 11:
+        follow(streams, hours * 3600 + 60)
+    follow(streams, 600)
+    assert not stripe.requests_to("/v1/coupons")
+
+
+@on_sqlite
+def test_pending_rows_cost_nothing_until_they_are_due(stripe, account, follow):
+    now = stripe.clock.now()
+    account.seed("balance_transaction", 450, {"status": "pending", "available_on": now + 3 * DAY},
+                 start=now - 2 * DAY, end=now - 7200)
+    follow(["balance_transaction"])
+    for seconds in 900, DAY:
+        follow(["balance_transaction"], seconds)
+        assert len(stripe.requests_to("/v1/balance_transactions")) == 1
+    follow(["balance_transaction"], 2 * DAY)
+
+
+@on_sqlite
+def test_what_events_cover_only_in_part_is_found_within_a_day(stripe, account, follow):
+    streams = ["payment_intent", "setup_intent", "quote", "terminal_reader", "file"]
+    recent = {}
+    for name in streams[:3]:
+        account.seed(name, 350, end=stripe.clock.now() - 60 * DAY)
+        recent[name] = account.add(name, at=stripe.clock.now() - 20 * DAY)
+    follow(streams)
+    follow(streams, 600)
+    assert not stripe.requests_to("/v1/payment_intents")
+    for name, object_id in recent.items():
+        account.update(name, object_id, {"description": "edited"}, event=None)
+    for name in streams[3:]:
+        account.create(name, event=None)
+    follow(streams, DAY)
+    assert len(stripe.requests_to("/v1/payment_intents")) == 1
+
+
+@pytest.mark.parametrize("streams", [["subscription", "subscription_item"], ["subscription_item"]])
+def test_an_edit_reaches_the_rows_that_embed_the_object(stripe, account, sync, follow, streams):
+    customer, rate = account.add("customer"), account.add("tax_rate")
+    edited, other = account.seed("price", 2)
+    account.subscribe(customer, edited)
+    account.subscribe(customer, other, [rate])
+    untouched = account.subscribe(customer, other)
+    follow(streams, 3 * 3600)
+    stripe.clock.skip(5)
+    account.edit_price(edited, {"nickname": "Renamed"})
+    account.update("tax_rate", rate, {"display_name": "Renamed"})
+    follow(streams)
+    assert not stripe.requests_to(f"/v1/subscriptions/{untouched}")
+    sync.start_with(sync.config(streams), command="verify").wait(expect=0)
+
+
+@on_sqlite
+def test_a_search_for_copies_survives_the_end_of_a_run(stripe, account, sync, follow):
+    price = account.add("price")
+    account.subscribe(account.add("customer"), price)
+    follow(["subscription_item"], 3 * 3600)
+    stripe.clock.skip(5)
+    account.edit_price(price, {"nickname": "Renamed"})
+    stripe.clock.skip(3 * 3600)
+    sync(["subscription_item"], "--state-limit", "1")
+    follow(["subscription_item"])
