@@ -5,7 +5,7 @@ import sys
 
 from harness import disposable_postgres
 
-from . import first_load, growth, idle, idle_month, steps, unlimited, webhooks
+from . import first_load, growth, idle, idle_month, idle_sync, steps, unlimited, webhooks
 from .support import Bench
 
 BENCHMARKS = {
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "unlimited": unlimited,
     "growth": growth,
     "idle-month": idle_month,
+    "idle-sync": idle_sync,
     "webhooks": webhooks,
     "steps": steps,
     "idle": idle,

@@ -69,7 +69,7 @@ static void widen(struct timer *timer, const struct timer *other)
 }
 
 /* The merged timer has the earlier time, so a merge can cost a request but never a change. */
-static void merge_if_full(struct timers *timers, const struct resource *resource, int64_t now)
+static bool merge_if_full(struct timers *timers, const struct resource *resource, int64_t now)
 {
     struct timer *timer, *before = NULL, *first = NULL, *second = NULL;
     double closest = INFINITY;
@@ -91,10 +91,11 @@ static void merge_if_full(struct timers *timers, const struct resource *resource
         before = timer;
         count++;
     }
-    if (count > TIMER_LIMIT && first) {
-        widen(first, second);
-        erase(timers, second);
-    }
+    if (count <= TIMER_LIMIT || !first)
+        return false;
+    widen(first, second);
+    erase(timers, second);
+    return true;
 }
 
 void timers_add(struct timers *timers, struct timer timer, int64_t now)
@@ -109,7 +110,8 @@ void timers_add(struct timers *timers, struct timer timer, int64_t now)
         }
     }
     insert(timers, timer);
-    merge_if_full(timers, timer.resource, now);
+    while (merge_if_full(timers, timer.resource, now))
+        continue;
 }
 
 int64_t timers_due_at(const struct timers *timers, const struct resource *resource)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from fakes.stripe import STREAMS
+from fakes.stripe.api import RETIRED
 from harness import Sqlite, eventually, free_port
 from harness.daemon import UnixConnection
 from harness.traffic import Gate
@@ -148,7 +149,7 @@ def test_a_slow_reader_holds_its_worker_back(stripe, account, new_daemon, pipeli
     stripe.switched_off.clear()
     account.seed("charge", 10000)
     daemon = new_daemon("syncd", "--workers", "1").start()
-    config = pipeline(sqlite, list(STREAMS), max_segments_per_stream=1)
+    config = pipeline(sqlite, sorted(set(STREAMS) - RETIRED), max_segments_per_stream=1)
     daemon.create("wide", {**config, "desired_status": "paused"})
     [worker], counts = daemon.workers, []
     with closing(UnixConnection(daemon.socket)) as client:

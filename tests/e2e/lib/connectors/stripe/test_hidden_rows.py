@@ -241,3 +241,38 @@ def test_a_retired_stream_says_what_to_use(stripe, account, sync, destination):
     check = sync.start_with(sync.config(streams), command="check").wait(expect=1)
     assert "billing_meter" in check.stdout + check.stderr
     assert not [each for each in stripe.requests if "usage_record" in each.path]
+
+
+@on_sqlite
+def test_an_upgrade_finds_the_new_rows_and_reloads_no_other_stream(stripe, account, sync,
+                                                                   destination):
+    customer, now = account.add("customer"), stripe.clock.now()
+    account.add("payment_method", {"customer": customer})
+    account.seed("tax_rate", 2, {"active": False})
+    account.bill(customer, tax_rate=account.add_automatic_tax_rate())
+    account.seed("balance_transaction", 350, end=now - 20 * DAY)
+    account.add("balance_transaction", {"status": "pending", "available_on": now + DAY},
+                at=now - 9 * DAY)
+    account.add("payout")
+    streams = ["balance_transaction", "invoice", "payment_method", "payout", "tax_rate"]
+    stripe.clock.skip(3 * 3600)
+    sync(streams)
+    # Leave what 0.1.0 would have stored.
+    destination.query("DELETE FROM @_checkpoints WHERE key IN "
+                      "('payment_method.by_customer', 'tax_rate.archived')")
+    destination.query("UPDATE @_checkpoints SET state = json_remove(state, '$.followed', "
+                      "'$.timers') WHERE key = '@global'")
+    destination.query("UPDATE @_checkpoints SET state = json_set(state, '$.pending_from', ?, "
+                      "'$.pending_due', ?) WHERE key = 'balance_transaction'",
+                      now - 9 * DAY, now + DAY)
+    account.add("payment_method", {"customer": customer})
+    account.add("tax_rate", {"active": False})
+    account.add("invoice", {"default_tax_rates": [account.add_automatic_tax_rate()]})
+
+    stripe.requests.clear()
+    stripe.clock.skip(DAY)
+    sync(streams)
+    destination.assert_exact(account, *streams)
+    assert not stripe.requests_to("/v1/payouts")
+    assert all("created[gte]" in each.query
+               for each in stripe.requests_to("/v1/balance_transactions"))

@@ -6,4 +6,5 @@
 /* These return how many failed. */
 int test_signatures(void);
 int test_breaker(void);
+int test_timers(void);
 int test_windows(void);
