@@ -17,6 +17,7 @@ from fakes.stripe import (API_KEY, API_VERSION, CONNECT, DAY, EVENTS, OLD_API_VE
                           STREAMS, TEST_KEY, WEBHOOK_WRITE, WEBSOCKET, seed_every_stream)
 from fakes.stripe.websocket import SESSIONS_PATH
 from harness import ROOT
+from fakes.stripe.api import RETIRED
 from harness.marks import ideal_account
 
 # Prints each file that the fake opens while it is imported, filled and asked for every list.
@@ -248,10 +249,14 @@ def test_a_discount_is_seen_only_in_its_owner(stripe, account):
 @ideal_account
 def test_every_stream_lists_what_the_account_holds(stripe, account):
     seed_every_stream(account, count=2, children=3)
+    passes = {"payment_method": [{"customer": each} for each in account.ids("customer")],
+              "tax_rate": [{}, {"active": "false"}]}
     for name, stream in STREAMS.items():
+        if name in RETIRED:
+            continue
         ids = []
         for parent in account.ids(stream.parent.stream) if stream.parent else [""]:
-            for query in stream.passes or [{}]:
+            for query in passes.get(name) or stream.passes or [{}]:
                 query = {**query, **({"limit": 1} if stream.paginated else {})}
                 if stream.parent and stream.parent.query:
                     query[stream.parent.query] = parent

@@ -46,7 +46,8 @@ static enum event_gap event_gap(const struct listing *listing)
         if (reader_selection(account->reader, resource)->full_refresh ||
             !account_events_cover(account, resource))
             return GAP_OBJECTS;
-        gap = resource->silent_edits ? GAP_EDITS : gap;
+        if ((resource->embedded ? resource->parent : resource)->silent_edits)
+            gap = GAP_EDITS;
     }
     return gap;
 }

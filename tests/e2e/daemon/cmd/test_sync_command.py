@@ -148,7 +148,7 @@ def test_discover_describes_every_stream(sync):
     run = sync.start_with(sync.config(), command="discover").wait(expect=0)
     [catalog] = payloads(run, "catalog")
     streams = {each["name"]: each for each in catalog["streams"]}
-    assert streams.keys() == STREAMS.keys()
+    assert streams.keys() == {*STREAMS, "balance", "discount"}
     assert streams["charge"]["primary_key"] == [["id"], ["_account_id"]]
     assert streams["charge"]["newer_than_field"] == "_updated_at"
     assert streams["charge"]["json_schema"]["properties"].keys() >= STREAMS["charge"].columns.keys()
