@@ -2,8 +2,8 @@
 
 `work` lets syncd take in what has happened, `interrupt` stops it in the middle of that, `rest`
 keeps it away from Stripe, and `settle` ends with a comparison that has passed. `edit` hands it
-the changed settings, `refuse_key` makes it try a wrong key, and `claims` gives what it says of
-each table.
+the changed settings, `refuse_key` makes it try a wrong key, `claims` gives what it says of each
+table, and `verify` must find no difference.
 """
 
 import json
@@ -28,13 +28,13 @@ def wait_until(condition, seconds):
     """Paces a history, so it is no fault if the time runs out."""
     deadline = time.monotonic() + seconds
     while not condition() and time.monotonic() < deadline:
-        time.sleep(0.01)
+        time.sleep(0.02)
 
 
 def claim_of(figures):
     """Of a pipeline's or a stream's figures, in progress or status."""
     return Claim(*(int(datetime.fromisoformat(text).timestamp()) if text else 0
-                   for text in map(figures.get, Claim._fields)))
+                   for text in map(figures.get, ["synced_through", "listed_at"])))
 
 
 class Driver:
@@ -69,11 +69,13 @@ class Runs(Driver):
 
     def work(self):
         self._note("syncd sync")
-        began = self._stripe.clock.now()
+        began = self._stripe.clock.now() - CLOCK_SLACK
         process = self._finish(self._start())
         # Success is a claim too: about the time at which the run began.
         if not process.returncode and not process.eof["has_more"]:
-            self._raise_claims(dict.fromkeys(self._settings.tables, Claim(began - CLOCK_SLACK)))
+            # A run that finishes an interrupted listing does not start the next one.
+            claim = Claim(began, completed_at=0 if self._interrupted else began)
+            self._raise_claims(dict.fromkeys(self._settings.tables, claim))
         assert self._may_owe or not process.eof["has_more"], process
         self._interrupted = self._may_owe
         self._may_owe = bool(self._troubles or process.returncode)
@@ -105,7 +107,6 @@ class Runs(Driver):
         assert process.eof["error"]["code"] in KEY_REFUSALS, process
 
     def settle(self, compare):
-        # A run that finishes an interrupted listing does not start the next one.
         if self._interrupted:
             self.work()
             self._stripe.clock.skip(5)
@@ -116,13 +117,17 @@ class Runs(Driver):
         assert not process.eof["has_more"], process
         compare()
 
+    def verify(self):
+        self._note("syncd verify")
+        self._start(command="verify").wait(expect=0)
+
     def claims(self):
         return self._claims
 
-    def _start(self, *flags, key=None):
+    def _start(self, *flags, key=None, command="sync"):
         self._may_owe |= bool(self._troubles)
         path = self._programs.file("pipeline.json", {**self._name, **self._settings.config(key)})
-        return self._programs.start(self._programs.syncd, "sync", "--config", path, *flags)
+        return self._programs.start(self._programs.syncd, command, "--config", path, *flags)
 
     def _finish(self, process):
         """A run waits out a brief refusal, unless it is of work that was owed already."""
@@ -198,6 +203,10 @@ class Served(Driver):
         self._daemon.reaches(PIPELINE, "ready")
         eventually(lambda: self._await_polls(1) or compare(), "an exact copy", self._patience)
 
+    def verify(self):
+        self._note("syncctl pipeline verify")
+        self._daemon.ctl("pipeline", "verify", PIPELINE)
+
     def claims(self):
         status = self._status() if self._daemon.process else {}
         # A stream's own figures are the last run's, which may have had other fields.
@@ -225,8 +234,11 @@ class Served(Driver):
             self._paused = False
 
     def _await_polls(self, count):
-        target = len(self._stripe.requests_to("/v1/events")) + count
-        wait_until(lambda: len(self._stripe.requests_to("/v1/events")) >= target, 5)
+        def polls():
+            return sum(each.path == "/v1/events" for each in self._stripe.requests[seen:])
+
+        seen = len(self._stripe.requests)
+        wait_until(lambda: polls() >= count, 5)
 
 
 class Pushed(Served):

@@ -2,7 +2,8 @@
 
 After each step, no table may lack a change that Stripe had announced by its `synced_through`,
 or any change from before its `listed_at`.
-Each episode ends with no trouble left, an exact copy, and a `synced_through` that has caught up.
+Each episode ends with no trouble left and a `synced_through` that has caught up, and with an exact
+copy as soon as the manual promises one. The last has no re-list, and ends with a clean `verify`.
 
 A seed fixes the changes, faults and runs. Where exactly a kill or a slow answer falls among
 syncd's requests also depends on the machine, so a failure may need a few tries to come again.
@@ -20,13 +21,15 @@ from harness import TIMEOUT
 
 from .drivers import POLL_INTERVAL, Pushed, Runs, Served, wait_until
 from .settings import Settings
-from .timeline import Timeline
+from .timeline import Claim, Timeline
+from .topics import ConnectedAccounts, TestClocks, topics_of
 from .troubles import Troubles
 from .world import LONGEST_LAG, TABLES, World, root_of
 
-LIST_PATHS = {STREAMS[name].path for name in TABLES if not STREAMS[name].parent}
+LIST_PATHS = {each.path for each in STREAMS.values() if not each.parent} - {"/v1/events"}
 FAULTY_PATHS = ["/v1/events", "/v1/invoices", "/v1/c", "/v1/p"]
 DAEMON_EVERY, WEBHOOKS_EVERY = 5, 10  # seeds
+NO_RELIST = 3650 * DAY
 
 
 class Failure(AssertionError):
@@ -57,20 +60,30 @@ class History:
         self.notes = []
         self._seed, self._stripe, self._destination = seed, stripe, destination
         self._random = random = Random(seed)
-        self._connects = random.choices([None, "all", "named"], [6, 3, 1])[0]
-        self._world = World(stripe, random, self._note, Timeline(TABLES, self._connects == "all"))
+        topics = topics_of(seed, random)
+        self._note(f"topics: {', '.join(topic.__name__ for topic in topics) or 'none'}")
+        self._tables = list(dict.fromkeys([*TABLES, *(table for topic in topics
+                                                      for table in topic.tables)]))
+        self._connects = random.choices([None, "all", "named"],
+                                        [0 if ConnectedAccounts in topics else 6, 3, 1])[0]
+        if TestClocks in topics:
+            stripe.account.livemode, stripe.twin.livemode = False, True
+        self._world = World(stripe, random, self._note,
+                            Timeline(self._tables, self._connects == "all"), topics)
         # With no weekly re-list, a gap of weeks is bridged by events alone.
         self._relists_weekly = random.random() < 0.6
         # Troubles and edits lead to listings, which repair what the events got wrong. So some
         # histories have none.
         self._is_troubled, self._is_edited = random.random() < 0.7, random.random() < 0.5
         self._settings = Settings(
-            stripe, destination, random, self._note, poll_interval=POLL_INTERVAL,
+            stripe, destination, random, self._note, self._tables,
+            {table for topic in topics for table in topic.kept}, poll_interval=POLL_INTERVAL,
             connected_accounts="all" if self._connects == "all" else None,
-            reconcile_interval=None if self._relists_weekly else 3650 * DAY)
-        self._troubles = Troubles(self._world, self._settings, random, self._note)
+            reconcile_interval=None if self._relists_weekly else NO_RELIST)
+        self._troubles = Troubles(self._world, self._settings, random, self._note,
+                                  accounts_leave="account" not in self._tables)
         self._arrivals = {}
-        self._slow, self._slow_lock = deque(), Lock()
+        self._slow, self._hot, self._slow_lock = deque(), deque(), Lock()
         self._driver = None
         stripe.lister.strict_cursors = True
         stripe.before, stripe.after = self._before, self._after
@@ -98,16 +111,19 @@ class History:
             if random.random() < 0.25:
                 self._step(self._rotate_key)
             self._episode(listing=True)
-        if self._connects and random.random() < 0.5:
+        if self._connects and self._troubles.accounts_leave and random.random() < 0.5:
             self._absence(random.choice(self._world.accounts[1:]))
         # No re-list follows these changes, since it would repair what the events got wrong.
+        self._settings.source["reconcile_interval"] = NO_RELIST
+        driver.edit()
         self._episode(listing=False)
+        driver.verify()
 
     def _episode(self, listing):
         """Ends in a comparison. `listing` says that its first run may have lists to read."""
         random = self._random
         runs = [self._driver.work, self._driver.interrupt, self._slow_run, self._faulty_run,
-                self._briefly_refused_run]
+                self._briefly_refused_run, self._hot_run]
         if listing:
             self._vary_troubles(0.3)
             self._step(*random.choices(
@@ -126,11 +142,18 @@ class History:
         if not listing:
             self._step(self._changes)
         self._troubles.end_all()
-        last_announcement = self._stripe.clock.now() + LONGEST_LAG
         self._world.skip(LONGEST_LAG + 5)
-        self._driver.settle(lambda: self._compare(last_announcement))
+        # First without the hours that slower changes may take, in which a sweep could hide a fault.
+        if self._world.has_changes_not_due():
+            self._settle(exact=False)
+            self._world.outwait_promises()
+        self._settle(exact=True)
         self._world.note_copied(self._settings.tables)
         self._note("the copy is exact")
+
+    def _settle(self, exact):
+        caught_up_at = self._stripe.clock.now() - 5
+        self._driver.settle(lambda: self._compare(caught_up_at, exact))
 
     def _step(self, action):
         action()
@@ -140,19 +163,30 @@ class History:
         """The claims are read first: the copy can only have got further since."""
         claims = self._driver.claims()
         try:
-            self._world.timeline.check(self._destination, claims, self._settings.excluded)
+            self._hold_copy_to(claims)
         except AssertionError as error:
             raise FalseClaim(error) from error
         return claims
 
-    def _compare(self, caught_up_at):
-        claims = self._check_claims()
-        for table in self._settings.tables:
-            for account in self._world.accounts:
-                self._destination.assert_exact(account, table,
-                                               excluded=self._settings.excluded[table])
-            assert table in claims and claims[table].synced_through >= caught_up_at, \
-                f"{table} is exact, but has only {claims.get(table)}"
+    def _hold_copy_to(self, claims):
+        timeline = self._world.timeline
+        texts = timeline.read(self._destination, claims)
+        with timeline.lock:
+            self._world.note_turns(self._stripe.clock.now())
+            timeline.check(self._destination, texts, claims, self._settings.excluded)
+
+    def _compare(self, caught_up_at, exact):
+        tables = self._settings.tables
+        with self._destination.connected():
+            claims = self._check_claims()
+            self._hold_copy_to(dict.fromkeys(tables, Claim(completed_at=caught_up_at)))
+            for table in tables:
+                assert table in claims and claims[table].synced_through >= caught_up_at, \
+                    f"{table} has only {claims.get(table)}"
+            for table in tables if exact else []:
+                for account in self._world.accounts:
+                    self._destination.assert_exact(account, table,
+                                                   excluded=self._settings.excluded[table])
 
     def _vary_troubles(self, chance):
         if self._troubles and self._random.random() < 0.4:
@@ -163,13 +197,22 @@ class History:
             self._world.burst(*subject)
             self._world.provoke_fetch(*subject)
             self._world.skip(3)
+        elif self._is_troubled and self._world.topics and self._random.random() < chance:
+            topic = self._random.choice(self._world.topics)
+            streams = [each for each in [*topic.tables, "invoice", "price"] if each in STREAMS]
+            self._troubles.begin(self._world.pick()[0], self._random.choice(streams))
+            self._world.topic_burst(topic)
+            self._world.skip(3)
 
     def _edit_streams(self):
         """Often the next edit takes this one back, when syncd has carried out a part of it."""
         table = self._settings.pick()
         for number in range(self._random.choice([1, 2, 2, 3])):
             if number:
-                self._world.burst(self._random.choice(self._world.accounts), root_of(table))
+                if table in TABLES:
+                    self._world.burst(self._random.choice(self._world.accounts), root_of(table))
+                if self._world.topics:
+                    self._world.topic_burst()
                 self._world.skip(self._random.choice([3, 100]))  # the latter outlasts the overlap
                 self._step(self._random.choice([self._driver.work, self._driver.interrupt]))
             self._settings.edit(table)
@@ -180,7 +223,7 @@ class History:
         if self._connects == "named":
             self._settings.source["connected_accounts"] = [
                 account.id for account in self._world.accounts[1:]]
-            self._driver.edit(*TABLES)
+            self._driver.edit(*self._tables)
 
     def _absence(self, account):
         """A connected account leaves, changes, and returns when syncd has long known of that."""
@@ -201,7 +244,7 @@ class History:
     def _try_wrong_key(self):
         def all_rows():
             return {table: sorted(self._destination.rows(table), key=str)
-                    for table in self._destination.tables() & set(TABLES)}
+                    for table in self._destination.tables() & set(self._tables)}
 
         before = all_rows()
         self._driver.refuse_key(self._settings.wrong_key())
@@ -209,7 +252,10 @@ class History:
 
     def _changes(self, eventless=False):
         for _ in range(self._random.randint(2, 5)):
-            self._world.burst(*self._world.pick(), eventless)
+            if self._world.topics and not eventless and self._random.random() < 0.4:
+                self._world.topic_burst()
+            else:
+                self._world.burst(*self._world.pick(), eventless)
 
     def _gap(self):
         random = self._random
@@ -251,6 +297,18 @@ class History:
             if self._slow:  # no such request came; the changes are made all the same
                 self._overtake(*self._slow.pop())
 
+    def _hot_run(self):
+        """One object changes after each answer, a second after the last time."""
+        account, stream = self._world.pick()
+        self._driver.rest()
+        for object_id in self._world.ordinary(account, stream)[-1:]:
+            self._world.touch(account, stream, object_id)
+            self._hot.extend([(account, stream, object_id)] * self._random.randint(4, 12))
+        self._world.skip(3)
+        self._driver.work()
+        with self._slow_lock:
+            self._hot.clear()
+
     def _overtake(self, account, stream):
         for _ in range(2):
             self._world.burst(account, stream)
@@ -265,6 +323,9 @@ class History:
         if request.path not in LIST_PATHS:
             response.headers["Date"] = formatdate(self._arrivals[id(request)], usegmt=True)
         with self._slow_lock:
+            if self._hot:
+                self._world.touch(*self._hot.pop())
+                self._world.skip(1)
             if not self._slow or not self._is_about(request, *self._slow[0]):
                 return
             self._note(f"the answer to {request.path} is held up")

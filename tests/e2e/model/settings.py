@@ -1,9 +1,9 @@
 """The pipeline's document, and random edits of its key, its streams and their fields."""
 
-from fakes.stripe import API_KEY, TEST_KEY
+from fakes.stripe import API_KEY
 from harness import pipeline_config
 
-from .world import COUPON_IDS, TABLES, TOP_LEVEL
+from .world import COUPON_IDS, TOP_LEVEL
 
 # Each update of the model's changes `metadata`. The other fields stay as they were made.
 EXCLUDABLE = {"customer": ["email", "metadata"], "coupon": ["name", "metadata"],
@@ -12,19 +12,21 @@ EXCLUDABLE = {"customer": ["email", "metadata"], "coupon": ["name", "metadata"],
 
 
 class Settings:
-    def __init__(self, stripe, destination, random, note, **source):
+    def __init__(self, stripe, destination, random, note, tables, kept, **source):
+        """No edit removes a stream that is in `kept`."""
         self._stripe, self._destination = stripe, destination
         self._random, self._note = random, note
         self.source = {"account_id": stripe.account.id, **source}
-        self.key = API_KEY
-        self.excluded = {table: [] for table in TABLES}
-        self._removed = set()
+        self.key = API_KEY if stripe.account.livemode else self._new_key(stripe.account)
+        self.excluded = {table: [] for table in tables}
+        self._kept, self._removed = kept, set()
         # Edits keep to two streams, so that one undoes another.
-        self._edited = random.sample(sorted(EXCLUDABLE), 1) + random.sample(TABLES, 1)
+        self._edited = [random.choice(sorted(EXCLUDABLE)),
+                        random.choice([table for table in tables if table not in kept])]
 
     @property
     def tables(self):
-        return [table for table in TABLES if table not in self._removed]
+        return [table for table in self.excluded if table not in self._removed]
 
     def config(self, key=None):
         streams = [{"name": table, "exclude_fields": self.excluded[table]} if self.excluded[table]
@@ -40,7 +42,7 @@ class Settings:
         if table in self._removed:
             self._removed.remove(table)
             self._note(f"{table} is added again")
-        elif table not in EXCLUDABLE or self._random.random() < 0.3:
+        elif table not in EXCLUDABLE or (self._random.random() < 0.3 and table not in self._kept):
             self._removed.add(table)
             self._note(f"{table} is removed")
         else:
@@ -55,12 +57,11 @@ class Settings:
         return old
 
     def wrong_key(self):
-        """The test twin's or another account's. That account has a coupon of the same id."""
-        if self._random.random() < 0.5:
-            account, key = self._stripe.twin, TEST_KEY
-        else:
-            account = self._stripe.new_account(f"acct_1Stranger{len(self._stripe.keys)}")
-            key = self._new_key(account)
+        """The twin's or another account's. That account has a coupon of the same id."""
+        stripe = self._stripe
+        account = stripe.twin if self._random.random() < 0.5 else stripe.new_account(
+            f"acct_1Stranger{len(stripe.keys)}", stripe.account.livemode)
+        key = self._new_key(account)
         if not account.ids("coupon"):
             account.add("coupon", {"id": COUPON_IDS[0]}, at=account.created)
             for stream in TOP_LEVEL:
@@ -71,6 +72,7 @@ class Settings:
     def _new_key(self, account):
         """With some keys, a refusal does not name the account, so only the copy can prove it."""
         names_account = self._random.random() < 0.4
-        key = f"rk_live_{'telling' if names_account else 'silent'}Key{len(self._stripe.keys):08}"
+        key = (f"rk_{'live' if account.livemode else 'test'}_"
+               f"{'telling' if names_account else 'silent'}Key{len(self._stripe.keys):08}")
         self._stripe.keys[self._stripe.add_key(key, account=account)].names_account = names_account
         return key

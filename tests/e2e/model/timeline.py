@@ -1,11 +1,13 @@
-"""Every version of every object, and what `synced_through` and `listed_at` must mean."""
+"""Every version of every object, and what each of syncd's claims about a table must mean."""
 
+import json
 import math
 from collections import defaultdict
+from functools import lru_cache
 from threading import RLock
 from typing import NamedTuple
 
-from fakes.stripe import STREAMS, Json
+from fakes.stripe import KINDS, Json
 
 NEVER = math.inf
 
@@ -14,15 +16,26 @@ class Claim(NamedTuple):
     """What syncd says of a table. A time of 0 claims nothing."""
 
     synced_through: int = 0  # it has each change that was announced by then
-    listed_at: int = 0  # it has each change that was made by then
+    listed_at: int = 0  # it has each change that was made by then, if a list shows it
+    completed_at: int = 0  # a whole run began then, so it has each change that was due
 
     def joined(self, other):
         return Claim(*map(max, self, other))
 
 
+class Since(NamedTuple):
+    """For each time in a Claim: the least value that covers a change, or NEVER."""
+
+    announced: float = NEVER
+    listed: float = NEVER
+    due: float = NEVER
+
+
+FROM_THE_START = Since(0, 0, 0)
+
+
 class Version(NamedTuple):
-    made_at: int
-    announced_at: float  # when its event enters Stripe's list; or NEVER
+    since: Since
     row: Json | None  # None while the object does not exist
 
 
@@ -33,62 +46,81 @@ class Timeline:
         """A pipeline that names its connected accounts answers for them while they are away too."""
         self._tables, self._follows_platform = set(tables), follows_platform
         self.lock = RLock()
+        self.last_due = 0  # by then a whole run owes every change so far that is ever due
         self._versions = defaultdict(dict)  # by account and table, then by id; oldest first
         self._reachable_from = {}
+        self._matches = {}  # by table, row's text and excluded fields: a version that it equals
+        self._parsed = lru_cache(maxsize=None)(json.loads)
 
-    def note(self, account, tables, made_at, announced_at):
-        """Adds a version for each object of these tables that has changed since the last call."""
-        for table in self._tables.intersection(tables):
-            known = self._versions[account.id, table]
-            rows = {row["id"]: row for row in account.truth(table)}
-            for object_id in known.keys() | rows.keys():
-                versions = known.setdefault(object_id, [Version(0, 0, None)])
-                if versions[-1].row != rows.get(object_id):
-                    versions.append(Version(made_at, announced_at, rows.get(object_id)))
+    def note(self, account, table, since, at=None):
+        """Adds a version for each object of the table that has changed since the last call."""
+        if table not in self._tables:
+            return
+        known = self._versions[account.id, table]
+        rows = {row["id"]: row for row in account.snapshot(table, at=at)}
+        for object_id in known.keys() | rows.keys():
+            versions = known.setdefault(object_id, [Version(FROM_THE_START, None)])
+            if versions[-1].row != rows.get(object_id):
+                versions.append(Version(since, rows.get(object_id)))
+                self.last_due = max(self.last_due, since.due if since.due < NEVER else 0)
 
     def note_reachable(self, account, since):
         """An earlier claim says nothing of this account, which was not connected then."""
         self._reachable_from[account.id] = since if self._follows_platform else 0
 
-    def check(self, destination, claims, excluded):
-        """Fails if a table lacks a change that its claim covers.
+    def read(self, destination, tables):
+        """The text of each row, by table, then by account and id."""
+        def key(text):
+            return self._parsed(text)["_account_id"], self._parsed(text)["id"]
+
+        with destination.connected():
+            present = destination.tables() if tables else set()
+            return {table: {key(text): text for text in destination.row_texts(table)}
+                    for table in tables if table in present}
+
+    def check(self, destination, texts, claims, excluded):
+        """Fails if a table, as `read` gave it, lacks a change that its claim covers.
 
         A row may be ahead of the claim, but must be a version that its object really had.
         """
-        present = destination.tables() if claims else set()
         for table, claim in claims.items():
-            rows = destination.rows(table) if table in present else []
-            stored = {(row["_account_id"], row["id"]): row for row in rows}
-            with self.lock:
-                for key, allowed in self._allowed_versions(table, claim):
-                    problem = _lag(destination, table, stored.get(key), allowed, excluded[table])
-                    assert not problem, f"{table} has {claim}, but {key[1]} of {key[0]} {problem}"
+            for key, versions, first in self._covered(table, claim):
+                text = texts.get(table, {}).get(key)
+                problem = self._lag(destination, table, text, versions, first, excluded[table])
+                assert not problem, (f"{table} has {claim}, but {key[1]} of {key[0]} {problem}, "
+                                     f"by a change with {versions[first].since}")
 
-    def _allowed_versions(self, table, claim):
-        """For each object: the last version that the claim covers, and all later ones."""
-        for account_id, since in self._reachable_from.items():
-            through, listed_at = (time if time and time >= since else -1 for time in claim)
+    def _covered(self, table, claim):
+        """For each object: its versions, and the index of the last one that the claim covers."""
+        for account_id, reachable in self._reachable_from.items():
+            through, listed, completed = (time if time and time >= reachable else -1
+                                          for time in claim)
             for object_id, versions in self._versions[account_id, table].items():
-                covered = [index for index, each in enumerate(versions)
-                           if each.announced_at <= through or each.made_at <= listed_at]
-                if covered:
-                    yield (account_id, object_id), versions[covered[-1]:]
+                for index in reversed(range(len(versions))):
+                    since = versions[index].since
+                    if (since.announced <= through or since.listed <= listed
+                            or since.due <= completed):
+                        yield (account_id, object_id), versions, index
+                        break
+
+    def _lag(self, destination, table, text, versions, first, excluded):
+        """None if the row is one of the versions from `first` on, and otherwise how it differs."""
+        if text is None:
+            allowed = versions[first:]
+            excused = any(each.row is None for each in allowed) or _changes_lists(table, allowed)
+            return None if excused else "is missing"
+        seen = (table, text, *excluded)
+        if self._matches.get(seen, -1) >= first:
+            return None
+        for index in reversed(range(first, len(versions))):
+            row = versions[index].row
+            names = row and destination.differing_fields(table, self._parsed(text), row, excluded)
+            if row and not names:
+                self._matches[seen] = index
+                return None
+        return f"differs in {names}" if names else "is extra"
 
 
 def _changes_lists(table, versions):
     """Active and inactive prices are two lists, so a load can miss one that moves between them."""
-    return len(STREAMS[table].passes) > 1 and len(
-        {each.row["active"] for each in versions if each.row}) > 1
-
-
-def _lag(destination, table, stored, allowed, excluded):
-    """None if `stored` is one of the allowed versions, and otherwise how it is behind."""
-    def fault(version):
-        if stored is None or version.row is None:
-            return None if stored is version.row else "is missing" if version.row else "is extra"
-        names = destination.differing_fields(table, stored, version.row, excluded)
-        return f"differs in {names}" if names else None
-
-    if not all(map(fault, allowed)) or (stored is None and _changes_lists(table, allowed)):
-        return None
-    return f"{fault(allowed[0])}, as of {allowed[0].made_at or 'the start'}"
+    return len(KINDS[table].passes) > 1 and len({each.row["active"] for each in versions}) > 1

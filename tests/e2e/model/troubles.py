@@ -8,9 +8,10 @@ from .world import CHILD_OF
 
 
 class Troubles:
-    def __init__(self, world, settings, random, note):
+    def __init__(self, world, settings, random, note, accounts_leave):
         self._world, self._stripe, self._settings = world, world.stripe, settings
         self._random, self._note = random, note
+        self.accounts_leave = accounts_leave
         self._lasting = []  # of what it is, and the function that ends it
 
     def __bool__(self):
@@ -23,7 +24,8 @@ class Troubles:
         if stream in CHILD_OF and account.ids(stream):
             kinds += [self._refuse_parent]
         if account.id in self._stripe.connected:
-            kinds += [self._deny_connect, self._leave, self._leave, self._refuse_roster]
+            kinds += [self._deny_connect, self._refuse_roster]
+            kinds += [self._leave] * 2 if self.accounts_leave else []
         self._add(*self._random.choice(kinds)(account, stream))
 
     def send_away(self, account):
