@@ -12,6 +12,7 @@ from harness import ROOT, Postgres, Programs, Sqlite, disposable_postgres
 
 from . import mutants
 from .history import DAEMON_EVERY, Failure, play
+from .topics import TOPICS, seeds_about
 
 
 def attempt(build, server, seed):
@@ -51,17 +52,21 @@ def check_seeds(seeds, kinds, jobs):
     return exact
 
 
-def check_mutants(seeds, jobs):
-    # The daemon's copy is known to be wrong only after a long time-out.
-    seeds = [seed for seed in seeds if seed % DAEMON_EVERY]
-    if not check_seeds(seeds, ["sqlite"], jobs):
+def without_daemon(seeds):
+    """The daemon's copy is known to be wrong only after a long time-out."""
+    return [seed for seed in seeds if seed % DAEMON_EVERY]
+
+
+def check_mutants(seeds, chosen, jobs):
+    if not check_seeds(without_daemon(seeds), ["sqlite"], jobs):
         return False
     survivors = 0
     with tempfile.TemporaryDirectory(prefix="syncd-mutants-") as folder:
         tree = mutants.copy_tree(Path(folder))
-        for mutant in mutants.MUTANTS:
+        for mutant in chosen:
+            tried = seeds_about(mutant.topic, len(seeds)) if mutant.topic else seeds
             with mutants.built(mutant, tree) as build, \
-                    closing(failures(build, None, seeds, jobs)) as found:
+                    closing(failures(build, None, without_daemon(tried), jobs)) as found:
                 seed, _ = next(found, (None, None))
             verdict = f"seed {seed} fails" if seed else "no seed fails"
             print(f"{verdict:<15} {mutant.rule}: {mutant.fault}", flush=True)
@@ -85,15 +90,23 @@ def main():
     which.add_argument("--seed", type=positive, help="play this seed alone")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--destination", choices=["postgres", "sqlite"], help="default: both")
-    where.add_argument("--mutants", action="store_true",
-                       help="break one rule at a time in a temporary copy of the tree, "
-                            "and fail unless some seed notices each; on SQLite")
+    where.add_argument("--mutants", nargs="?", const="", metavar="TEXT",
+                       help="break one rule at a time in a temporary copy of the tree, and fail "
+                            "unless some seed notices each; on SQLite. TEXT picks by description")
+    parser.add_argument("--topic", choices=[topic.__name__ for topic in TOPICS],
+                        help="play that many of the seeds that have this topic")
     parser.add_argument("--jobs", type=positive, default=16, help="seeds at once (16)")
     options = parser.parse_args()
 
     seeds = [options.seed] if options.seed else range(1, options.seeds + 1)
-    if options.mutants:
-        return check_mutants(seeds, options.jobs)
+    if options.topic and not options.seed:
+        seeds = seeds_about(options.topic, options.seeds)
+    if options.mutants is not None:
+        chosen = [each for each in mutants.MUTANTS
+                  if options.mutants in f"{each.rule}: {each.fault}"]
+        if not chosen:
+            parser.error(f"no mutant's description has {options.mutants!r}")
+        return check_mutants(seeds, chosen, options.jobs)
     kinds = [options.destination] if options.destination else ["postgres", "sqlite"]
     return check_seeds(seeds, kinds, options.jobs)
 

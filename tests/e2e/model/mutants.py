@@ -17,6 +17,7 @@ class Mutant(NamedTuple):
     path: str
     old: str
     new: str
+    topic: str | None = None  # only seeds with this topic can notice it
 
 
 MUTANTS = [

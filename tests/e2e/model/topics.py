@@ -368,13 +368,18 @@ class ConnectedAccounts(Topic):
         self.world.act(stripe.account, {"account": ANNOUNCED}, update, lag=0)
 
 
-# Their number and one share no factor with the daemon's turn, so each meets each driver.
 TOPICS = [LateEvents, Bulk, References, OtherObjects, EmbeddedCopies, ByTheClock, PartialEvents,
           TestClocks, Discounts, ConnectedAccounts]
+TURNS = len(TOPICS) + 1  # prime to the daemon's turn, so that each topic meets each driver
 
 
 def topics_of(seed, random):
     """Seeds take the topics in turn, with a turn for none. Half of them get a second."""
-    first = TOPICS[(seed - 1) % (len(TOPICS) + 1):][:1]
+    first = TOPICS[(seed - 1) % TURNS:][:1]
     second = [random.choice(TOPICS)] if first and random.random() < 0.5 else []
     return list(dict.fromkeys(first + second))
+
+
+def seeds_about(name, count):
+    first = [topic.__name__ for topic in TOPICS].index(name) + 1
+    return range(first, first + count * TURNS, TURNS)
