@@ -96,6 +96,10 @@ class Destination:
                 return name in stored
             return found != value and found != self._storable(value)
 
+        if stream == "discount":  # its copy has the coupon's id, and its terms as they were
+            source = stored["source"]
+            stored = {**stored, "source": {**source, "coupon": source["coupon"]["id"]}}
+            wanted = {**wanted, "coupon": wanted["source"]["coupon"]}
         # An embedded list is a first page at some moment; the child's own table is what is exact.
         ignored = dict.fromkeys(["_updated_at", *EMBEDDED[stream]])
         if not excluded and {**stored, **ignored} == {**wanted, **ignored}:

@@ -61,7 +61,7 @@ class Timeline:
         for object_id in known.keys() | rows.keys():
             versions = known.setdefault(object_id, [Version(FROM_THE_START, None)])
             if versions[-1].row != rows.get(object_id):
-                versions.append(Version(since, rows.get(object_id)))
+                versions.append(Version(_after(since, versions), rows.get(object_id)))
                 self.last_due = max(self.last_due, since.due if since.due < NEVER else 0)
 
     def note_reachable(self, account, since):
@@ -112,13 +112,23 @@ class Timeline:
         seen = (table, text, *excluded)
         if self._matches.get(seen, -1) >= first:
             return None
+        problem = "is extra"
         for index in reversed(range(first, len(versions))):
-            row = versions[index].row
-            names = row and destination.differing_fields(table, self._parsed(text), row, excluded)
-            if row and not names:
-                self._matches[seen] = index
-                return None
-        return f"differs in {names}" if names else "is extra"
+            if row := versions[index].row:
+                names = destination.differing_fields(table, self._parsed(text), row, excluded)
+                if not names:
+                    self._matches[seen] = index
+                    return None
+                problem = f"differs in {names}"
+        return problem
+
+
+def _after(since, versions):
+    """A change with no event of its own is found from the stored row, so that must be due too."""
+    if since.announced < NEVER:
+        return since
+    return since._replace(due=max([since.due, *(each.since.due for each in versions
+                                                if each.since.due < NEVER)]))
 
 
 def _changes_lists(table, versions):

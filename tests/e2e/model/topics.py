@@ -234,9 +234,7 @@ class ByTheClock(Topic):
     """Fields that turn when a time passes."""
 
     tables = ("promotion_code", "balance_transaction", "file_link")
-    # A new transaction or link has no event, so it may take a day to be found.
-    _TURNING = {"coupon": BY_THE_CLOCK, "promotion_code": BY_THE_CLOCK,
-                "balance_transaction": UNANNOUNCED, "file_link": UNANNOUNCED}
+    _TURNING = dict.fromkeys(["coupon", *tables], BY_THE_CLOCK)
 
     def populate(self, account):
         many = account is self.world.stripe.account and self.random.random() < 0.3
