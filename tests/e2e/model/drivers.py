@@ -75,7 +75,11 @@ class Runs(Driver):
         if not process.returncode and not process.eof["has_more"]:
             # A run that finishes an interrupted listing does not start the next one.
             claim = Claim(began, completed_at=0 if self._interrupted else began)
-            self._raise_claims(dict.fromkeys(self._settings.tables, claim))
+            claims = dict.fromkeys(self._settings.tables, claim)
+            # Without Events, each customer is asked for its payment methods only once a day.
+            if "payment_method" in claims and process.eof["run_progress"]["source"].get("warning"):
+                claims["payment_method"] = Claim(began - DAY)
+            self._raise_claims(claims)
         assert self._may_owe or not process.eof["has_more"], process
         self._interrupted = self._may_owe
         self._may_owe = bool(self._troubles or process.returncode)

@@ -5,6 +5,7 @@ import ssl
 import time
 import traceback
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from email.utils import formatdate
 from itertools import count as counter
 from random import Random
@@ -254,7 +255,7 @@ class FakeStripe:
             raise refusal
         for outage in self._outages:
             if outage.strikes(request):
-                return outage.refusal.response
+                return replace(outage.refusal.response, headers={})  # a hook may add some
         with account.lock:
             response = self._dispatch(account, route, request)
         broken = set(self.unrenderable)

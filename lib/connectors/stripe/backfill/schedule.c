@@ -36,9 +36,11 @@ enum event_gap {
 static enum event_gap event_gap(const struct listing *listing)
 {
     const struct account *account = listing->account;
+    /* A view is swept only while no event can be read. */
+    bool is_swept = !listing->is_view || account->coverage[listing->root->v2].denied;
     enum event_gap gap = GAP_NONE;
 
-    for (size_t i = 0; !listing->is_view && i < listing->stream_count; i++) {
+    for (size_t i = 0; is_swept && i < listing->stream_count; i++) {
         const struct resource *resource = listing->streams[i].resource;
 
         if (listing->streams[i].blocked)
@@ -119,7 +121,7 @@ static int64_t sweep_due_at(const struct listing *listing)
 
     if (sweep_kind(listing) == WALK_NONE)
         return NO_BOUND;
-    if (event_gap(listing) == GAP_EDITS)
+    if (event_gap(listing) == GAP_EDITS || listing->is_rationed)
         return deep_sweep_due_at(listing);
     if (scan_is_owed(listing))
         return 0;

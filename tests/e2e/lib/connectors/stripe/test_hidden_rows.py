@@ -57,6 +57,24 @@ def test_customers_are_asked_again_once_events_are_lost(stripe, account, sync, d
 
 
 @on_sqlite
+def test_hidden_rows_are_listed_again_if_the_key_may_not_read_events(stripe, sync, destination):
+    twin, streams = stripe.twin, ["customer", "payment_method"]
+    customer, clock = twin.add("customer"), twin.add_test_clock()["test_helpers_test_clock"]
+    stripe.withdraw("event", key=TEST_KEY)
+    sync(streams, api_key=TEST_KEY)
+    twin.create("customer", {"test_clock": clock})
+    twin.attach_payment_method(customer)
+    stripe.clock.skip(5)
+    stripe.requests.clear()
+    sync(streams, api_key=TEST_KEY)
+    destination.assert_exact(twin, "customer")
+    assert not stripe.requests_to(f"/v1/customers/{customer}/payment_methods")
+    stripe.clock.skip(DAY + 60)
+    sync(streams, api_key=TEST_KEY)
+    destination.assert_exact(twin, *streams)
+
+
+@on_sqlite
 def test_a_refused_customer_stays_owed(stripe, account, sync, destination):
     customers = account.seed("customer", 3)
     for each in customers:
