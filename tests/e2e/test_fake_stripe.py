@@ -147,7 +147,6 @@ def test_an_object_that_cannot_be_rendered_spoils_what_holds_it(stripe, account)
 
 
 def test_what_a_real_account_hides_besides(stripe, account):
-    account.not_yet.clear()
     customer, charge = account.add("customer"), account.add("charge", {"disputed": False})
     card, archived = account.add("payment_method"), account.add("tax_rate", {"active": False})
     assert list_ids(stripe, "/v1/payment_methods") == list_ids(stripe, "/v1/tax_rates") == []

@@ -15,11 +15,6 @@ Json = dict[str, Any]
 API_VERSION = "2026-12-16.endive"  # the one that syncd pins
 OLD_API_VERSION = "2020-08-27"  # the ordinary account's default, and so that of its events
 
-# Stripe's ways that stay off until syncd copes with them. A test takes one from `account.not_yet`.
-NOT_YET = {
-    "unannounced",  # uploads have no event, and charges have one for few edits
-}
-
 # What the manual promises of a copy. These are no facts about Stripe.
 NOT_BY_DEFAULT = {"apps_secret", "climate_product", "climate_supplier", "country_spec", "event",
                   "exchange_rate", "issuing_physical_bundle", "reporting_report_type", "tax_code"}

@@ -10,8 +10,8 @@ from random import Random
 from threading import RLock
 from typing import TypeVar, cast
 
-from .catalog import (API_VERSION, CHILDREN, KINDS, NEVER_STORED, NOT_YET, SECRET_FIELDS, STREAMS,
-                      Json, Stream)
+from .catalog import (API_VERSION, CHILDREN, KINDS, NEVER_STORED, SECRET_FIELDS, STREAMS, Json,
+                      Stream)
 from .clock import DAY, Clock
 from .objects import Generator
 from .render import render
@@ -41,7 +41,6 @@ class Records:
         self.clock = clock
         self.created = clock.now() - 730 * DAY
         self.api_version = API_VERSION  # of event payloads; any other gives them another shape
-        self.not_yet = set(NOT_YET)
         self.on_event: list[Callable[[Json], None]] = []
         self.tables = {name: Table() for name in KINDS}
         self.stubs: set[tuple[str, str]] = set()
@@ -218,8 +217,7 @@ class Records:
 
     def _announce(self, row: Row, verb: str, kind: str | None, lag: int,
                   previous: Json | None = None) -> Json | None:
-        if (kind == USUAL and "unannounced" not in self.not_yet
-                and _is_unannounced(row.stream, previous)):
+        if kind == USUAL and _is_unannounced(row.stream, previous):
             return None
         if kind == USUAL:
             kind = _usual_event(row.stream, verb)
