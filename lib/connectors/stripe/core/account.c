@@ -102,8 +102,7 @@ void account_init(struct account *account, struct reader *reader, const struct a
                                       json_int_or(state, "ration_spent", 0)};
     referenced_init(&account->referenced, reader, state);
     timers_from_json(&account->timers, json_object_get(state, "timers"), reader->resources);
-    copy_searches_init(&account->copy_searches, json_object_get(state, "copy_searches"),
-                       reader->resources);
+    copy_searches_init(&account->copy_searches, state, reader->resources);
     fetches_init(&account->event_fetches, account, &account->changed);
     fetches_from_json(&account->event_fetches, json_object_get(state, "errands"));
 }
@@ -130,7 +129,7 @@ void account_save(const struct account *account, json_t *state)
     json_set_nonzero(state, "ration_spent", account->ration.spent);
     referenced_save(&account->referenced, state);
     json_object_set_new(state, "timers", timers_to_json(&account->timers));
-    json_object_set_new(state, "copy_searches", copy_searches_to_json(&account->copy_searches));
+    copy_searches_save(&account->copy_searches, state, account->reader->resources);
     json_object_set_new(state, "errands", fetches_to_json(&account->event_fetches));
 }
 

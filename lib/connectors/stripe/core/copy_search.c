@@ -37,10 +37,15 @@ void copy_searches_release(struct copy_searches *searches)
     free(searches->searched_for);
 }
 
-json_t *copy_searches_to_json(const struct copy_searches *searches)
+void copy_searches_save(const struct copy_searches *searches, json_t *state,
+                        const struct resources *resources)
 {
     json_t *list = searches->count ? json_array() : NULL;
 
+    for (size_t i = 0; i < resources->count; i++)
+        if (searches->searched_for[i])
+            json_set_nonzero(json_child(state, "copies_searched_for"), resources->all[i].name,
+                             searches->searched_for[i]);
     for (size_t i = 0; i < searches->count; i++) {
         const struct copy_search *search = &searches->all[i];
 
@@ -49,17 +54,20 @@ json_t *copy_searches_to_json(const struct copy_searches *searches)
                             json_deep_copy(search->ids), "at", (json_int_t)search->at, "through",
                             (json_int_t)search->through, "after_id", search->after_id));
     }
-    return list;
+    json_object_set_new(state, "copy_searches", list);
 }
 
-void copy_searches_init(struct copy_searches *searches, const json_t *json,
+void copy_searches_init(struct copy_searches *searches, const json_t *state,
                         const struct resources *resources)
 {
     json_t *each;
     size_t i;
 
     *searches = (struct copy_searches){.searched_for = xcalloc(resources->count, sizeof(int64_t))};
-    json_array_foreach (json, i, each) {
+    for (i = 0; i < resources->count; i++)
+        searches->searched_for[i] =
+            json_int_or(json_object_get(state, "copies_searched_for"), resources->all[i].name, 0);
+    json_array_foreach (json_object_get(state, "copy_searches"), i, each) {
         const struct resource *resource = resources_find(resources, json_text(each, "stream"));
 
         if (resource && !resource->fills)
@@ -115,11 +123,12 @@ static void take_row(struct account *account, const struct resource *resource, c
 }
 
 void copy_search_check_row(struct account *account, const struct record *record,
-                           const struct resource *resource)
+                           const struct resource *resource, bool is_payload)
 {
     int64_t at = account->copy_searches.searched_for[resource->index];
 
-    if (record->stamp < at && !record->deleted)
+    /* A payload may be from the start of its second. Anything fetched is from after its stamp. */
+    if (record->stamp < at + is_payload && !record->deleted)
         take_row(account, resource, record->id, record->parent_id, at);
 }
 

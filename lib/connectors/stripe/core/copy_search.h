@@ -24,19 +24,19 @@ struct copy_searches {
     int64_t *searched_for; /* by resource index: the latest `at` of a search that has begun */
 };
 
-/* `json` is what copy_searches_to_json gave. */
-void copy_searches_init(struct copy_searches *searches, const json_t *json,
+/* `state` is the account's. */
+void copy_searches_init(struct copy_searches *searches, const json_t *state,
                         const struct resources *resources);
 void copy_searches_release(struct copy_searches *searches);
-/* NULL if there are none. */
-json_t *copy_searches_to_json(const struct copy_searches *searches);
+void copy_searches_save(const struct copy_searches *searches, json_t *state,
+                        const struct resources *resources);
 
 /* The object `id` changed at that time. Ignored if the resource is not wanted. */
 void copy_search_add(struct account *account, const struct resource *resource, const char *id,
                      int64_t at);
 /* A row that was read before such a change, but is stored behind the search, is read again. */
 void copy_search_check_row(struct account *account, const struct record *record,
-                           const struct resource *resource);
+                           const struct resource *resource, bool is_payload);
 /* Takes one step, if it can. The step waits for the destination. */
 bool copy_searches_pump(struct account *account);
 /* Whether any search can go on in this run. */

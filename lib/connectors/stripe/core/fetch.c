@@ -15,7 +15,7 @@ enum {
 static struct origin origin_of(const struct pending_fetch *fetch, int64_t stamp)
 {
     return (struct origin){fetch->parent_id, MAX(stamp, fetch->event_at), fetch->event_at,
-                           fetch->through, false};
+                           .through = fetch->through};
 }
 
 static void take_object(struct pending_fetch *fetch, const struct reply *reply)

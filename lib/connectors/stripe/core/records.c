@@ -75,7 +75,7 @@ static void queue_record(struct fetch_queue *fetches, const struct resource *res
 
     account->highest_stamp = MAX(account->highest_stamp, origin->stamp);
     record_queue_record(account->reader->queue, &record);
-    copy_search_check_row(account, &record, resource);
+    copy_search_check_row(account, &record, resource, origin->is_payload);
 }
 
 void records_close_set(struct fetch_queue *fetches, const struct resource *resource,

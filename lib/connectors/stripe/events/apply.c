@@ -97,7 +97,7 @@ static void apply_to(struct fetch_queue *fetches, const struct event *event,
     /* This event stands for the object's earlier events since the last poll. */
     int64_t through =
         MAX(MIN(fetches->account->coverage[resource->v2].cursor, event->created) - 1, 0);
-    struct origin origin = {parent_id, event->created, event->created, through, false};
+    struct origin origin = {parent_id, event->created, event->created, through, .is_payload = true};
     struct fetch_spec spec = {.resource = resource,
                               .id = event->subject,
                               .parent_id = parent_id,

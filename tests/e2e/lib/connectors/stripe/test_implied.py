@@ -2,7 +2,7 @@
 
 import pytest
 from fakes.stripe import DAY
-from harness.marks import on_sqlite
+from harness.marks import ideal_account, on_sqlite
 
 
 @pytest.fixture
@@ -153,3 +153,20 @@ def test_a_search_for_copies_survives_the_end_of_a_run(stripe, account, sync, fo
     stripe.clock.skip(3 * 3600)
     sync(["subscription_item"], "--state-limit", "1")
     follow(["subscription_item"])
+
+
+@pytest.mark.parametrize("seconds_apart", [0, 2])
+@ideal_account
+@on_sqlite
+def test_a_late_payload_does_not_bring_an_old_copy(stripe, account, sync, follow, seconds_apart):
+    rate = account.add("tax_rate")
+    follow(["subscription"])
+    stripe.clock.skip(5)
+    stripe.clock.freeze()
+    account.create("subscription", {"default_tax_rates": [rate]}, lag=40)
+    stripe.clock.skip(seconds_apart)
+    account.update("tax_rate", rate, {"display_name": "Renamed"})
+    stripe.clock.thaw()
+    stripe.clock.skip(5)
+    sync(["subscription"])
+    follow(["subscription"], 40)
