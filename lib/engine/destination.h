@@ -163,6 +163,12 @@ struct destination {
     void *(*open_reserver)(const struct destination_request *request, struct error *error);
     bool (*reserve)(void *handle, uint64_t key, double seconds, double *wait, struct error *error);
 
+    /*
+     * Optional: an object of stamps by id, for those of the query that have one. It may leave any
+     * out, and must not wait long for a locked table.
+     */
+    json_t *(*read_stamps)(void *handle, const struct stamp_query *query, struct error *error);
+
     /* The rest reads rows back, and sees all that `write` has committed. Optional as a whole. */
 
     /* The rows that match the query, as an array of {"id", "parent_id"}. */

@@ -13,12 +13,17 @@ static const double SLOWDOWN_STEP = 1.5, SLOWDOWN_LIMIT = 8, SLOWDOWN_HALF_LIFE 
  * An isolated 429 most often means that requests bunched up in transit, so slow down only a little.
  */
 static const double FIRST_SLOWDOWN_STEP = 1.1;
+/* A backoff halves the rate at once, twice at most, and takes half an hour to undo each halving. */
+static const double BACKOFF_HALF_LIFE = 1800, MOST_HALVINGS = 2;
+/* Requests at the old rate may be refused for this many seconds more. */
+static const double BACKOFF_SETTLING = 3;
 
 struct bucket {
     _Atomic uint64_t key;
     _Atomic double full_at;      /* taking a token adds one interval */
     _Atomic double recovered_at; /* the rate is lower until then; the later, the lower */
     _Atomic double slowed_at;
+    _Atomic double backoff_ends_at, backed_off_at; /* like the last two */
 };
 
 /*
@@ -102,16 +107,22 @@ static struct bucket *bucket_for(struct rate_limiter *limiter, uint64_t key, dou
         struct bucket *bucket = &limiter->buckets[(key + i) % SLOT_COUNT];
         uint64_t former = bucket->key;
 
-        if (bucket->full_at + 1 < now && bucket->recovered_at < now &&
+        if (bucket->full_at + 1 < now && bucket->recovered_at < now && bucket->backoff_ends_at < now &&
             (atomic_compare_exchange_strong(&bucket->key, &former, key) || former == key))
             return bucket;
     }
     return &limiter->buckets[key % SLOT_COUNT];
 }
 
-static double slowdown_of(const struct bucket *bucket, double now)
+static double brief_slowdown_of(const struct bucket *bucket, double now)
 {
     return exp2(fmax(bucket->recovered_at - now, 0) / SLOWDOWN_HALF_LIFE);
+}
+
+static double slowdown_of(const struct bucket *bucket, double now)
+{
+    return fmax(brief_slowdown_of(bucket, now),
+                exp2(fmax(bucket->backoff_ends_at - now, 0) / BACKOFF_HALF_LIFE));
 }
 
 /* Takes a token if there is one and `taking` is set. Returns the seconds until there is one. */
@@ -235,8 +246,33 @@ void rate_limiter_slow_down(struct rate_limiter *limiter, const struct quota *qu
 
     double step =
         now - bucket->slowed_at > SLOWDOWN_HALF_LIFE ? FIRST_SLOWDOWN_STEP : SLOWDOWN_STEP;
-    double slowdown = fmin(slowdown_of(bucket, now) * step, SLOWDOWN_LIMIT);
+    double slowdown = fmin(brief_slowdown_of(bucket, now) * step, SLOWDOWN_LIMIT);
 
     bucket->slowed_at = now;
     bucket->recovered_at = now + log2(slowdown) * SLOWDOWN_HALF_LIFE;
+}
+
+double rate_limiter_backoff_left(struct rate_limiter *limiter, const struct quota *quota, double now)
+{
+    return fmax(bucket_for(limiter, quota->key, now)->backoff_ends_at - now, 0);
+}
+
+void rate_limiter_back_off_for(struct rate_limiter *limiter, const struct quota *quota,
+                               double seconds, double now)
+{
+    struct bucket *bucket = bucket_for(limiter, quota->key, now);
+
+    bucket->backoff_ends_at =
+        fmax(bucket->backoff_ends_at, now + fmin(seconds, MOST_HALVINGS * BACKOFF_HALF_LIFE));
+}
+
+void rate_limiter_back_off(struct rate_limiter *limiter, const struct quota *quota, double now)
+{
+    struct bucket *bucket = bucket_for(limiter, quota->key, now);
+
+    if (bucket->backoff_ends_at > now && now - bucket->backed_off_at < BACKOFF_SETTLING)
+        return;
+    bucket->backed_off_at = now;
+    rate_limiter_back_off_for(
+        limiter, quota, rate_limiter_backoff_left(limiter, quota, now) + BACKOFF_HALF_LIFE, now);
 }

@@ -42,6 +42,14 @@ struct mark {
     int64_t stamp;       /* of the stored row or tombstone at that time; 0 if there was none */
 };
 
+/* Asks for the stamps of rows and tombstones, or of parents' sets of children. */
+struct stamp_query {
+    const struct stream *stream;
+    const char *account_id;
+    json_t *ids; /* an array of strings */
+    bool of_sets;
+};
+
 /* Asks for rows that a complete listing has not touched. */
 struct stale_query {
     const struct stream *stream;

@@ -3,6 +3,7 @@
 #include "common/buffer.h"
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/text.h"
 #include "engine/filter.h"
 
 #include <inttypes.h>
@@ -29,7 +30,7 @@ struct pushed {
 struct record_queue {
     /* Only the source's thread uses these. */
     struct buffer scratch;
-    int64_t states_left;
+    int64_t states_left, last_ticket;
     double congested_until;
 
     /* The source writes the first two, and the writer the third. */
@@ -44,6 +45,7 @@ struct record_queue {
     STAILQ_HEAD(, pushed) inputs;
     size_t input_bytes;
     json_t *answer;
+    json_t *stamps; /* the answers that have not been taken, by ticket */
     double soft_deadline, hard_deadline;
     bool closed, broken, stopped;
 };
@@ -70,6 +72,7 @@ struct record_queue *record_queue_new(const struct record_queue_limits *limits)
     *queue = (struct record_queue){
         .states_left = limits->states,
         .wake = wake,
+        .stamps = json_object(),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .soft_deadline = clock_monotonic() + limits->soft_seconds,
@@ -91,6 +94,7 @@ void record_queue_free(struct record_queue *queue)
     while (record_queue_take_input(queue, &input))
         free(input.text);
     buffer_free(&queue->scratch);
+    json_decref(queue->stamps);
     close(queue->wake);
     free(queue);
 }
@@ -130,6 +134,8 @@ void item_free(struct item *item)
 {
     if (item && (item->type == ITEM_STATE || item->type == ITEM_MESSAGE))
         json_decref(item->json);
+    if (item && item->type == ITEM_STAMP_QUERY)
+        json_decref(item->stamp_query.ids);
     free(item);
 }
 
@@ -280,6 +286,35 @@ void record_queue_answer(struct record_queue *queue, json_t *rows)
     LOCK(queue);
     queue->answer = rows;
     pthread_cond_broadcast(&queue->changed);
+}
+
+int64_t record_queue_ask_stamps(struct record_queue *queue, const struct stamp_query *query)
+{
+    struct item model = {.type = ITEM_STAMP_QUERY,
+                         .weight = JSON_ITEM_WEIGHT,
+                         .stamp_query = *query,
+                         .ticket = ++queue->last_ticket};
+    const char **fields[] = {&model.stamp_query.account_id};
+
+    enqueue(queue, item_copy(&model, fields, COUNT_OF(fields)));
+    return queue->last_ticket;
+}
+
+void record_queue_give_stamps(struct record_queue *queue, int64_t ticket, json_t *stamps)
+{
+    LOCK(queue);
+    json_object_set_new(queue->stamps, count_format(ticket).text, stamps);
+    eventfd_write(queue->wake, 1);
+}
+
+json_t *record_queue_take_stamps(struct record_queue *queue, int64_t ticket)
+{
+    struct count_text key = count_format(ticket);
+    LOCK(queue);
+    json_t *stamps = json_incref(json_object_get(queue->stamps, key.text));
+
+    json_object_del(queue->stamps, key.text);
+    return stamps;
 }
 
 struct item *record_queue_next(struct record_queue *queue, double seconds)

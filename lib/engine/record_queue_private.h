@@ -6,7 +6,7 @@
 
 #include <sys/queue.h>
 
-enum item_type { ITEM_RECORD, ITEM_CHILD_SET, ITEM_MARK, ITEM_STATE, ITEM_MESSAGE, ITEM_QUERY };
+enum item_type { ITEM_RECORD, ITEM_CHILD_SET, ITEM_MARK, ITEM_STATE, ITEM_MESSAGE, ITEM_QUERY, ITEM_STAMP_QUERY };
 
 /* A source's question to the destination. The source blocks until record_queue_answer. */
 struct query {
@@ -24,6 +24,10 @@ struct item {
         struct child_set set;
         struct mark mark;
         const struct query *query;
+        struct {
+            struct stamp_query stamp_query;
+            int64_t ticket;
+        };
         struct {
             const char *name; /* a state's key, or a message's type */
             json_t *json;
@@ -54,6 +58,8 @@ struct item *record_queue_next(struct record_queue *queue, double seconds);
 bool record_queue_is_drained(struct record_queue *queue);
 /* Consumes the answer to the ITEM_QUERY that was taken last. */
 void record_queue_answer(struct record_queue *queue, json_t *rows);
+/* Consumes the answer to an ITEM_STAMP_QUERY. */
+void record_queue_give_stamps(struct record_queue *queue, int64_t ticket, json_t *stamps);
 void record_queue_set_owed_rows(struct record_queue *queue, bool has_some);
 /* Says that the destination has failed, and unblocks the source. */
 void record_queue_break(struct record_queue *queue);

@@ -83,6 +83,18 @@ static bool retry_owed(struct writer *writer)
     return true;
 }
 
+/* The stamps only save requests, so a failure is left for the next write to report. */
+static void give_stamps(struct writer *writer, const struct item *item)
+{
+    const struct destination *destination = writer->destination;
+    struct error ignored;
+    json_t *stamps = destination->read_stamps
+                         ? destination->read_stamps(writer->handle, &item->stamp_query, &ignored)
+                         : NULL;
+
+    record_queue_give_stamps(writer->queue, item->ticket, stamps ? stamps : json_object());
+}
+
 static bool commit(struct writer *writer, struct pending *pending)
 {
     const struct item *item;
@@ -97,6 +109,8 @@ static bool commit(struct writer *writer, struct pending *pending)
             run_progress_add_state(writer->run_progress, item->name, item->json);
         if (item->type == ITEM_MESSAGE)
             run_progress_add_message(writer->run_progress, item->name, item->json);
+        if (item->type == ITEM_STAMP_QUERY)
+            give_stamps(writer, item);
     }
     pending_clear(pending);
     return true;
@@ -144,6 +158,13 @@ static const struct query *collect(struct writer *writer, struct pending *pendin
     size_t full = writer->destination->batch_bytes ? writer->destination->batch_bytes : BATCH_BYTES;
 
     while (item) {
+        /* With no stamps to read, the source need not wait for a commit, which may be rationed. */
+        if (item->type == ITEM_STAMP_QUERY && !writer->destination->read_stamps) {
+            give_stamps(writer, item);
+            item_free(item);
+            item = record_queue_next(writer->queue, writer->commit_at - clock_monotonic());
+            continue;
+        }
         pending_add(pending, item);
         if (item->type == ITEM_QUERY && !answer_early(writer, pending, item->query))
             return item->query;

@@ -152,6 +152,7 @@ bool sql_read_rows(void *handle, const struct stream *stream, const char *accoun
                    const json_t *ids, row_visitor *visit, void *context, struct error *error);
 json_t *sql_read_marks(void *handle, const struct stream *stream, const json_t *after, size_t limit,
                        struct error *error);
+json_t *sql_read_stamps(void *handle, const struct stamp_query *query, struct error *error);
 bool sql_read_set(void *handle, struct child_set *set, struct error *error);
 bool sql_count_marks(void *handle, const struct stream *stream, int64_t *count,
                      struct error *error);
@@ -159,7 +160,7 @@ bool sql_clear_marks(void *handle, struct error *error);
 
 /* All members of a `struct destination` but its `connector`. */
 #define SQL_DESTINATION(its_dialect)                                                               \
-    .dialect = (its_dialect), .setup = sql_setup, .check_claims = sql_check_claims,                \
+    .dialect = (its_dialect), .read_stamps = sql_read_stamps, .setup = sql_setup, .check_claims = sql_check_claims,                \
     .teardown = sql_teardown, .sample = sql_sample, .schema = sql_render_ddl, .open = sql_open,    \
     .open_reserver = sql_open_reserver, .close = sql_close, .reserve = sql_reserve,                \
     .write = sql_write, .read_checkpoint = sql_read_checkpoint, .retry_owed = sql_retry_owed,      \

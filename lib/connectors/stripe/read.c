@@ -91,6 +91,14 @@ static bool is_unfinished(const struct session *session)
            connected_summarize(session->connected).owes_work;
 }
 
+/* Until when the rate stays lower after a 429, by Stripe's clock; or 0. Later runs keep to it. */
+static int64_t slow_until(const struct reader *reader)
+{
+    double left = client_backoff_left(reader->client);
+
+    return left > 0 ? reader_now(reader) + (int64_t)left : 0;
+}
+
 static void save_global(struct session *session, bool is_last)
 {
     struct reader *reader = &session->reader;
@@ -103,6 +111,7 @@ static void save_global(struct session *session, bool is_last)
     json_object_set_new(state, "usage", usage_to_json(&session->usage, reader));
     json_object_set_new(state, "unfinished", unfinished ? json_true() : NULL);
     json_object_set_new(state, "job", relist_state(&session->relist, reader));
+    json_set_nonzero(state, "slow_until", slow_until(reader));
     json_set_nonzero(state, "skew", reader_now(reader) - clock_wall_ms() / 1000);
     connected_add_state(session->connected, state);
     record_queue_state(reader->queue, GLOBAL_STATE_KEY, state, false);
@@ -208,7 +217,7 @@ static void take_inputs(struct session *session)
         session->unacknowledged = input.sequence ? input.sequence : session->unacknowledged;
         session->linger_until = fmax(session->linger_until, clock_monotonic() + linger);
     }
-    if (session->owes_poll && !session->own.events.pollers[0].polling) {
+    if (session->owes_poll && !events_await_poll(&session->own.events)) {
         session->owes_poll = false;
         events_start_poll(&session->own.events);
     }
@@ -217,9 +226,12 @@ static void take_inputs(struct session *session)
 static bool pump(struct session *session)
 {
     struct account_sync *account = &session->own;
+    int64_t requests = client_counts(session->reader.client).requests;
 
     take_inputs(session);
-    if (account_sync_pump(account) || connected_pump(session->connected))
+    /* The two take turns, so that a backlog of one does not hold up the other's news. */
+    if (requests % 2 ? connected_pump(session->connected) || account_sync_pump(account)
+                     : account_sync_pump(account) || connected_pump(session->connected))
         return true;
     if (!relist_advance(&session->relist, account, session->connected))
         return false;
@@ -286,8 +298,11 @@ static void session_init(struct session *session, const struct source_request *r
     struct reader *reader = &session->reader;
 
     reader_init(reader, request, config, resources);
+    reader->checkpoint = checkpoint;
     reader->platform = &session->own.account;
     reader->skew = json_int_or(global, "skew", 0);
+    client_back_off_for(reader->client,
+                        (double)(json_int_or(global, "slow_until", 0) - reader_now(reader)));
     usage_from_json(&session->usage, json_object_get(global, "usage"));
     relist_init(&session->relist, reader, global);
 
@@ -369,6 +384,7 @@ bool stripe_read(const struct source_request *request, json_t *checkpoint, bool 
         save_changes(session);
     }
     websocket_stop(session->websocket);
+    reader->is_ending = true;
     save_changes(session);
     fail_if_all_skipped(session);
     *has_more = reader->only_events ? events_are_unfinished(&session->own.events) ||

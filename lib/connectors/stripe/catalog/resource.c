@@ -31,6 +31,11 @@ bool resource_is_embedded(const struct resource *resource)
     return resource->embedded && !resource->needs_expand;
 }
 
+bool resource_has_own_events(const struct resource *child)
+{
+    return (child->events || child->set_event) && !resource_is_embedded(child);
+}
+
 bool resource_has_events(const struct resource *resource)
 {
     return resource->events || resource->set_event ||

@@ -105,6 +105,8 @@ const struct resource *resource_root(const struct resource *resource);
 bool resource_descends_from(const struct resource *resource, const struct resource *ancestor);
 /* Whether the resource's objects come inside their parent's without an expansion. */
 bool resource_is_embedded(const struct resource *resource);
+/* Whether a child's changes have their own events, so that its parent's do not concern it. */
+bool resource_has_own_events(const struct resource *child);
 /* Whether Stripe has events for at least some of the resource's changes. */
 bool resource_has_events(const struct resource *resource);
 /* The resource whose events carry this one's objects: its parent, if it is embedded and has none.

@@ -24,7 +24,7 @@ struct stripe_config stripe_config_parse(const json_t *json)
         .is_live = live,
         .is_organization = text_starts_with(key, "sk_org"),
         .wrong_mode = json_flag_or(json, "livemode", live) != live,
-        .rate_limit = json_number_or(json, "rate_limit", live ? 25 : 20),
+        .rate_limit = json_number_or(json, "rate_limit", live ? 50 : 20),
         .endpoint_rate_limit = json_number_or(json, "endpoint_rate_limit", 25),
         .backfill_concurrency = json_int_or(json, "backfill_concurrency", 100),
         .max_segments_per_stream = json_int_or(json, "max_segments_per_stream", 64),

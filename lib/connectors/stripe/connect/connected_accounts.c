@@ -6,6 +6,7 @@
 #include "connectors/stripe/backfill/backfill.h"
 #include "connectors/stripe/connect/account_discovery.h"
 #include "connectors/stripe/connect/account_state.h"
+#include "connectors/stripe/core/change_state.h"
 #include "connectors/stripe/events/apply.h"
 
 #include <assert.h>
@@ -37,9 +38,9 @@ struct connected_accounts *connected_new(struct account_sync *platform, json_t *
     struct account *own = &platform->account;
     const json_t *wanted = own->reader->config.connected_ids;
     struct connected_accounts *connected = xmalloc(sizeof *connected);
+    AUTO_JSON json_t *forgotten = json_object();
     const char *key;
     json_t *state;
-    void *next;
 
     *connected = (struct connected_accounts){0};
     account_states_init(&connected->states, platform, checkpoint);
@@ -47,13 +48,18 @@ struct connected_accounts *connected_new(struct account_sync *platform, json_t *
     for (size_t i = 0; i < json_array_size(wanted); i++)
         account_states_find(&connected->states, json_string_value(json_array_get(wanted, i)), true);
     /* Forget accounts that are no longer followed: they miss events, so must be loaded again. */
-    json_object_foreach_safe (checkpoint, next, key, state)
+    json_object_foreach (checkpoint, key, state)
         if (text_starts_with(key, "@acct_") &&
-            !account_states_find(&connected->states, key + 1, connected->discovery.enabled)) {
-            record_queue_state(own->reader->queue, key, NULL, true);
-            json_object_del(checkpoint, key);
-            own->changed = true;
-        }
+            !account_states_find(&connected->states, key + 1, connected->discovery.enabled))
+            json_object_set(forgotten, key, state);
+    json_object_foreach (forgotten, key, state) {
+        AUTO_JSON json_t *saved = json_loads(json_string_value(state) ?: "", 0, NULL);
+
+        changes_forget_account(own->reader, key + 1, json_object_get(saved, GLOBAL_STATE_KEY));
+        record_queue_state(own->reader->queue, key, NULL, true);
+        json_object_del(checkpoint, key);
+        own->changed = true;
+    }
     return connected;
 }
 
@@ -69,7 +75,7 @@ void connected_save(struct connected_accounts *connected)
 
         backfill_take_dropped(&entry->open->backfill);
         backfill_save(&entry->open->backfill);
-        if (entry->open->account.changed)
+        if (entry->open->account.changed || reader_of(connected)->is_ending)
             account_state_save(&connected->states, entry);
     }
 }

@@ -35,6 +35,7 @@ struct account {
     json_t *stored; /* the checkpoint; for a connected account, see connect/account_state.h */
     bool changed;   /* since the account's state was last saved */
 
+    struct changes *changes;           /* known and not yet stored; the events own them */
     struct fetch_queue event_fetches;  /* also holds the refused fetches of finished walks */
     struct event_coverage coverage[2]; /* v1 and v2 */
     int64_t last_event_at;

@@ -1,17 +1,56 @@
 #include "connectors/stripe/core/change.h"
 
+#include "connectors/stripe/core/changes.h"
+
 #include <sys/param.h>
+
+/* An event stands for its object's earlier events since the last poll. */
+int64_t change_through(const struct account *account, const struct resource *resource, int64_t at)
+{
+    int64_t cursor = account->coverage[resource->v2].cursor;
+
+    return MAX((at > 1 ? MIN(cursor, at) : cursor) - 1, 0);
+}
+
+static bool can_be_listed(const struct resource *resource)
+{
+    return resource->form == FORM_LIST && !resource->parent && !resource->v2 && resource->paginated && resource->created_field;
+}
 
 void change_note(struct account *account, const struct change *change)
 {
-    int64_t cursor = account->coverage[change->resource->v2].cursor;
+    const struct resource *resource = change->resource;
 
-    if (fetches_want(&account->event_fetches, change->resource))
-        fetches_add(&account->event_fetches,
-                    &(struct fetch_spec){.resource = change->resource,
-                                         .id = change->id,
-                                         .parent_id = change->parent_id,
-                                         .event_at = change->at,
-                                         .through = MAX(MIN(cursor, change->at) - 1, 0),
-                                         .after_that_time = true});
+    if (!fetches_want(&account->event_fetches, resource) || !(change->id || change->parent_id))
+        return;
+
+    bool is_listed = change->id && change->created > 0 && can_be_listed(resource);
+    struct dirty *entry =
+        dirty_new(change->id ? change->id : change->parent_id, is_listed ? change->created : 0);
+
+    entry->resource = resource;
+    entry->is_parent = !change->id;
+    entry->parent_id = change->id ? xstrdup(change->parent_id) : NULL;
+    entry->path = xstrdup(change->path);
+    entry->pass = is_listed ? 0 : PASS_SINGLE;
+    entry->list_has_it = change->list_has_it || !resource->unlisted;
+    entry->at = change->at;
+    entry->through = change_through(account, resource, change->at);
+    entry->first_tie = entry->last_tie = change->is_untied ? 0 : change->at;
+    /* No row can be newer than all records, so there is nothing to ask the destination. */
+    entry->lookup = change->at >= account->highest_stamp ? LOOKUP_DONE : LOOKUP_NEEDED;
+    changes_add(account->changes, entry, account->changes->lane);
+}
+
+void change_note_fetch(struct account *account, const struct fetch_spec *spec)
+{
+    struct dirty *entry = dirty_new(spec->parent_id, 0);
+
+    entry->resource = spec->resource;
+    entry->is_parent = true;
+    entry->pass = PASS_SINGLE;
+    entry->at = spec->event_at;
+    entry->through = spec->through;
+    entry->lookup = LOOKUP_DONE;
+    changes_add(account->changes, entry, account->changes->lane);
 }

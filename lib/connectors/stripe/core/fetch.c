@@ -2,15 +2,13 @@
 
 #include "common/json.h"
 #include "connectors/stripe/core/account.h"
+#include "connectors/stripe/core/dirty_set.h"
 #include "connectors/stripe/core/fetch_retry.h"
 #include "connectors/stripe/core/records.h"
 
 #include <sys/param.h>
 
-enum {
-    RESTART_LIMIT = 20,
-    LONGEST_WAIT = 10, /* seconds; do not wait for an event further in the future */
-};
+enum { RESTART_LIMIT = 20 };
 
 static struct origin origin_of(const struct pending_fetch *fetch, int64_t stamp)
 {
@@ -88,8 +86,8 @@ static void take_failure(struct pending_fetch *fetch, const struct reply *reply)
 
 static bool is_too_early(const struct pending_fetch *fetch, int64_t stamp)
 {
-    return fetch->after_that_time && !fetch->cursor && stamp && stamp <= fetch->event_at &&
-           stamp + LONGEST_WAIT > fetch->event_at;
+    return fetch->after_that_time && !fetch->cursor && stamp &&
+           !second_is_over(fetch->event_at, stamp);
 }
 
 static void fetch_done(void *owner, const struct reply *reply)

@@ -56,14 +56,18 @@ void fetch_free(struct pending_fetch *fetch)
     free(fetch);
 }
 
-void fetch_drop(struct pending_fetch *fetch, json_t *cause)
+void fetches_note_dropped(struct fetch_queue *fetches, const struct resource *resource,
+                          json_t *cause, int64_t through)
 {
-    struct fetch_queue *fetches = fetch->fetches;
-
     fetches->dropped =
         xreallocarray(fetches->dropped, fetches->dropped_count + 1, sizeof *fetches->dropped);
     fetches->dropped[fetches->dropped_count++] =
-        (struct dropped_fetch){fetch->resource, json_incref(cause), fetch->through};
+        (struct dropped_fetch){resource, json_incref(cause), through};
+}
+
+void fetch_drop(struct pending_fetch *fetch, json_t *cause)
+{
+    fetches_note_dropped(fetch->fetches, fetch->resource, cause, fetch->through);
     fetch_free(fetch);
 }
 
@@ -142,7 +146,7 @@ struct pending_fetch *fetch_new(struct fetch_queue *fetches, const struct fetch_
         .after_that_time = spec->after_that_time,
         .page_size = PAGE_SIZE,
     };
-    fetch_link(fetch, false);
+    fetch_link(fetch, spec->goes_first);
     return fetch;
 }
 

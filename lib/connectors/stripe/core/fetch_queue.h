@@ -22,6 +22,7 @@ struct fetch_spec {
     int64_t second;   /* with no id and no parent: list the objects created in this second, */
     size_t pass;      /* in this pass */
     bool after_that_time; /* wait until the event's second is over, to get a higher stamp */
+    bool goes_first;      /* before the fetches that are already in the queue */
 };
 
 struct pending_fetch {
@@ -80,6 +81,9 @@ struct pending_fetch *fetches_find(const struct fetch_queue *fetches,
                                    const struct fetch_spec *spec);
 /* Frees the fetches that lead to no wanted stream. */
 void fetches_prune(struct fetch_queue *fetches);
+/* Records in `dropped` that changes to the resource after `through` will not be fetched. */
+void fetches_note_dropped(struct fetch_queue *fetches, const struct resource *resource,
+                          json_t *cause, int64_t through);
 void fetches_clear_dropped(struct fetch_queue *fetches);
 /* Whether any fetch can still be made in this run. */
 bool fetches_are_active(const struct fetch_queue *fetches);

@@ -38,6 +38,11 @@ void fetch_refuse(struct pending_fetch *fetch, const struct reply *reply)
         fetch_drop(fetch, fetch->retry.cause);
 }
 
+bool fetches_are_all_refused(const struct fetch_queue *fetches)
+{
+    return fetches->refused_count >= REFUSED_LIMIT && fetches->refusals_in_a_row >= REFUSED_LIMIT;
+}
+
 void fetches_retry_now(struct fetch_queue *fetches)
 {
     struct pending_fetch *fetch;

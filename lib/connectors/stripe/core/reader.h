@@ -13,15 +13,18 @@ struct reader {
     struct stripe_config config;
     struct record_queue *queue;
     struct client *client;
+    json_t *checkpoint; /* borrowed; has the current state of all "@" keys but the global one */
     const struct resources *resources;
     struct selection *selections; /* by resource index */
     struct account *platform;     /* the key's own account */
     bool polls;
     bool only_events;   /* the read applies pushed or replayed events, and lists nothing */
     bool keeps_running; /* the read is waiting or loading, so it also starts work that falls due */
+    bool is_ending;     /* the states that are saved now are the run's last */
     const struct relist_request *relist; /* the requested resync or verify under way; or NULL */
     int64_t poll_by_ms; /* the re-list needs each account polled at this time, by the local clock */
     int64_t skew;       /* of Stripe's clock from the local one, when last measured */
+    size_t dirty_count;   /* the entries in all open accounts' dirty sets */
     int64_t change_reads; /* requests that changes have caused in this run */
 
     bool report_is_stale;

@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "connectors/stripe/core/account.h"
+#include "connectors/stripe/core/change.h"
 #include "connectors/stripe/core/implied.h"
 #include "connectors/stripe/core/object_paths.h"
 
@@ -116,6 +117,20 @@ static bool has_expansions(const struct selection *selection, struct slice objec
     return true;
 }
 
+static void fetch_children(struct fetch_queue *fetches, const struct resource *child,
+                           const struct origin *origin)
+{
+    struct fetch_spec spec = {.resource = child,
+                              .parent_id = origin->parent_id,
+                              .event_at = origin->event_at ? origin->stamp : 0,
+                              .through = origin->through};
+
+    if (fetches->for_listing || !origin->event_at)
+        fetches_add(fetches, &spec);
+    else
+        change_note_fetch(fetches->account, &spec);
+}
+
 static void accept_children(struct fetch_queue *fetches, const struct resource *child,
                             struct slice parent, const struct origin *origin)
 {
@@ -130,10 +145,7 @@ static void accept_children(struct fetch_queue *fetches, const struct resource *
         return;
     /* Listing all children takes no more requests than continuing after the embedded ten. */
     if (!page_read(list, &page) || !has_expansions(selection, page.objects) || page.has_more) {
-        fetches_add(fetches, &(struct fetch_spec){.resource = child,
-                                                  .parent_id = origin->parent_id,
-                                                  .event_at = origin->event_at ? origin->stamp : 0,
-                                                  .through = origin->through});
+        fetch_children(fetches, child, origin);
         return;
     }
     while (slice_next(&page.objects, &object))
@@ -227,10 +239,8 @@ void records_add_object(struct fetch_queue *fetches, const struct resource *reso
     }
     implied_take_child(account, resource, object, origin);
     for (const struct resource *child = resource->first_child; child; child = child->next_sibling) {
-        bool has_own_events = (child->events || child->set_event) && !resource_is_embedded(child);
-
         if (fetches_descend_to(fetches, child) && fetches_want(fetches, child) &&
-            !(origin->event_at && has_own_events) &&
+            !(origin->event_at && resource_has_own_events(child)) &&
             is_in_range(reader_selection(reader, child), created))
             accept_children(fetches, child, object, &below);
     }

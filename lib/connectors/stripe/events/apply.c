@@ -1,16 +1,26 @@
 #include "connectors/stripe/events/apply.h"
 
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/stripe/core/change.h"
 #include "connectors/stripe/core/implied.h"
 #include "connectors/stripe/core/records.h"
 
 #include <sys/param.h>
 
-enum { FETCH_BACKLOG = 200, NEWEST_LIMIT = 10000 };
+enum {
+    FETCH_BACKLOG = 1000,
+    NEWEST_LIMIT = 1000, /* objects, for each chain of pages */
+    OLD_PUSH = MINUTE,   /* a pushed event of this age is part of a backlog */
+};
+/* How long a backlog waits for the next such event. */
+static const double PUSH_GAP = 0.25;
 
 struct event {
+    struct slice text;
     char *id, *type;
+    char *key; /* of its object, with the type: a coupon and a product may have one id */
     char *subject; /* the id of the object, or of the parent whose set has changed */
     int64_t created;
     bool thin;           /* the event has only a reference to the object */
@@ -22,6 +32,7 @@ static void event_release(struct event *event)
 {
     free(event->id);
     free(event->type);
+    free(event->key);
     free(event->subject);
 }
 
@@ -33,6 +44,7 @@ static bool event_read(struct event *event, struct slice text)
     struct slice values[COUNT_OF(keys)];
 
     slice_pick(text, keys, values, COUNT_OF(keys));
+    event->text = text;
     event->id = slice_text(values[0]);
     event->type = slice_text(values[1]);
     event->created = stripe_time_or(values[2], 0);
@@ -47,7 +59,11 @@ static bool event_read(struct event *event, struct slice text)
     if (!event->subject &&
         slice_equals(event->object_type, "entitlements.active_entitlement_summary"))
         event->subject = stripe_reference(slice_get(event->object, "customer"));
-    return event->id && event->type && event->created && event->subject;
+    if (!event->id || !event->type || !event->created || !event->subject)
+        return false;
+    event->key = xasprintf("%.*s%s", (int)MIN(event->object_type.size, 100),
+                           event->object_type.size ? event->object_type.data : "", event->subject);
+    return true;
 }
 
 static bool concerns(const struct fetch_queue *fetches, const struct event *event,
@@ -73,10 +89,10 @@ static bool concerns_any(const struct fetch_queue *fetches, const struct event *
     return false;
 }
 
-static bool is_relevant(struct events *events, const struct event *event, struct slice text)
+static bool is_relevant(struct events *events, const struct event *event)
 {
     return concerns_any(&events->account->event_fetches, event) ||
-           implied_event_matters(events->account, text);
+           implied_event_matters(events->account, event->text);
 }
 
 static bool can_trust_payload(const struct reader *reader, const struct event *event,
@@ -86,52 +102,64 @@ static bool can_trust_payload(const struct reader *reader, const struct event *e
            slice_equals(event->api_version, resources_api_version(&reader->config));
 }
 
-/* `tied`: another event may share this one's second, so their order is unknown. */
-static void apply_to(struct fetch_queue *fetches, const struct event *event,
+/* Whether the payload shows that the object is none of the resource's `unlisted`. */
+static bool list_has(const struct resource *resource, struct slice object)
+{
+    const char *field;
+    json_t *when;
+
+    json_object_foreach ((json_t *)resource->unlisted, field, when) {
+        struct slice value = slice_get(object, field);
+
+        if (json_is_true(when) ? value.size && value.data[0] != 'n' : !slice_is_true(value))
+            return false;
+    }
+    return !json_is_true(resource->unlisted);
+}
+
+/* `tied`: the payload may not be the object's last state of that second, or of a later listing. */
+static void apply_to(struct account *account, const struct event *event,
                      const struct resource *resource, bool tied)
 {
+    struct fetch_queue *fetches = &account->event_fetches;
     AUTO_FREE char *parent_id =
         resource->parent ? stripe_reference(slice_get(event->object, resource->parent_field))
                          : NULL;
     AUTO_FREE char *path = event->thin ? slice_text(slice_get(event->object, "url")) : NULL;
-    /* This event stands for the object's earlier events since the last poll. */
-    int64_t through =
-        MAX(MIN(fetches->account->coverage[resource->v2].cursor, event->created) - 1, 0);
-    struct origin origin = {parent_id, event->created, event->created, through, .is_payload = true};
-    struct fetch_spec spec = {.resource = resource,
-                              .id = event->subject,
-                              .parent_id = parent_id,
-                              .path = path,
-                              .event_at = event->created,
-                              .through = through,
-                              .after_that_time = tied};
+    struct origin origin = {.parent_id = parent_id,
+                            .stamp = event->created,
+                            .event_at = event->created,
+                            .through = change_through(account, resource, event->created),
+                            .is_payload = true};
+    struct change change = {.resource = resource,
+                            .id = event->subject,
+                            .parent_id = parent_id,
+                            .at = event->created,
+                            .path = path,
+                            .is_untied = !tied};
     bool deletes = json_contains_text(resource->delete_events, event->type);
 
     if (text_equal(resource->set_event, event->type)) {
-        spec.id = NULL;
-        fetches_add(fetches, &spec);
+        change.id = NULL;
+        change_note(account, &change);
     } else if (deletes && !event->thin && (!tied || (resource->parent && !parent_id))) {
         records_delete_object(fetches, resource, event->subject, &origin);
     } else if (resource->needs_expand && !parent_id) {
         return; /* such as a source that is attached to no customer */
-    } else if (!tied && can_trust_payload(fetches->account->reader, event, resource)) {
+    } else if (!tied && can_trust_payload(account->reader, event, resource)) {
         records_add_object(fetches, resource, event->object, &origin);
     } else {
-        fetches_add(fetches, &spec);
+        /* A list would not show an object that is deleted. */
+        if (!deletes && resource->created_field)
+            change.created = stripe_time_or(slice_get(event->object, resource->created_field), 0);
+        change.list_has_it = list_has(resource, event->object);
+        change_note(account, &change);
     }
-}
-
-/* An object's type is part of its key: a coupon and a product may have one id. */
-static char *key_of(const struct event *event)
-{
-    return xasprintf("%.*s%s", (int)MIN(event->object_type.size, 100),
-                     event->object_type.size ? event->object_type.data : "", event->subject);
 }
 
 static enum dedup_verdict remember(struct events *events, const struct event *event)
 {
-    AUTO_FREE char *key = key_of(event);
-    uint64_t hash = text_hash(0, key);
+    uint64_t hash = text_hash(0, event->key);
 
     events->account->changed = true;
     events->account->last_event_at = MAX(events->account->last_event_at, event->created);
@@ -140,103 +168,122 @@ static enum dedup_verdict remember(struct events *events, const struct event *ev
                                                (uint32_t)(hash ^ hash >> 32)});
 }
 
-static void apply(struct events *events, const struct event *event, bool tied)
+/*
+ * An event from before its stream was last listed leads to a fetch. A row that the listing confirmed
+ * keeps its old stamp, and an object that was deleted before it has no tombstone, so the old payload
+ * could replace the one or bring the other back.
+ */
+static void apply(struct events *events, const struct event *event, bool tied,
+                  const int64_t *listed_at)
 {
     const struct resources *resources = events->account->reader->resources;
 
     for (size_t i = 0; i < resources->count; i++)
         if (concerns(&events->account->event_fetches, event, &resources->all[i]))
-            apply_to(&events->account->event_fetches, event, &resources->all[i], tied);
+            apply_to(events->account, event, &resources->all[i],
+                     tied || event->created <= listed_at[i]);
 }
 
 #define AUTO_EVENT __attribute__((cleanup(event_release)))
 
-/*
- * Stripe retries a webhook for days. If the object was deleted before its stream was listed, no
- * tombstone exists, and the old payload would bring the row back.
- */
-static bool predates_listing(const struct fetch_queue *fetches, const struct event *event,
-                             const int64_t *listed_at)
+void events_apply_pushed(struct events *events, struct slice text)
 {
-    const struct resources *resources = fetches->account->reader->resources;
-
-    for (size_t i = 0; i < resources->count; i++)
-        if (event->created <= listed_at[i] && concerns(fetches, event, &resources->all[i]))
-            return true;
-    return false;
-}
-
-void events_apply_pushed(struct events *events, struct slice text, const int64_t *listed_at)
-{
+    struct changes *changes = events->account->changes;
     AUTO_EVENT struct event event = {0};
 
-    if (!event_read(&event, text) || !is_relevant(events, &event, text))
+    if (!event_read(&event, text) || !is_relevant(events, &event))
         return;
 
     enum dedup_verdict verdict = remember(events, &event);
 
-    if (verdict != EVENT_REPEATED)
-        implied_take_event(events->account, text);
-    if (verdict != EVENT_REPEATED)
-        apply(events, &event,
-              verdict != EVENT_NEW ||
-                  predates_listing(&events->account->event_fetches, &event, listed_at));
+    if (verdict == EVENT_REPEATED)
+        return;
+
+    AUTO_FREE int64_t *listed_at = events->listed_at(events->context);
+
+    if (event.created < reader_now(events->account->reader) - OLD_PUSH) {
+        changes->lane = LANE_BACKLOG;
+        changes->pushes_end_at = clock_monotonic() + PUSH_GAP;
+    }
+    implied_take_event(events->account, text);
+    apply(events, &event, verdict != EVENT_NEW, listed_at);
+    changes->lane = LANE_NEWS;
 }
 
-/* Finds each object's newest event before any is applied, so that a tied payload is not stored. */
-static void note_newest_events(struct poller *poller, struct slice page)
+/* Keeps `newest` small. Only events of one second can tie, so the later seconds may go. */
+static void forget_later_events(struct event_order *order, int64_t second)
 {
-    struct slice text;
+    const char *key;
+    json_t *time;
+    void *next;
 
-    if (json_object_size(poller->newest) > NEWEST_LIMIT) {
-        json_object_clear(poller->newest);
-        poller->unsure_second = poller->second;
-    }
-    while (slice_next(&page, &text)) {
-        AUTO_EVENT struct event event = {0};
-        bool relevant = event_read(&event, text) &&
-                        concerns_any(&poller->events->account->event_fetches, &event);
-        AUTO_FREE char *key = relevant ? key_of(&event) : NULL;
-        int64_t newest = key ? llabs(json_int_or(poller->newest, key, 0)) : 0;
-
-        if (key && event.created >= newest)
-            json_object_set_new_nocheck(
-                poller->newest, key,
-                json_integer(event.created == newest ? -event.created : event.created));
+    if (json_object_size(order->newest) <= NEWEST_LIMIT)
+        return;
+    json_object_foreach_safe (order->newest, next, key, time)
+        if (llabs(json_integer_value(time)) > second)
+            json_object_del(order->newest, key);
+    if (json_object_size(order->newest) > NEWEST_LIMIT * 10) {
+        json_object_clear(order->newest);
+        order->unsure_second = second;
     }
 }
 
-void events_apply_page(struct poller *poller, struct slice page)
+static void note_order(struct event_order *order, const struct event *event)
 {
-    struct events *events = poller->events;
-    struct slice text;
+    int64_t newest = llabs(json_int_or(order->newest, event->key, 0));
 
-    note_newest_events(poller, page);
-    while (slice_next(&page, &text)) {
-        AUTO_EVENT struct event event = {0};
-        bool relevant = event_read(&event, text) && is_relevant(events, &event, text);
+    if (event->created >= newest)
+        json_object_set_new_nocheck(
+            order->newest, event->key,
+            json_integer(event->created == newest ? -event->created : event->created));
+}
 
-        poller->second = event.created ? event.created : poller->second;
-        /* Even an irrelevant event shows that the account is busy. */
-        events->saw_news |= !relevant && event.created > poller->coverage->cursor;
-        if (!relevant)
-            continue;
+static void apply_polled(struct events *events, const struct event_order *order,
+                         const struct event *event, const int64_t *listed_at)
+{
+    int64_t newest = json_int_or(order->newest, event->key, 0);
+    enum dedup_verdict verdict = remember(events, event);
 
-        AUTO_FREE char *key = key_of(&event);
-        int64_t newest = json_int_or(poller->newest, key, 0);
-        enum dedup_verdict verdict = remember(events, &event);
+    if (verdict == EVENT_REPEATED)
+        return;
+    events->saw_news |= verdict != EVENT_TOO_OLD;
+    implied_take_event(events->account, event->text);
+    /* EVENT_TOO_OLD is safe here: any event of the same second is in this chain too. */
+    if (llabs(newest) == event->created)
+        apply(events, event,
+              newest < 0 || verdict == EVENT_TIED || event->created == order->unsure_second,
+              listed_at);
+}
 
-        events->saw_news |= verdict != EVENT_REPEATED;
-        if (verdict != EVENT_REPEATED)
-            implied_take_event(events->account, text);
-        /* EVENT_TOO_OLD is safe here: any event of the same second is in this poll too. */
-        if (verdict != EVENT_REPEATED && llabs(newest) == event.created)
-            apply(events, &event,
-                  newest < 0 || verdict == EVENT_TIED || event.created == poller->unsure_second);
+void events_apply_page(struct events *events, struct event_order *order, const struct slice *texts,
+                       size_t count)
+{
+    AUTO_FREE struct event *page = xcalloc(count, sizeof *page);
+    AUTO_FREE int64_t *listed_at = events->listed_at(events->context);
+    size_t relevant = 0;
+
+    order->newest = order->newest ? order->newest : json_object();
+    /* Finds each object's newest event before any is applied, so that no tied payload is stored. */
+    for (size_t i = 0; i < count; i++) {
+        struct event event = {0};
+
+        if (event_read(&event, texts[i]) && is_relevant(events, &event)) {
+            note_order(order, &event);
+            page[relevant++] = event;
+        } else {
+            event_release(&event);
+        }
     }
+    for (size_t i = 0; i < relevant; i++)
+        apply_polled(events, order, &page[i], listed_at);
+    if (relevant)
+        forget_later_events(order, page[relevant - 1].created);
+    while (relevant)
+        event_release(&page[--relevant]);
 }
 
 bool events_are_backed_up(const struct events *events)
 {
-    return events->account->event_fetches.pending_count >= FETCH_BACKLOG;
+    return changes_exceed(events->account->changes, 2 * (size_t)DIRTY_LIMIT) ||
+           events->account->event_fetches.pending_count >= FETCH_BACKLOG;
 }

@@ -22,6 +22,11 @@ enum dedup_verdict event_dedup_add(struct event_dedup *dedup, struct seen_event 
     enum dedup_verdict result = event.created <= dedup->forgotten ? EVENT_TOO_OLD : EVENT_NEW;
     size_t position = dedup->count;
 
+    /* A long poll brings many events that are older than all of a full set. */
+    if (dedup->count >= EVENT_LIMIT && event.created < dedup->events[0].created) {
+        dedup->forgotten = MAX(dedup->forgotten, event.created);
+        return result;
+    }
     while (position && dedup->events[position - 1].created > event.created)
         position--;
     for (size_t i = position; i && dedup->events[i - 1].created == event.created; i--) {

@@ -81,19 +81,41 @@ void client_free(struct client *client)
 }
 
 /* Requests for connected accounts count against the platform, so they share its rate limit. */
+static struct quota account_quota(const struct client *client)
+{
+    const struct stripe_config *config = &client->config;
+
+    return (struct quota){
+        text_hash(config->is_live, config->account_id ? config->account_id : config->api_key),
+        config->rate_limit};
+}
+
 static void quotas_of(const struct client *client, const struct endpoint *endpoint,
                       struct quota quotas[2])
 {
-    const struct stripe_config *config = &client->config;
-    uint64_t account =
-        text_hash(config->is_live, config->account_id ? config->account_id : config->api_key);
     /* Stripe allows fewer reads of files and file links. */
     double share = text_starts_with(endpoint->path, "/v1/file") ? 0.8 : 1;
     bool retrieves = endpoint->answer == ANSWER_OBJECT;
 
-    quotas[0] = (struct quota){text_hash(account + retrieves, endpoint->path),
-                               config->endpoint_rate_limit * share};
-    quotas[1] = (struct quota){account, config->rate_limit};
+    quotas[1] = account_quota(client);
+    quotas[0] = (struct quota){text_hash(quotas[1].key + retrieves, endpoint->path),
+                               client->config.endpoint_rate_limit * share};
+}
+
+double client_backoff_left(const struct client *client)
+{
+    struct quota quota = account_quota(client);
+
+    return client->limiter ? rate_limiter_backoff_left(client->limiter, &quota, clock_monotonic())
+                           : 0;
+}
+
+void client_back_off_for(struct client *client, double seconds)
+{
+    struct quota quota = account_quota(client);
+
+    if (client->limiter && seconds > 0)
+        rate_limiter_back_off_for(client->limiter, &quota, seconds, clock_monotonic());
 }
 
 void client_wake_at(struct client *client, double moment)
@@ -357,6 +379,9 @@ static bool will_retry(struct client *client, const struct transfer *transfer,
 
         quotas_of(client, &transfer->endpoint, quotas);
         client->throttled++;
+        /* A live account's payments share its limit, and may have been refused too. */
+        if (client->limiter && of_account && client->config.is_live)
+            rate_limiter_back_off(client->limiter, &quotas[1], now);
         if (client->limiter)
             rate_limiter_slow_down(client->limiter, &quotas[of_account], now);
     }

@@ -50,6 +50,11 @@ void client_send(struct client *client, struct request *request, const struct en
 void client_cancel(struct client *client, struct request *request);
 size_t client_in_flight(const struct client *client);
 
+/* For how many seconds the rate stays lower after a 429 on the account's limit. */
+double client_backoff_left(const struct client *client);
+/* Lowers the rate as an earlier run had it, with this many seconds left. */
+void client_back_off_for(struct client *client, double seconds);
+
 /* Makes the next client_wait return by this time on clock_monotonic(). */
 void client_wake_at(struct client *client, double moment);
 /* Waits until a response is delivered, a request may be admitted, or `queue` has news. */

@@ -29,6 +29,11 @@ static bool has_walk_due(const struct account_sync *sync)
     return backfill_due_at(&sync->backfill) <= reader_now(sync->account.reader);
 }
 
+static int64_t *listed_at(const void *backfill)
+{
+    return backfill_listed_at(backfill);
+}
+
 void account_sync_init(struct account_sync *sync, struct reader *reader,
                        const struct account_sync *platform, const struct account_start *start)
 {
@@ -36,7 +41,7 @@ void account_sync_init(struct account_sync *sync, struct reader *reader,
 
     *sync = (struct account_sync){.clock_request = {.done = clock_done, .owner = sync}};
     account_init(&sync->account, reader, start);
-    events_init(&sync->events, &sync->account);
+    events_init(&sync->events, &sync->account, listed_at, &sync->backfill);
     backfill_init(&sync->backfill, &sync->account, platform ? &platform->backfill : NULL);
     if (options->replays && !platform)
         events_rewind(&sync->events, options->replay_after);
@@ -68,9 +73,7 @@ json_t *account_sync_state(const struct account_sync *sync, bool brief)
 
 void account_sync_push(struct account_sync *sync, struct slice event)
 {
-    AUTO_FREE int64_t *listed_at = backfill_listed_at(&sync->backfill);
-
-    events_apply_pushed(&sync->events, event, listed_at);
+    events_apply_pushed(&sync->events, event);
 }
 
 static bool pump_clock(struct account_sync *sync)
@@ -87,7 +90,7 @@ static bool pump_clock(struct account_sync *sync)
 /* A search waits for the poll to end, so that one serves all of the poll's events. */
 static bool can_search(const struct account_sync *sync)
 {
-    return !sync->events.pollers[0].polling && copy_searches_are_active(&sync->account);
+    return !events_are_polling(&sync->events) && copy_searches_are_active(&sync->account);
 }
 
 static bool pump_searches(struct account_sync *sync)
@@ -100,9 +103,9 @@ static void schedule_poll(struct account_sync *sync)
 {
     struct events *events = &sync->events;
     double due_in = events_poll_due_in(events);
-    bool busy = backfill_is_active(&sync->backfill);
+    bool busy = backfill_is_active(&sync->backfill) || events_are_catching_up(events);
 
-    if (events->pollers[0].polling || events->pollers[1].polling)
+    if (events_await_poll(events))
         return;
     /* A connected account is closed between its polls. */
     if (!busy && !sync->backfill.has_listed &&

@@ -17,6 +17,7 @@ static struct owed_tally tally_stream(const struct listing *listing,
 
     listing_tally(listing, selected->resource, &tally);
     fetches_tally(&listing->account->event_fetches, selected->resource, &tally);
+    tally.through = MIN(tally.through, changes_through(listing->account->changes, selected->resource));
     views_tally(listing->backfill, selected->resource, &tally);
     copy_searches_tally(listing->account, selected->resource, &tally);
     return tally;
@@ -76,7 +77,7 @@ static void add_poller(struct watermark *watermark, const struct poller *poller)
 
     if (!poller->enabled)
         return;
-    owed_tally_add(&tally, &poller->retry, NO_BOUND, "its events");
+    owed_tally_add(&tally, poller_refusal(poller), NO_BOUND, "its events");
     if (tally.count && !watermark->warning) {
         events_explain_refusal(&warning, account->id, tally.cause);
         watermark->warning = error_show(&warning);

@@ -1,0 +1,129 @@
+#include "connectors/stripe/core/change_lookup.h"
+
+#include "common/json.h"
+
+#include <sys/param.h>
+
+enum { LOOKUP_BATCH = 2000 };
+
+/*
+ * A fetch stores the object's row and the sets of its children, so all of these must be newer than
+ * the change. Returns how many queries that takes; 0 if stamps cannot tell.
+ */
+static size_t plan_queries(const struct lane *lane, bool of_parents, struct stamp_query *queries)
+{
+    const struct account *account = lane->stream->changes->account;
+    const struct fetch_queue *fetches = &account->event_fetches;
+    const struct resource *resource = lane->stream->resource;
+    size_t count = 0;
+
+    if (resource->parent_owns_rows || resource->fills)
+        return 0;
+    if (fetches->wanted[resource->index])
+        queries[count++] = (struct stamp_query){reader_selection(account->reader, resource)->stream,
+                                                account->id, NULL, of_parents};
+    for (const struct resource *child = resource->first_child; child; child = child->next_sibling) {
+        if (!fetches_descend_to(fetches, child) || !fetches_lead_to_rows(fetches, child) ||
+            resource_has_own_events(child))
+            continue;
+        if (of_parents || !fetches->wanted[child->index] || child->first_child || child->fills ||
+            child->parent_owns_rows || count == COUNT_OF(lane->tickets))
+            return 0;
+        queries[count++] = (struct stamp_query){reader_selection(account->reader, child)->stream,
+                                                account->id, NULL, true};
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!queries[i].stream)
+            return 0;
+    return count;
+}
+
+static void ask(struct lane *lane)
+{
+    struct stamp_query queries[COUNT_OF(lane->tickets)];
+    AUTO_JSON json_t *ids = json_array();
+    bool of_parents = false;
+
+    for (size_t i = 0; i < lane->set.count && json_array_size(ids) < LOOKUP_BATCH; i++) {
+        struct dirty *entry = lane->set.entries[i];
+
+        if (entry->lookup != LOOKUP_NEEDED ||
+            (json_array_size(ids) && entry->is_parent != of_parents))
+            continue;
+        of_parents = entry->is_parent;
+        entry->lookup = LOOKUP_ASKED;
+        lane->set.unasked--;
+        json_array_append_new(ids, json_lossy_string(entry->id));
+    }
+    lane->ticket_count = plan_queries(lane, of_parents, queries);
+    for (size_t i = 0; i < lane->ticket_count; i++) {
+        queries[i].ids = json_deep_copy(ids);
+        lane->tickets[i] =
+            record_queue_ask_stamps(lane->stream->changes->account->reader->queue, &queries[i]);
+    }
+}
+
+/* Consumes `answer`, and keeps each id's lower stamp. A missing one counts as 0. */
+static void keep_lowest(struct lane *lane, json_t *answer)
+{
+    const char *id;
+    json_t *stamp;
+
+    if (!lane->stamps) {
+        lane->stamps = answer;
+        return;
+    }
+    json_object_foreach (lane->stamps, id, stamp)
+        json_integer_set(stamp, MIN(json_integer_value(stamp), json_int_or(answer, id, 0)));
+    json_decref(answer);
+}
+
+/* Whether reading an object for a change also dirties others, which any other read would not. */
+static bool passes_changes_on(const struct resource *resource)
+{
+    for (size_t i = 0; i < resource->rules.turn_count; i++)
+        if (resource->rules.turns[i].also)
+            return true;
+    return resource->rules.implied_count && resource_announcer(resource) != resource;
+}
+
+static void drop_stored(struct lane *lane)
+{
+    const struct account *account = lane->stream->changes->account;
+    bool must_fetch = passes_changes_on(lane->stream->resource);
+
+    for (size_t i = lane->set.count; i--;) {
+        struct dirty *entry = lane->set.entries[i];
+
+        if (entry->lookup != LOOKUP_ASKED)
+            continue;
+
+        int64_t stamp = json_int_or(lane->stamps, entry->id, 0);
+
+        entry->lookup = LOOKUP_DONE;
+        /* A stamp above those of all records is a hand edit's, or another engine's. */
+        if (stamp > entry->at && stamp <= account->highest_stamp && (!must_fetch || entry->at <= 1))
+            lane_remove(lane, entry);
+    }
+    json_decref(lane->stamps);
+    lane->stamps = NULL;
+}
+
+bool lane_look_up(struct lane *lane)
+{
+    struct record_queue *queue = lane->stream->changes->account->reader->queue;
+
+    if (!lane->ticket_count && !lane->set.unasked)
+        return false;
+    if (!lane->ticket_count)
+        ask(lane);
+    for (; lane->ticket_count; lane->ticket_count--) {
+        json_t *answer = record_queue_take_stamps(queue, lane->tickets[lane->ticket_count - 1]);
+
+        if (!answer)
+            return false;
+        keep_lowest(lane, answer);
+    }
+    drop_stored(lane);
+    return true;
+}
