@@ -107,7 +107,8 @@ static struct bucket *bucket_for(struct rate_limiter *limiter, uint64_t key, dou
         struct bucket *bucket = &limiter->buckets[(key + i) % SLOT_COUNT];
         uint64_t former = bucket->key;
 
-        if (bucket->full_at + 1 < now && bucket->recovered_at < now && bucket->backoff_ends_at < now &&
+        if (bucket->full_at + 1 < now && bucket->recovered_at < now &&
+            bucket->backoff_ends_at < now &&
             (atomic_compare_exchange_strong(&bucket->key, &former, key) || former == key))
             return bucket;
     }
@@ -252,7 +253,8 @@ void rate_limiter_slow_down(struct rate_limiter *limiter, const struct quota *qu
     bucket->recovered_at = now + log2(slowdown) * SLOWDOWN_HALF_LIFE;
 }
 
-double rate_limiter_backoff_left(struct rate_limiter *limiter, const struct quota *quota, double now)
+double rate_limiter_backoff_left(struct rate_limiter *limiter, const struct quota *quota,
+                                 double now)
 {
     return fmax(bucket_for(limiter, quota->key, now)->backoff_ends_at - now, 0);
 }

@@ -54,7 +54,8 @@ double rate_limiter_until_full(struct rate_limiter *limiter, const struct quota 
 void rate_limiter_slow_down(struct rate_limiter *limiter, const struct quota *quota, double now);
 /* Halves the bucket's rate for long, after a 429 that may also have hit more important traffic. */
 void rate_limiter_back_off(struct rate_limiter *limiter, const struct quota *quota, double now);
-/* These two carry a backoff from one run to the next. The longer it has left, the lower the rate. */
+/* These two carry a backoff from one run to the next. The longer it has left, the lower the rate.
+ */
 double rate_limiter_backoff_left(struct rate_limiter *limiter, const struct quota *quota,
                                  double now);
 void rate_limiter_back_off_for(struct rate_limiter *limiter, const struct quota *quota,

@@ -48,6 +48,7 @@ struct stamp_query {
     const char *account_id;
     json_t *ids; /* an array of strings */
     bool of_sets;
+    const char *field; /* unless NULL: asks for the time in this field of each row instead */
 };
 
 /* Asks for rows that a complete listing has not touched. */

@@ -294,7 +294,7 @@ int64_t record_queue_ask_stamps(struct record_queue *queue, const struct stamp_q
                          .weight = JSON_ITEM_WEIGHT,
                          .stamp_query = *query,
                          .ticket = ++queue->last_ticket};
-    const char **fields[] = {&model.stamp_query.account_id};
+    const char **fields[] = {&model.stamp_query.account_id, &model.stamp_query.field};
 
     enqueue(queue, item_copy(&model, fields, COUNT_OF(fields)));
     return queue->last_ticket;

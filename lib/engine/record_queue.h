@@ -42,11 +42,13 @@ json_t *record_queue_stale_rows(struct record_queue *queue, const struct stale_q
  * The answer comes once all earlier items are committed, and makes the queue's descriptor readable.
  */
 int64_t record_queue_ask_stamps(struct record_queue *queue, const struct stamp_query *query);
-/* An object of stamps by id, which lacks those that the destination cannot tell; NULL until then. */
+/* An object of stamps by id, which lacks those that the destination cannot tell; NULL until then.
+ */
 json_t *record_queue_take_stamps(struct record_queue *queue, int64_t ticket);
 
 /*
- * Waits for all commits, and returns the findings of `verify` (see run.h); NULL if the writer has failed.
+ * Waits for all commits, and returns the findings of `verify` (see run.h); NULL if the writer has
+ * failed.
  */
 json_t *record_queue_tally(struct record_queue *queue);
 void record_queue_clear_marks(struct record_queue *queue);

@@ -6,7 +6,15 @@
 
 #include <sys/queue.h>
 
-enum item_type { ITEM_RECORD, ITEM_CHILD_SET, ITEM_MARK, ITEM_STATE, ITEM_MESSAGE, ITEM_QUERY, ITEM_STAMP_QUERY };
+enum item_type {
+    ITEM_RECORD,
+    ITEM_CHILD_SET,
+    ITEM_MARK,
+    ITEM_STATE,
+    ITEM_MESSAGE,
+    ITEM_QUERY,
+    ITEM_STAMP_QUERY
+};
 
 /* A source's question to the destination. The source blocks until record_queue_answer. */
 struct query {

@@ -160,10 +160,11 @@ bool sql_clear_marks(void *handle, struct error *error);
 
 /* All members of a `struct destination` but its `connector`. */
 #define SQL_DESTINATION(its_dialect)                                                               \
-    .dialect = (its_dialect), .read_stamps = sql_read_stamps, .setup = sql_setup, .check_claims = sql_check_claims,                \
-    .teardown = sql_teardown, .sample = sql_sample, .schema = sql_render_ddl, .open = sql_open,    \
-    .open_reserver = sql_open_reserver, .close = sql_close, .reserve = sql_reserve,                \
-    .write = sql_write, .read_checkpoint = sql_read_checkpoint, .retry_owed = sql_retry_owed,      \
+    .dialect = (its_dialect), .read_stamps = sql_read_stamps, .setup = sql_setup,                  \
+    .check_claims = sql_check_claims, .teardown = sql_teardown, .sample = sql_sample,              \
+    .schema = sql_render_ddl, .open = sql_open, .open_reserver = sql_open_reserver,                \
+    .close = sql_close, .reserve = sql_reserve, .write = sql_write,                                \
+    .read_checkpoint = sql_read_checkpoint, .retry_owed = sql_retry_owed,                          \
     .is_unfinished = sql_is_unfinished, .stale_rows = sql_stale_rows, .read_rows = sql_read_rows,  \
     .read_marks = sql_read_marks, .read_set = sql_read_set, .count_marks = sql_count_marks,        \
     .clear_marks = sql_clear_marks

@@ -14,7 +14,8 @@ int64_t change_through(const struct account *account, const struct resource *res
 
 static bool can_be_listed(const struct resource *resource)
 {
-    return resource->form == FORM_LIST && !resource->parent && !resource->v2 && resource->paginated && resource->created_field;
+    return resource->form == FORM_LIST && !resource->parent && !resource->v2 &&
+           resource->paginated && resource->created_field;
 }
 
 void change_note(struct account *account, const struct change *change)
@@ -24,7 +25,8 @@ void change_note(struct account *account, const struct change *change)
     if (!fetches_want(&account->event_fetches, resource) || !(change->id || change->parent_id))
         return;
 
-    bool is_listed = change->id && change->created > 0 && can_be_listed(resource);
+    bool may_be_listed = change->id && !change->is_gone && can_be_listed(resource);
+    bool is_listed = may_be_listed && change->created > 0;
     struct dirty *entry =
         dirty_new(change->id ? change->id : change->parent_id, is_listed ? change->created : 0);
 
@@ -37,8 +39,10 @@ void change_note(struct account *account, const struct change *change)
     entry->at = change->at;
     entry->through = change_through(account, resource, change->at);
     entry->first_tie = entry->last_tie = change->is_untied ? 0 : change->at;
-    /* No row can be newer than all records, so there is nothing to ask the destination. */
-    entry->lookup = change->at >= account->highest_stamp ? LOOKUP_DONE : LOOKUP_NEEDED;
+    entry->seeks_created = may_be_listed && !is_listed && change->at > 1;
+    /* No row can be newer than all records. */
+    entry->lookup =
+        change->at < account->highest_stamp || entry->seeks_created ? LOOKUP_NEEDED : LOOKUP_DONE;
     changes_add(account->changes, entry, account->changes->lane);
 }
 

@@ -19,13 +19,15 @@ struct change {
     int64_t created; /* the object's, if known, which lets a list page fetch it; else 0 */
 
     /* An event's own object may set these. */
-    const char *path;  /* the object's URL, from a thin event */
-    bool is_untied;    /* no other change to it is known in that second, so it is fetched at once */
-    bool list_has_it;  /* its payload shows that it is none of the resource's `unlisted` */
+    const char *path; /* the object's URL, from a thin event */
+    bool is_untied;   /* no other change to it is known in that second, so it is fetched at once */
+    bool is_gone;     /* the event is its deletion, so no list would show it */
+    bool list_has_it; /* its payload shows that it is none of the resource's `unlisted` */
 };
 
 /* The time up to which the stream is complete without a change that was made at `at`. */
 int64_t change_through(const struct account *account, const struct resource *resource, int64_t at);
 void change_note(struct account *account, const struct change *change);
-/* Notes the children that a changed parent did not bring along. They may be too many for a queue. */
+/* Notes the children that a changed parent did not bring along. They may be too many for a queue.
+ */
 void change_note_fetch(struct account *account, const struct fetch_spec *spec);

@@ -21,16 +21,16 @@ static size_t plan_queries(const struct lane *lane, bool of_parents, struct stam
         return 0;
     if (fetches->wanted[resource->index])
         queries[count++] = (struct stamp_query){reader_selection(account->reader, resource)->stream,
-                                                account->id, NULL, of_parents};
+                                                account->id, NULL, of_parents, NULL};
     for (const struct resource *child = resource->first_child; child; child = child->next_sibling) {
         if (!fetches_descend_to(fetches, child) || !fetches_lead_to_rows(fetches, child) ||
             resource_has_own_events(child))
             continue;
         if (of_parents || !fetches->wanted[child->index] || child->first_child || child->fills ||
-            child->parent_owns_rows || count == COUNT_OF(lane->tickets))
+            child->parent_owns_rows || count + 1 == COUNT_OF(lane->tickets))
             return 0;
         queries[count++] = (struct stamp_query){reader_selection(account->reader, child)->stream,
-                                                account->id, NULL, true};
+                                                account->id, NULL, true, NULL};
     }
     for (size_t i = 0; i < count; i++)
         if (!queries[i].stream)
@@ -38,10 +38,25 @@ static size_t plan_queries(const struct lane *lane, bool of_parents, struct stam
     return count;
 }
 
+/* Consumes `ids`. Returns a ticket, or 0 if there is nothing to ask. */
+static int64_t ask_created(const struct lane *lane, json_t *ids)
+{
+    const struct account *account = lane->stream->changes->account;
+    const struct resource *resource = lane->stream->resource;
+    struct stamp_query query = {reader_selection(account->reader, resource)->stream, account->id,
+                                ids, false, resource->created_field};
+
+    if (json_array_size(ids) && query.stream && !resource->fills)
+        return record_queue_ask_stamps(account->reader->queue, &query);
+    json_decref(ids);
+    return 0;
+}
+
 static void ask(struct lane *lane)
 {
     struct stamp_query queries[COUNT_OF(lane->tickets)];
     AUTO_JSON json_t *ids = json_array();
+    json_t *undated = json_array();
     bool of_parents = false;
 
     for (size_t i = 0; i < lane->set.count && json_array_size(ids) < LOOKUP_BATCH; i++) {
@@ -54,11 +69,15 @@ static void ask(struct lane *lane)
         entry->lookup = LOOKUP_ASKED;
         lane->set.unasked--;
         json_array_append_new(ids, json_lossy_string(entry->id));
+        if (entry->seeks_created)
+            json_array_append_new(undated, json_lossy_string(entry->id));
     }
-    lane->ticket_count = plan_queries(lane, of_parents, queries);
-    for (size_t i = 0; i < lane->ticket_count; i++) {
+    size_t count = plan_queries(lane, of_parents, queries);
+
+    lane->tickets[lane->ticket_count++] = ask_created(lane, undated);
+    for (size_t i = 0; i < count; i++) {
         queries[i].ids = json_deep_copy(ids);
-        lane->tickets[i] =
+        lane->tickets[lane->ticket_count++] =
             record_queue_ask_stamps(lane->stream->changes->account->reader->queue, &queries[i]);
     }
 }
@@ -85,6 +104,36 @@ static bool passes_changes_on(const struct resource *resource)
         if (resource->rules.turns[i].also)
             return true;
     return resource->rules.implied_count && resource_announcer(resource) != resource;
+}
+
+/* Replaces the entry with one that a list can fetch. */
+static void give_created(struct lane *lane, struct dirty *entry, int64_t created)
+{
+    struct dirty *dated = dirty_new(entry->id, created);
+
+    dated->resource = entry->resource;
+    dated->through = entry->through;
+    dated->list_has_it = true;
+    dated->lookup = LOOKUP_DONE;
+    dirty_merge(dated, entry);
+    lane_remove(lane, entry);
+    changes_add(lane->stream->changes, dated, (enum lane_kind)(lane - lane->stream->lanes));
+}
+
+static void date_entries(struct lane *lane, json_t *times)
+{
+    const char *id;
+    json_t *time;
+
+    json_object_foreach (times, id, time) {
+        AUTO_FREE struct dirty *like = dirty_new(id, 0);
+        struct dirty *entry = dirty_set_find(&lane->set, like);
+        int64_t created = json_integer_value(time);
+
+        if (entry && entry->seeks_created && entry->lookup == LOOKUP_DONE && created > 0 &&
+            created <= entry->at)
+            give_created(lane, entry, created);
+    }
 }
 
 static void drop_stored(struct lane *lane)
@@ -117,13 +166,20 @@ bool lane_look_up(struct lane *lane)
         return false;
     if (!lane->ticket_count)
         ask(lane);
-    for (; lane->ticket_count; lane->ticket_count--) {
+    for (; lane->ticket_count > 1; lane->ticket_count--) {
         json_t *answer = record_queue_take_stamps(queue, lane->tickets[lane->ticket_count - 1]);
 
         if (!answer)
             return false;
         keep_lowest(lane, answer);
     }
+    AUTO_JSON json_t *times =
+        lane->tickets[0] ? record_queue_take_stamps(queue, lane->tickets[0]) : json_object();
+
+    if (!times)
+        return false;
+    lane->ticket_count = 0;
     drop_stored(lane);
+    date_entries(lane, times);
     return true;
 }

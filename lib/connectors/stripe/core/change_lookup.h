@@ -1,5 +1,6 @@
 /*
- * Drops the changes whose rows already have a later stamp. The destination is asked in batches, and
+ * Drops the changes whose rows already have a later stamp, and takes a missing `created` from the
+ * row, so that a list can fetch the object. The destination is asked in batches, and
  * the source does not wait for it. If the destination cannot tell, the objects are fetched.
  */
 #pragma once

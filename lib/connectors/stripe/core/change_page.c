@@ -47,7 +47,8 @@ int64_t lane_settle(struct lane *lane, struct dirty *entry, int64_t stamp, uint6
 {
     int64_t at = entry->at;
 
-    if (!stamp || stamp > at || (entry->serial <= serial && second_is_over(entry->last_tie, stamp))) {
+    if (!stamp || stamp > at ||
+        (entry->serial <= serial && second_is_over(entry->last_tie, stamp))) {
         lane_remove(lane, entry);
         return at;
     }
@@ -94,8 +95,8 @@ struct page_result change_page_take(struct lane *lane, const struct reply *reply
     struct changes *changes = stream->changes;
     struct account *account = changes->account;
     const struct resource *resource = stream->resource;
-    struct page_result page = {.cursor = reply->page.has_more ? slice_text(reply->page.cursor)
-                                                              : NULL};
+    struct page_result page = {.cursor =
+                                   reply->page.has_more ? slice_text(reply->page.cursor) : NULL};
     /* An object from after this time has an event that the long poll has yet to reach. */
     int64_t new_from = changes->events_ahead > 0 ? account->coverage[0].cursor : NO_BOUND;
     size_t objects = 0, stored = 0;

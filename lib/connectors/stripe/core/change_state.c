@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 enum { CHUNK_ENTRIES = 128 };
-enum { FLAG_PARENT = 1, FLAG_LIST_HAS_IT = 2, FLAG_TIED = 4 };
+enum { FLAG_PARENT = 1, FLAG_LIST_HAS_IT = 2, FLAG_TIED = 4, FLAG_SEEKS_CREATED = 8 };
 
 static char *key_of(const char *account_id, int64_t number)
 {
@@ -32,10 +32,11 @@ static json_t *chunk_to_json(const struct chunk *chunk)
 
     TAILQ_FOREACH (entry, &chunk->entries, chunk_link) {
         int flags = (entry->is_parent ? FLAG_PARENT : 0) | (entry->last_tie ? FLAG_TIED : 0) |
-                    (entry->list_has_it ? FLAG_LIST_HAS_IT : 0);
-        json_t *row = json_pack("[s s I I I i]", entry->resource->name, entry->id,
-                                (json_int_t)entry->created, (json_int_t)entry->at,
-                                (json_int_t)(entry->at - entry->through), flags);
+                    (entry->list_has_it ? FLAG_LIST_HAS_IT : 0) |
+                    (entry->seeks_created ? FLAG_SEEKS_CREATED : 0);
+        json_t *row =
+            json_pack("[s s I I I i]", entry->resource->name, entry->id, (json_int_t)entry->created,
+                      (json_int_t)entry->at, (json_int_t)(entry->at - entry->through), flags);
 
         if (entry->parent_id || entry->path)
             json_array_append_new(
@@ -79,6 +80,7 @@ static size_t read_chunk(struct changes *changes, const char *text)
         entry->first_tie = entry->last_tie = flags & FLAG_TIED ? at : 0;
         entry->is_parent = flags & FLAG_PARENT;
         entry->list_has_it = flags & FLAG_LIST_HAS_IT;
+        entry->seeks_created = flags & FLAG_SEEKS_CREATED && resource->created_field;
         changes_add(changes, entry, LANE_BACKLOG);
     }
     return json_array_size(rows);

@@ -26,7 +26,7 @@ struct lane {
     size_t chain_count;
 
     /* The questions to the destination about the entries with LOOKUP_ASKED. */
-    int64_t tickets[8];
+    int64_t tickets[8]; /* the first is for `created`, and may be 0; the rest are for stamps */
     size_t ticket_count;
     json_t *stamps; /* by id: the lowest in the answers so far */
 };

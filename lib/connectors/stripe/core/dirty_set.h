@@ -30,10 +30,11 @@ struct dirty {
     char *parent_id, *path; /* owned; or NULL */
     struct chunk *chunk;    /* where it is saved; see change_state.h */
     TAILQ_ENTRY(dirty) chunk_link;
-    uint8_t pass;        /* the pass of the list in which to look for it next */
-    uint8_t lookup;      /* an enum lookup_state */
-    bool is_parent;      /* `id` is a parent, and any of its children may have changed */
-    bool list_has_it;    /* if it exists, the list is sure to show it */
+    uint8_t pass;       /* the pass of the list in which to look for it next */
+    uint8_t lookup;     /* an enum lookup_state */
+    bool is_parent;     /* `id` is a parent, and any of its children may have changed */
+    bool seeks_created; /* a list could fetch it, if its row gives its `created` */
+    bool list_has_it;   /* if it exists, the list is sure to show it */
     char id[];
 };
 
@@ -59,7 +60,8 @@ void dirty_set_insert(struct dirty_set *set, struct dirty *entry);
 void dirty_set_remove(struct dirty_set *set, struct dirty *entry);
 /* The entry for the same object as `like`, in any pass; or NULL. */
 struct dirty *dirty_set_find(const struct dirty_set *set, const struct dirty *like);
-/* The index of the first entry of this pass that was created before `lt`, or else of a later pass. */
+/* The index of the first entry of this pass that was created before `lt`, or else of a later pass.
+ */
 size_t dirty_set_seek(const struct dirty_set *set, size_t pass, int64_t lt);
 /* The index of the first of the `length` adjacent entries of pass 0 that span the least time. */
 size_t dirty_set_densest(const struct dirty_set *set, size_t length);

@@ -6,11 +6,11 @@
 #include <sys/param.h>
 
 enum {
-    ISOLATION = 4,     /* an entry is isolated if the next is this many pages away */
-    MOST_GUESSES = 8,  /* between two pages, which check the estimate */
-    WASTE_SHARE = 12,  /* one request in this many may be a page that clears nothing */
-    FEWEST_PAGES = 6,  /* for each part of a split, which wastes about half a page */
-    DENSE_HITS = 5,    /* on a page, from which jumping between pages saves little */
+    ISOLATION = 4,    /* an entry is isolated if the next is this many pages away */
+    MOST_GUESSES = 8, /* between two pages, which check the estimate */
+    WASTE_SHARE = 12, /* one request in this many may be a page that clears nothing */
+    FEWEST_PAGES = 6, /* for each part of a split, which wastes about half a page */
+    DENSE_HITS = 5,   /* on a page, from which jumping between pages saves little */
 };
 
 struct list_shape list_shape_of(size_t passes, bool has_filter)
@@ -119,8 +119,8 @@ static void measure(struct list_shape *shape, const struct page_result *page)
     shape->lone_pages = page->hits == 1 ? MIN(shape->lone_pages + 1, MOST_GUESSES) : 0;
     shape->page_seconds = MAX(shape->page_seconds, page->newest - page->oldest);
     if (page->cursor)
-        shape->hits = shape->requests == 1 ? (double)page->hits
-                                           : (shape->hits + (double)page->hits) / 2;
+        shape->hits =
+            shape->requests == 1 ? (double)page->hits : (shape->hits + (double)page->hits) / 2;
 }
 
 void chain_take_page(struct chain *chain, struct dirty_set *set, struct list_shape *shape,
@@ -137,9 +137,9 @@ void chain_take_page(struct chain *chain, struct dirty_set *set, struct list_sha
 
     /* No filter skips part of a second, so only the cursor reaches the entries in the last one. */
     int64_t reach = shape->has_filter ? MAX(page->oldest, chain->gte) : chain->gte;
-    size_t left = claimed(&(struct chain){.pass = chain->pass, .gte = reach, .lt = chain->lt}, set,
-                          &first) -
-                  first;
+    size_t left =
+        claimed(&(struct chain){.pass = chain->pass, .gte = reach, .lt = chain->lt}, set, &first) -
+        first;
 
     if (page->cursor && left > chain->idle_pages * WASTE_SHARE) {
         chain->page.cursor = page->cursor;

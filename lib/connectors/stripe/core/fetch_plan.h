@@ -16,19 +16,19 @@
 /* What pages have shown of one stream's list in this run. Start with list_shape_of. */
 struct list_shape {
     size_t passes;
-    bool has_filter;      /* it can be bounded by `created` */
-    int64_t page_seconds; /* the most that a page has covered; 0 before the first */
-    double hits;          /* the entries that a page has lately cleared */
+    bool has_filter;          /* it can be bounded by `created` */
+    int64_t page_seconds;     /* the most that a page has covered; 0 before the first */
+    double hits;              /* the entries that a page has lately cleared */
     int64_t requests, wasted; /* all that were planned, and the pages that cleared nothing */
-    int lone_pages; /* in a row, which a single fetch would have served as well */
-    int guesses;    /* entries taken for isolated since the last page */
+    int lone_pages;           /* in a row, which a single fetch would have served as well */
+    int guesses;              /* entries taken for isolated since the last page */
 };
 
 struct chain {
     size_t pass;
-    int64_t gte, lt;  /* the claim */
-    struct span page; /* the filters and the cursor of its request */
-    uint64_t serial;  /* the caller sets it to the newest change's, as it sends the request */
+    int64_t gte, lt;   /* the claim */
+    struct span page;  /* the filters and the cursor of its request */
+    uint64_t serial;   /* the caller sets it to the newest change's, as it sends the request */
     size_t idle_pages; /* in a row under this cursor that cleared nothing */
 };
 
@@ -40,7 +40,8 @@ struct page_result {
 
 struct list_shape list_shape_of(size_t passes, bool has_filter);
 
-/* Starts a chain on at least `fewest` entries that none of `others` claims. False if there are none. */
+/* Starts a chain on at least `fewest` entries that none of `others` claims. False if there are
+ * none. */
 bool chain_claim(struct chain *chain, const struct dirty_set *set, struct chain *const *others,
                  size_t count, size_t fewest, int64_t stamp);
 /*
@@ -49,13 +50,16 @@ bool chain_claim(struct chain *chain, const struct dirty_set *set, struct chain 
  */
 bool chain_plan(struct chain *chain, struct dirty_set *set, struct list_shape *shape, size_t fewest,
                 int64_t stamp);
-/* Call this after removing the hits. Entries that the page should have shown go to the next pass. */
+/* Call this after removing the hits. Entries that the page should have shown go to the next pass.
+ */
 void chain_take_page(struct chain *chain, struct dirty_set *set, struct list_shape *shape,
                      const struct page_result *page);
 /* Stripe has refused the chain's page. Its first entry is fetched alone. */
 void chain_take_refusal(struct chain *chain, struct dirty_set *set, struct list_shape *shape);
-/* Moves the older part of the claim to `older`. False if too little is left to be worth a request. */
+/* Moves the older part of the claim to `older`. False if too little is left to be worth a request.
+ */
 bool chain_split(struct chain *chain, const struct dirty_set *set, const struct list_shape *shape,
                  struct chain *older);
-/* Whether `count` entries, with `more` to come, are so dense that listing their range is as cheap. */
+/* Whether `count` entries, with `more` to come, are so dense that listing their range is as cheap.
+ */
 bool is_worth_collapsing(const struct list_shape *shape, size_t count, double more);

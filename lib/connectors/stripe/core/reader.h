@@ -24,7 +24,7 @@ struct reader {
     const struct relist_request *relist; /* the requested resync or verify under way; or NULL */
     int64_t poll_by_ms; /* the re-list needs each account polled at this time, by the local clock */
     int64_t skew;       /* of Stripe's clock from the local one, when last measured */
-    size_t dirty_count;   /* the entries in all open accounts' dirty sets */
+    size_t dirty_count; /* the entries in all open accounts' dirty sets */
     int64_t change_reads; /* requests that changes have caused in this run */
 
     bool report_is_stale;

@@ -20,7 +20,7 @@ static const double PUSH_GAP = 0.25;
 struct event {
     struct slice text;
     char *id, *type;
-    char *key; /* of its object, with the type: a coupon and a product may have one id */
+    char *key;     /* of its object, with the type: a coupon and a product may have one id */
     char *subject; /* the id of the object, or of the parent whose set has changed */
     int64_t created;
     bool thin;           /* the event has only a reference to the object */
@@ -149,8 +149,8 @@ static void apply_to(struct account *account, const struct event *event,
     } else if (!tied && can_trust_payload(account->reader, event, resource)) {
         records_add_object(fetches, resource, event->object, &origin);
     } else {
-        /* A list would not show an object that is deleted. */
-        if (!deletes && resource->created_field)
+        change.is_gone = deletes;
+        if (resource->created_field)
             change.created = stripe_time_or(slice_get(event->object, resource->created_field), 0);
         change.list_has_it = list_has(resource, event->object);
         change_note(account, &change);
@@ -169,9 +169,9 @@ static enum dedup_verdict remember(struct events *events, const struct event *ev
 }
 
 /*
- * An event from before its stream was last listed leads to a fetch. A row that the listing confirmed
- * keeps its old stamp, and an object that was deleted before it has no tombstone, so the old payload
- * could replace the one or bring the other back.
+ * An event from before its stream was last listed leads to a fetch. A row that the listing
+ * confirmed keeps its old stamp, and an object that was deleted before it has no tombstone, so the
+ * old payload could replace the one or bring the other back.
  */
 static void apply(struct events *events, const struct event *event, bool tied,
                   const int64_t *listed_at)

@@ -58,10 +58,10 @@ struct poller {
 struct events {
     struct account *account;
     struct event_dedup dedup;
-    struct poller pollers[2]; /* v1 and v2 */
-    double interval;          /* between polls, unless the config fixes it */
-    int64_t polled_ms;        /* by the local clock, which only schedules polls */
-    int64_t first_polled_at;  /* when this run's first poll began; or 0 */
+    struct poller pollers[2];  /* v1 and v2 */
+    double interval;           /* between polls, unless the config fixes it */
+    int64_t polled_ms;         /* by the local clock, which only schedules polls */
+    int64_t first_polled_at;   /* when this run's first poll began; or 0 */
     bool saw_news, has_polled; /* since the interval was last set */
     unsigned turn;
 

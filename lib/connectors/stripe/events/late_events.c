@@ -25,7 +25,8 @@ static void toggle(struct minute_digests *digests, int64_t start, uint32_t diges
         digests->minutes[at - 1].digest ^= digest;
         return;
     }
-    digests->minutes = xreallocarray(digests->minutes, digests->count + 1, sizeof *digests->minutes);
+    digests->minutes =
+        xreallocarray(digests->minutes, digests->count + 1, sizeof *digests->minutes);
     memmove(digests->minutes + at + 1, digests->minutes + at,
             (digests->count++ - at) * sizeof *digests->minutes);
     digests->minutes[at] = (struct minute_digest){start, digest};

@@ -15,14 +15,14 @@ struct minute_digests {
     struct minute_digest {
         int64_t start;
         uint32_t digest;
-    } *minutes; /* oldest first */
+    } * minutes; /* oldest first */
     size_t count;
 };
 
 /* All zero before the first poll. */
 struct late_events {
-    int64_t from;    /* the next check reads the events from this time on */
-    int64_t due;     /* the time of that check */
+    int64_t from; /* the next check reads the events from this time on */
+    int64_t due;  /* the time of that check */
     struct minute_digests applied;
     struct minute_digests unmatched; /* during a check: `applied`, less the events read again */
     bool is_checking;

@@ -21,17 +21,17 @@ static bool selects_v2(const struct reader *reader)
 static void restore_chain(struct poller *poller, const json_t *json)
 {
     struct span span = span_from_json(json);
-    struct event_chain *chain = poller_add_chain(
-        poller, &(struct event_chain){
-                    .span = span,
-                    .order.unsure_second = span.cursor ? span.high : 0,
-                    .began = json_int_or(json, "began", 0),
-                    .new_from = json_int_or(json, "new_from", 0),
-                    .apply_from = json_int_or(json, "apply_from", 0),
-                    .count_to = json_int_or(json, "count_to", 0),
-                    .lane = LANE_BACKLOG,
-                    .page_size = PAGE_SIZE,
-                });
+    struct event_chain *chain =
+        poller_add_chain(poller, &(struct event_chain){
+                                     .span = span,
+                                     .order.unsure_second = span.cursor ? span.high : 0,
+                                     .began = json_int_or(json, "began", 0),
+                                     .new_from = json_int_or(json, "new_from", 0),
+                                     .apply_from = json_int_or(json, "apply_from", 0),
+                                     .count_to = json_int_or(json, "count_to", 0),
+                                     .lane = LANE_BACKLOG,
+                                     .page_size = PAGE_SIZE,
+                                 });
 
     retry_from_json(&chain->retry, json_object_get(json, "retry"), NULL);
     chain->is_active = poller->enabled && !chain->retry.since;

@@ -129,9 +129,9 @@ double events_poll_due_in(const struct events *events)
         const struct retry *refusal = poller_refusal(&events->pollers[v2]);
 
         if (events->pollers[v2].enabled && retry_is_owed(refusal))
-            interval = fmin(interval, fmax(elapsed + (double)(refusal->due -
-                                                              reader_now(reader_of(events))),
-                                           1));
+            interval =
+                fmin(interval,
+                     fmax(elapsed + (double)(refusal->due - reader_now(reader_of(events))), 1));
     }
     /* A clock that was set back must not put the poll off. */
     return elapsed < 0 && isfinite(interval) ? 0 : fmax(interval - elapsed, 0);

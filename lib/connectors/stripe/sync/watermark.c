@@ -17,7 +17,8 @@ static struct owed_tally tally_stream(const struct listing *listing,
 
     listing_tally(listing, selected->resource, &tally);
     fetches_tally(&listing->account->event_fetches, selected->resource, &tally);
-    tally.through = MIN(tally.through, changes_through(listing->account->changes, selected->resource));
+    tally.through =
+        MIN(tally.through, changes_through(listing->account->changes, selected->resource));
     views_tally(listing->backfill, selected->resource, &tally);
     copy_searches_tally(listing->account, selected->resource, &tally);
     return tally;
