@@ -5,11 +5,12 @@ import sys
 
 from harness import disposable_postgres
 
-from . import first_load, growth, idle, idle_month, idle_sync, steps, unlimited, webhooks
+from . import changes, first_load, growth, idle, idle_month, idle_sync, steps, unlimited, webhooks
 from .support import Bench
 
 BENCHMARKS = {
     "first-load": first_load,
+    "changes": changes,
     "unlimited": unlimited,
     "growth": growth,
     "idle-month": idle_month,

@@ -1,6 +1,7 @@
 """What benchmarks share: a result, and a fresh setting for each measurement."""
 
 import os
+import ssl
 import tempfile
 import time
 from contextlib import ExitStack, closing, contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from fakes.stripe import FakeStripe
 from harness import ROOT, Destination, Postgres, Programs, Sqlite, pipeline_config
+from harness.remote import make_certificate
 
 TIME_LIMIT = 3600
 UNLIMITED = 10000  # requests a second; the destination is then the slow side, and queues fill
@@ -48,6 +50,14 @@ class Setting:
     stripe: FakeStripe
     destination: Destination
     programs: Programs
+
+    def speak_tls(self):
+        """Makes the fake Stripe serve HTTPS, with a certificate that the programs trust."""
+        certificate, key = make_certificate(self.programs)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        self.stripe.speak_tls(context)
+        self.programs.env["SSL_CERT_FILE"] = str(certificate)
 
     def sync(self, streams, rows, **source):
         """Runs `syncd sync`, by default with no rate limit, and checks the counts in `rows`."""

@@ -26,6 +26,12 @@ ANNOUNCE_ROWS = """
     CREATE TRIGGER announce AFTER INSERT ON @charge FOR EACH ROW EXECUTE FUNCTION @announce()"""
 
 
+def signed_request(body):
+    return (f"POST /webhooks/live HTTP/1.1\r\nHost: localhost\r\n"
+            f"Stripe-Signature: {signature(body, SECRET)}\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n".encode() + body)
+
+
 def signed_requests(account, count):
     """Events that each make a new charge, in the order of the charges' numbers."""
     # As from an endpoint that syncd has made, which pins the API version.
@@ -37,9 +43,7 @@ def signed_requests(account, count):
     for number in range(count):
         second = model["created"] + 1 + number // RATE
         body = text.replace("NUMBER", str(number)).replace('"SECOND"', str(second)).encode()
-        requests.append(f"POST /webhooks/live HTTP/1.1\r\nHost: localhost\r\n"
-                        f"Stripe-Signature: {signature(body, SECRET)}\r\n"
-                        f"Content-Length: {len(body)}\r\n\r\n".encode() + body)
+        requests.append(signed_request(body))
     return requests
 
 

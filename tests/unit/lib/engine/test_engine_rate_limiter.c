@@ -112,6 +112,23 @@ static void refusals_slow_it_down_and_it_recovers(void **state)
     assert_in_range(take_all(*state, &account, 1, START + 46, 4), 100, 100 + BURST);
 }
 
+static void a_backoff_halves_the_rate_for_long_and_can_be_handed_on(void **state)
+{
+    static const struct quota live = {1, 50}, next_run = {2, 50};
+
+    for (int i = 0; i < 20; i++)
+        rate_limiter_back_off(*state, &live, START);
+    assert_in_range(take_all(*state, &live, 1, START, 2), 50, 50 + BURST);
+    assert_in_range(take_all(*state, &live, 1, START + 300, 2), 50, 57 + BURST);
+    rate_limiter_back_off_for(*state, &next_run,
+                              rate_limiter_backoff_left(*state, &live, START + 300), START + 300);
+    assert_in_range(take_all(*state, &next_run, 1, START + 300, 2), 50, 57 + BURST);
+    for (int second = 310; second <= 400; second += 10)
+        rate_limiter_back_off(*state, &live, START + second);
+    assert_in_range(take_all(*state, &live, 1, START + 400, 2), 25, 25 + BURST);
+    assert_in_range(take_all(*state, &live, 1, START + 4000, 2), 100, 100 + BURST);
+}
+
 enum { ENDPOINTS = 400 };
 
 /* Books as a store does. The last bucket is the account's. */
@@ -164,6 +181,7 @@ int test_rate_limiters(void)
         WITH_LIMITER(keys_that_want_one_slot_keep_their_own_rates),
         WITH_LIMITER(two_processes_share_one_rate),
         WITH_LIMITER(refusals_slow_it_down_and_it_recovers),
+        WITH_LIMITER(a_backoff_halves_the_rate_for_long_and_can_be_handed_on),
         WITH_LIMITER(every_endpoint_gets_its_share_of_reserved_tokens),
     };
 

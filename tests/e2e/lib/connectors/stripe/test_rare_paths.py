@@ -109,7 +109,8 @@ def test_an_object_that_cannot_be_fetched_holds_up_no_other(stripe, account, syn
     account.clock.skip(5)
     for each in (stuck, other):
         account.update("customer", each, {"name": "New"})
-    stripe.before = lambda request: refusal(400) if request.path.endswith(stuck) else None
+    stripe.before = lambda request: (refusal(400) if request.path.endswith((stuck, "/customers"))
+                                     else None)
     assert stuck in sync(["customer"], revalidate_objects=True, expect=1).stderr
     assert destination.row("customer", stuck) == before
     assert destination.row("customer", other)["name"] == "New"

@@ -8,3 +8,4 @@ int test_signatures(void);
 int test_breaker(void);
 int test_timers(void);
 int test_windows(void);
+int test_fetch_plans(void);
