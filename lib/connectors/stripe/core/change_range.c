@@ -92,6 +92,7 @@ static void page_done(void *owner, const struct reply *reply)
 
     struct page_result page = change_page_take(&stream->lanes[LANE_BACKLOG], reply, 0, range);
 
+    stream->shape.budget.pages++;
     span_advance(&range->span, page.cursor, page.newest, page.oldest);
     if (!page.cursor || range->span.high < range->span.low)
         stream_end_range(stream, range);
@@ -125,8 +126,9 @@ bool stream_pump_ranges(struct dirty_stream *stream)
             widest = range;
     }
     if (!widest || in_flight < stream->range_count || !span_can_split(&widest->span, in_flight) ||
-        !change_page_has_slack(stream))
+        !split_is_affordable(&stream->shape.budget) || !change_page_has_slack(stream))
         return false;
+    stream->shape.budget.splits++;
     stream_add_range(stream, span_split(&widest->span, in_flight), widest->at, widest->through)
         ->has_started = true;
     return true;

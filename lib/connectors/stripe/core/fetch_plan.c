@@ -114,6 +114,7 @@ static void pass_over(const struct chain *chain, struct dirty_set *set, int64_t 
 static void measure(struct list_shape *shape, const struct page_result *page)
 {
     shape->requests++;
+    shape->budget.pages++;
     shape->wasted += !page->hits;
     shape->guesses = 0;
     shape->lone_pages = page->hits == 1 ? MIN(shape->lone_pages + 1, MOST_GUESSES) : 0;
@@ -160,13 +161,13 @@ void chain_take_refusal(struct chain *chain, struct dirty_set *set, struct list_
         move_to_pass(set, set->entries[first], PASS_SINGLE);
 }
 
-bool chain_split(struct chain *chain, const struct dirty_set *set, const struct list_shape *shape,
+bool chain_split(struct chain *chain, const struct dirty_set *set, struct list_shape *shape,
                  struct chain *older)
 {
     size_t first, end = claimed(chain, set, &first);
     size_t fewest = FEWEST_PAGES * (size_t)ceil(fmax(shape->hits, 1));
 
-    if (!shape->has_filter || end - first < 2 * fewest)
+    if (!shape->has_filter || end - first < 2 * fewest || !split_is_affordable(&shape->budget))
         return false;
 
     /* The parts meet between two seconds. */
@@ -176,6 +177,7 @@ bool chain_split(struct chain *chain, const struct dirty_set *set, const struct 
         return false;
     *older = (struct chain){.pass = chain->pass, .gte = chain->gte, .lt = cut};
     chain->gte = cut;
+    shape->budget.splits++;
     return true;
 }
 

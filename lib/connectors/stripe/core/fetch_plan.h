@@ -20,8 +20,9 @@ struct list_shape {
     int64_t page_seconds;     /* the most that a page has covered; 0 before the first */
     double hits;              /* the entries that a page has lately cleared */
     int64_t requests, wasted; /* all that were planned, and the pages that cleared nothing */
-    int lone_pages;           /* in a row, which a single fetch would have served as well */
-    int guesses;              /* entries taken for isolated since the last page */
+    struct split_budget budget;
+    int lone_pages; /* in a row, which a single fetch would have served as well */
+    int guesses;    /* entries taken for isolated since the last page */
 };
 
 struct chain {
@@ -58,7 +59,7 @@ void chain_take_page(struct chain *chain, struct dirty_set *set, struct list_sha
 void chain_take_refusal(struct chain *chain, struct dirty_set *set, struct list_shape *shape);
 /* Moves the older part of the claim to `older`. False if too little is left to be worth a request.
  */
-bool chain_split(struct chain *chain, const struct dirty_set *set, const struct list_shape *shape,
+bool chain_split(struct chain *chain, const struct dirty_set *set, struct list_shape *shape,
                  struct chain *older);
 /* Whether `count` entries, with `more` to come, are so dense that listing their range is as cheap.
  */

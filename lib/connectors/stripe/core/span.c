@@ -9,6 +9,13 @@
 /* A split wastes about half a page, so each part must be worth this many. */
 enum { FEWEST_PAGES = 6 };
 
+enum { FREE_SPLITS = 3, PAGES_FOR_A_SPLIT = 9 };
+
+bool split_is_affordable(const struct split_budget *budget)
+{
+    return budget->splits < FREE_SPLITS + budget->pages / PAGES_FOR_A_SPLIT;
+}
+
 struct span span_between(int64_t low, int64_t high)
 {
     return (struct span){.gte = low, .lt = high + 1, .low = low, .high = high};

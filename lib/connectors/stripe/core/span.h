@@ -16,6 +16,14 @@ struct span {
     double page_seconds; /* how many a page has lately covered; 0 before the first */
 };
 
+/* The pages and splits of one list's chains in this run. */
+struct split_budget {
+    int64_t pages, splits;
+};
+
+/* Whether one more split, which wastes up to a page, keeps the waste a small share of all. */
+bool split_is_affordable(const struct split_budget *budget);
+
 struct span span_between(int64_t low, int64_t high);
 void span_release(struct span *span);
 /* Goes on after a page whose objects were created from `oldest` to `newest`. Takes `cursor`. */
@@ -24,7 +32,7 @@ void span_advance(struct span *span, char *cursor, int64_t newest, int64_t oldes
 void span_restart(struct span *span);
 /* An estimate; 0 before the first page. */
 double span_pages_left(const struct span *span);
-/* Whether a split would cost little beside the pages that it speeds up. */
+/* Whether enough pages seem to be left for two chains. */
 bool span_can_split(const struct span *span, size_t chains);
 /* Returns the older part. `chains` counts the spans that are being read. */
 struct span span_split(struct span *span, size_t chains);

@@ -46,6 +46,7 @@ struct poller {
     struct event_chain head; /* is_active while a poll is wanted */
     TAILQ_HEAD(, event_chain) chains;
     size_t chain_count;
+    struct split_budget budget;
     int64_t polled_at; /* when the last poll began */
     int64_t settled;   /* older events have been read once their `events_overlap` was over */
     struct late_events late;

@@ -262,6 +262,7 @@ static void take_page(struct event_chain *chain, const struct reply *reply)
         chain->request.is_suspect = false;
         end_poll(poller);
     } else {
+        poller->budget.pages++;
         /* A page that only repeats what came before a refusal does not show that it is over. */
         if (chain->span.cursor || (page.oldest && page.oldest < chain->span.high))
             retry_clear(&chain->retry);
@@ -415,12 +416,14 @@ bool poller_pump_chains(struct poller *poller)
             widest = chain;
     }
     if (!widest || in_flight < poller->chain_count || !span_can_split(&widest->span, in_flight) ||
+        !split_is_affordable(&poller->budget) ||
         record_queue_is_congested(account->reader->queue) ||
         !client_has_slack(account->reader->client, &endpoint))
         return false;
 
     struct event_chain older = *widest;
 
+    poller->budget.splits++;
     older.span = span_split(&widest->span, in_flight);
     older.order = (struct event_order){0};
     chain = poller_add_chain(poller, &older);

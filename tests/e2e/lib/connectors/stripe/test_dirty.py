@@ -246,7 +246,7 @@ def test_a_busy_overlap_is_not_read_by_every_poll(stripe, account, sync, destina
     for balance in range(350):
         account.update("customer", busy, {"balance": balance})
     stripe.clock.skip(3)
-    sync.start(["customer"], "--follow", poll_interval=0.05)
+    sync.start(["customer"], "--follow", poll_interval=0.1)
     eventually(lambda: len(stripe.requests_to("/v1/events")) > 20)
     assert sum("starting_after" in each.query for each in stripe.requests) == 3
     for _ in range(10):

@@ -50,21 +50,25 @@ static void make_list(struct list *list, unsigned short *seed)
     }
 }
 
-/* With full knowledge, and pages that may start at any row. */
+/* With full knowledge. A page starts where the last one ended, or at the top of a second. */
 static size_t fewest_requests(const struct list *list)
 {
-    size_t requests = 0, left = 0;
+    size_t requests = 0, place = 0, top_of_second = 0, covered_to = 0;
+    int64_t second = 0;
 
     for (size_t i = 0; i < ROWS; i++) {
         if (list->rows[i].is_hidden) {
             requests += list->rows[i].is_dirty;
             continue;
         }
-        if (!left && list->rows[i].is_dirty) {
+        top_of_second = list->rows[i].created == second ? top_of_second : place;
+        second = list->rows[i].created;
+        if (list->rows[i].is_dirty && place >= covered_to) {
             requests++;
-            left = PAGE;
+            if (MAX(top_of_second, covered_to) + PAGE > place)
+                covered_to = MAX(top_of_second, covered_to) + PAGE;
         }
-        left -= left > 0;
+        place++;
     }
     return requests;
 }
@@ -202,7 +206,7 @@ static void a_dense_set_is_listed_by_many_chains(void **state)
     AUTO_FREE struct list *list = even_list(1, true);
 
     (void)state;
-    assert_in_range(work_off(list, MOST_CHAINS).rounds, 1, ROWS / PAGE / 10);
+    assert_in_range(work_off(list, MOST_CHAINS).rounds, 1, ROWS / PAGE / 8);
 }
 
 static void a_list_with_no_filter_is_paged_only_while_that_pays(void **state)
@@ -224,13 +228,14 @@ static void split_spans_list_every_row_at_little_cost(void **state)
     (void)state;
     for (unsigned short round = 1; round <= 40; round++) {
         struct span spans[MOST_CHAINS] = {span_between(0, NOW)};
-        size_t count = 1, pages = 0;
+        struct split_budget budget = {0};
+        size_t count = 1;
         unsigned short seed[3] = {round};
 
         make_list(list, seed);
         for (size_t i = 0; i < ROWS; i++)
             list->rows[i].is_hidden = !(list->rows[i].is_dirty = true);
-        for (; count; pages++) {
+        for (; count; budget.pages++) {
             struct span *span = &spans[random_below(seed, count)];
             struct page_result page = serve(list, span, &(struct dirty_set){0});
 
@@ -238,14 +243,15 @@ static void split_spans_list_every_row_at_little_cost(void **state)
             if (!page.cursor || span->high < span->low) {
                 span_release(span);
                 *span = spans[--count];
-            } else if (span_can_split(span, count)) {
+            } else if (span_can_split(span, count) && split_is_affordable(&budget)) {
+                budget.splits++;
                 spans[count] = span_split(span, count);
                 count++;
             }
         }
         for (size_t i = 0; i < ROWS; i++)
             assert_false(list->rows[i].is_dirty);
-        assert_in_range(pages, ROWS / PAGE, ROWS / PAGE * 6 / 5);
+        assert_in_range(budget.pages, ROWS / PAGE, ROWS / PAGE * 6 / 5);
     }
 }
 
