@@ -93,7 +93,7 @@ static size_t fewest_to_list(const struct lane *lane)
 
     if (is_news(lane))
         return 1;
-    if (!backlog_is_held(stream->changes))
+    if (!backlog_is_held(stream))
         return lane->set.unasked || lane->ticket_count ? SIZE_MAX : 1;
     return stream->shape.has_filter &&
                    (stream->pages_are_full || lane->set.count >= stream->next_probe)
@@ -183,7 +183,7 @@ static bool pump_lane(struct lane *lane)
     /* Entries may be waiting for their second to end. */
     if (lane->set.count && stamp && client_reaches(client, stamp + 1))
         return true;
-    return !is_news(lane) && (stream->pages_are_full || !backlog_is_held(stream->changes)) &&
+    return !is_news(lane) && (stream->pages_are_full || !backlog_is_held(stream)) &&
            stream_pump_ranges(stream);
 }
 

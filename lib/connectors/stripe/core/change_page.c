@@ -8,7 +8,11 @@
 #include <sys/param.h>
 
 static const double FULL_SHARE = 0.9;
-enum { PROBE_GROWTH = 4 };
+enum {
+    PROBE_GROWTH = 4,
+    QUIET_PAGES =
+        8, /* of events with none for a stream, after which its few changes stop waiting */
+};
 
 static struct endpoint endpoint_of(const struct dirty_stream *stream)
 {
@@ -58,12 +62,16 @@ int64_t lane_settle(struct lane *lane, struct dirty *entry, int64_t stamp, uint6
     return stamp - 1;
 }
 
-bool backlog_is_held(const struct changes *changes)
+bool backlog_is_held(const struct dirty_stream *stream)
 {
+    const struct changes *changes = stream->changes;
+    bool is_bystander = stream->lanes[LANE_BACKLOG].set.count < PAGE_SIZE && !stream->range_count &&
+                        changes->event_pages >= stream->grew_at + QUIET_PAGES;
+
     if (changes_exceed(changes, DIRTY_LIMIT))
         return false;
     if (clock_monotonic() >= changes->pushes_end_at)
-        return changes->events_ahead > 0;
+        return changes->events_ahead > 0 && !is_bystander;
     client_wake_at(changes->account->reader->client, changes->pushes_end_at);
     return true;
 }

@@ -22,4 +22,4 @@ struct page_result change_page_take(struct lane *lane, const struct reply *reply
  */
 int64_t lane_settle(struct lane *lane, struct dirty *entry, int64_t stamp, uint64_t serial);
 /* Whether the backlog waits for more changes, with which it could share pages. */
-bool backlog_is_held(const struct changes *changes);
+bool backlog_is_held(const struct dirty_stream *stream);

@@ -131,6 +131,7 @@ void changes_add(struct changes *changes, struct dirty *entry, enum lane_kind ki
         kind = other == LANE_NEWS ? LANE_NEWS : kind;
     }
     changes->account->changed = true;
+    stream->grew_at = kind == LANE_BACKLOG ? changes->event_pages : stream->grew_at;
     if (kind == LANE_BACKLOG && joins_range(stream, entry)) {
         dirty_free(entry);
         return;

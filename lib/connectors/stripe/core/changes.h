@@ -53,6 +53,7 @@ struct dirty_stream {
     /* While more changes are expected, the backlog is listed only where pages are full of them. */
     bool pages_are_full;
     size_t next_probe; /* the size of the backlog at which a page finds that out */
+    uint64_t grew_at;  /* the `event_pages` when its backlog last grew */
     bool given_up;     /* for this run */
 };
 
@@ -77,6 +78,7 @@ struct changes {
     /* Whoever applies events sets these. */
     enum lane_kind lane;  /* for the changes that are noted now */
     double events_ahead;  /* about how many a long poll has yet to read; 0 if there is none */
+    uint64_t event_pages; /* that this run has read */
     double pushes_end_at; /* old pushed events are coming until then, on clock_monotonic() */
 };
 

@@ -180,6 +180,7 @@ static bool read_page(struct event_chain *chain, struct event_page *page, const 
         poller->events->saw_news |= chain->new_from && created > chain->new_from;
         page->events[applied++] = page->events[i];
     }
+    account->changes->event_pages++;
     account->changes->lane = chain->lane;
     events_apply_page(poller->events, &chain->order, page->events, applied);
     account->changes->lane = LANE_NEWS;
@@ -244,6 +245,24 @@ static void end_poll(struct poller *poller)
     poller->head.is_active = false;
     poller->head.page_size = PAGE_SIZE;
     poller->events->has_polled = true;
+}
+
+static bool is_late_check_due(const struct poller *poller)
+{
+    return !poller->chain_count && !events_have_backlog(poller->events) &&
+           reader_now(account_of(poller)->reader) >= poller->late.due;
+}
+
+/*
+ * Until Stripe has answered, its time is an estimate. If a long poll turns out to have missed the
+ * check for late events, it starts again, or that check would soon read all its pages once more.
+ */
+static bool starts_again(const struct event_chain *chain, const struct reply *reply)
+{
+    const struct poller *poller = chain->poller;
+
+    return chain == &poller->head && reply->page.has_more && poller->coverage->cursor &&
+           !poller->checks_late && is_late_check_due(poller);
 }
 
 static void take_page(struct event_chain *chain, const struct reply *reply)
@@ -336,7 +355,8 @@ static void page_done(void *owner, const struct reply *reply)
     if (blames_cursor)
         restart(chain);
     if (reply->outcome == OUTCOME_OK) {
-        take_page(chain, reply);
+        if (!starts_again(chain, reply))
+            take_page(chain, reply);
     } else if (blames_cursor && ++chain->restarts < RESTART_LIMIT) {
         account->changed = true;
     } else if (reply->outcome == OUTCOME_BROKEN && poller->coverage->cursor &&
@@ -387,7 +407,7 @@ bool poller_pump_head(struct poller *poller)
         end_poll(poller);
     if (!admit(&poller->head, &endpoint))
         return false;
-    poller->checks_late = !poller->chain_count && reader_now(account->reader) >= poller->late.due;
+    poller->checks_late = is_late_check_due(poller);
     poller->head.span = (struct span){
         .gte = poller->checks_late ? MIN(poller->late.from, poller->settled) : poller->settled};
     send_page(&poller->head, &endpoint);
