@@ -100,6 +100,7 @@ static const struct column stream_columns[] = {
     {"LOADED", "fraction", format_percent},
     {"SYNCED", "synced_through", format_relative},
     {"LISTED", "listed_at", format_relative},
+    {"MENDED", "mended", format_count},
     {"NOTE", "message", format_plain},
     {0},
 };

@@ -27,6 +27,8 @@ static bool describe(const struct item *item, struct entry *entry)
         *entry = (struct entry){item, set->stream, set->account_id, set->parent_id, set->stamp, 0};
     else if (item->type == ITEM_MARK)
         *entry = (struct entry){item, mark->stream, mark->account_id, mark->id, 0, 0};
+    else if (item->type == ITEM_ID_LIST)
+        *entry = (struct entry){item, item->id_list.stream, item->id_list.account_id, "", 0, 0};
     else
         return false;
     return true;
@@ -61,14 +63,17 @@ static struct batch_stream gather(const struct entry *entries, size_t count)
         .deletes = xcalloc(count, sizeof *part.deletes),
         .sets = xcalloc(count, sizeof *part.sets),
         .marks = xcalloc(count, sizeof *part.marks),
+        .id_lists = xcalloc(count, sizeof *part.id_lists),
     };
 
     for (size_t i = 0; i < count; i++) {
         const struct item *item = entries[i].item;
 
-        if (i + 1 < count && compare_keys(&entries[i], &entries[i + 1]) == 0)
+        if (item->type == ITEM_ID_LIST)
+            part.id_lists[part.id_list_count++] = &item->id_list;
+        else if (i + 1 < count && compare_keys(&entries[i], &entries[i + 1]) == 0)
             continue;
-        if (item->type == ITEM_CHILD_SET)
+        else if (item->type == ITEM_CHILD_SET)
             part.sets[part.set_count++] = &item->set;
         else if (item->type == ITEM_MARK)
             part.marks[part.mark_count++] = &item->mark;
@@ -115,6 +120,7 @@ void batch_release(struct batch *batch)
         free(batch->streams[i].deletes);
         free(batch->streams[i].sets);
         free(batch->streams[i].marks);
+        free(batch->streams[i].id_lists);
     }
     free(batch->streams);
     *batch = (struct batch){0};

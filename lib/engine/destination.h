@@ -65,8 +65,10 @@ struct batch_stream {
     const struct stream *stream;
     const struct record **records, **deletes;
     const struct child_set **sets;
-    const struct mark **marks; /* each replaces the row's earlier mark, unless it says "same" */
-    size_t record_count, delete_count, set_count, mark_count;
+    const struct mark **marks; /* each replaces the row's earlier mark */
+    /* Removing a walk's lists also removes those of the walks that it has outlived; see below. */
+    const struct id_list **id_lists;
+    size_t record_count, delete_count, set_count, mark_count, id_list_count;
 };
 
 struct batch {
@@ -82,6 +84,12 @@ struct batch {
      */
     int64_t ceiling;
 };
+
+/* A walk with a lower number than this, other than a verify, was abandoned. */
+static inline int64_t oldest_walk_kept(int64_t ending_walk)
+{
+    return ending_walk - (int64_t)STAMPS_KEPT * WALKS_PER_SECOND;
+}
 
 /* Whether reading back has failed only because another session holds the stream's table. */
 static inline bool is_table_lock(const struct error *error)
@@ -188,8 +196,12 @@ struct destination {
                           size_t limit, struct error *error);
     /* Sets `set->stamp` to that of the parent's stored set, or to 0. */
     bool (*read_set)(void *handle, struct child_set *set, struct error *error);
-    /* Counts the stream's marks, except the "extra" ones. */
-    bool (*count_marks)(void *handle, const struct stream *stream, int64_t *count,
+    /* Up to `limit` ids, as an array, from the lists that match `which` in all but their `ids`. */
+    json_t *(*read_ids)(void *handle, const struct id_list *which, size_t limit,
                         struct error *error);
+    /* Counts the rows that the verify has confirmed, or has marked as anything but "extra". */
+    bool (*count_checked)(void *handle, const struct stream *stream, int64_t *count,
+                          struct error *error);
+    /* Removes the marks, and the id lists of WALK_OF_VERIFY. */
     bool (*clear_marks)(void *handle, struct error *error);
 };

@@ -63,10 +63,15 @@ static json_t *starting_checkpoint(const struct operation_context *context, stru
 
     if (writer->keeps_checkpoint && !stored)
         return NULL;
+
+    bool is_handed_in = !json_object_size(stored) &&
+                        json_is_true(json_object_get(context->request->state, "handed_in"));
+
+    if (writer->comparer && stored && !is_handed_in && !context->request->trust_state)
+        record_queue_allow_walks(context->queue);
     if (context->request->reset_state)
         start = json_object();
-    else if (!json_object_size(stored) &&
-             json_is_true(json_object_get(context->request->state, "handed_in")))
+    else if (is_handed_in)
         start = handed_in_checkpoint(context, writer, error);
     else if (stored && !context->request->trust_state)
         start = json_copy(stored);
@@ -210,12 +215,12 @@ bool operation_fill_destination(struct operation_context *context, producer *pro
         return false;
 
     const struct relist_request *relist = &context->request->relist;
-    struct verifier verifier = {destination,     writer.handle,   context->catalog,
-                                relist->repairs, context->source, context->queue};
+    struct comparer comparer = {destination,     writer.handle,  context->catalog,
+                                context->source, context->queue, relist->repairs};
 
-    writer.verifier = relist->compares ? &verifier : NULL;
+    writer.comparer = destination->read_rows ? &comparer : NULL;
 
-    bool done = writer.verifier && !destination->read_rows
+    bool done = relist->compares && !writer.comparer
                     ? error_invalid(error, "destination",
                                     "%s cannot be read back, and so cannot be verified",
                                     destination->connector.type)

@@ -9,6 +9,19 @@
 /* The most bytes in a record's data. */
 enum { RECORD_SIZE_LIMIT = 16 << 20 };
 
+/*
+ * A walk is one listing of a stream whose rows are already stored. Its records are compared with
+ * those rows (see compare.h). Its number is one of these, or else its stamp times
+ * WALKS_PER_SECOND, plus something that tells it from the stream's other walks of that second.
+ */
+enum {
+    NO_WALK = 0,          /* the record is written with no comparison */
+    WALK_OF_VERIFY = -1,  /* differences become marks, and are written only by a repair */
+    WALK_UNRECORDED = -2, /* nobody will ask which rows it has confirmed */
+};
+
+enum { WALKS_PER_SECOND = 1 << 12 };
+
 struct record {
     const struct stream *stream;
     const char *account_id, *id; /* the key; UTF-8 */
@@ -21,7 +34,7 @@ struct record {
      */
     const char *data;
     size_t size;
-    bool compared;   /* `verify` compares it with the stored row; destinations ignore this */
+    int64_t walk;    /* destinations ignore this */
     int64_t through; /* the stream is complete up to then without this record; 0 if unknown */
 };
 
@@ -30,15 +43,34 @@ struct child_set {
     const struct stream *stream;
     const char *account_id, *parent_id;
     int64_t stamp;
-    bool compared;
+    int64_t walk;    /* unless NO_WALK, the set removes nothing, and only joins IDS_OF_SETS */
     int64_t through; /* as in a record */
 };
 
-/* The verdict of `verify` on one row. Marks are bookkeeping, and change no row. */
+enum id_kind {
+    IDS_CONFIRMED, /* rows that equal their records, and so were not written */
+    IDS_OF_SETS,   /* parents whose children have all been listed */
+    IDS_MENDED,    /* an entry for each row that differed: its parent's id, or else its own */
+    ID_KIND_COUNT,
+};
+
+/*
+ * Some of the ids that a walk has met. The destination keeps them until the walk ends, packed so
+ * that a page of unchanged rows costs one small write. An id may be in several lists.
+ */
+struct id_list {
+    const struct stream *stream;
+    const char *account_id;
+    int64_t walk;
+    enum id_kind kind;
+    const char *ids; /* a JSON array of strings; or NULL, to remove all the walk's lists */
+};
+
+/* A difference that `verify` has found in one row. Marks are bookkeeping, and change no row. */
 struct mark {
     const struct stream *stream;
     const char *account_id, *id;
-    const char *verdict; /* "same", "missing", "different", "extra" or "unread" */
+    const char *verdict; /* "missing", "different", "extra" or "unread"; 0.1.0 also had "same" */
     int64_t stamp;       /* of the stored row or tombstone at that time; 0 if there was none */
 };
 
@@ -58,9 +90,13 @@ struct stale_query {
     int64_t before;       /* only rows with a lower stamp */
     const char *after_id; /* for paging, in the destination's own order of ids; "" at first */
     size_t limit;
-    bool unmarked;   /* and only rows that this pipeline has no mark for */
+    int64_t walk; /* unless NO_WALK, only rows that it has not confirmed or, in a verify, marked */
     int64_t ceiling; /* unless 0, also rows with a higher stamp than this; see `struct batch` */
     bool can_wait;   /* a locked table does not end the run; see record_queue_stale_rows */
+    bool in_sets;    /* only children of the walk's IDS_OF_SETS */
+    /* Optional: leaves out the rows in which this field is set (true), or is false (false). */
+    const char *spared_field;
+    bool spared_if_set;
     /*
      * Optional: an array of ids. The destination may then give `"mentions": false` with each row
      * whose data has none of them as a string.

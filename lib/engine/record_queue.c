@@ -32,6 +32,7 @@ struct record_queue {
     struct buffer scratch;
     int64_t states_left, last_ticket;
     double congested_until;
+    bool allows_walks;
 
     /* The source writes the first two, and the writer the third. */
     _Atomic int64_t ceiling, highest_stamp;
@@ -126,6 +127,14 @@ struct item *item_new_mark(const struct mark *mark)
 {
     struct item model = {.type = ITEM_MARK, .mark = *mark};
     const char **fields[] = {&model.mark.account_id, &model.mark.id, &model.mark.verdict};
+
+    return item_copy(&model, fields, COUNT_OF(fields));
+}
+
+struct item *item_new_id_list(const struct id_list *list)
+{
+    struct item model = {.type = ITEM_ID_LIST, .id_list = *list};
+    const char **fields[] = {&model.id_list.account_id, &model.id_list.ids};
 
     return item_copy(&model, fields, COUNT_OF(fields));
 }
@@ -269,6 +278,28 @@ json_t *record_queue_stale_rows(struct record_queue *queue, const struct stale_q
     json_t *rows = ask(queue, (struct query){QUERY_STALE_ROWS, query});
 
     return rows ? rows : json_array();
+}
+
+void record_queue_allow_walks(struct record_queue *queue)
+{
+    queue->allows_walks = true;
+}
+
+bool record_queue_allows_walks(const struct record_queue *queue)
+{
+    return queue->allows_walks;
+}
+
+json_t *record_queue_mended(struct record_queue *queue, const struct stale_query *query)
+{
+    return ask(queue, (struct query){QUERY_MENDED, query}) ?: json_array();
+}
+
+void record_queue_end_walk(struct record_queue *queue, const struct stream *stream,
+                           const char *account_id, int64_t walk)
+{
+    enqueue(queue, item_new_id_list(&(struct id_list){
+                       .stream = stream, .account_id = account_id, .walk = walk}));
 }
 
 json_t *record_queue_tally(struct record_queue *queue)

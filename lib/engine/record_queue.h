@@ -38,6 +38,17 @@ void record_queue_message(struct record_queue *queue, const char *type, json_t *
 json_t *record_queue_stale_rows(struct record_queue *queue, const struct stale_query *query);
 
 /*
+ * Whether records may name a `walk`: the destination can be read back, and the checkpoint is its
+ * own, so that it matches the walks' id lists. WALK_OF_VERIFY is always allowed in a verify.
+ */
+bool record_queue_allows_walks(const struct record_queue *queue);
+/* Waits likewise, and returns up to the query's `limit` of its walk's IDS_MENDED, as an array. */
+json_t *record_queue_mended(struct record_queue *queue, const struct stale_query *query);
+/* Removes the walk's id lists, in the same commit as the next state. */
+void record_queue_end_walk(struct record_queue *queue, const struct stream *stream,
+                           const char *account_id, int64_t walk);
+
+/*
  * Asks the destination, without waiting for it. Consumes the query's `ids`, and returns a ticket.
  * The answer comes once all earlier items are committed, and makes the queue's descriptor readable.
  */

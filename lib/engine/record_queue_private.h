@@ -10,6 +10,7 @@ enum item_type {
     ITEM_RECORD,
     ITEM_CHILD_SET,
     ITEM_MARK,
+    ITEM_ID_LIST,
     ITEM_STATE,
     ITEM_MESSAGE,
     ITEM_QUERY,
@@ -18,8 +19,8 @@ enum item_type {
 
 /* A source's question to the destination. The source blocks until record_queue_answer. */
 struct query {
-    enum { QUERY_STALE_ROWS, QUERY_TALLY, QUERY_CLEAR_MARKS } kind;
-    const struct stale_query *stale;
+    enum { QUERY_STALE_ROWS, QUERY_MENDED, QUERY_TALLY, QUERY_CLEAR_MARKS } kind;
+    const struct stale_query *stale; /* for the first two */
 };
 
 /* One allocation, whose strings follow the struct. */
@@ -31,6 +32,7 @@ struct item {
         struct record record;
         struct child_set set;
         struct mark mark;
+        struct id_list id_list;
         const struct query *query;
         struct {
             struct stamp_query stamp_query;
@@ -48,6 +50,7 @@ struct item {
 STAILQ_HEAD(item_list, item);
 
 struct item *item_new_mark(const struct mark *mark);
+struct item *item_new_id_list(const struct id_list *list);
 void item_free(struct item *item);
 
 struct record_queue_limits {
@@ -69,6 +72,8 @@ void record_queue_answer(struct record_queue *queue, json_t *rows);
 /* Consumes the answer to an ITEM_STAMP_QUERY. */
 void record_queue_give_stamps(struct record_queue *queue, int64_t ticket, json_t *stamps);
 void record_queue_set_owed_rows(struct record_queue *queue, bool has_some);
+/* Call this before the source starts. */
+void record_queue_allow_walks(struct record_queue *queue);
 /* Says that the destination has failed, and unblocks the source. */
 void record_queue_break(struct record_queue *queue);
 

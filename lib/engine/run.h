@@ -20,6 +20,7 @@
  *   streams.*.fraction        of the stream's first load; an estimate
  *   streams.*.synced_through  the stream has every change up to this time
  *   streams.*.listed_at       when the stream was last listed in full
+ *   streams.*.mended          rows that its last scheduled re-list mended, and no event explains
  *   owed                      an array of owed_to_json
  *   source.loaded             all first loads are over
  *   source.listening          the run stays open only to hear of changes
@@ -30,6 +31,7 @@
  *   source.warning            from error_show, while changes come slower than the config promises
  *   source.waiting_on         text, or null
  *   source.requests           a count for this run, as is source.throttled
+ *   source.compared           records that this run has compared with their rows, if any
  *   source.reads              {"last_30_days", "projected"}
  *   source.accounts           {"connected", "loaded", "revoked"}, if any are followed
  *   source.job                a resync or verify: {"id", "done", "fraction", "streams" once done}

@@ -132,6 +132,7 @@ static void add_progress(struct run_report *report, const struct run_request *re
     report->totals.has_opened |= report->status.has_source;
     report->totals.has_records |=
         record_count(progress) > (continues ? record_count(json_at(earlier, "progress")) : 0);
+    report->totals.has_records |= json_integer_value(json_at(progress, "source.compared")) > 0;
 }
 
 static void add_checkpoint(struct run_report *report, const struct run_request *request,

@@ -42,7 +42,7 @@ struct log_line {
 
 struct run_totals {
     bool has_opened;                      /* the run has opened the destination */
-    bool has_records;                     /* the run has committed rows */
+    bool has_records;                     /* the run has committed or compared rows */
     bool state_moved;                     /* the checkpoint differs from the request's */
     int64_t commits;                      /* as the destination counts them; -1 until known */
     int64_t acknowledged;                 /* all pushed events up to this sequence are committed */
@@ -79,7 +79,7 @@ void run_report_add(struct run_report *report, const struct run_request *request
                     json_t *payload);
 /* Returns the part so far, and puts a new report with the same totals in its place. */
 struct run_report *run_report_split(struct run_report **report);
-/* Whether the run has committed rows and advanced its checkpoint. */
+/* Whether the run has committed or compared rows, and advanced its checkpoint. */
 bool run_report_has_progressed(const struct run_report *report);
 
 /* The `waiting_on` of a progress message that was stored. NULL gives NULL. */

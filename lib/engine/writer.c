@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "engine/batch.h"
 #include "engine/owed.h"
+#include "engine/verify.h"
 
 #include <math.h>
 
@@ -37,6 +38,7 @@ static void pending_add(struct pending *pending, struct item *item)
     pending->has_changes |= pending->ends_in_row;
     if (item->type == ITEM_STATE)
         pending->awaits_state = item->with_next;
+    pending->awaits_state |= item->type == ITEM_ID_LIST;
 }
 
 static bool write_items(struct writer *writer, const struct item_list *items)
@@ -76,6 +78,8 @@ static bool retry_owed(struct writer *writer)
 
     if (!owed)
         return false;
+    json_decref(writer->owed);
+    writer->owed = json_incref(owed);
     writer->retries_now = false;
     writer->retry_at = clock_monotonic() + owed_due_in(owed);
     record_queue_set_owed_rows(writer->queue, json_array_size(owed) > 0);
@@ -99,7 +103,8 @@ static bool commit(struct writer *writer, struct pending *pending)
 {
     const struct item *item;
 
-    if (writer->verifier && !verify_items(writer->verifier, &pending->items, &writer->error))
+    if (writer->comparer &&
+        !compare_items(writer->comparer, writer->owed, &pending->items, &writer->error))
         return false;
     /* Record owed rows before the source's report, since they hold back its `synced_through`. */
     if (!write_items(writer, &pending->items) || !retry_owed(writer))
@@ -129,8 +134,14 @@ static json_t *look_up(struct writer *writer, const struct query *query)
                    ? error_to_json(&writer->error)
                    : rows;
     }
+    if (query->kind == QUERY_MENDED)
+        return destination->read_ids(writer->handle,
+                                     &(struct id_list){query->stale->stream,
+                                                       query->stale->account_id, query->stale->walk,
+                                                       IDS_MENDED, NULL},
+                                     query->stale->limit, &writer->error);
     if (query->kind == QUERY_TALLY)
-        return writer->verifier ? verify_tally(writer->verifier, &writer->error) : json_object();
+        return writer->comparer ? verify_tally(writer->comparer, &writer->error) : json_object();
     return destination->clear_marks(writer->handle, &writer->error) ? json_null() : NULL;
 }
 
@@ -147,8 +158,8 @@ static bool answer(struct writer *writer, const struct query *query)
 static bool answer_early(struct writer *writer, const struct pending *pending,
                          const struct query *query)
 {
-    return query->kind == QUERY_STALE_ROWS && !pending->has_changes &&
-           clock_monotonic() < writer->commit_at && answer(writer, query);
+    return (query->kind == QUERY_STALE_ROWS || query->kind == QUERY_MENDED) &&
+           !pending->has_changes && clock_monotonic() < writer->commit_at && answer(writer, query);
 }
 
 /* Takes items until a commit is due. Returns the query that must be answered after it, if any. */
@@ -215,5 +226,6 @@ void *writer_main(void *argument)
     if (writer->failed)
         record_queue_break(writer->queue);
     pending_clear(&pending);
+    json_decref(writer->owed);
     return NULL;
 }

@@ -5,21 +5,22 @@
  */
 #pragma once
 
+#include "engine/compare.h"
 #include "engine/run_progress.h"
-#include "engine/verify.h"
 
 struct writer {
     struct record_queue *queue;
     struct run_progress *run_progress;
     const struct destination *destination;
     void *handle;
-    const struct verifier *verifier; /* NULL unless the run is to verify */
+    const struct comparer *comparer; /* NULL if the destination cannot be read back */
     size_t batch_rows;
     bool keeps_checkpoint; /* in the destination */
     bool retries_now;      /* rows that were set aside are written again at once */
 
     double commit_at; /* a batch that is not full waits until then */
     double retry_at;  /* when rows that were set aside are next due */
+    json_t *owed;     /* those rows, as `retry_owed` last gave them */
     bool failed;
     struct error error;
 };

@@ -134,19 +134,3 @@ bool commit_rows(struct commit *commit, const struct batch_stream *part, struct 
            (!sets.size || remove_rows(db, name, left_out, &sets, error)) &&
            (!may_change_witness(part, witness) || truncation_update_witness(db, name, error));
 }
-
-bool commit_marks(struct commit *commit, const struct batch_stream *part, struct error *error)
-{
-    static const char store_marks[] =
-        "INSERT INTO {schema}_marks "
-        "SELECT {pipeline}, {account}, {stream}, account_id, id, note, stamp FROM {list} "
-        "WHERE true ON CONFLICT (pipeline_id, source_account_id, stream, account_id, id) "
-        "DO UPDATE SET verdict = excluded.verdict, stamp = excluded.stamp "
-        "WHERE excluded.verdict <> 'same'";
-    AUTO_BUFFER struct buffer marks = {0};
-
-    for (size_t i = 0; i < part->mark_count; i++)
-        sql_list_add(&marks, part->marks[i]->account_id, part->marks[i]->id, part->marks[i]->stamp,
-                     part->marks[i]->verdict);
-    return !marks.size || sql_run(commit->db, part->stream->name, error, store_marks, marks.data);
-}

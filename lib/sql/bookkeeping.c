@@ -55,6 +55,11 @@ static const struct {
      "stream text, account_id text, id text, verdict text NOT NULL, "
      "stamp bigint NOT NULL, PRIMARY KEY (pipeline_id, source_account_id, stream, account_id, id)",
      NULL},
+    {"_listed",
+     OWNER_COLUMNS "stream text, account_id text, walk bigint, kind text, digest text, "
+                   "ids text NOT NULL, PRIMARY KEY "
+                   "(pipeline_id, source_account_id, stream, account_id, walk, kind, digest)",
+     NULL},
     {"_owed",
      OWNER_COLUMNS
      "stream text, account_id text, id text, kind text, stamp bigint NOT NULL, long_id text, "

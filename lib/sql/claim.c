@@ -53,6 +53,7 @@ bool sql_reset_streams(struct sql_destination *db, const struct buffer *list, st
         "DELETE FROM {schema}_checkpoints WHERE " MINE " AND " LISTED_KEY,
         "DELETE FROM {schema}_parked WHERE " MINE " AND " LISTED_KEY,
         "DELETE FROM {schema}_marks WHERE " MINE " AND " LISTED_STREAM,
+        "DELETE FROM {schema}_listed WHERE " MINE " AND " LISTED_STREAM,
     };
 
     sql_drop_cached_checkpoint(db);

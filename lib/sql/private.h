@@ -278,6 +278,11 @@ bool scrub_advance(struct sql_destination *db, bool at_once, struct error *error
 /* Adds an owed_to_json line for each scrub that its table refuses. */
 void scrub_add_owed(const struct sql_destination *db, json_t *lines);
 
+/* walks.c */
+
+/* Stores the part's marks and id lists. */
+bool commit_findings(struct commit *commit, const struct batch_stream *part, struct error *error);
+
 /* apply.c, refusals.c and write.c */
 
 /* An object whose keys are the accounts that the part changes. */
@@ -287,7 +292,6 @@ bool commit_claim_parts(struct commit *commit, const struct batch_stream *parts,
                         struct error *error);
 /* Applies the part's records, deletes and sets by the rules in destination.h. */
 bool commit_rows(struct commit *commit, const struct batch_stream *part, struct error *error);
-bool commit_marks(struct commit *commit, const struct batch_stream *part, struct error *error);
 /* Claims and applies the part, and sets aside whatever is refused. */
 bool commit_around_refusals(struct commit *commit, const struct batch_stream *part,
                             struct error *error);

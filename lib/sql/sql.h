@@ -50,6 +50,7 @@ struct dialect {
     size_t handle_size;
     bool ignores_case;        /* of ASCII letters in names, even quoted ones */
     const char *elements;     /* the table of the `value`s in the JSON array $1 */
+    const char *listed_ids;   /* the table of the strings, as `value`, in the JSON text `l.ids` */
     const char *time;         /* `k.stamp` as the value of a time column */
     const char *json;         /* `k.note` as the value of `_raw_data` */
     const char *stamp;        /* `_updated_at` in Unix seconds */
@@ -153,9 +154,10 @@ bool sql_read_rows(void *handle, const struct stream *stream, const char *accoun
 json_t *sql_read_marks(void *handle, const struct stream *stream, const json_t *after, size_t limit,
                        struct error *error);
 json_t *sql_read_stamps(void *handle, const struct stamp_query *query, struct error *error);
+json_t *sql_read_ids(void *handle, const struct id_list *which, size_t limit, struct error *error);
 bool sql_read_set(void *handle, struct child_set *set, struct error *error);
-bool sql_count_marks(void *handle, const struct stream *stream, int64_t *count,
-                     struct error *error);
+bool sql_count_checked(void *handle, const struct stream *stream, int64_t *count,
+                       struct error *error);
 bool sql_clear_marks(void *handle, struct error *error);
 
 /* All members of a `struct destination` but its `connector`. */
@@ -166,5 +168,5 @@ bool sql_clear_marks(void *handle, struct error *error);
     .close = sql_close, .reserve = sql_reserve, .write = sql_write,                                \
     .read_checkpoint = sql_read_checkpoint, .retry_owed = sql_retry_owed,                          \
     .is_unfinished = sql_is_unfinished, .stale_rows = sql_stale_rows, .read_rows = sql_read_rows,  \
-    .read_marks = sql_read_marks, .read_set = sql_read_set, .count_marks = sql_count_marks,        \
-    .clear_marks = sql_clear_marks
+    .read_marks = sql_read_marks, .read_set = sql_read_set, .read_ids = sql_read_ids,              \
+    .count_checked = sql_count_checked, .clear_marks = sql_clear_marks

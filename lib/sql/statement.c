@@ -49,6 +49,7 @@ char *sql_expand(const struct sql_destination *db, const char *stream, const cha
         {"{stream}", "$8"},
         {"{time}", db->dialect->time},
         {"{elements}", db->dialect->elements},
+        {"{listed_ids}", db->dialect->listed_ids},
         {"{json}", db->dialect->json},
         {"{now}", db->dialect->microseconds},
         {"{unflushed}", db->dialect->unflushed ? db->dialect->unflushed : ""},

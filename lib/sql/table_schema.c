@@ -265,6 +265,7 @@ bool sql_ensure_tables(struct sql_destination *db, bool report, struct error *er
         "DELETE FROM {schema}_tombstones WHERE " LISTED_STREAM,
         "DELETE FROM {schema}_child_sets WHERE " LISTED_STREAM,
         "DELETE FROM {schema}_marks WHERE " LISTED_STREAM,
+        "DELETE FROM {schema}_listed WHERE " LISTED_STREAM,
     };
     const struct dialect *dialect = db->dialect;
     __attribute__((cleanup(plan_clear))) struct plan plan = {0};

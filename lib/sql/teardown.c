@@ -131,8 +131,8 @@ static bool check_is_ours(struct sql_destination *db, struct error *error)
 static bool release_pipeline(struct sql_destination *db, struct error *error)
 {
     /* Deleting from `_runners` first waits for a batch in flight, and fences off later ones. */
-    static const char *const owned[] = {"_runners", "_checkpoints", "_parked",
-                                        "_marks",   "_owed",        "_pipelines"};
+    static const char *const owned[] = {"_runners", "_checkpoints", "_parked",   "_marks",
+                                        "_listed",  "_owed",        "_pipelines"};
     bool ok = upgrade(db, error) && sql_choose_default_id(db, false, error);
 
     if (ok && !check_is_ours(db, error)) {

@@ -45,6 +45,7 @@ static bool release_accounts(struct sql_destination *db, const struct buffer *ac
         "DELETE FROM {schema}_pipelines WHERE " MINE " AND account_id IN (SELECT id FROM {list})",
         "DELETE FROM {schema}_parked WHERE " MINE " AND key IN (SELECT '@' || id FROM {list})",
         "DELETE FROM {schema}_owed WHERE " MINE " AND account_id IN (SELECT id FROM {list})",
+        "DELETE FROM {schema}_listed WHERE " MINE " AND account_id IN (SELECT id FROM {list})",
     };
 
     db->owed_is_stale |= accounts->size > 0;
@@ -87,7 +88,7 @@ static bool write_part(struct commit *commit, const struct batch_stream *part,
     bool ok = !has_changes ||
               (expects_refusals ? commit_around_refusals : commit_rows)(commit, part, error);
 
-    return (ok && commit_marks(commit, part, error)) ||
+    return (ok && commit_findings(commit, part, error)) ||
            error_prefix(error, "stream \"%s\"", part->stream->name);
 }
 
@@ -136,15 +137,4 @@ bool sql_write(void *handle, const struct batch *batch, struct error *error)
     struct sql_destination *db = handle;
 
     return owed_refresh(db, error) && commit_batch(&(struct commit){.db = db}, batch, error);
-}
-
-bool sql_clear_marks(void *handle, struct error *error)
-{
-    struct sql_destination *db = handle;
-
-    return sql_end_counted(
-        db, 1,
-        commit_begin(&(struct commit){.db = db}, false, error) &&
-            sql_run(db, NULL, error, "DELETE FROM {schema}_marks WHERE " MINE, NULL),
-        error);
 }

@@ -191,6 +191,7 @@ static bool evict_frozen_runner(struct sql_destination *db)
 static const struct dialect dialect = {
     .handle_size = sizeof(struct postgres),
     .elements = "jsonb_array_elements($1::jsonb)",
+    .listed_ids = "json_array_elements_text(l.ids::json)",
     .time = "to_timestamp(k.stamp)",
     .json = "CAST(k.note AS jsonb)",
     .stamp = "floor(least(greatest(date_part('epoch', t._updated_at), 0), 1e12))::bigint",

@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "connectors/sheets/cell.h"
+#include "engine/record.h"
 
 #include <sys/param.h>
 
@@ -162,6 +163,7 @@ void metadata_clear_marks(struct metadata *metadata)
     struct metadata_entry entry;
 
     for (size_t cursor = 0; metadata_next(metadata, &cursor, &entry);)
-        if (entry.key.kind == METADATA_MARK)
+        if (entry.key.kind == METADATA_MARK ||
+            (entry.key.kind == METADATA_ID_LIST && entry.stamp == WALK_OF_VERIFY))
             metadata_remove(metadata, entry.key);
 }

@@ -1,13 +1,18 @@
 /*
- * Row metadata: tombstones, the stamps of child sets, and the marks of `verify`. Each entry is a
- * cell in a hidden sheet. Entries are read once, when first needed, and stay valid because a commit
- * by anyone else fences this run off.
+ * Row metadata: tombstones, the stamps of child sets, the marks of `verify`, and the id lists of
+ * walks. Each entry is a cell in a hidden sheet. Entries are read once, when first needed, and stay
+ * valid because a commit by anyone else fences this run off.
  */
 #pragma once
 
 #include "connectors/sheets/spreadsheet.h"
 
-enum metadata_kind { METADATA_TOMBSTONE = 't', METADATA_SET = 's', METADATA_MARK = 'm' };
+enum metadata_kind {
+    METADATA_TOMBSTONE = 't',
+    METADATA_SET = 's',
+    METADATA_MARK = 'm',
+    METADATA_ID_LIST = 'l',
+};
 
 struct metadata_key {
     enum metadata_kind kind;
@@ -24,8 +29,8 @@ struct metadata {
 
 struct metadata_entry {
     struct metadata_key key;
-    int64_t stamp;
-    const char *verdict; /* of a mark; otherwise "" */
+    int64_t stamp;       /* or an id list's walk */
+    const char *verdict; /* of a mark; an id list's `ids`; otherwise "" */
 };
 
 void metadata_release(struct metadata *metadata);
@@ -42,4 +47,5 @@ int64_t metadata_stamp(const struct metadata *metadata, struct metadata_key key)
 bool metadata_next(const struct metadata *metadata, size_t *cursor, struct metadata_entry *entry);
 void metadata_put(struct metadata *metadata, struct metadata_entry entry);
 void metadata_remove(struct metadata *metadata, struct metadata_key key);
+/* Removes the id lists of the verify too. */
 void metadata_clear_marks(struct metadata *metadata);

@@ -131,6 +131,11 @@ bool sheets_read_cells(struct sheets *sheets, const struct stream *stream, json_
                        member_adder *add_member, row_visitor *visit, void *context,
                        struct error *error) MUST_CHECK;
 
+/* walks.c */
+
+/* Plans the storing of the part's marks and id lists. */
+void sheets_plan_findings(struct metadata *metadata, const struct batch_stream *part);
+
 /* teardown.c */
 
 bool sheets_release_pipeline(struct sheets *sheets, struct error *error) MUST_CHECK;
@@ -148,5 +153,7 @@ bool sheets_read_rows(void *handle, const struct stream *stream, const char *acc
 json_t *sheets_read_marks(void *handle, const struct stream *stream, const json_t *after,
                           size_t limit, struct error *error);
 bool sheets_read_set(void *handle, struct child_set *set, struct error *error);
-bool sheets_count_marks(void *handle, const struct stream *stream, int64_t *count,
+json_t *sheets_read_ids(void *handle, const struct id_list *which, size_t limit,
                         struct error *error);
+bool sheets_count_checked(void *handle, const struct stream *stream, int64_t *count,
+                          struct error *error);

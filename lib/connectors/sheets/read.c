@@ -1,4 +1,4 @@
-/* Reading the checkpoint, rows and marks back. */
+/* Reading the checkpoint and rows back. */
 #include "connectors/sheets/private.h"
 
 #include "common/json.h"
@@ -34,26 +34,6 @@ struct tab *sheets_load_keys(struct sheets *sheets, const struct stream *stream,
                    sheets_load_tabs(sheets, error)
                ? tab
                : NULL;
-}
-
-json_t *sheets_stale_rows(void *handle, const struct stale_query *query, struct error *error)
-{
-    struct sheets *sheets = handle;
-    const struct tab *tab = sheets_load_keys(sheets, query->stream, error);
-    json_t *found = tab ? json_array() : NULL;
-
-    for (size_t i = 0; tab && i < tab->count && json_array_size(found) < query->limit; i++) {
-        const struct row *row = &tab->rows[i];
-        struct metadata_key mark = {METADATA_MARK, tab->name, row->account_id, row->id};
-
-        if (!row->to_delete && stamp_under(query->ceiling, row->stamp) < query->before &&
-            strcmp(row->id, query->after_id) > 0 &&
-            text_equal(row->account_id, query->account_id) &&
-            (!query->unmarked || metadata_stamp(&sheets->metadata, mark) == INT64_MIN))
-            json_array_append_new(found, json_pack("{ss ss?}", "id", row->id, "parent_id",
-                                                   *row->parent_id ? row->parent_id : NULL));
-    }
-    return found;
 }
 
 char *sheets_as_stored(const struct record *record)
@@ -108,7 +88,7 @@ static bool visit_row(const struct reading *reading, const struct row *row, stru
         reading->visit(reading->context,
                        &(struct record){reading->stream, row->account_id, row->id,
                                         *row->parent_id ? row->parent_id : NULL, stamp, false,
-                                        object.data, object.size, false, 0});
+                                        object.data, object.size, NO_WALK, 0});
     return column;
 }
 
@@ -163,7 +143,7 @@ static void want_rows(const struct sheets *sheets, struct reading *reading, cons
         } else if (metadata_find(&sheets->metadata, key, &tombstone)) {
             reading->visit(reading->context,
                            &(struct record){reading->stream, account_id, id, NULL, tombstone.stamp,
-                                            true, NULL, 0, false, 0});
+                                            true, NULL, 0, NO_WALK, 0});
         }
     }
 }
@@ -203,49 +183,6 @@ bool sheets_read_rows(void *handle, const struct stream *stream, const char *acc
     AUTO_JSON json_t *keys = json_pack("{sO}", account_id, ids);
 
     return sheets_read_cells(handle, stream, keys, cell_add_member, visit, context, error);
-}
-
-static bool next_mark(const struct sheets *sheets, const struct stream *stream, size_t *cursor,
-                      struct metadata_entry *entry)
-{
-    while (metadata_next(&sheets->metadata, cursor, entry))
-        if (entry->key.kind == METADATA_MARK && text_equal(entry->key.stream, stream->name))
-            return true;
-    return false;
-}
-
-json_t *sheets_read_marks(void *handle, const struct stream *stream, const json_t *after,
-                          size_t limit, struct error *error)
-{
-    struct sheets *sheets = handle;
-    json_t *marks =
-        metadata_load(&sheets->metadata, &sheets->spreadsheet, error) ? json_array() : NULL;
-    bool begun = !after;
-    struct metadata_entry entry;
-
-    for (size_t at = 0; json_array_size(marks) < limit && next_mark(sheets, stream, &at, &entry);) {
-        if (begun && !text_equal(entry.verdict, "same"))
-            json_array_append_new(marks,
-                                  json_pack("{ss ss ss sI}", "account_id", entry.key.account_id,
-                                            "id", entry.key.id, "verdict", entry.verdict, "stamp",
-                                            (json_int_t)entry.stamp));
-        begun |= text_equal(entry.key.id, json_text(after, "id")) &&
-                 text_equal(entry.key.account_id, json_text(after, "account_id"));
-    }
-    return marks;
-}
-
-bool sheets_count_marks(void *handle, const struct stream *stream, int64_t *count,
-                        struct error *error)
-{
-    struct sheets *sheets = handle;
-    bool loaded = metadata_load(&sheets->metadata, &sheets->spreadsheet, error);
-    struct metadata_entry entry;
-
-    *count = 0;
-    for (size_t at = 0; next_mark(sheets, stream, &at, &entry);)
-        *count += !text_equal(entry.verdict, "extra");
-    return loaded;
 }
 
 bool sheets_read_set(void *handle, struct child_set *set, struct error *error)

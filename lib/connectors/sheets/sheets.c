@@ -168,6 +168,7 @@ const struct destination sheets_destination = {
     .as_stored = sheets_as_stored,
     .read_marks = sheets_read_marks,
     .read_set = sheets_read_set,
-    .count_marks = sheets_count_marks,
+    .read_ids = sheets_read_ids,
+    .count_checked = sheets_count_checked,
     .clear_marks = sheets_clear_marks,
 };

@@ -177,17 +177,6 @@ static void plan_rows(const struct writing *writing, const struct batch_stream *
     tab_save(tab, &sheets->spreadsheet, added, count);
 }
 
-static void plan_marks(struct metadata *metadata, const struct batch_stream *part)
-{
-    for (size_t i = 0; i < part->mark_count; i++) {
-        const struct mark *mark = part->marks[i];
-        struct metadata_key key = {METADATA_MARK, part->stream->name, mark->account_id, mark->id};
-
-        if (!text_equal(mark->verdict, "same") || metadata_stamp(metadata, key) == INT64_MIN)
-            metadata_put(metadata, (struct metadata_entry){key, mark->stamp, mark->verdict});
-    }
-}
-
 /* Stamps are on the source's clock, so the part's lowest stamp serves as the current time. */
 static void prune(struct metadata *metadata, const struct batch_stream *part)
 {
@@ -199,8 +188,8 @@ static void prune(struct metadata *metadata, const struct batch_stream *part)
     for (size_t i = 0; i < part->set_count; i++)
         now = MIN(now, part->sets[i]->stamp);
     for (size_t at = 0; now > 0 && now < INT64_MAX && metadata_next(metadata, &at, &entry);)
-        if (entry.key.kind != METADATA_MARK && entry.stamp < now - STAMPS_KEPT &&
-            text_equal(entry.key.stream, part->stream->name))
+        if ((entry.key.kind == METADATA_TOMBSTONE || entry.key.kind == METADATA_SET) &&
+            entry.stamp < now - STAMPS_KEPT && text_equal(entry.key.stream, part->stream->name))
             metadata_remove(metadata, entry.key);
 }
 
@@ -258,7 +247,7 @@ static bool plan_batch(const struct writing *writing, struct error *error)
         const struct batch_stream *part = &batch->streams[i];
 
         prune(&sheets->metadata, part);
-        plan_marks(&sheets->metadata, part);
+        sheets_plan_findings(&sheets->metadata, part);
         if (!changes_rows(part))
             continue;
         if (!check_rows_are_there(writing, &sheets->tabs[part->stream->index], error))

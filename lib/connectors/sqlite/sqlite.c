@@ -337,6 +337,7 @@ static const struct dialect dialect = {
     .handle_size = sizeof(struct sqlite),
     .ignores_case = true,
     .elements = "json_each($1)",
+    .listed_ids = "json_each(l.ids)",
     .time = "datetime(k.stamp, 'unixepoch')",
     .json = "k.note",
     .stamp = "unixepoch(t._updated_at)",

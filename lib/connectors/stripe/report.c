@@ -92,6 +92,7 @@ static json_t *describe_streams(const struct account_sync *sync,
                                                 MIN(listing->walk.lt, listing->walk.stamp + 1)));
             if (listing->relist || selected->via)
                 continue;
+            json_object_set_new(stream, "mended", json_integer(selected->mended));
             json_object_set_new(stream, "synced_through",
                                 time_or_null(MIN(watermark_of_stream(listing, selected),
                                                  connected->synced_through)));
@@ -151,6 +152,7 @@ json_t *report_make(const struct account_sync *sync, const struct connected_summ
                                      : (double)sync->account.reader->config.reconcile_interval,
                   "owed", json_deep_copy(watermark->owed), "warning",
                   json_deep_copy(watermark->warning)));
+    json_set_nonzero(report, "compared", sync->account.reader->compared);
     if (sync->account.reader->config.has_connected_accounts)
         json_object_set_new(report, "accounts",
                             json_pack("{sI sI sI}", "connected", (json_int_t)connected->count,

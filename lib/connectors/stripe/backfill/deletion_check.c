@@ -5,7 +5,22 @@
 #include "connectors/stripe/backfill/stream_status.h"
 #include "connectors/stripe/core/records.h"
 
-enum { CHECK_BATCH = 100, LONGEST_LOCK_PAUSE = 30 };
+enum {
+    CHECK_BATCH = 100,
+    /* For a walk that compares, each query reads all of the account's rows, so it returns many. */
+    COMPARED_BATCH = 5000,
+    LONGEST_LOCK_PAUSE = 30,
+};
+
+/* Whether events have kept the stream's unlisted rows current, so that asking would add nothing. */
+static bool events_follow(const struct listing *listing, const struct resource *resource)
+{
+    const struct account *account = listing->account;
+
+    return !listing->relist && listing->walk.kind != WALK_LOAD && resource_has_events(resource) &&
+           !account->coverage[resource->v2].denied && account->reader->polls &&
+           listing->history.listed_at >= account->relist_before && !listing->history.lost_at;
+}
 
 /*
  * The caller sets the query's bounds. Returns rows, an error object if the table is locked, or
@@ -15,13 +30,19 @@ static json_t *stale_rows(const struct listing *listing, const struct selected_s
                           struct stale_query query)
 {
     struct reader *reader = listing->account->reader;
+    json_t *unlisted = !query.in_sets && events_follow(listing, selected->resource)
+                           ? (json_t *)selected->resource->unlisted
+                           : NULL;
 
-    if (selected->blocked || selected->via || selected->resource->expires ||
-        (listing->walk.checks == CHECK_LEFTOVER && !selected->resource->parent))
-        return NULL;
     query.stream = reader_selection(reader, selected->resource)->stream;
+    /* A view shows only a part of its stream, and so tells only which children are gone. */
+    if (selected->blocked ||
+        (query.in_sets ? !query.stream->has_parent
+                       : selected->via || selected->resource->expires || json_is_true(unlisted)))
+        return NULL;
     query.account_id = listing->account->id;
-    query.unmarked = listing->fetches.compares;
+    query.spared_field = json_object_iter_key(json_object_iter(unlisted));
+    query.spared_if_set = json_is_true(json_object_iter_value(json_object_iter(unlisted)));
     query.can_wait = true;
     return record_queue_stale_rows(reader->queue, &query);
 }
@@ -85,6 +106,43 @@ static void wait_for_table(struct listing *listing, const struct selected_stream
     retry_put_off(&listing->owed_relist, listing->account->reader, LONGEST_LOCK_PAUSE);
 }
 
+/* Reads the stream's next rows into `unchecked`. False if its table is locked. */
+static bool read_unchecked(struct listing *listing, const struct selected_stream *selected)
+{
+    bool resumes = text_equal(selected->key, listing->checking) && listing->checked_id;
+    AUTO_JSON json_t *rows = stale_rows(
+        listing, selected,
+        (struct stale_query){.before = listing->walk.stamp,
+                             .ceiling = record_queue_ceiling(listing->account->reader->queue),
+                             .after_id = resumes ? listing->checked_id : "",
+                             .walk = listing->walk.number,
+                             .in_sets = listing->walk.checks == CHECK_LEFTOVER,
+                             .limit = listing->walk.number ? COMPARED_BATCH : CHECK_BATCH});
+
+    if (json_is_object(rows)) {
+        wait_for_table(listing, selected, rows);
+        return false;
+    }
+    listing->unchecked = listing->unchecked ?: json_array();
+    for (size_t i = json_array_size(rows); i > 0; i--)
+        json_array_append(listing->unchecked, json_array_get(rows, i - 1));
+    return true;
+}
+
+static void check_batch(struct listing *listing, const struct selected_stream *selected)
+{
+    size_t left = json_array_size(listing->unchecked);
+
+    for (size_t count = 0; left && count < CHECK_BATCH; count++) {
+        const json_t *row = json_array_get(listing->unchecked, --left);
+
+        check_row(listing, selected->resource, json_text(row, "id"),
+                  selected->resource->parent || selected->via ? json_text(row, "parent_id") : NULL);
+        set_check_position(listing, selected->key, json_text(row, "id"));
+        json_array_remove(listing->unchecked, left);
+    }
+}
+
 bool listing_check_stale_rows(struct listing *listing)
 {
     size_t first = 0;
@@ -93,31 +151,23 @@ bool listing_check_stale_rows(struct listing *listing)
         first = text_equal(listing->streams[i].key, listing->checking) ? i : first;
     for (size_t i = first; listing->walk.checks && i < listing->stream_count; i++) {
         const struct selected_stream *selected = &listing->streams[i];
-        bool resumes = text_equal(selected->key, listing->checking) && listing->checked_id;
-        AUTO_JSON json_t *rows = stale_rows(
-            listing, selected,
-            (struct stale_query){.before = listing->walk.stamp,
-                                 .ceiling = record_queue_ceiling(listing->account->reader->queue),
-                                 .after_id = resumes ? listing->checked_id : "",
-                                 .limit = CHECK_BATCH});
 
-        if (json_is_object(rows)) {
-            wait_for_table(listing, selected, rows);
+        if (selected->blocked || !text_equal(selected->key, listing->checking))
+            json_array_clear(listing->unchecked);
+        if (!json_array_size(listing->unchecked) && !read_unchecked(listing, selected))
+            return true;
+        if (json_array_size(listing->unchecked)) {
+            check_batch(listing, selected);
             return true;
         }
-        for (size_t r = 0; r < json_array_size(rows); r++) {
-            const char *id = json_text(json_array_get(rows, r), "id");
-            const char *parent_id = json_text(json_array_get(rows, r), "parent_id");
-            check_row(listing, selected->resource, id,
-                      selected->resource->parent ? parent_id : NULL);
-            set_check_position(listing, selected->key, id);
-        }
-        if (json_array_size(rows))
-            return true;
     }
+
+    /* A set that is compared removes nothing, so its leftovers need a second stage. */
+    bool has_leftovers =
+        listing->walk.number && listing->walk.checks == CHECK_ASK && listing->checking;
+
     set_check_position(listing, NULL, NULL);
-    /*
-     * Comparing a set of children removes nothing, so a verify needs a second stage for leftovers.
-     */
-    return listing->fetches.compares && listing->walk.checks && listing->walk.checks++ == CHECK_ASK;
+    if (has_leftovers)
+        listing->walk.checks = CHECK_LEFTOVER;
+    return has_leftovers;
 }

@@ -1,6 +1,6 @@
 /*
- * The deletion check that ends a walk. Stored rows with a stamp older than the walk's were not
- * listed, so Stripe is asked about each. If the table is locked, the check is retried later.
+ * The deletion check that ends a walk. Stored rows that it has neither written nor confirmed were
+ * not listed, so Stripe is asked about each. If the table is locked, the check is retried later.
  */
 #pragma once
 

@@ -67,8 +67,22 @@ bool listing_is_loading(const struct listing *listing)
     return listing->walk.kind == WALK_LOAD || listing->walk.kind == WALK_RELIST;
 }
 
+void listing_reset_checks(struct listing *listing)
+{
+    client_cancel(listing->account->reader->client, &listing->drift.request);
+    json_decref(listing->drift.suspects);
+    free(listing->drift.cursor);
+    listing->drift = (struct drift_check){0};
+    json_decref(listing->unchecked);
+    free(listing->checking);
+    free(listing->checked_id);
+    listing->unchecked = NULL;
+    listing->checking = listing->checked_id = NULL;
+}
+
 void listing_free(struct listing *listing)
 {
+    listing_reset_checks(listing);
     listing_drop_windows(listing);
     fetches_release(&listing->fetches);
     retry_clear(&listing->owed_relist);
@@ -77,8 +91,6 @@ void listing_free(struct listing *listing)
         stream_unblock(&listing->streams[i]);
     }
     free(listing->streams);
-    free(listing->checking);
-    free(listing->checked_id);
     free(listing);
 }
 

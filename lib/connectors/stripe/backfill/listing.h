@@ -23,6 +23,7 @@ struct selected_stream {
     int64_t serial;               /* distinguishes this load of the stream from earlier ones */
     struct stream_block *blocked; /* NULL while the stream is read */
     int64_t skipped_since;        /* kept while a skipped stream is retried; else 0 */
+    int64_t mended;               /* by the last scheduled re-list; see drift_check.h */
 };
 
 enum walk_kind {
@@ -45,11 +46,12 @@ struct history {
     int64_t lost_at, lost_through; /* when a fetch was last dropped, and the lowest `through` */
 };
 
-/* The stages of the deletion check. The numbers are stored. */
+/* The stages of the checks that end a walk. The numbers are stored. */
 enum check {
     CHECK_NONE,     /* the walk cannot have missed a stored row */
     CHECK_ASK,      /* ask Stripe about each stored row that the walk did not see */
-    CHECK_LEFTOVER, /* then, in a verify: report children that their parent's set lacks */
+    CHECK_LEFTOVER, /* then, if the walk compares: delete children that their parent's set lacks */
+    CHECK_DRIFT,    /* then count the mended rows that no event explains */
 };
 
 /* What a WALK_RECENT is for. The numbers are stored. */
@@ -67,6 +69,17 @@ struct walk {
     int64_t scan, rows, requests, digest, newest;
     int64_t purpose; /* an enum sweep_purpose */
     int64_t checks;  /* an enum check */
+    int64_t number;  /* NO_WALK unless it writes only what differs; see comparing.h */
+    int64_t stored_through; /* when it began, all events up to this time were applied; or 0 */
+    int64_t drift_pages;    /* of events that the drift check has read */
+};
+
+/* The drift check under way. It starts over in each run. */
+struct drift_check {
+    json_t *suspects; /* by id, and then by stream key: a count of mended rows; NULL until begun */
+    char *cursor;
+    bool is_over;
+    struct request request;
 };
 
 struct listing {
@@ -91,6 +104,8 @@ struct listing {
     /* The re-list that is owed for dropped fetches. A walk under way pauses until it is due. */
     struct retry owed_relist;
     char *checking, *checked_id; /* the deletion check's position: a stream's key, and an id */
+    json_t *unchecked;           /* the rows that follow that position, last first; or NULL */
+    struct drift_check drift;
 
     struct split_tally splits;
     int window_ids, restarts, halvings_in_a_row;
@@ -139,6 +154,8 @@ struct selected_stream *listings_find_stream(const struct backfill *backfill,
 /* The regular listing of the resource's own list; or NULL. */
 const struct listing *listings_find(const struct backfill *backfill,
                                     const struct resource *resource);
+/* Frees what the checks at the end of a walk hold in memory. */
+void listing_reset_checks(struct listing *listing);
 /* The listing must not be in its backfill's list. */
 void listing_free(struct listing *listing);
 

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/stripe/backfill/comparing.h"
 #include "connectors/stripe/core/fetch_state.h"
 
 #include <math.h>
@@ -43,6 +44,9 @@ static const struct number_field walk_fields[] = {
     NUMBER(walk, newest),
     NUMBER(walk, purpose),
     NUMBER(walk, checks),
+    NUMBER(walk, number),
+    NUMBER(walk, stored_through),
+    NUMBER(walk, drift_pages),
     {0},
 };
 
@@ -117,6 +121,10 @@ void listing_restore(struct listing *listing, const json_t *state)
     size_t i;
 
     numbers_from_json(&listing->history, state, history_fields);
+    retry_from_json(&listing->owed_relist, json_object_get(state, "relist"), NULL);
+    /* The walk's id lists may not match a state that was kept elsewhere, so it starts over. */
+    if (json_int_or(walk, "number", 0) && !listing_may_compare(listing))
+        return;
     numbers_from_json(&listing->walk, walk, walk_fields);
     listing->walk.rows = MAX(listing->walk.rows, 0); /* or NO_BOUND - rows would overflow */
     listing->walk.lt = json_int_or(walk, "lt", NO_BOUND);
@@ -126,7 +134,7 @@ void listing_restore(struct listing *listing, const json_t *state)
         if (text_equal(json_text(walk, "kind"), walk_names[i]))
             listing->walk.kind = (enum walk_kind)i;
     fetches_from_json(&listing->fetches, json_object_get(walk, "errands"));
-    retry_from_json(&listing->owed_relist, json_object_get(state, "relist"), NULL);
+    listing_resume_comparing(listing);
     json_array_foreach (json_object_get(state, "remaining"), i, each) {
         struct window *window = listing_add_window(listing);
 
@@ -171,6 +179,7 @@ static json_t *state_of(const struct listing *listing, const struct selected_str
         state, "shape",
         json_string(stream_schema_digest(listing->account->reader, selected, listing->relist)));
     json_object_set_new(state, "serial", json_integer(selected->serial));
+    json_set_nonzero(state, "mended", selected->mended);
     return state;
 }
 

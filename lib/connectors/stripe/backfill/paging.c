@@ -2,7 +2,9 @@
 
 #include "common/clock.h"
 #include "connectors/stripe/backfill/allowance.h"
+#include "connectors/stripe/backfill/comparing.h"
 #include "connectors/stripe/backfill/deletion_check.h"
+#include "connectors/stripe/backfill/drift_check.h"
 #include "connectors/stripe/backfill/page_fault.h"
 #include "connectors/stripe/backfill/schedule.h"
 #include "connectors/stripe/backfill/stream_status.h"
@@ -21,7 +23,7 @@ static int64_t end_of_comparison(const struct listing *listing)
 {
     const struct account *account = listing->account;
 
-    if (!listing->fetches.compares || listing->relist->repairs || listing->is_view ||
+    if (!listing_is_verify(listing) || listing->relist->repairs || listing->is_view ||
         account_events_cover(account, listing->root))
         return NO_BOUND;
 
@@ -168,33 +170,38 @@ static bool pauses_for_refusals(struct listing *listing)
     return false;
 }
 
-/* A requested re-list leaves no owed work: a stream with a refused fetch counts as not read. */
-static void drop_refused_fetches(struct listing *listing)
+/* After the last page: runs the checks, and then ends the walk. False if it has to wait. */
+static bool finish_walk(struct listing *listing)
 {
-    fetches_drop_refused(&listing->fetches);
-    listing_take_dropped(listing);
-}
+    if (listing->walk.checks != CHECK_DRIFT && listing_check_stale_rows(listing)) {
+        listing->changed = true;
+        return true;
+    }
 
-/* After the last page: runs the deletion check, and then ends the walk. */
-static void finish_walk(struct listing *listing)
-{
+    enum drift_step step = listing_check_drift(listing);
+
+    if (step != DRIFT_DONE) {
+        listing->walk.checks = CHECK_DRIFT;
+        return step == DRIFT_ASKED;
+    }
     listing->changed = true;
-    /* Children whose list was refused must not be reported as leftovers. */
-    if (listing->walk.checks == CHECK_LEFTOVER)
-        drop_refused_fetches(listing);
-    if (listing_check_stale_rows(listing))
-        return;
-    if (listing->relist)
-        drop_refused_fetches(listing);
+    /* A requested re-list leaves no owed work: a stream with a refused fetch counts as not read. */
+    if (listing->relist) {
+        fetches_drop_refused(&listing->fetches);
+        listing_take_dropped(listing);
+    }
+    listing_end_comparing(listing);
     if (listing->walk.kind != WALK_NONE)
         listing_end_walk(listing);
+    return true;
 }
 
 bool listing_pump(struct listing *listing)
 {
     struct reader *reader = listing->account->reader;
 
-    if (!listing_is_active(listing) || !client_reaches(reader->client, listing->walk.stamp))
+    if (!listing_is_active(listing) || !client_reaches(reader->client, listing->walk.stamp) ||
+        !listing_prepare_comparing(listing))
         return false;
     if (fetches_pump(&listing->fetches))
         return true;
@@ -208,6 +215,5 @@ bool listing_pump(struct listing *listing)
         return !listing_is_backed_up(listing) && allowance_admits(listing) && pump_windows(listing);
     if (listing->fetches.pending_count || fetches_are_active(&listing->fetches))
         return false;
-    finish_walk(listing);
-    return true;
+    return finish_walk(listing);
 }

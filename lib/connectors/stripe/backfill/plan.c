@@ -69,6 +69,7 @@ static json_t *take_state(struct backfill *backfill, struct selected_stream *sel
 
     selected->serial = relist ? 0 : serial_of(backfill, selected->key, state);
     selected->blocked = stream_block_restore(state);
+    selected->mended = json_int_or(state, "mended", 0);
     selected->skipped_since = selected->blocked ? selected->blocked->since : 0;
     if (!selected->blocked || relist ||
         !(backfill->account->retries_now || is_time_to_retry(backfill, selected)))
@@ -99,7 +100,6 @@ static struct listing *listing_new(struct backfill *backfill,
     listing->backfill = backfill;
     listing->account = backfill->account;
     listing->fetches.for_listing = true;
-    listing->fetches.compares = relist && relist->compares;
     listing->root = resource_root(resource);
     listing->selection = reader_selection(reader, resource);
     listing->relist = relist;

@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "connectors/stripe/backfill/allowance.h"
+#include "connectors/stripe/backfill/comparing.h"
 #include "connectors/stripe/backfill/deletion_check.h"
 #include "connectors/stripe/backfill/listing_state.h"
 #include "connectors/stripe/backfill/stream_status.h"
@@ -203,7 +204,7 @@ static bool lists_nothing(const struct listing *listing, enum walk_kind kind)
 {
     return listing->root->form == FORM_GATHERED ||
            (listing->root->form == FORM_DAILY
-                ? listing->fetches.compares
+                ? listing_is_verify(listing)
                 : listing->selection->skips_backfill &&
                       (kind == WALK_LOAD || !listing->root->created_field));
 }
@@ -246,6 +247,7 @@ static void start_walk(struct listing *listing, enum walk_kind kind, int64_t now
         walk->checks = listing_has_rows(listing, 0) ? CHECK_ASK : CHECK_NONE;
     else
         walk->checks = range ? CHECK_NONE : CHECK_ASK;
+    listing_start_comparing(listing);
     if (kind == WALK_LOAD && !walk->checks)
         walk->stamp = now;
     /* Another engine has just written, or wrote by a clock that is ahead of Stripe's. */

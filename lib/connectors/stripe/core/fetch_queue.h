@@ -50,11 +50,19 @@ struct dropped_fetch {
     int64_t through;
 };
 
+/* How a listing's records are compared with the stored rows; see engine/compare.h. */
+struct comparing {
+    int64_t walk;    /* NO_WALK if they are simply written */
+    int64_t stamp;   /* the walk's */
+    bool is_partial; /* the walk covers a range, so it shows only which children are gone */
+    bool needs_sets; /* the deletion check will ask which parents' children were listed */
+};
+
 struct fetch_queue {
     struct account *account;
     bool for_listing; /* false for the queue of the account's events */
     bool *wanted;     /* by resource index: the streams that get records through this queue */
-    bool compares;    /* records are compared with the stored rows, for `verify` */
+    struct comparing comparing;
 
     TAILQ_HEAD(fetch_list, pending_fetch) pending, refused;
     size_t pending_count, refused_count;

@@ -77,6 +77,11 @@ void fetches_hand_over(struct fetch_queue *from, struct fetch_queue *to)
         } else {
             fetch_unlink(fetch);
             fetch->fetches = to;
+            /* Children that were only confirmed have old stamps, so their set would remove them. */
+            if (from->comparing.walk) {
+                free(fetch->cursor);
+                fetch->cursor = NULL;
+            }
             fetch_link(fetch, false);
         }
     }

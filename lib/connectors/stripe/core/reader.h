@@ -26,6 +26,7 @@ struct reader {
     int64_t skew;       /* of Stripe's clock from the local one, when last measured */
     size_t dirty_count; /* the entries in all open accounts' dirty sets */
     int64_t change_reads; /* requests that changes have caused in this run */
+    int64_t compared;     /* records that this run has queued for comparison */
 
     bool report_is_stale;
     /* The first failure. Unless it is fatal, work that does not depend on it continues. */

@@ -46,6 +46,23 @@ static json_t *added_fields(const struct resource *resource, const char *id, str
     return fields;
 }
 
+static int64_t walk_of_record(const struct fetch_queue *fetches, const struct resource *resource)
+{
+    const struct comparing *comparing = &fetches->comparing;
+    const struct reader *reader = fetches->account->reader;
+
+    if (comparing->walk == NO_WALK || comparing->walk == WALK_OF_VERIFY)
+        return comparing->walk;
+    /* An older answer is still to come, and would replace a row that was only confirmed. */
+    if (client_oldest_stamp(reader->client) < comparing->stamp)
+        return NO_WALK;
+    return fetches->wanted[resource->index] &&
+                   (reader_selection(reader, resource)->stream->has_parent ||
+                    !comparing->is_partial)
+               ? comparing->walk
+               : WALK_UNRECORDED;
+}
+
 /* `object` is empty for a delete. */
 static void queue_record(struct fetch_queue *fetches, const struct resource *resource,
                          const char *id, struct slice object, const struct origin *origin)
@@ -68,28 +85,36 @@ static void queue_record(struct fetch_queue *fetches, const struct resource *res
         .parent_id = origin->parent_id,
         .stamp = origin->stamp,
         .deleted = !object.size,
-        .compared = fetches->compares,
+        .walk = walk_of_record(fetches, resource),
         .data = object.data,
         .size = object.size,
         .through = origin->through,
     };
 
     account->highest_stamp = MAX(account->highest_stamp, origin->stamp);
+    account->reader->compared += record.walk != NO_WALK;
     record_queue_record(account->reader->queue, &record);
     copy_search_check_row(account, &record, resource, origin->is_payload);
+}
+
+static void queue_set(struct fetch_queue *fetches, const struct resource *resource,
+                      const struct origin *origin, int64_t walk)
+{
+    struct reader *reader = fetches->account->reader;
+
+    if (fetches->wanted[resource->index] && !resource->fills &&
+        (walk == NO_WALK || fetches->comparing.needs_sets))
+        record_queue_child_set(reader->queue,
+                               &(struct child_set){reader_selection(reader, resource)->stream,
+                                                   owner_of(fetches, resource, origin),
+                                                   origin->parent_id, origin->stamp, walk,
+                                                   origin->through});
 }
 
 void records_close_set(struct fetch_queue *fetches, const struct resource *resource,
                        const struct origin *origin)
 {
-    struct reader *reader = fetches->account->reader;
-
-    if (fetches->wanted[resource->index] && !resource->fills)
-        record_queue_child_set(reader->queue,
-                               &(struct child_set){reader_selection(reader, resource)->stream,
-                                                   owner_of(fetches, resource, origin),
-                                                   origin->parent_id, origin->stamp,
-                                                   fetches->compares, origin->through});
+    queue_set(fetches, resource, origin, fetches->comparing.walk);
 }
 
 static bool is_in_range(const struct selection *selection, int64_t created)
@@ -259,5 +284,6 @@ void records_delete_object(struct fetch_queue *fetches, const struct resource *r
     if (resource->holder_field)
         records_close_set(fetches, resource->fills, &below);
     for (const struct resource *child = resource->first_child; child; child = child->next_sibling)
-        records_close_set(fetches, child, &below);
+        queue_set(fetches, child, &below,
+                  fetches->comparing.walk == WALK_OF_VERIFY ? WALK_OF_VERIFY : NO_WALK);
 }

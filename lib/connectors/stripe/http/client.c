@@ -496,6 +496,21 @@ int64_t client_stamp(const struct client *client)
     return (int64_t)fmax(floor(stripe_now(client, clock_monotonic())) - 1, 0);
 }
 
+int64_t client_oldest_stamp(const struct client *client)
+{
+    const struct transfer *transfer;
+    int64_t oldest = INT64_MAX;
+
+    LIST_FOREACH (transfer, &client->transfers, link) {
+        double began = transfer->sent_by_stripe != 0 ? transfer->sent_by_stripe
+                                                     : stripe_now(client, transfer->sent_at);
+        int64_t stamp = (int64_t)floor(began) - 1;
+
+        oldest = stamp < oldest ? stamp : oldest;
+    }
+    return oldest;
+}
+
 bool client_reaches(struct client *client, int64_t stamp)
 {
     double now = clock_monotonic();

@@ -62,6 +62,8 @@ void client_wait(struct client *client, struct record_queue *queue);
 
 /* The stamp that a request sent now would get; 0 until a response has given Stripe's time. */
 int64_t client_stamp(const struct client *client);
+/* The lowest stamp that a request in flight may get; INT64_MAX if there is none. */
+int64_t client_oldest_stamp(const struct client *client);
 /* Whether client_stamp is at least `stamp`. If not, client_wait returns when it is. */
 bool client_reaches(struct client *client, int64_t stamp);
 

@@ -355,9 +355,10 @@ static void test_stale_rows_and_marks_are_paged(void **state)
     struct runner *runner = &fixture->first;
     const struct destination *destination = fixture->destination;
     const struct stream *invoices = &runner->streams[INVOICES];
-    struct stale_query query = {invoices, "acct", 5, "", 1, false, 0, false, NULL};
+    struct stale_query query = {invoices, "acct", 5, "", .limit = 1};
     struct draft draft = {.runner = runner};
     AUTO_JSON json_t *after = json_pack("{ss ss}", "account_id", "acct", "id", "x");
+    int64_t checked;
 
     json_object_set_new(fixture->config, "on_delete", json_string("mark"));
     runner_open(runner);
@@ -367,24 +368,52 @@ static void test_stale_rows_and_marks_are_paged(void **state)
     draft_mark(&draft, "y", "extra", 4);
     draft_mark(&draft, "x", "missing", 0);
     draft_write(&draft);
-    draft_mark(&draft, "a", "same", 4);
-    draft_mark(&draft, "x", "same", 9);
+    draft_ids(&draft, INVOICES, WALK_OF_VERIFY, IDS_CONFIRMED, "[\"a\",\"x\",\"a\"]");
     draft_mark(&draft, "y", "different", 3);
     draft_write(&draft);
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"a\",\"parent_id\":null}]");
-    query = (struct stale_query){invoices, "acct", 5, "a", 9, false, 0, false, NULL};
+    query = (struct stale_query){invoices, "acct", 5, "a", .limit = 9};
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"d\",\"parent_id\":null}]");
-    query = (struct stale_query){invoices, "acct", 5, "", 9, true, 0, false, NULL};
+    query = (struct stale_query){invoices, "acct", 5, "", 9, .walk = WALK_OF_VERIFY};
     assert_json(destination->stale_rows(runner->handle, &query, &runner->error),
                 "[{\"id\":\"d\",\"parent_id\":null}]");
     assert_json(destination->read_marks(runner->handle, invoices, NULL, 1, &runner->error),
                 "[{\"account_id\":\"acct\",\"id\":\"x\",\"stamp\":0,\"verdict\":\"missing\"}]");
     assert_json(destination->read_marks(runner->handle, invoices, after, 9, &runner->error),
                 "[{\"account_id\":\"acct\",\"id\":\"y\",\"stamp\":3,\"verdict\":\"different\"}]");
+    assert_true(destination->count_checked(runner->handle, invoices, &checked, &runner->error));
+    assert_int_equal(checked, 3);
     assert_true(destination->clear_marks(runner->handle, &runner->error));
+    assert_sql(fixture, "SELECT count(*) FROM _listed", "0");
     assert_json(destination->read_marks(runner->handle, invoices, NULL, 9, &runner->error), "[]");
+}
+
+static void test_a_walk_sees_and_removes_only_its_own_lists(void **state)
+{
+    struct fixture *fixture = *state;
+    struct runner *runner = &fixture->first;
+    int64_t walk = 100L * DAY * WALKS_PER_SECOND;
+    struct stale_query query = {&runner->streams[INVOICES], "acct", 5, "", 9, .walk = walk};
+    struct draft draft = {.runner = runner};
+
+    runner_open(runner);
+    put(runner, KEY("a", 4), "");
+    put(runner, KEY("b", 4), "");
+    for (int again = 0; again < 2; again++) {
+        draft_ids(&draft, INVOICES, walk, IDS_CONFIRMED, "[\"a\"]");
+        draft_ids(&draft, INVOICES, walk, IDS_MENDED, "[\"b\"]");
+        draft_ids(&draft, INVOICES, walk + 1, IDS_CONFIRMED, "[\"b\"]");
+        draft_ids(&draft, INVOICES, WALK_OF_VERIFY, IDS_CONFIRMED, "[\"b\"]");
+        draft_ids(&draft, INVOICES, DAY, IDS_CONFIRMED, "[\"b\"]");
+        draft_write(&draft);
+    }
+    assert_json(fixture->destination->stale_rows(runner->handle, &query, &runner->error),
+                "[{\"id\":\"b\",\"parent_id\":null}]");
+    draft_ids(&draft, INVOICES, walk, IDS_CONFIRMED, NULL);
+    draft_write(&draft);
+    assert_sql(fixture, "SELECT walk FROM _listed ORDER BY walk", "-1\n35389440001");
 }
 
 static void *set_up_and_write(void *argument)
@@ -513,6 +542,7 @@ int main(void)
         CASE(test_teardown_touches_only_the_pipelines_own),
         CASE(test_old_stamps_are_pruned_by_the_stamps_written),
         CASE(test_stale_rows_and_marks_are_paged),
+        CASE(test_a_walk_sees_and_removes_only_its_own_lists),
         CASE(test_pipelines_set_up_at_once),
         CASE(test_the_printed_schema_is_what_setup_makes),
         CASE(test_batches_follow_the_model),

@@ -201,8 +201,8 @@ void draft_set(struct draft *draft, const char *account_id, const char *parent_i
 {
     struct child_set *set = xmalloc(sizeof *set);
 
-    *set =
-        (struct child_set){&draft->runner->streams[LINES], account_id, parent_id, stamp, false, 0};
+    *set = (struct child_set){
+        &draft->runner->streams[LINES], account_id, parent_id, stamp, NO_WALK, 0};
     APPEND(draft->parts[LINES].sets, draft->parts[LINES].set_count, set);
 }
 
@@ -212,6 +212,14 @@ void draft_mark(struct draft *draft, const char *id, const char *verdict, int64_
 
     *mark = (struct mark){&draft->runner->streams[INVOICES], "acct", id, verdict, stamp};
     APPEND(draft->parts[INVOICES].marks, draft->parts[INVOICES].mark_count, mark);
+}
+
+void draft_ids(struct draft *draft, size_t stream, int64_t walk, enum id_kind kind, const char *ids)
+{
+    struct id_list *list = xmalloc(sizeof *list);
+
+    *list = (struct id_list){&draft->runner->streams[stream], "acct", walk, kind, ids};
+    APPEND(draft->parts[stream].id_lists, draft->parts[stream].id_list_count, list);
 }
 
 static void free_records(const struct record **records, size_t count)
@@ -232,6 +240,9 @@ static void free_part(struct batch_stream *part)
         free((void *)part->sets[i]);
     for (size_t i = 0; i < part->mark_count; i++)
         free((void *)part->marks[i]);
+    for (size_t i = 0; i < part->id_list_count; i++)
+        free((void *)part->id_lists[i]);
+    free(part->id_lists);
     free(part->sets);
     free(part->marks);
 }
@@ -245,7 +256,8 @@ bool draft_try_write(struct draft *draft)
     for (size_t i = 0; i < STREAM_COUNT; i++) {
         struct batch_stream *part = &draft->parts[i];
         part->stream = &runner->streams[i];
-        if (part->record_count || part->delete_count || part->set_count || part->mark_count)
+        if (part->record_count || part->delete_count || part->set_count || part->mark_count ||
+            part->id_list_count)
             parts[batch.stream_count++] = *part;
     }
     bool ok = runner->destination->write(runner->handle, &batch, &runner->error);

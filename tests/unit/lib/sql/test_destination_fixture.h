@@ -60,6 +60,9 @@ char *runner_rows(struct runner *runner, size_t stream, const char *account_id, 
 /* `fields` is what the object has besides the key and stamp; NULL makes the record a delete. */
 void draft_record(struct draft *draft, size_t stream, struct record key, const char *fields);
 void draft_set(struct draft *draft, const char *account_id, const char *parent_id, int64_t stamp);
+/* `ids` must last until the draft is written. */
+void draft_ids(struct draft *draft, size_t stream, int64_t walk, enum id_kind kind,
+               const char *ids);
 void draft_mark(struct draft *draft, const char *id, const char *verdict, int64_t stamp);
 /* Writes and empties the draft. */
 bool draft_try_write(struct draft *draft);

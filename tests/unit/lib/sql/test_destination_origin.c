@@ -265,8 +265,7 @@ static void test_a_stamp_above_the_ceiling_is_void(void **state)
 {
     struct fixture *fixture = *state;
     struct runner *runner = &fixture->first;
-    struct stale_query query = {
-        &runner->streams[INVOICES], "acct", 5, "", 9, false, 100, false, NULL};
+    struct stale_query query = {&runner->streams[INVOICES], "acct", 5, "", 9, .ceiling = 100};
     struct record line = {.account_id = "acct", .id = "il", .parent_id = "in", .stamp = 5};
     struct draft draft = {.runner = runner};
 
