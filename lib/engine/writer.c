@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "engine/batch.h"
+#include "engine/mentions.h"
 #include "engine/owed.h"
 #include "engine/verify.h"
 
@@ -130,6 +131,10 @@ static json_t *look_up(struct writer *writer, const struct query *query)
     if (query->kind == QUERY_STALE_ROWS) {
         json_t *rows = destination->stale_rows(writer->handle, query->stale, &writer->error);
 
+        if (!mentions_mark_rows(destination, writer->handle, query->stale, rows, &writer->error)) {
+            json_decref(rows);
+            rows = NULL;
+        }
         return !rows && query->stale->can_wait && is_table_lock(&writer->error)
                    ? error_to_json(&writer->error)
                    : rows;

@@ -3,6 +3,7 @@
 import pytest
 from fakes.stripe import DAY
 from harness.marks import ideal_account, on_sqlite
+from harness.sync import Sync
 
 
 @pytest.fixture
@@ -170,3 +171,20 @@ def test_a_late_payload_does_not_bring_an_old_copy(stripe, account, sync, follow
     stripe.clock.skip(5)
     sync(["subscription"])
     follow(["subscription"], 40)
+
+
+def test_a_spreadsheet_is_searched_for_copies_too(stripe, account, programs, sheets):
+    customer = account.add("customer")
+    edited, other = account.seed("price", 2)
+    changed, _ = (account.subscribe(customer, price) for price in (edited, other))
+    sync = Sync(programs, stripe, sheets)
+    stripe.clock.skip(3 * 3600)
+    sync(["subscription", "subscription_item"])
+    stripe.clock.skip(5)
+    account.edit_price(edited, {"nickname": "Renamed"})
+    stripe.clock.skip(5)
+    stripe.requests.clear()
+    sync(["subscription", "subscription_item"])
+    sheets.assert_exact(account, "subscription_item")
+    assert {each.path for each in stripe.requests if "subscription" in each.path} == {
+        f"/v1/subscriptions/{changed}"}
