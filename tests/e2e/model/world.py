@@ -37,7 +37,7 @@ class Promise(NamedTuple):
 
 
 ANNOUNCED = Promise(0, 0)
-VERY_LATE = Promise(2 * HOUR, HOUR + 300)  # its event missed the overlap of two polls
+VERY_LATE = Promise(2 * HOUR, HOUR + 900)  # its event missed the overlap of two polls
 IMPLIED = Promise(NEVER, 0)  # it shows once the object that has the event is fetched
 REFERRED_TO = Promise(NEVER, 0, is_listed=False)
 BY_THE_CLOCK = Promise(NEVER, 2 * HOUR)

@@ -14,6 +14,7 @@ enum {
     PUSH_MEMORY = 5 * MINUTE,      /* an older pushed event leads to a fetch */
     SWEEP_AFTER = 5 * MINUTE,      /* of refusals; polling closes a shorter gap more cheaply */
     BUSY_SECONDS = 15 * MINUTE, /* after an event, until polls are back at their longest interval */
+    LONG_OVERDUE = 10 * MINUTE,
 };
 static const char *const list_paths[] = {"/v1/events", "/v2/core/events"};
 
@@ -256,13 +257,15 @@ static bool is_late_check_due(const struct poller *poller)
 /*
  * Until Stripe has answered, its time is an estimate. If a long poll turns out to have missed the
  * check for late events, it starts again, or that check would soon read all its pages once more.
+ * So does any poll if the check is long overdue, since the next run may be hours away.
  */
 static bool starts_again(const struct event_chain *chain, const struct reply *reply)
 {
     const struct poller *poller = chain->poller;
 
-    return chain == &poller->head && reply->page.has_more && poller->coverage->cursor &&
-           !poller->checks_late && is_late_check_due(poller);
+    return chain == &poller->head && poller->coverage->cursor && !poller->checks_late &&
+           is_late_check_due(poller) &&
+           (reply->page.has_more || reply->stamp >= poller->late.due + LONG_OVERDUE);
 }
 
 static void take_page(struct event_chain *chain, const struct reply *reply)

@@ -234,7 +234,19 @@ def test_only_the_minute_of_a_late_event_is_applied_again(stripe, account, sync,
         sync(["customer"])
     destination.assert_exact(account, "customer")
     assert [each.path for each in fetches(stripe, "/v1/customers")] == [f"/v1/customers/{late}"]
-    assert len(stripe.requests_to("/v1/events")) == 3 + 1
+    # Three polls, the minute, and the first poll once more, since the clock had leapt.
+    assert len(stripe.requests_to("/v1/events")) == 3 + 1 + 1
+
+
+@on_sqlite
+def test_the_check_for_late_events_goes_by_stripes_clock(stripe, account, sync, destination):
+    customer = account.add("customer")
+    loaded(stripe, sync, ["customer"])
+    account.update("customer", customer, {"name": "Late"}, lag=600)
+    for seconds in 300, 2 * HOUR:
+        stripe.clock.skip(seconds)
+        sync(["customer"])
+    destination.assert_exact(account, "customer")
 
 
 @on_sqlite
