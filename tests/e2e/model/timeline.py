@@ -84,24 +84,23 @@ class Timeline:
         A row may be ahead of the claim, but must be a version that its object really had.
         """
         for table, claim in claims.items():
-            for key, versions, first in self._covered(table, claim):
+            for key, versions, reachable in self._objects(table):
                 text = texts.get(table, {}).get(key)
-                problem = self._lag(destination, table, text, versions, first, excluded[table])
+                through, listed, completed = (time if time and time >= reachable else -1
+                                              for time in claim)
+                # A re-list takes an archived row that it does not see for an inline one.
+                if text and not versions[-1].row and self._parsed(text).get("active") is False:
+                    listed = -1
+                first = _last_covered(versions, through, listed, completed)
+                problem = first is not None and self._lag(destination, table, text, versions,
+                                                          first, excluded[table])
                 assert not problem, (f"{table} has {claim}, but {key[1]} of {key[0]} {problem}, "
                                      f"by a change with {versions[first].since}")
 
-    def _covered(self, table, claim):
-        """For each object: its versions, and the index of the last one that the claim covers."""
+    def _objects(self, table):
         for account_id, reachable in self._reachable_from.items():
-            through, listed, completed = (time if time and time >= reachable else -1
-                                          for time in claim)
             for object_id, versions in self._versions[account_id, table].items():
-                for index in reversed(range(len(versions))):
-                    since = versions[index].since
-                    if (since.announced <= through or since.listed <= listed
-                            or since.due <= completed):
-                        yield (account_id, object_id), versions, index
-                        break
+                yield (account_id, object_id), versions, reachable
 
     def _lag(self, destination, table, text, versions, first, excluded):
         """None if the row is one of the versions from `first` on, and otherwise how it differs."""
@@ -121,6 +120,14 @@ class Timeline:
                     return None
                 problem = f"differs in {names}"
         return problem
+
+
+def _last_covered(versions, through, listed, completed):
+    for index in reversed(range(len(versions))):
+        since = versions[index].since
+        if since.announced <= through or since.listed <= listed or since.due <= completed:
+            return index
+    return None
 
 
 def _after(since, versions):
