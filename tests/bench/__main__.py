@@ -5,7 +5,8 @@ import sys
 
 from harness import disposable_postgres
 
-from . import changes, first_load, growth, idle, idle_month, idle_sync, steps, unlimited, webhooks
+from . import (changes, first_load, growth, idle, idle_month, idle_sync, relist, steps, unlimited,
+               webhooks)
 from .support import Bench
 
 BENCHMARKS = {
@@ -15,6 +16,7 @@ BENCHMARKS = {
     "growth": growth,
     "idle-month": idle_month,
     "idle-sync": idle_sync,
+    "relist": relist,
     "webhooks": webhooks,
     "steps": steps,
     "idle": idle,

@@ -59,14 +59,14 @@ class Setting:
         self.stripe.speak_tls(context)
         self.programs.env["SSL_CERT_FILE"] = str(certificate)
 
-    def sync(self, streams, rows, **source):
+    def sync(self, streams, rows, command="sync", **source):
         """Runs `syncd sync`, by default with no rate limit, and checks the counts in `rows`."""
         programs = self.programs
         limits = {"rate_limit": UNLIMITED, "endpoint_rate_limit": UNLIMITED}
         config = pipeline_config(self.stripe, self.destination, streams, **{**limits, **source})
         usage, fake_cpu = programs.folder / "usage", time.process_time()
         # A child's peak memory starts from its parent's size, so the parent has to be small.
-        programs.run("/usr/bin/time", "-f", "%e %U %S %M", "-o", usage, programs.syncd, "sync",
+        programs.run("/usr/bin/time", "-f", "%e %U %S %M", "-o", usage, programs.syncd, command,
                      "--config", programs.file("pipeline.json", config), timeout=TIME_LIMIT)
         fake_cpu = time.process_time() - fake_cpu
         assert {name: self.destination.count(name) for name in rows} == rows

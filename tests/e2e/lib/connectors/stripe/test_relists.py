@@ -249,6 +249,39 @@ def test_a_caller_that_keeps_the_state_gets_every_record(account, sync, destinat
 
 
 @on_sqlite
+def test_a_verify_that_an_earlier_release_began_finishes(account, daemon, stripe, pipeline,
+                                                         destination):
+    """That release marked each row that matched, and its walks have no `number`."""
+    def stop_half_way(request):
+        if request.path == "/v1/customers" and "starting_after" in request.query:
+            is_half_way.set()
+            may_go.wait(30)
+
+    customers = account.seed("customer", 150)
+    is_half_way, may_go = threading.Event(), threading.Event()
+    daemon.create("books", pipeline(destination, ["customer"], events_overlap=1,
+                                    max_segments_per_stream=1))
+    daemon.reaches("books", "ready")
+    account.delete("customer", customers[-1], event=None)
+    stripe.before = stop_half_way
+    job = daemon.api("POST", "/pipelines/books/verify?wait=false").json
+    assert is_half_way.wait(30)
+    eventually(lambda: destination.count("_listed") > 0)
+    daemon.kill()
+    may_go.set()
+    destination.query("INSERT INTO _marks SELECT pipeline_id, source_account_id, stream, "
+                      "account_id, value, 'same', 1 FROM _listed, json_each(ids)")
+    destination.query("DELETE FROM _listed")
+    destination.query("UPDATE _checkpoints SET state = json_remove(state, '$.round.number') "
+                      "WHERE key = 'customer.job'")
+    stripe.requests.clear()
+    daemon.start()
+    found = eventually(lambda: daemon.get(f"/jobs/{job['id']}")["streams"] or False)["customer"]
+    assert (found["checked"], found["extra"]) == (149, 1)
+    assert retrieved(stripe, "/v1/customers") == [customers[-1]]
+
+
+@on_sqlite
 def test_a_relist_that_an_earlier_release_began_finishes(stripe, account, sync, destination):
     """That release wrote each row that it listed, and its walks have no `number`."""
     customers = account.seed("customer", 250)
