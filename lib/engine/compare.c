@@ -166,8 +166,7 @@ static bool is_written(const struct comparison *comparison, const struct record 
     return json_object_get(json_object_get(comparison->written, record->account_id), record->id);
 }
 
-/* Marks a difference, unless it is a child that a newer set has removed: that leaves no tombstone.
- */
+/* A child that a newer set has removed leaves no tombstone, and must not be marked missing. */
 static bool add_mark(struct comparison *comparison, const struct record *record,
                      enum verdict verdict, int64_t stamp, struct error *error)
 {

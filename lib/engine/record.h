@@ -19,7 +19,6 @@ enum {
     WALK_OF_VERIFY = -1,  /* differences become marks, and are written only by a repair */
     WALK_UNRECORDED = -2, /* nobody will ask which rows it has confirmed */
 };
-
 enum { WALKS_PER_SECOND = 1 << 12 };
 
 struct record {

@@ -42,7 +42,7 @@ json_t *record_queue_stale_rows(struct record_queue *queue, const struct stale_q
  * own, so that it matches the walks' id lists. WALK_OF_VERIFY is always allowed in a verify.
  */
 bool record_queue_allows_walks(const struct record_queue *queue);
-/* Waits likewise, and returns up to the query's `limit` of its walk's IDS_MENDED, as an array. */
+/* Waits for all commits, and returns an array of up to `limit` of the walk's IDS_MENDED. */
 json_t *record_queue_mended(struct record_queue *queue, const struct stale_query *query);
 /* Removes the walk's id lists, in the same commit as the next state. */
 void record_queue_end_walk(struct record_queue *queue, const struct stream *stream,

@@ -54,8 +54,7 @@ void sheets_plan_findings(struct metadata *metadata, const struct batch_stream *
         (part->id_lists[i]->ids ? store_list : remove_lists)(metadata, part->id_lists[i]);
 }
 
-/* The ids in the matching lists, as the keys of an object for each account: how often each occurs.
- */
+/* By account and id: how often it occurs in the matching lists. */
 static json_t *collect_ids(const struct metadata *metadata, struct id_list which)
 {
     json_t *accounts = json_object();
