@@ -1,6 +1,7 @@
 """Ten times the work: time must grow no more than in proportion, and memory not at all."""
 
 from fakes.stripe import DAY, Response
+from harness.backlog import announce_copies
 
 from .support import Result
 
@@ -15,18 +16,11 @@ def load_rows(setting, count):
 
 def apply_events(setting, count):
     account = setting.stripe.account
-    model = account.get("customer", account.add("customer"))
+    customer = account.add("customer")
     setting.sync(["customer"], {"customer": 1})
-    # Each event is about a customer of its own, and all fall within the day that passes here.
-    event = {**account.emit("customer.created", {**model, "id": "cus_of_evt_0"}), "id": "evt_0"}
+    event = account.update("customer", customer, {"name": "Model"})
     setting.stripe.clock.skip(DAY)
-    account.synthesize("event", count, event, spread=lambda share: 1 - (1 - share) / 1000)
-
-    def serve_customer(request):
-        if request.path.startswith("/v1/customers/"):
-            return Response.json({**model, "id": request.path.rpartition("/")[2]})
-
-    setting.stripe.before = serve_customer
+    announce_copies(account, "customer", event, count, seconds=DAY // 2)
     return setting.sync(["customer"], {"customer": 1 + count})
 
 

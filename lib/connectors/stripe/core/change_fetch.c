@@ -42,7 +42,7 @@ static void queue_fetch(struct lane *lane, struct dirty *entry, int64_t stamp)
                               .parent_id = entry->is_parent ? id : parent_id,
                               .path = path,
                               .through = entry->through,
-                              .after_that_time = entry->last_tie && !stamp,
+                              .after_that_time = entry->last_tie != 0, /* the clock may be off */
                               .goes_first = is_news(lane)};
 
     spec.event_at = lane_settle(lane, entry, stamp, entry->serial);

@@ -20,17 +20,18 @@ struct changes *changes_new(struct account *account)
 
 void changes_free(struct changes *changes)
 {
-    for (struct dirty_stream *stream; (stream = TAILQ_FIRST(&changes->streams));) {
+    for (struct dirty_stream *stream = TAILQ_FIRST(&changes->streams), *next; stream;
+         stream = next) {
+        next = TAILQ_NEXT(stream, link);
         stream_clear(stream);
-        TAILQ_REMOVE(&changes->streams, stream, link);
         for (size_t kind = 0; kind < LANE_COUNT; kind++) {
             dirty_set_release(&stream->lanes[kind].set);
             json_decref(stream->lanes[kind].stamps);
         }
         free(stream);
     }
-    for (struct chunk *chunk; (chunk = TAILQ_FIRST(&changes->sealed));) {
-        TAILQ_REMOVE(&changes->sealed, chunk, link);
+    for (struct chunk *chunk = TAILQ_FIRST(&changes->sealed), *next; chunk; chunk = next) {
+        next = TAILQ_NEXT(chunk, link);
         free(chunk);
     }
     free(changes);
@@ -209,8 +210,10 @@ void stream_clear(struct dirty_stream *stream)
         while (lane->set.count)
             lane_remove(lane, lane->set.entries[lane->set.count - 1]);
     }
-    for (struct dirty_range *range; (range = TAILQ_FIRST(&stream->ranges));)
+    for (struct dirty_range *range = TAILQ_FIRST(&stream->ranges), *next; range; range = next) {
+        next = TAILQ_NEXT(range, link);
         stream_end_range(stream, range);
+    }
 }
 
 bool stream_is_clean(const struct dirty_stream *stream)

@@ -96,25 +96,34 @@ bool chain_plan(struct chain *chain, struct dirty_set *set, struct list_shape *s
     return true;
 }
 
-/* Moves on the claimed entries from `gte` up. Those that changed during the request may be new. */
-static void pass_over(const struct chain *chain, struct dirty_set *set, int64_t gte, size_t pass)
+/*
+ * Moves on the claimed entries from `gte` up, but for those that changed during the request, which
+ * may be new. Returns how many of them the list was sure to have.
+ */
+static size_t pass_over(const struct chain *chain, struct dirty_set *set, int64_t gte, size_t pass)
 {
+    size_t expected = 0;
+
     for (size_t i = dirty_set_seek(set, chain->pass, chain->lt); i < set->count;) {
         struct dirty *entry = set->entries[i];
 
         if (entry->pass != chain->pass || entry->created < MAX(gte, chain->gte))
             break;
-        if (entry->serial <= chain->serial)
-            move_to_pass(set, entry, pass);
-        else
+        if (entry->serial > chain->serial) {
             i++;
+            continue;
+        }
+        expected += entry->list_has_it;
+        move_to_pass(set, entry, pass);
     }
+    return expected;
 }
 
 static void measure(struct list_shape *shape, const struct page_result *page)
 {
     shape->requests++;
     shape->budget.pages++;
+    shape->found += page->hits;
     shape->wasted += !page->hits;
     shape->guesses = 0;
     shape->lone_pages = page->hits == 1 ? MIN(shape->lone_pages + 1, MOST_GUESSES) : 0;
@@ -131,7 +140,8 @@ void chain_take_page(struct chain *chain, struct dirty_set *set, struct list_sha
     size_t first;
 
     measure(shape, page);
-    pass_over(chain, set, covered, chain->pass + 1 < shape->passes ? chain->pass + 1 : PASS_SINGLE);
+    shape->missing += pass_over(chain, set, covered,
+                                chain->pass + 1 < shape->passes ? chain->pass + 1 : PASS_SINGLE);
     chain->lt = MIN(chain->lt, covered);
     chain->idle_pages = page->hits ? 0 : chain->idle_pages + 1;
     span_release(&chain->page);
@@ -183,6 +193,7 @@ bool chain_split(struct chain *chain, const struct dirty_set *set, struct list_s
 
 bool is_worth_collapsing(const struct list_shape *shape, size_t count, double more)
 {
-    return shape->has_filter && shape->passes == 1 &&
+    /* A few may have been deleted since. More would mean that the list hides rows. */
+    return shape->has_filter && shape->passes == 1 && shape->missing <= shape->found / PAGE_SIZE &&
            fmax(shape->hits, 1) * (1 + more / (double)count) >= DENSE_HITS;
 }

@@ -20,6 +20,7 @@ struct list_shape {
     int64_t page_seconds;     /* the most that a page has covered; 0 before the first */
     double hits;              /* the entries that a page has lately cleared */
     int64_t requests, wasted; /* all that were planned, and the pages that cleared nothing */
+    size_t found, missing; /* entries on their pages, and those that were sure to be and were not */
     struct split_budget budget;
     int lone_pages; /* in a row, which a single fetch would have served as well */
     int guesses;    /* entries taken for isolated since the last page */

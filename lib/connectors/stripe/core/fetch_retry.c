@@ -69,7 +69,8 @@ void fetches_hand_over(struct fetch_queue *from, struct fetch_queue *to)
         struct fetch_spec spec = spec_of(fetch);
         struct pending_fetch *same = fetches_find(to, &spec);
 
-        if (same) {
+        /* One that is not owed yet would hide that the listing has left something out. */
+        if (same && retry_is_owed(&same->retry)) {
             fetch_merge(same, &spec);
             fetch_free(fetch);
         } else if (to->refused_count >= REFUSED_LIMIT) {

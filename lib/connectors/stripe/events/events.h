@@ -20,6 +20,7 @@ struct event_chain {
     struct event_order order;
 
     int64_t began;      /* when its poll began */
+    int64_t holds;      /* the cursor stays here while it has events to apply; or 0 */
     int64_t new_from;   /* no poll has read its events from this time on; 0 if all were read */
     int64_t apply_from; /* its older events are only compared, in the check for late ones */
     int64_t count_to;   /* those from `apply_from` up to this time are counted for that check */
@@ -47,11 +48,14 @@ struct poller {
     TAILQ_HEAD(, event_chain) chains;
     size_t chain_count;
     struct split_budget budget;
-    int64_t polled_at; /* when the last poll began */
-    int64_t settled;   /* older events have been read once their `events_overlap` was over */
+    int64_t polled_at;  /* when the last poll began */
+    int64_t settled;    /* older events have been read once their `events_overlap` was over */
+    int64_t read_to;    /* all events that were listed by this time are read, or left to a chain */
+    int64_t busy_until; /* until then the overlap holds too many pages for each poll to read */
+    int overlap_pages;  /* that have been read since the last poll began */
     struct late_events late;
 
-    bool checks_late;   /* the head's request reaches back for late events */
+    bool reaches_back;  /* the head's request covers the check for late events */
     bool reads_overlap; /* the next poll reads all of its overlap, however many pages that takes */
     bool given_up;      /* for this run */
 };

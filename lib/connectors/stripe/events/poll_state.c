@@ -26,6 +26,7 @@ static void restore_chain(struct poller *poller, const json_t *json)
                                      .span = span,
                                      .order.unsure_second = span.cursor ? span.high : 0,
                                      .began = json_int_or(json, "began", 0),
+                                     .holds = json_int_or(json, "holds", 0),
                                      .new_from = json_int_or(json, "new_from", 0),
                                      .apply_from = json_int_or(json, "apply_from", 0),
                                      .count_to = json_int_or(json, "count_to", 0),
@@ -59,6 +60,8 @@ void poller_init(struct poller *poller, struct events *events, bool v2, const js
     if (!poller->coverage->cursor)
         return;
     poller->polled_at = json_int_or(poll, "polled_at", poller->polled_at);
+    poller->read_to = json_int_or(poll, "read_to", poller->read_to);
+    poller->busy_until = json_int_or(poll, "busy_until", 0);
     poller->settled = json_int_or(poll, "settled", poller->settled);
     poller->coverage->denied = json_flag_or(poll, "denied", false);
     retry_from_json(&poller->head.retry, json_object_get(poll, "retry"), NULL);
@@ -86,6 +89,7 @@ static json_t *chains_to_json(const struct poller *poller)
                                  retry_to_json(&chain->retry, true));
 
         span_to_json(&chain->span, json);
+        json_set_nonzero(json, "holds", chain->holds);
         json_set_nonzero(json, "new_from", chain->new_from);
         json_set_nonzero(json, "apply_from", chain->apply_from);
         json_set_nonzero(json, "count_to", chain->count_to);
@@ -107,6 +111,9 @@ void poller_save(const struct poller *poller, json_t *state)
                   retry_to_json(&poller->head.retry, true), "chains", chains_to_json(poller));
 
     json_set_nonzero(poll, "polled_at", poller->polled_at == cursor ? 0 : poller->polled_at);
+    json_set_nonzero(poll, "read_to", poller->read_to == cursor ? 0 : poller->read_to);
+    json_set_nonzero(poll, "busy_until",
+                     poller->busy_until > poller->polled_at ? poller->busy_until : 0);
     json_set_nonzero(poll, "settled", poller->settled == usual ? 0 : poller->settled);
     json_object_set_new(state, cursor_keys[poller->v2], json_integer(cursor));
     json_object_set_new(state, late_keys[poller->v2], late_events_to_json(&poller->late));

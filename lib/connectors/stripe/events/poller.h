@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "connectors/stripe/events/poll_chain.h"
+#include "connectors/stripe/events/poll_request.h"
 
 /* Restores the state that events_save wrote, from the account's checkpoint. */
 void events_init(struct events *events, struct account *account,

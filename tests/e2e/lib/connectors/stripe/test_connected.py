@@ -47,7 +47,7 @@ def test_default_streams_with_products_switched_off(stripe, sync, destination):
     destination.assert_exact(shop, *(name for name in DEFAULT_STREAMS if "treasury" not in name))
     [(size,)] = destination.query("SELECT length(state) FROM _checkpoints WHERE key = ?",
                                   f"@{shop.id}")
-    assert size < 1500
+    assert size < 2000
 
 
 @on_sqlite

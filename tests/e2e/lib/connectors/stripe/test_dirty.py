@@ -234,8 +234,7 @@ def test_only_the_minute_of_a_late_event_is_applied_again(stripe, account, sync,
         sync(["customer"])
     destination.assert_exact(account, "customer")
     assert [each.path for each in fetches(stripe, "/v1/customers")] == [f"/v1/customers/{late}"]
-    # Three polls, the minute, and the first poll once more, since the clock had leapt.
-    assert len(stripe.requests_to("/v1/events")) == 3 + 1 + 1
+    assert len(stripe.requests_to("/v1/events")) == 3 + 1  # the polls, and the minute
 
 
 @on_sqlite
@@ -255,12 +254,12 @@ def test_a_busy_overlap_is_not_read_by_every_poll(stripe, account, sync, destina
     loaded(stripe, sync, ["customer"])
     account.update("customer", late, {"name": "Late"}, lag=40)
     stripe.clock.skip(1)
-    for balance in range(350):
+    for balance in range(650):
         account.update("customer", busy, {"balance": balance})
     stripe.clock.skip(3)
     sync.start(["customer"], "--follow", poll_interval=0.1)
     eventually(lambda: len(stripe.requests_to("/v1/events")) > 20)
-    assert sum("starting_after" in each.query for each in stripe.requests) == 3
+    assert sum("starting_after" in each.query for each in stripe.requests) == 6
     for _ in range(10):
         polls = len(stripe.requests_to("/v1/events"))
         stripe.clock.skip(10)
