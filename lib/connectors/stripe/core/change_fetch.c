@@ -115,6 +115,22 @@ static bool split_a_chain(struct lane *lane)
     return false;
 }
 
+/*
+ * A page can be slow, so its stamp comes from Stripe's clock as known before it is sent. If no
+ * other request will tell the time, one object is fetched alone first.
+ */
+static bool learn_the_time(struct lane *lane)
+{
+    const struct account *account = account_of(lane);
+    struct dirty *entry = lane->set.count ? lane->set.entries[0] : NULL;
+
+    if (!entry || entry->pass == PASS_SINGLE || !dirty_is_ready(entry, 0) ||
+        client_in_flight(account->reader->client) || account->event_fetches.pending_count)
+        return false;
+    queue_fetch(lane, entry, 0);
+    return true;
+}
+
 static bool pump_chains(struct lane *lane, int64_t stamp)
 {
     struct dirty_stream *stream = lane->stream;
@@ -168,6 +184,8 @@ static bool pump_lane(struct lane *lane)
 
     if (lane_look_up(lane))
         return true;
+    /* After a failure, no answer may come that tells the time. */
+    stream->given_up |= !stamp && account_of(lane)->reader->failed;
     if (stream->given_up)
         return false;
     if (!stream_is_clean(stream) &&
@@ -178,7 +196,7 @@ static bool pump_lane(struct lane *lane)
     }
     if (!is_news(lane) && changes_exceed(stream->changes, DIRTY_LIMIT) && stream_collapse(stream))
         return true;
-    if (pump_chains(lane, stamp) || queue_singles(lane, stamp))
+    if ((stamp ? pump_chains(lane, stamp) : learn_the_time(lane)) || queue_singles(lane, stamp))
         return true;
     /* Entries may be waiting for their second to end. */
     if (lane->set.count && stamp && client_reaches(client, stamp + 1))
