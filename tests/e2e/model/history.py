@@ -65,7 +65,7 @@ class History:
         self._tables = list(dict.fromkeys([*TABLES, *(table for topic in topics
                                                       for table in topic.tables)]))
         self._connects = random.choices([None, "all", "named"],
-                                        [0 if ConnectedAccounts in topics else 6, 3, 1])[0]
+                                        [0, 1, 1] if ConnectedAccounts in topics else [6, 3, 1])[0]
         if TestClocks in topics:
             stripe.account.livemode, stripe.twin.livemode = False, True
         self._world = World(stripe, random, self._note,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from harness import ROOT
 
 STRIPE = "lib/connectors/stripe/"
+QUIRKS = STRIPE + "catalog/quirks.json"
 SQLITE = "lib/connectors/sqlite/sqlite.c"
 
 
@@ -123,6 +124,24 @@ MUTANTS = [
            "if (false)", "EmbeddedCopies"),
     Mutant("implied changes", "edits with no event are not swept", STRIPE + "backfill/schedule.c",
            "gap = GAP_EDITS;", "gap = GAP_NONE;", "PartialEvents"),
+    Mutant("implied changes", "a connected account's event misses the platform's row",
+           STRIPE + "core/implied.c", "(account->connected && match_rules(",
+           "(false && match_rules(", "ConnectedAccounts"),
+    Mutant("implied changes", "a row that is stored behind a search keeps its old copy",
+           STRIPE + "core/copy_search.c", "if (record->stamp < at + is_payload &&",
+           "if (false && record->stamp < at + is_payload &&", "EmbeddedCopies"),
+    Mutant("implied changes", "lines beyond an event's tenth imply nothing",
+           STRIPE + "core/implied.c", "if (origin->event_at <= 1 ||",
+           "if (true || origin->event_at <= 1 ||", "OtherObjects"),
+    Mutant("hidden rows", "a view does not hold the watermark", STRIPE + "backfill/views.c",
+           "return listing->is_view && !listing->relist ?", "return false ?"),
+    Mutant("hidden rows", "archived tax rates are not listed", QUIRKS,
+           '"archived": {"passes": [{"active": "false"}]}', "", "References"),
+    Mutant("hidden rows", "no customer is asked for its payment methods", QUIRKS,
+           '"by_customer": {"path": "/v1/customers/{id}/payment_methods",',
+           '"by_customer": {"test_mode": true, "path": "/v1/customers/{id}/payment_methods",'),
+    Mutant("payloads", "a coupon lacks the fields that come only by expansion", QUIRKS,
+           '"expand": ["applies_to", "currency_options"]', '"expand": []'),
 ]
 
 

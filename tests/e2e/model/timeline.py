@@ -44,7 +44,7 @@ class Timeline:
 
     def __init__(self, tables, follows_platform=False):
         """A pipeline that names its connected accounts answers for them while they are away too."""
-        self._tables, self._follows_platform = set(tables), follows_platform
+        self._tables, self.follows_platform = set(tables), follows_platform
         self.lock = RLock()
         self.last_due = 0  # by then a whole run owes every change so far that is ever due
         self._versions = defaultdict(dict)  # by account and table, then by id; oldest first
@@ -66,7 +66,7 @@ class Timeline:
 
     def note_reachable(self, account, since):
         """An earlier claim says nothing of this account, which was not connected then."""
-        self._reachable_from[account.id] = since if self._follows_platform else 0
+        self._reachable_from[account.id] = since if self.follows_platform else 0
 
     def read(self, destination, tables):
         """The text of each row, by table, then by account and id."""

@@ -357,6 +357,11 @@ class ConnectedAccounts(Topic):
 
     tables = ("account",)
 
+    def populate(self, account):
+        # Too many to list them all in each run. A pipeline that finds accounts would open these.
+        if account is self.world.stripe.account and not self.world.timeline.follows_platform:
+            account.seed("account", 310)
+
     def change_an_account(self, account):
         def update():
             stripe.update_connected(shop.id, self.world.revision())
