@@ -319,8 +319,8 @@ class History:
 
     def _after(self, request, response):
         # No real clock leaps during a request. syncd times its first ones by their own answers,
-        # and those are never for a top-level list.
-        if request.path not in LIST_PATHS:
+        # and those are never for a whole top-level list.
+        if request.path not in LIST_PATHS or request.array("created"):
             response.headers["Date"] = formatdate(self._arrivals[id(request)], usegmt=True)
         with self._slow_lock:
             if self._hot:
