@@ -53,6 +53,7 @@ struct source_request operation_source_request(const struct operation_context *c
         .config = pipeline_config(context->pipeline, SIDE_SOURCE),
         .catalog = context->catalog,
         .pipeline_id = pipeline_id(context),
+        .shares_tables = !json_text(context->pipeline, "id"),
         .options = context->request,
         .limiter = context->limiter,
         .sink = context->sink,

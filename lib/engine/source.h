@@ -11,6 +11,7 @@ struct source_request {
     const json_t *config;
     const struct catalog *catalog;
     const char *pipeline_id;
+    bool shares_tables; /* it has no id, so runs with another checkpoint may write its tables */
     const struct run_request *options;
     struct rate_limiter *limiter;
     const struct sink *sink;

@@ -106,6 +106,18 @@ static bool passes_changes_on(const struct resource *resource)
     return resource->rules.implied_count && resource_announcer(resource) != resource;
 }
 
+/* Whether reading an object leaves work in the checkpoint: a timer, or a reference to follow. */
+static bool leaves_work(const struct reader *reader, const struct resource *resource)
+{
+    for (size_t i = 0; i < resource->rules.reference_count; i++)
+        if (referenced_is_followed(reader, resource, resource->rules.references[i].target))
+            return true;
+    for (const struct resource *child = resource->first_child; child; child = child->next_sibling)
+        if (resource_is_embedded(child) && leaves_work(reader, child))
+            return true;
+    return resource->rules.turn_count > 0;
+}
+
 /* Replaces the entry with one that a list can fetch. */
 static void give_created(struct lane *lane, struct dirty *entry, int64_t created)
 {
@@ -139,7 +151,9 @@ static void date_entries(struct lane *lane, json_t *times)
 static void drop_stored(struct lane *lane)
 {
     const struct account *account = lane->stream->changes->account;
-    bool must_fetch = passes_changes_on(lane->stream->resource);
+    const struct resource *resource = lane->stream->resource;
+    bool must_fetch = passes_changes_on(resource) || (account->reader->request->shares_tables &&
+                                                      leaves_work(account->reader, resource));
 
     for (size_t i = lane->set.count; i--;) {
         struct dirty *entry = lane->set.entries[i];

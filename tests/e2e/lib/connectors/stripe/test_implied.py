@@ -1,7 +1,7 @@
 """Changes with no event of their own: announced on another object, or made by the clock."""
 
 import pytest
-from fakes.stripe import DAY
+from fakes.stripe import API_VERSION, DAY
 from harness.marks import ideal_account, on_sqlite
 from harness.sync import Sync
 
@@ -188,3 +188,21 @@ def test_a_spreadsheet_is_searched_for_copies_too(stripe, account, programs, she
     sheets.assert_exact(account, "subscription_item")
     assert {each.path for each in stripe.requests if "subscription" in each.path} == {
         f"/v1/subscriptions/{changed}"}
+
+
+@on_sqlite
+def test_rows_that_another_selection_stored_are_still_read(stripe, account, follow):
+    """Each set of streams with no id has its own checkpoint, and they share the tables."""
+    customer, coupon = account.add("customer"), account.add("coupon")
+    few = ["customer", "promotion_code", "invoice", "line_item"]
+    follow(few)
+    follow([*few, "tax_rate"])
+    stripe.clock.skip(100)
+    account.offer_promotion_code(coupon, 3600)
+    account.bill(customer, tax_rate=account.add_automatic_tax_rate())
+    follow(few, 100)
+    stripe.clock.skip(5)
+    account.api_version = API_VERSION  # a payload is stored at once, and raises the highest stamp
+    account.create("customer")
+    follow([*few, "tax_rate"])
+    follow([*few, "tax_rate"], 2 * 3600)
