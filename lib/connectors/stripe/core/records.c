@@ -281,7 +281,7 @@ void records_delete_object(struct fetch_queue *fetches, const struct resource *r
     /* A delete beats a record of the same second, so the empty set of children must too. */
     below.stamp++;
     below.parent_id = id;
-    if (resource->holder_field)
+    if (resource->fills && resource->holder_field)
         records_close_set(fetches, resource->fills, &below);
     for (const struct resource *child = resource->first_child; child; child = child->next_sibling)
         queue_set(fetches, child, &below,
