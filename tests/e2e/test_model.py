@@ -7,8 +7,8 @@ from model.history import play
 from model.mutants import MUTANTS, mutated
 
 
-@pytest.mark.parametrize("destination, seed", [("postgres", 4), ("sqlite", 2), ("sqlite", 3),
-                                               ("postgres", 20)], indirect=["destination"])
+@pytest.mark.parametrize("destination, seed", [("postgres", 1), ("sqlite", 3), ("sqlite", 4),
+                                               ("postgres", 10)], indirect=["destination"])
 def test_a_random_history_ends_exact(seed, programs, destination):
     play(seed, programs, destination)
 

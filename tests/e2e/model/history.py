@@ -16,7 +16,7 @@ from email.utils import formatdate
 from random import Random
 from threading import Lock
 
-from fakes.stripe import DAY, FAULTS, STREAMS, FakeStripe
+from fakes.stripe import API_VERSION, DAY, FAULTS, STREAMS, FakeStripe
 from harness import TIMEOUT
 
 from .drivers import POLL_INTERVAL, Pushed, Runs, Served, wait_until
@@ -123,7 +123,7 @@ class History:
         """Ends in a comparison. `listing` says that its first run may have lists to read."""
         random = self._random
         runs = [self._driver.work, self._driver.interrupt, self._slow_run, self._faulty_run,
-                self._briefly_refused_run, self._hot_run]
+                self._briefly_refused_run, self._hot_run, self._runs_in_one_second]
         if listing:
             self._vary_troubles(0.3)
             self._step(*random.choices(
@@ -262,12 +262,15 @@ class History:
         days = random.choice([2, 8, 20, 29, 31, 45])
         self._driver.rest()
         self._changes()
-        if days > 30 or (days > 7 and self._relists_weekly):
+        relists = days > 30 or (days > 7 and self._relists_weekly)
+        if relists:
             self._changes(eventless=True)
         if self._connects and random.random() < 0.3:
             self._connect()
         self._world.skip(days * DAY)
         self._changes()
+        if relists and random.random() < 0.5:
+            self._world.flicker(self._world.pick()[0])
         self._world.skip(3)
 
     def _faulty_run(self):
@@ -308,6 +311,14 @@ class History:
         self._driver.work()
         with self._slow_lock:
             self._hot.clear()
+
+    def _runs_in_one_second(self):
+        """A payload is stored, and its object changes again in that second, if syncd is quick."""
+        account = self._world.pick()[0]
+        self._stripe.clock.begin_second()
+        for _ in range(2):
+            self._world.touch(account, "charge", account.ids("charge")[0], API_VERSION)
+            self._step(self._driver.work)
 
     def _overtake(self, account, stream):
         for _ in range(2):

@@ -83,6 +83,8 @@ MUTANTS = [
            "changes_through(listing->account->changes, selected->resource)", "NO_BOUND", "Bulk"),
     Mutant("events", "a minute that differs is not applied again", STRIPE + "events/poll_page.c",
            "read_again(poller, low, high);", "continue;", "LateEvents"),
+    Mutant("payloads", "a payload from before a re-list is used", STRIPE + "events/apply.c",
+           "event->created <= listed_at[i]", "!listed_at"),
     Mutant("owed work", "a connected account does not hold the watermark",
            STRIPE + "connect/connected_accounts.c",
            "? 0 : entry->through", "? 0 : NO_BOUND"),

@@ -162,9 +162,20 @@ class World:
         for object_id in self.ordinary(account, stream)[-BUSY_OBJECTS:]:
             self.touch(account, stream, object_id)
 
-    def touch(self, account, stream, object_id):
+    def touch(self, account, stream, object_id, version=OLD_API_VERSION, lag=0):
         self.act(account, {stream: ANNOUNCED}, lambda: self.revise(account, stream, object_id),
-                 version=OLD_API_VERSION, lag=0)
+                 version=version, lag=lag)
+
+    def flicker(self, account):
+        """A change with a late payload is undone with no event, so a re-list finds nothing new."""
+        def undo():
+            account.update("charge", charge, {"metadata": before}, event=None)
+            return f"undo that in {charge}"
+
+        charge = account.ids("charge")[0]
+        before = account.get("charge", charge)["metadata"]
+        self.touch(account, "charge", charge, API_VERSION, lag=LONGEST_LAG)
+        self.act(account, {"charge": ANNOUNCED}, undo, lag=0)
 
     def act(self, account, promises, action, *, version=None, lag=None):
         """Makes a change, which may touch the tables in `promises`. `action` says what it did."""

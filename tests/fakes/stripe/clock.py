@@ -17,6 +17,10 @@ class Clock:
     def skip(self, seconds: float) -> None:
         self._offset += seconds
 
+    def begin_second(self) -> None:
+        """Skips to the start of the next second."""
+        self.skip(1 - ((self._frozen_at or time.time()) + self._offset) % 1)
+
     def freeze(self) -> None:
         """Stops the clock, so that the changes that follow share a second."""
         self._frozen_at = self._frozen_at or time.time()
