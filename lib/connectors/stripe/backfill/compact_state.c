@@ -31,7 +31,8 @@ static bool is_at_rest(const struct listing *listing)
 
     return !listing->relist && listing->walk.kind == WALK_NONE && history->listed_at &&
            (listing->is_view || (!listing->per_parent && history->cost <= SMALL_COST)) &&
-           !history->floor && !history->wants_relist && !history->lost_at;
+           !history->floor && !history->wants_relist && !history->lost_at &&
+           history->spared_at <= listing->account->coverage[listing->root->v2].cursor;
 }
 
 static void keep_lowest(json_t *object, const char *key, int64_t number)

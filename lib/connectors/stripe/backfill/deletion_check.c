@@ -119,6 +119,8 @@ static bool read_unchecked(struct listing *listing, const struct selected_stream
                              .in_sets = listing->walk.checks == CHECK_LEFTOVER,
                              .limit = listing->walk.number ? COMPARED_BATCH : CHECK_BATCH});
 
+    if (selected->resource->unlisted && events_follow(listing, selected->resource))
+        listing->history.spared_at = listing->walk.stamp;
     if (json_is_object(rows)) {
         wait_for_table(listing, selected, rows);
         return false;

@@ -221,6 +221,9 @@ int64_t listing_announced_through(const struct listing *listing, const struct re
 
     if (!listed_at || listed_at < account->relist_before)
         return listed_at;
+    /* That walk has not seen what became of the unlisted rows. */
+    if (resource->unlisted && listing->history.spared_at >= listed_at)
+        listed_at = 0;
     /* Only polls count: a webhook may have been lost or refused. */
     return MAX(listed_at, account->coverage[resource->v2].cursor - 1);
 }

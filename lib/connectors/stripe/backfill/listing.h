@@ -41,8 +41,9 @@ struct history {
     int64_t cost;                /* the requests of a whole walk */
     int64_t scan;                /* the account's counter when the last walk began */
     int64_t sweep_interval, digest;
-    int64_t deep_at;               /* when the last sweep began that went days back */
-    int64_t wants_relist;          /* 1 if its rows refer to a stream that has been loaded since */
+    int64_t deep_at;      /* when the last sweep began that went days back */
+    int64_t spared_at;    /* when the last walk began that left unlisted rows to the events */
+    int64_t wants_relist; /* 1 if its rows refer to a stream that has been loaded since */
     int64_t lost_at, lost_through; /* when a fetch was last dropped, and the lowest `through` */
 };
 
@@ -67,9 +68,9 @@ struct walk {
     int64_t gte, lt;
     int64_t stamp; /* a lower bound on the stamps of its pages */
     int64_t scan, rows, requests, digest, newest;
-    int64_t purpose; /* an enum sweep_purpose */
-    int64_t checks;  /* an enum check */
-    int64_t number;  /* NO_WALK unless it writes only what differs; see comparing.h */
+    int64_t purpose;        /* an enum sweep_purpose */
+    int64_t checks;         /* an enum check */
+    int64_t number;         /* NO_WALK unless it writes only what differs; see comparing.h */
     int64_t stored_through; /* when it began, all events up to this time were applied; or 0 */
     int64_t drift_pages;    /* of events that the drift check has read */
 };

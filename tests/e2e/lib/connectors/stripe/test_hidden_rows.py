@@ -1,6 +1,7 @@
 """Rows that no plain list shows: those behind another list, and those known only by reference."""
 
 import json
+from datetime import datetime
 
 import pytest
 from fakes.stripe import DAY, TEST_KEY, Response
@@ -126,6 +127,24 @@ def test_archived_tax_rates(stripe, account, sync, destination):
         destination.assert_exact(account, "tax_rate")
         stripe.clock.skip(8 * DAY)
     assert not retrieved(stripe, "/v1/tax_rates")
+
+
+@on_sqlite
+def test_a_relist_that_spares_hidden_rows_leaves_the_watermark_to_events(stripe, account, sync,
+                                                                         destination):
+    archived = account.add("price", {"active": False})
+    sync(["price"])
+    stripe.clock.skip(8 * DAY)
+    deleted_at = account.delete("price", archived)["created"]
+    stripe.clock.skip(10)
+    with stripe.refuse("/v1/events"):
+        run = sync(["price"], expect=1)
+    assert destination.count("price") == 1 and status_of(run, "price")["listed_at"]
+    claims = [each["progress"]["streams"]["price"].get("synced_through")
+              for each in run.messages if "progress" in each]
+    assert all(datetime.fromisoformat(each).timestamp() < deleted_at for each in claims if each)
+    sync(["price"])
+    destination.assert_exact(account, "price")
 
 
 @on_sqlite
