@@ -78,27 +78,53 @@ static bool add_rows(struct sql_destination *db, const char *stream, json_t *sam
     if (!savepoint_begin(db, error))
         return false;
 
-    AUTO_JSON json_t *rows =
-        sql_query(db, stream, error,
-                  "SELECT t.id, CAST(t._raw_data -> 'created' AS text) FROM {table} AS t "
-                  "WHERE t._account_id = {account} AND {live} ORDER BY t.id LIMIT 3",
-                  NULL);
+    AUTO_JSON json_t *rows = sql_query(
+        db, stream, error,
+        "SELECT t.id, CAST(t._raw_data -> 'created' AS text), {parent} "
+        "FROM {table} AS t WHERE t._account_id = {account} AND {live} ORDER BY t.id LIMIT 3",
+        NULL);
     const json_t *row;
     size_t i;
 
     json_array_foreach (rows, i, row)
-        json_array_append_new(samples,
-                              json_pack("{ss so so?}", "stream", stream, "id",
-                                        json_lossy_string(sql_cell(row, 0)), "created",
-                                        sql_cell(row, 1)
-                                            ? json_loads(sql_cell(row, 1), JSON_DECODE_ANY, NULL)
-                                            : NULL));
+        json_array_append_new(
+            samples,
+            json_pack("{ss so so? so*}", "stream", stream, "id",
+                      json_lossy_string(sql_cell(row, 0)), "created",
+                      sql_cell(row, 1) ? json_loads(sql_cell(row, 1), JSON_DECODE_ANY, NULL) : NULL,
+                      "parent_id", sql_cell(row, 2) ? json_lossy_string(sql_cell(row, 2)) : NULL));
     return savepoint_end(db, rows, error);
+}
+
+static bool add_rows_of_other_tables(struct sql_destination *db, json_t *samples,
+                                     struct error *error)
+{
+    AUTO_JSON json_t *tables = sql_list_tables(db, db->request->owner.account_id, error);
+    AUTO_BUFFER struct buffer list = {0};
+    const char *name;
+    json_t *unused;
+    void *next;
+
+    json_object_foreach_safe (tables, next, name, unused) {
+        const struct stream *stream = catalog_find(db->request->catalog, name);
+
+        if (stream && !stream->has_parent)
+            json_object_del(tables, name);
+        else
+            sql_list_add(&list, NULL, name, 0, NULL);
+    }
+    if (list.size && !sql_describe(db, &list, error))
+        return false;
+    json_object_foreach (tables, name, unused)
+        if (!add_rows(db, name, samples, error))
+            return false;
+    return tables;
 }
 
 static bool fill_sample(struct sql_destination *db, json_t *sample, struct error *error)
 {
     const struct catalog *catalog = db->request->catalog;
+    json_t *rows = json_object_get(sample, "rows");
     bool ok = db->dialect->begin(db, false, error) && sql_load_table_schemas(db, catalog, error) &&
               sql_choose_default_id(db, false, error);
 
@@ -106,8 +132,9 @@ static bool fill_sample(struct sql_destination *db, json_t *sample, struct error
         const struct stream *stream = &catalog->streams[i];
 
         if (!stream->has_parent && holds_synced_rows(db, stream))
-            ok = add_rows(db, stream->name, json_object_get(sample, "rows"), error);
+            ok = add_rows(db, stream->name, rows, error);
     }
+    ok = ok && (json_array_size(rows) || add_rows_of_other_tables(db, rows, error));
     return sql_end_transaction(db, ok, error) &&
            (!sql_table_schema(db, "_checkpoints") ||
             json_object_set_new(sample, "checkpoint", sql_read_checkpoint(db, error)) == 0);

@@ -94,6 +94,32 @@ static void add_sample(void *context, const char *stream, const char *id, struct
                           json_pack("{ss ss so?}", "stream", stream, "id", id, "created", value));
 }
 
+static void add_child_sample(void *context, const char *stream, const char *id, struct slice parent)
+{
+    AUTO_FREE char *parent_id = cell_text(parent);
+
+    json_array_append_new(context,
+                          json_pack("{ss ss sn ss*}", "stream", stream, "id", id, "created",
+                                    "parent_id", *parent_id ? parent_id : NULL));
+}
+
+static bool sample_other_tabs(struct sheets *sheets, const json_t *sampled, json_t *rows,
+                              struct error *error)
+{
+    AUTO_JSON json_t *names = json_object();
+    const char *name;
+    json_t *unused;
+
+    json_object_foreach (json_object_get(sheets->state, "fields"), name, unused)
+        if (!json_object_get(sampled, name))
+            json_child(names, name);
+    return sheets_sample_column(sheets, names,
+                                &(struct column_sample){sheets->request->owner.account_id,
+                                                        tab_key_names[KEY_PARENT], add_child_sample,
+                                                        rows},
+                                error);
+}
+
 json_t *sheets_read_sample(struct sheets *sheets, struct error *error)
 {
     const struct catalog *catalog = sheets->request->catalog;
@@ -109,6 +135,9 @@ json_t *sheets_read_sample(struct sheets *sheets, struct error *error)
             json_child(names, catalog->streams[i].name);
     if (!spreadsheet_refresh(&sheets->spreadsheet, error) || !sheets_load_state(sheets, error) ||
         !sheets_sample_column(sheets, names, &created, error))
+        return NULL;
+    if (!json_array_size(created.context) &&
+        !sample_other_tabs(sheets, names, created.context, error))
         return NULL;
     if (sheets_is_ours(sheets, json_object_get(sheets->state, "owner")))
         json_object_set(sample, "checkpoint", sheets_owner_state(sheets, "checkpoint"));

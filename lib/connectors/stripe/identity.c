@@ -33,16 +33,23 @@ static char *account_named_in(const char *message)
     return id ? xstrndup(id, strcspn(id, "'")) : NULL;
 }
 
-/* Stripe's reference data is the same in every account, and so proves nothing. */
-static const struct resource *resource_of_row(const struct source_request *request,
-                                              const struct resources *resources, const json_t *row)
+/*
+ * The top-level resource to ask for a row: its own, or its parent's. NULL for Stripe's reference
+ * data, which is the same in every account, and so proves nothing.
+ */
+static const struct resource *resource_of_row(const struct resources *resources, const json_t *row)
 {
-    const struct stream *stream = catalog_find(request->catalog, json_text(row, "stream"));
-    const struct resource *resource = stream ? resources_find(resources, stream->name) : NULL;
+    const struct resource *resource = resources_find(resources, json_text_or(row, "stream", ""));
 
-    return resource && json_text(row, "id") && !resource->parent &&
-                   (resource->v2 || resource->expires ||
-                    json_is_true(json_at(stream->entry, "stream.metadata.default")))
+    if (resource && resource->parent)
+        resource = json_text(row, "parent_id") ? resource->parent : NULL;
+    if (!resource || resource->parent || !json_text(row, "id"))
+        return NULL;
+
+    const json_t *stream =
+        json_find_named(json_object_get(resources->discovered, "streams"), resource->name);
+
+    return resource->v2 || resource->expires || json_is_true(json_at(stream, "metadata.default"))
                ? resource
                : NULL;
 }
@@ -50,7 +57,7 @@ static const struct resource *resource_of_row(const struct source_request *reque
 /* Users choose the ids of coupons and products, so another account may have one of the same id. */
 static bool is_same_object(const json_t *row, struct slice object)
 {
-    int64_t created = json_time_or(row, "created", 0);
+    int64_t created = json_text(row, "parent_id") ? 0 : json_time_or(row, "created", 0);
 
     return !slice_is_true(slice_get(object, "deleted"))
                ? !created || created == stripe_time_or(slice_get(object, "created"), 0)
@@ -83,10 +90,11 @@ static bool prove_by_rows(const struct key_check *check, const struct resources 
 
     for (size_t i = 0; i < json_array_size(rows) && absent < SAMPLE_LIMIT; i++) {
         const json_t *row = json_array_get(rows, i);
-        const struct resource *resource = resource_of_row(request, resources, row);
+        const struct resource *resource = resource_of_row(resources, row);
+        const char *id = json_text_or(row, "parent_id", json_text(row, "id"));
         AUTO_BUFFER struct buffer path = {0};
 
-        if (!resource || !path_of_object(&path, resource, NULL, json_text(row, "id")))
+        if (!resource || !path_of_object(&path, resource, NULL, id))
             continue;
 
         struct call call = {.endpoint = {account_id, false, resource->path, ANSWER_OBJECT},
@@ -98,11 +106,12 @@ static bool prove_by_rows(const struct key_check *check, const struct resources 
         if (proves || call.reply.outcome == OUTCOME_TRANSIENT ||
             call.reply.outcome == OUTCOME_UNAUTHORIZED)
             return proves;
-        asked++;
         absent += answered || call.reply.outcome == OUTCOME_GONE ||
                   call.reply.outcome == OUTCOME_NO_ACCOUNT;
+        /* The key need not be able to read the streams of other pipelines. */
+        asked += catalog_find(request->catalog, json_text(row, "stream")) != NULL;
     }
-    return !asked || refuse_unproved(account_id, absent > 0, error);
+    return (!asked && !absent) || refuse_unproved(account_id, absent > 0, error);
 }
 
 static bool is_last_runs_key(const struct stripe_config *config, const json_t *global)

@@ -39,6 +39,32 @@ def test_a_key_that_may_not_read_its_account_must_be_proved(stripe, account, syn
     destination.assert_exact(account, "customer")
 
 
+@pytest.mark.parametrize("destination", ["postgres", "sqlite", "sheets"], indirect=True)
+@pytest.mark.parametrize("held, wanted", [("line_item", "line_item"), ("customer", "product")])
+def test_a_key_is_proved_by_children_and_by_other_streams(stripe, account, sync, destination, held,
+                                                          wanted):
+    other = stripe.new_account("acct_other")
+    for key, owner in (("rk_live_other", other), ("rk_live_next", account)):
+        stripe.keys[stripe.add_key(key, account=owner)].names_account = False
+        owner.add("line_item", parent=owner.add("invoice"))
+        owner.add("customer")
+        owner.add("product")
+    sync([held])
+    stripe.clock.skip(8 * DAY)
+    done = sync([wanted], api_key="rk_live_other", account_id=account.id, expect=1)
+    assert done.eof["error"]["code"] == "wrong_account"
+    sync([wanted], api_key="rk_live_next", account_id=account.id)
+    destination.assert_exact(account, held, wanted)
+
+
+@on_sqlite
+def test_a_key_need_not_read_another_pipelines_streams(stripe, account, sync):
+    account.add("customer")
+    sync(["customer"])
+    stripe.keys[stripe.add_key("rk_live_shop", readable=["product", EVENTS])].names_account = False
+    sync(["product"], api_key="rk_live_shop", account_id=account.id)
+
+
 @on_sqlite
 def test_check_tries_named_and_loaded_streams(stripe, account, sync):
     account.seed("charge", 2)
