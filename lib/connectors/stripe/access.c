@@ -12,10 +12,15 @@
 
 enum { RETRY_SECONDS = 5, ACCOUNTS_TRIED = 3, STREAMS_TRIED_AT_ONCE = 4 };
 
-/* A request for the first object of a list, to see whether the key may read it. */
+/*
+ * A request for the first object of a list, to see whether the key may read it. For a child stream,
+ * it goes on to the children of that object.
+ */
 struct probe {
-    const char *stream; /* the selected stream; may be a child of `resource` */
-    const struct resource *resource;
+    const char *stream;
+    const struct resource *resource; /* the list to ask for next */
+    const struct resource *target;   /* the stream's resource; NULL to stop at `resource` */
+    char parent_id[256];
     const char *connected_id; /* or NULL */
     struct request request;
     bool is_done, was_refused;
@@ -30,10 +35,36 @@ struct checker {
     struct client *client;
 };
 
+/* Points the probe at the next list on the way to its target, if the page has a parent for that. */
+static void descend(struct probe *probe, const struct page *page)
+{
+    const struct resource *child = probe->target;
+    struct slice rest = page->objects, parent;
+
+    while (child && child->parent != probe->resource)
+        child = child->parent;
+    if (!child || !slice_next(&rest, &parent) ||
+        (child == probe->target && resource_is_embedded(child)))
+        return;
+
+    AUTO_FREE char *id = slice_text(slice_get(parent, "id"));
+
+    text_copy(probe->parent_id, sizeof probe->parent_id, id ? id : "");
+    probe->resource = child;
+    probe->is_done = !id;
+    probe->request.not_before = 0;
+}
+
 static void probe_done(void *owner, const struct reply *reply)
 {
     struct probe *probe = owner;
 
+    /* Any other refusal of children may be for that one parent. */
+    if (probe->resource->parent && reply->outcome != OUTCOME_OK &&
+        !reply_says_key_lacks_permission(reply)) {
+        probe->is_done = true;
+        return;
+    }
     /* A 400 may be transient, so a refused probe is retried once. */
     probe->is_done = reply->outcome != OUTCOME_REFUSED || probe->was_refused;
     probe->was_refused = true;
@@ -47,6 +78,7 @@ static void probe_done(void *owner, const struct reply *reply)
         if (stripe_is_account_id(id))
             json_array_append_new(probe->ids, json_string(id));
     }
+    descend(probe, &reply->page);
 }
 
 static void send_if_admitted(const struct checker *checker, struct probe *probe)
@@ -60,7 +92,7 @@ static void send_if_admitted(const struct checker *checker, struct probe *probe)
     probe->request.owner = probe;
     if (!client_admit(checker->client, &probe->request, &endpoint))
         return;
-    path_of_list(&path, probe->resource, NULL, 0, probe->ids ? ACCOUNTS_TRIED : 1);
+    path_of_list(&path, probe->resource, probe->parent_id, 0, probe->ids ? ACCOUNTS_TRIED : 1);
     client_send(checker->client, &probe->request, &endpoint, path.data);
 }
 
@@ -95,7 +127,8 @@ static struct probe probe_of(const struct checker *checker, const char *name)
 {
     const struct resource *resource = resources_find(checker->resources, name);
 
-    return (struct probe){.stream = name, .resource = resource ? resource_root(resource) : NULL};
+    return (struct probe){
+        .stream = name, .resource = resource ? resource_root(resource) : NULL, .target = resource};
 }
 
 static bool has_loaded(const json_t *sample, const char *name)
@@ -200,7 +233,8 @@ static bool check_connected(const struct checker *checker, const struct probe *o
     struct probe probe = {0};
 
     for (size_t i = 0; i < json_array_size(ids) && i < ACCOUNTS_TRIED; i++) {
-        probe = (struct probe){.resource = own->resource,
+        probe = (struct probe){.resource = resource_root(own->resource),
+                               .target = own->target,
                                .connected_id = json_string_value(json_array_get(ids, i))};
         if (!run_probes(checker, &probe, 1, error))
             return false;

@@ -127,6 +127,11 @@ bool reply_says_product_is_off(const struct reply *reply)
     return reply->outcome == OUTCOME_DENIED && reply->status != 403;
 }
 
+bool reply_says_key_lacks_permission(const struct reply *reply)
+{
+    return reply->outcome == OUTCOME_DENIED && strstr(reply->error.message, "The provided key");
+}
+
 static bool is_string(struct slice value)
 {
     return value.size && value.data[0] == '"';

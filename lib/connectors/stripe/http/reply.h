@@ -48,6 +48,8 @@ void reply_expect(struct reply *reply, enum answer_kind kind, const char *path);
 bool reply_blames_cursor(const struct reply *reply);
 /* Whether Stripe's message means that the account does not use the product. */
 bool reply_says_product_is_off(const struct reply *reply);
+/* Whether Stripe's message blames the key's permissions, and not the object that was asked for. */
+bool reply_says_key_lacks_permission(const struct reply *reply);
 
 /* False if `list` is not a list, or claims more pages but gives no cursor. */
 bool page_read(struct slice list, struct page *page) MUST_CHECK;

@@ -78,6 +78,17 @@ def test_check_tries_named_and_loaded_streams(stripe, account, sync):
 
 
 @on_sqlite
+@pytest.mark.parametrize("for_connected", [False, True])
+def test_check_tries_a_named_child_stream(stripe, account, sync, for_connected):
+    child = "customer_balance_transaction"
+    stripe.connect("acct_seller").add("customer")
+    with stripe.refuse_parent(account.add("customer")):
+        check(sync, [child], 0, connected_accounts="all")
+    stripe.withdraw(child, for_connected=for_connected)
+    assert child in check(sync, [child], 1, connected_accounts="all").stderr
+
+
+@on_sqlite
 def test_check_refuses_a_key_that_reads_nothing(stripe, sync):
     stripe.add_key("rk_live_blind", readable=[OWN_ACCOUNT])
     assert check(sync, None, 1, api_key="rk_live_blind").eof["error"]["code"] == "nothing_readable"
