@@ -46,10 +46,13 @@ static bool has_differences(json_t *findings)
 }
 
 /* Why the stream was not listed, or not for all accounts; NULL if it was. */
-static json_t *message_for(const struct selected_stream *selected, long long left_out)
+static json_t *message_for(const struct selected_stream *selected, bool search_failed,
+                           long long left_out)
 {
     if (selected->blocked)
         return json_string(selected->blocked->reason);
+    if (search_failed)
+        return json_string("the connected accounts could not be listed");
     return left_out ? json_sprintf("left out %lld connected account%s that could not be read",
                                    left_out, left_out == 1 ? "" : "s")
                     : NULL;
@@ -62,7 +65,8 @@ static json_t *conclude(struct account_sync *own, const struct connected_account
     AUTO_JSON json_t *misses = connected_relist_misses(connected);
     struct connected_summary accounts = connected_summarize(connected);
     /* An account that has left is not counted as lost, unless all have left. */
-    size_t lost = accounts.revoked - (accounts.left < accounts.count ? accounts.left : 0);
+    bool lost = accounts.revoked > (accounts.left < accounts.count ? accounts.left : 0) ||
+                accounts.search_failed;
     json_t *result = json_object();
 
     for (struct listing *listing = TAILQ_FIRST(&own->backfill.listings), *next; listing;
@@ -82,10 +86,10 @@ static json_t *conclude(struct account_sync *own, const struct connected_account
             record_queue_state(own->account.reader->queue, selected->key, NULL, true);
             if (selected->inline_prices)
                 continue;
-            json_object_set_new(
-                result, name,
-                json_pack("{ss so*}", "status", status, "message",
-                          message_for(selected, (int64_t)accounts.revoked + missed)));
+            json_object_set_new(result, name,
+                                json_pack("{ss so*}", "status", status, "message",
+                                          message_for(selected, accounts.search_failed,
+                                                      (int64_t)accounts.revoked + missed)));
             json_object_update(json_object_get(result, name), json_object_get(findings, name));
         }
         TAILQ_REMOVE(&own->backfill.listings, listing, link);

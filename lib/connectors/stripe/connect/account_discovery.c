@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/text.h"
 #include "connectors/stripe/http/path.h"
 
 #include <math.h>
@@ -73,7 +74,13 @@ void discovery_init(struct account_discovery *discovery, struct account_states *
     discovery->began = json_int_or(saved, "began", 0);
     discovery->found_at = json_int_or(saved, "found_at", 0);
     retry_from_json(&discovery->retry, json_object_get(saved, "retry"), NULL);
-    if (discovery->platform->retries_now)
+    discovery->relist_id = relist_id(discovery->platform->reader->relist);
+
+    bool begins_relist =
+        discovery->relist_id && !text_equal(discovery->relist_id, json_text(saved, "job"));
+
+    full_scan |= begins_relist;
+    if (discovery->platform->retries_now || begins_relist)
         discovery->retry.due = 0;
     if (discovery->enabled &&
         (full_scan || (discovery->cursor && !discovery->retry.since) || !discovery->found_at ||
@@ -94,11 +101,11 @@ void discovery_save(const struct account_discovery *discovery, json_t *global)
     if (discovery->enabled)
         json_object_set_new(
             global, "roster",
-            json_pack("{sI sI sI sI so* ss*}", "found_ms", (json_int_t)discovery->found_ms,
+            json_pack("{sI sI sI sI so* ss* ss*}", "found_ms", (json_int_t)discovery->found_ms,
                       "found_all_ms", (json_int_t)discovery->found_all_ms, "began",
                       (json_int_t)discovery->began, "found_at", (json_int_t)discovery->found_at,
-                      "retry", retry_to_json(&discovery->retry, true), "cursor",
-                      discovery->cursor));
+                      "retry", retry_to_json(&discovery->retry, true), "cursor", discovery->cursor,
+                      "job", discovery->searching ? NULL : discovery->relist_id));
 }
 
 bool discovery_pump(struct account_discovery *discovery)

@@ -14,6 +14,7 @@ struct account_discovery {
     int64_t found_ms, found_all_ms; /* when the last search ended, and the last complete one */
     int64_t began, found_at;        /* Stripe's time when this search began, and the last one */
     char *cursor;
+    const char *relist_id; /* of the requested re-list, which starts with a search; or NULL */
     struct retry retry;
     struct request request;
 };

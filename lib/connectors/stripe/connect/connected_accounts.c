@@ -236,6 +236,7 @@ struct connected_summary connected_summarize(const struct connected_accounts *co
 {
     struct connected_summary summary = {
         .count = connected->states.count,
+        .search_failed = connected->discovery.enabled && connected->discovery.retry.since,
         .owes_work = connected->discovery.searching,
         .due_in = discovery_due_in(&connected->discovery),
         .synced_through = connected->discovery.enabled ? connected->discovery.found_at : NO_BOUND,

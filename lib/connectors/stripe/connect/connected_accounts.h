@@ -36,7 +36,8 @@ struct connected_summary {
     size_t count, loaded, revoked, relist_done;
     size_t left; /* revoked accounts that the platform no longer has */
     bool all_loaded;
-    bool owes_work; /* other than polls that have merely fallen due */
+    bool search_failed; /* so the platform may have accounts that are not counted here */
+    bool owes_work;     /* other than polls that have merely fallen due */
     double due_in;
     int64_t synced_through, listed_at;
 };

@@ -185,6 +185,18 @@ def test_it_tells_of_connected_accounts_that_it_cannot_read(stripe, daemon, load
     assert "left out 1 connected account " in found["product"]["message"]
 
 
+@pytest.mark.parametrize("kind", ["verify", "resync"])
+def test_it_looks_for_new_connected_accounts(stripe, daemon, load, sqlite, kind):
+    load(sqlite, connected_accounts="all")
+    seller = stripe.connect("acct_seller")
+    seller.seed("customer", 3)
+    stripe.withdraw("account")
+    assert "could not be listed" in daemon.ctl("pipeline", kind, "books", expect=1).stderr
+    stripe.grant("account")
+    daemon.ctl("pipeline", kind, "books")
+    sqlite.assert_exact(seller, "customer")
+
+
 def test_signed_links_in_expanded_objects_are_no_difference(account, daemon, load, sqlite):
     def change(link, metadata):
         charge = {"id": "ch_1", "object": "charge", "receipt_url": link, "metadata": metadata}
