@@ -3,6 +3,7 @@
 #include "common/cli/progress.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "engine/owed.h"
 
 static bool has_status(const json_t *stream, const char *status)
 {
@@ -37,6 +38,24 @@ bool relist_result_is_whole(const struct relist_request *relist, const json_t *p
             return fail_unread(name, streams, error);
     }
     return !skipped || read_any || fail_unread(skipped, streams, error);
+}
+
+void relist_result_add_owed_rows(const struct relist_request *relist, json_t *progress,
+                                 const json_t *owed_rows)
+{
+    /* A verify counts such rows as differences. */
+    for (size_t i = 0; !relist->compares && i < json_array_size(owed_rows); i++) {
+        const json_t *line = json_array_get(owed_rows, i);
+        json_t *stream = json_object_get(json_at(progress, "source.job.streams"),
+                                         json_text_or(line, "stream", ""));
+        struct error cause;
+
+        if (!has_status(stream, "completed"))
+            continue;
+        owed_line_to_error(line, &cause);
+        json_object_update_new(stream,
+                               json_pack("{ss ss}", "status", "errored", "message", cause.message));
+    }
 }
 
 bool relist_result_is_clean(const struct relist_request *relist, const json_t *progress,

@@ -275,6 +275,7 @@ static json_t *progress_of(const struct run_progress *tracker, size_t tally)
     if (source || json_array_size(tracker->owed_rows)) {
         owed_add_to_progress(progress, tracker->owed_by_source);
         owed_add_to_progress(progress, tracker->owed_rows);
+        relist_result_add_owed_rows(&tracker->request->relist, progress, tracker->owed_rows);
     }
     if (due_in < json_number_or(source, "next_run_in", 0))
         json_object_set_new(source, "next_run_in", json_real(ceil(due_in)));

@@ -131,6 +131,17 @@ def test_a_row_that_postgres_cannot_store_is_named(account, sync, destination):
     assert line["error"]["code"] == "too_large" and destination.count("coupon") == 3
 
 
+def test_a_resync_fails_on_a_row_that_it_could_not_write(account, daemon, pipeline, destination):
+    daemon.create("books", pipeline(destination, STREAMS))
+    daemon.reaches("books", "ready")
+    refuse_the_name(destination)
+    bad = account.add("customer", {"name": "refused"})
+    assert bad in daemon.ctl("pipeline", "resync", "books", expect=1).stderr
+    allow_the_name(destination)
+    daemon.ctl("pipeline", "resync", "books")
+    destination.assert_exact(account, "customer")
+
+
 @on_sqlite
 def test_the_daemon_holds_its_claim_back_and_mends_the_row(stripe, account, daemon, pipeline,
                                                            destination):
