@@ -139,10 +139,24 @@ static json_t *render_current_job(const struct job *job, const json_t *progress,
                      status_waiting_on(job, progress, now));
 }
 
-static json_t *render_progress(json_t *progress)
+/* The progress is the last run's, so it still has the claims that an edit has since withdrawn. */
+static void withdraw_claims(json_t *progress)
+{
+    AUTO_JSON json_t *none = json_pack("{sn sn}", "synced_through", "listed_at");
+    const char *name;
+    json_t *stream;
+
+    json_object_update_existing(json_object_get(progress, "source"), none);
+    json_object_foreach (json_object_get(progress, "streams"), name, stream)
+        json_object_update_existing(stream, none);
+}
+
+static json_t *render_progress(const struct pipeline *pipeline, json_t *progress)
 {
     json_t *owed = json_array(), *streams = json_object();
 
+    if (!pipeline->synced_through && json_is_string(json_at(progress, "source.synced_through")))
+        withdraw_claims(progress);
     json_array_extend(owed, json_object_get(progress, "owed"));
     json_object_update(streams, json_object_get(progress, "streams"));
     return json_pack("{sO? sO? so sO? so}", "reads", json_at(progress, "source.reads"), "accounts",
@@ -175,7 +189,7 @@ json_t *render_status(struct transaction *transaction, const struct pipeline *pi
                   "resync",
                   render_job(transaction, jobs_last_of_kind(transaction, id, &resync_job)), "stale",
                   stale, "drift", render_drift(pipeline)));
-    json_object_update_new(view, render_progress(progress));
+    json_object_update_new(view, render_progress(pipeline, progress));
     return view;
 }
 

@@ -82,7 +82,8 @@ def test_an_edit_that_asks_for_more_rows_withdraws_the_claim(stripe, daemon, pip
     assert status(daemon)["synced_through"]
     daemon.api("PATCH", "/pipelines/books", pipeline(sqlite, streams, connected_accounts=accounts),
                expect=200)
-    assert status(daemon)["synced_through"] is None
+    found = status(daemon)
+    assert found["synced_through"] is found["streams"]["customer"]["synced_through"] is None
     daemon.ctl("pipeline", "start", "books")
     eventually(lambda: bool(status(daemon)["synced_through"]), "a new claim")
 
