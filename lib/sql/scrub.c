@@ -16,6 +16,18 @@
 enum { PAGE_ROWS = 200, PAUSE_SECONDS = 10 };
 static const double TURN_SECONDS = 0.5; /* then the source's changes get a turn */
 
+/*
+ * The next account to scrub. A copy that an earlier pipeline made through our own account, in our
+ * mode, counts too: we have taken its stream over, but may never write some of its rows again.
+ */
+#define NEXT_ACCOUNT                                                                               \
+    "(SELECT c.account_id FROM {schema}_copies AS c JOIN {schema}_copies AS own "                  \
+    "ON own.account_id = {account} AND own.stream = c.stream WHERE c.stream = {stream} "           \
+    "AND c.source_account_id = {account} AND (c.pipeline_id = {pipeline} OR c.mode = own.mode) "   \
+    "AND c.account_id > p.scrub_account AND " HAS_ROWS_OF(                                         \
+        "c.account_id") " IS NOT NULL "                                                            \
+                        "ORDER BY c.account_id LIMIT 1)"
+
 /* The stored row after filtering, or NULL if the filter changes nothing. The caller frees it. */
 static char *scrubbed(const struct stream *stream, const char *stored)
 {
@@ -107,9 +119,8 @@ static bool scrub_page(struct sql_destination *db, const struct stream *stream, 
     AUTO_JSON json_t *moved = sql_query(
         db, stream->name, error,
         last_id ? "UPDATE {schema}_pipelines SET scrub_id = $1 WHERE " OWN_CLAIM " RETURNING 1"
-                : "UPDATE {schema}_pipelines AS p SET scrub_id = '', scrub_account = "
-                  "(" ACCOUNTS_WITH_ROWS " AND account_id > p.scrub_account ORDER BY account_id "
-                  "LIMIT 1) WHERE " OWN_CLAIM " RETURNING scrub_account",
+                : "UPDATE {schema}_pipelines AS p SET scrub_id = '', scrub_account = " NEXT_ACCOUNT
+                  " WHERE " OWN_CLAIM " RETURNING scrub_account",
         last_id, NULL);
 
     *done = !sql_cell(json_array_get(moved, 0), 0);

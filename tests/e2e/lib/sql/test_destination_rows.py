@@ -40,6 +40,23 @@ def test_an_exclusion_reaches_rows_marked_as_deleted(stripe, account, sync, dest
                for row in destination.rows("customer"))
 
 
+def test_an_exclusion_reaches_the_accounts_of_an_earlier_pipeline(stripe, daemon, pipeline,
+                                                                  destination):
+    def load(pipeline_id, entry):
+        daemon.create(pipeline_id, {**pipeline(destination, [entry], connected_accounts="all"),
+                                    "destination": destination.config(on_delete="mark")})
+        daemon.reaches(pipeline_id, "ready")
+
+    shop = stripe.connect("acct_1Shop")
+    customer = shop.add("customer", {"email": SECRET})
+    load("old", "customer")
+    shop.delete("customer", customer)
+    daemon.ctl("pipeline", "sync", "old")
+    daemon.ctl("pipeline", "delete", "old", "--yes")
+    load("new", DISCREET)
+    assert destination.count("customer") == 1 and SECRET not in stored_text(destination)
+
+
 @pytest.mark.parametrize("between", [["customer"], ["product"]], ids=["lifted", "removed"])
 def test_excluded_fields_stay_out_after_a_revert(account, sync, destination, between):
     def load(streams):
