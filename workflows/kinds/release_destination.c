@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "workflows/kinds/step_retry.h"
 
 #define REMOVAL_HINT                                                                               \
     "to remove the rows, make a paused pipeline \"%s\" for that destination, and delete it with "  \
@@ -89,7 +90,7 @@ static void tell_failure(struct pipeline_state *state, struct error error)
         state_log(state, LOG_WARN, error.message);
 }
 
-/* It has one attempt, since an old destination is often gone for good. */
+/* An old destination is tried only once, since it is often gone for good. */
 static struct outcome finish(struct pipeline_state *state, struct job *job,
                              const struct job_report *report)
 {
@@ -98,6 +99,10 @@ static struct outcome finish(struct pipeline_state *state, struct job *job,
 
     if (!job->document)
         return (struct outcome){0};
+    /* The destination was not tried: the fault is the store's, and holds the pipeline up. */
+    if (!report->request && failure && job->state == JOB_RUNNING)
+        return step_retry(state, job, report);
+    job->last_error = NULL;
     /* A release that a deletion has overtaken is done again, with the rows. */
     if (report->run->has_more || !report->request ||
         (pipeline->drop_data && !report->request->drop_data))

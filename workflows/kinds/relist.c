@@ -49,8 +49,10 @@ struct job *relist_add(struct pipeline_state *state, const struct relist_request
     const char *id = state->pipeline.id;
     struct job *job;
 
+    /* An owed resync lists everything, as does a request with no options. */
     FOR_EACH_RELIST (job, state)
-        if (json_equal(job->request, wanted))
+        if (request_of(state, job).is_owed ? !json_object_size(wanted)
+                                           : json_equal(job->request, wanted))
             return job;
     if ((job = relist_current(state))) {
         error_set(error, ERROR_CONFLICT, "job_under_way",
@@ -72,7 +74,7 @@ void relist_owe_resync(struct pipeline_state *state)
 {
     struct job *job;
 
-    /* One that has begun may be past what was lost. */
+    /* A resync that has begun may already be past the rows that were lost. */
     FOR_EACH_RELIST (job, state)
         if (job->state == JOB_WAITING && request_of(state, job).is_owed)
             return;

@@ -22,7 +22,7 @@ static struct outcome finish(struct pipeline_state *state, struct job *job,
     const struct run_report *run = report->run;
 
     if (run->has_more)
-        return (struct outcome){.repeats = true};
+        return (struct outcome){.repeats = true, .is_long = report->is_slow};
     if (!run->error && state_job_is_current(state, job))
         state->pipeline.setup_warning = arena_error(state->arena, run->warnings);
     return (struct outcome){

@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "workflows/kinds/step.h"
+#include "workflows/kinds/step_retry.h"
 
 static bool is_wanted(const struct pipeline_state *state)
 {

@@ -1,4 +1,4 @@
-/* What setup, sync and teardown share: these are the jobs whose failures are the pipeline's own. */
+/* What setup, sync and teardown record of the pipeline's present destination. */
 #pragma once
 
 #include "workflows/job_kind.h"
@@ -7,10 +7,3 @@
 void step_note(struct pipeline_state *state, struct job *job, const struct job_report *report);
 /* Notes that the run may have made something that a teardown must undo. */
 void step_note_side_effects(struct pipeline_state *state, const struct job_report *report);
-
-/* The retry rule for a run that has failed, or was stopped before it had proved anything. */
-struct outcome step_retry(struct pipeline_state *state, struct job *job,
-                          const struct job_report *report);
-/* Logs the outcome's error, and makes it the pipeline's if the job is current. */
-void step_record_error(struct pipeline_state *state, const struct job *job,
-                       const struct outcome *outcome);

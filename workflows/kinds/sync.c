@@ -7,6 +7,7 @@
 #include "workflows/kinds/release_destination.h"
 #include "workflows/kinds/relist.h"
 #include "workflows/kinds/step.h"
+#include "workflows/kinds/step_retry.h"
 #include "workflows/takeover.h"
 
 /* Seconds for which a run waits for another webhook, so that a stream of them shares it. */

@@ -2,6 +2,7 @@
 #include "common/clock.h"
 #include "workflows/kinds/release_destination.h"
 #include "workflows/kinds/step.h"
+#include "workflows/kinds/step_retry.h"
 
 static bool prepare(struct pipeline_state *state, struct job *job, struct run_request *request)
 {

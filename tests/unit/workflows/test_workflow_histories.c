@@ -214,6 +214,32 @@ static void an_old_destination_is_released_after_the_new_one_is_set_up(void **st
     assert_false(world->claimed[0]);
 }
 
+static void a_release_that_cannot_begin_backs_off_and_shows_why(void **state)
+{
+    struct world *world = *state;
+
+    world_edit(world, 1);
+    world_run(world, &setup_job, ENDS_WELL);
+
+    const struct job *job = world_run(world, &release_destination_job, ENDS_UNBEGUN);
+
+    assert_true(job->run_at > world->state->now);
+    assert_int_equal(world->state->pipeline.status, STATUS_ERROR);
+    assert_int_equal(world_run(world, &release_destination_job, ENDS_WELL)->state, JOB_DONE);
+    assert_false(world->claimed[0]);
+}
+
+static void a_retry_of_setup_that_hangs_comes_back_as_a_long_job(void **state)
+{
+    struct world *world = *state;
+
+    world_edit(world, 0);
+    world_run(world, &setup_job, ENDS_WITH_WARNING);
+    world_run(world, &sync_job, ENDS_WELL);
+    world->is_slow = true;
+    assert_true(world_run(world, &retry_setup_job, ENDS_STOPPED)->is_long);
+}
+
 static void a_move_that_is_undone_releases_nothing(void **state)
 {
     struct world *world = *state;
@@ -240,6 +266,17 @@ static void an_owed_resync_outlives_edits_and_failures(void **state)
     assert_int_equal(resync->state, JOB_DONE);
 }
 
+static void a_request_for_a_whole_resync_joins_an_owed_one(void **state)
+{
+    struct pipeline_state *pipeline = ((struct world *)*state)->state;
+    struct error error;
+
+    relist_owe_resync(pipeline);
+    assert_ptr_equal(relist_add(pipeline, &(struct relist_request){0}, "me", &error),
+                     relist_current(pipeline));
+    assert_null(relist_add(pipeline, &(struct relist_request){.compares = true}, "me", &error));
+}
+
 static void a_job_of_an_unknown_kind_is_left_alone(void **state)
 {
     struct world *world = *state;
@@ -264,8 +301,11 @@ int main(void)
         FROM_READY(transient_errors_back_off_and_leave_the_status),
         FROM_READY(a_block_is_retried_in_seconds_and_then_hourly),
         FROM_READY(an_old_destination_is_released_after_the_new_one_is_set_up),
+        FROM_READY(a_release_that_cannot_begin_backs_off_and_shows_why),
+        FROM_READY(a_retry_of_setup_that_hangs_comes_back_as_a_long_job),
         FROM_READY(a_move_that_is_undone_releases_nothing),
         FROM_READY(an_owed_resync_outlives_edits_and_failures),
+        FROM_READY(a_request_for_a_whole_resync_joins_an_owed_one),
         FROM_READY(a_job_of_an_unknown_kind_is_left_alone),
     };
 

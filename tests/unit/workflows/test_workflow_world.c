@@ -105,6 +105,7 @@ static void report(struct world *world, struct run_report *run, bool is_own)
                              .request = is_own && world->has_work ? &world->request : NULL,
                              .run = run,
                              .may_have_run = world->has_work || !is_own,
+                             .is_slow = world->is_slow,
                              .has_settled = true,
                              .has_present_destination = world->run_place == world->place,
                          });
@@ -144,6 +145,7 @@ static json_t *error_of(enum ending ending)
         [ENDS_STREAM_FAILED] = {ERROR_BLOCKED, "stream_failed", .message = "denied"},
         [ENDS_ANOTHER_WRITER] = {ERROR_BLOCKED, "another_writer", .message = "taken"},
         [ENDS_FENCED] = {ERROR_FENCED, "fenced", .message = "fenced"},
+        [ENDS_UNBEGUN] = {ERROR_BLOCKED, "undecryptable", .message = "no key"},
     };
 
     return *errors[ending].code ? error_to_json(&errors[ending]) : NULL;
@@ -157,6 +159,7 @@ void world_end_run(struct world *world, enum ending ending)
 
     if (!world->has_work || (!is_sync && (ending == ENDS_LOADING || ending == ENDS_STREAM_FAILED)))
         ending = ENDS_WELL;
+    world->has_work &= ending != ENDS_UNBEGUN;
 
     bool is_refused = ending >= ENDS_TRANSIENT && ending != ENDS_STREAM_FAILED;
 
@@ -172,7 +175,7 @@ void world_end_run(struct world *world, enum ending ending)
     if (ending == ENDS_STOPPED || ending == ENDS_IN_CRASH) {
         tell(world, run, "eof", run_eof_of(NULL));
     } else {
-        world->told[world->run_place] |= is_release && is_refused;
+        world->told[world->run_place] |= is_release && is_refused && world->has_work;
         tell(world, run, "eof",
              json_pack("{so* sb so*}", "error", error_of(ending), "has_more",
                        ending == ENDS_LOADING, "run_progress",

@@ -17,6 +17,7 @@ enum ending {
     ENDS_ANOTHER_WRITER,
     ENDS_FENCED,
     ENDS_IN_CRASH, /* after its work is done, and before that is reported */
+    ENDS_UNBEGUN,  /* the store could not make its request */
     ENDING_COUNT,
 };
 
@@ -34,6 +35,7 @@ struct world {
     struct run_request request;
     int run_place;
     bool has_work;
+    bool is_slow; /* set by a test: runs take longer than a short job should */
 };
 
 /* The pipeline is created, and active. */
