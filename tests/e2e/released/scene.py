@@ -123,7 +123,8 @@ class Site:
             Sqlite(path).query("PRAGMA wal_checkpoint(TRUNCATE)")
             pack(path.read_bytes(), release / f"{name}.gz")
 
-    def restore(self, release):
+    def restore(self, release, *changes):
+        """The changes are statements for the store, in which @name stands for a table."""
         if self._database:
             subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", self._database.url], check=True,
                            input=unpack(release / "postgres.sql.gz"), stdout=subprocess.DEVNULL)
@@ -131,6 +132,11 @@ class Site:
             self.daemon.data_dir.mkdir(0o700)
             for name, path in self._files.items():
                 path.write_bytes(unpack(release / f"{name}.gz"))
+        for sql in changes:
+            if self._database:
+                self.copy.query(sql.replace("@", "syncd."))
+            else:
+                Sqlite(self._files["store.db"]).query(sql)
         self._start(release)
 
     def close(self):
