@@ -89,11 +89,6 @@ static uint64_t database_digest(const json_t *filled)
     return digest;
 }
 
-const char *pipeline_destination_key(const json_t *filled, struct arena *arena)
-{
-    return arena_printf(arena, "%016" PRIx64, database_digest(filled));
-}
-
 /* Another password or batch size leaves the address as it is. */
 static const char *destination_address(const json_t *filled, struct arena *arena)
 {
@@ -122,7 +117,8 @@ bool pipelines_differ_in_destination(const json_t *one, const json_t *other)
 
 struct edit compare_edit(const json_t *before, const json_t *after, struct arena *arena)
 {
-    struct edit edit = {.destination_key = pipeline_destination_key(after, arena)};
+    struct edit edit = {.destination_key =
+                            arena_printf(arena, "%016" PRIx64, database_digest(after))};
 
     if (!before)
         return edit;

@@ -14,8 +14,6 @@ struct edit compare_edit(const json_t *before, const json_t *after, struct arena
 /* Whether the checkpoint of one says nothing of the other's destination. */
 bool pipelines_differ_in_destination(const json_t *one, const json_t *other);
 
-/* A digest that is equal for pipelines which write to the same database. */
-const char *pipeline_destination_key(const json_t *filled, struct arena *arena);
 /* A text that is equal for pipelines which ask the same of one account. */
 const char *pipeline_source_key(const json_t *filled, struct arena *arena);
 

@@ -34,8 +34,6 @@ LAYERS = [
 STRIPE_LAYERS = [
     [f"{STRIPE}/config"],
     [f"{STRIPE}/catalog"],
-    [f"{STRIPE}/config"],
-    [f"{STRIPE}/catalog"],
     [f"{STRIPE}/http"],
     [f"{STRIPE}/core"],
     [f"{STRIPE}/backfill", f"{STRIPE}/events", f"{STRIPE}/webhooks"],

@@ -43,8 +43,7 @@ struct sheets {
 
 struct sheets *sheets_new(const struct destination_request *request);
 void sheets_free(void *handle);
-/* These two need spreadsheet_refresh first. The second stores the state in the handle. */
-json_t *sheets_read_state(struct sheets *sheets, struct error *error);
+/* Reads the state into the handle. Call spreadsheet_refresh first. */
 bool sheets_load_state(struct sheets *sheets, struct error *error) MUST_CHECK;
 /* The object under `key` in the state's owner. Borrowed. */
 json_t *sheets_owner_state(const struct sheets *sheets, const char *key);

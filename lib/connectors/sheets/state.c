@@ -68,7 +68,7 @@ static void make_piece(void *context, size_t row, size_t column, struct buffer *
     cell_add_text(to, piece);
 }
 
-json_t *sheets_read_state(struct sheets *sheets, struct error *error)
+static json_t *read_state(struct sheets *sheets, struct error *error)
 {
     AUTO_JSON json_t *ranges = json_array();
     AUTO_BUFFER struct buffer text = {0};
@@ -92,7 +92,7 @@ json_t *sheets_read_state(struct sheets *sheets, struct error *error)
 bool sheets_load_state(struct sheets *sheets, struct error *error)
 {
     json_decref(sheets->state);
-    sheets->state = sheets_read_state(sheets, error);
+    sheets->state = read_state(sheets, error);
     return sheets->state;
 }
 
@@ -125,7 +125,7 @@ bool sheets_explain_fence(struct sheets *sheets, struct error *error)
     if (error->kind != ERROR_FENCED)
         return false;
 
-    AUTO_JSON json_t *state = sheets_read_state(sheets, error);
+    AUTO_JSON json_t *state = read_state(sheets, error);
     const json_t *owner = json_object_get(state, "owner");
 
     if (!state || (sheets_is_ours(sheets, owner) && !sheets_check_writer(sheets, owner, error)))
