@@ -9,8 +9,7 @@ struct edit {
     bool adds_rows;           /* it may select streams, fields or accounts that are not loaded */
     bool changes_destination; /* so that its checkpoint says nothing of the new one */
     const char *destination_key;
-    /* If the destination has a new address: both addresses, and the sealed pipeline as it was run.
-     */
+    /* If the destination has moved: both addresses, and the sealed pipeline as it was run. */
     const char *old_address, *new_address, *old_document;
 };
 
@@ -24,8 +23,7 @@ struct user_request {
     bool drop_data;
 };
 
-/* Creates, edits, starts, pauses or deletes it. One being deleted takes only edits and deletions.
- */
+/* Creates, edits, starts, pauses or deletes a pipeline. Never start or pause a deleted one. */
 void workflow_request(struct pipeline_state *state, const struct user_request *request);
 /* Tries failed jobs, owed work and skipped streams again now. */
 void workflow_retry(struct pipeline_state *state);

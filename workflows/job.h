@@ -46,8 +46,7 @@ struct job {
 
     int64_t run_at;
     int64_t due_at; /* what `run_at` would be without pushed events */
-    /* Only its owner may run it, ahead of the pipeline's other jobs. It has a lease from the start.
-     */
+    /* A client's job runs only in its owner, ahead of the others, and has a lease at once. */
     bool has_client;
     bool is_long;                /* so it may not use the workers that are kept for short jobs */
     const char *destination_key; /* for the limit on connections to one database */

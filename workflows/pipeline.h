@@ -102,7 +102,7 @@ struct pipeline {
     const struct error *source_warning, *setup_warning, *webhook_warning;
     int64_t webhook_refused_at;
 
-    bool is_failing, is_stale; /* set only by pipelines_troubled */
+    bool is_failing, is_stale; /* set only by pipelines_unhealthy */
 };
 
 extern const struct workflow pipeline_workflow;

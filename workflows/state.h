@@ -42,7 +42,7 @@ struct pipeline_state {
     TAILQ_FOREACH (job, &(state)->jobs, link)                                                      \
         if ((job)->kind && !(job)->finished_at)
 
-/* It has an empty pipeline, and lives as long as the arena. */
+/* The state has an empty pipeline, and lives as long as the arena. */
 struct pipeline_state *state_new(struct arena *arena, int64_t now, double chance);
 
 /* Makes the pipeline's transition. `actor` is NULL for the daemon, and `detail` may be NULL. */

@@ -107,8 +107,8 @@ static json_t *measure_store(struct transaction *transaction, const struct call 
     size_t i;
 
     (void)call;
-    for (i = 0; i < summary.troubled.count; i++)
-        measure_problems(measured, &summary.troubled.items[i], transaction->now);
+    for (i = 0; i < summary.unhealthy.count; i++)
+        measure_problems(measured, &summary.unhealthy.items[i], transaction->now);
     json_array_foreach (with_events, i, row)
         copy_if_nonzero(measured, row, "inbox_depth");
     json_array_foreach (active, i, row) {

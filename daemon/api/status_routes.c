@@ -53,10 +53,10 @@ EVENT_CALLBACK(on_probe_late)
 static void on_probed(void *context, const struct error *error)
 {
     struct probe *probe = context;
-    struct error ailment;
+    struct error unready;
 
-    if (!error && !health_check(&ailment))
-        error = &ailment;
+    if (!error && !health_check(&unready))
+        error = &unready;
     if (probe->call && error)
         call_fail(probe->call, error);
     else if (probe->call)

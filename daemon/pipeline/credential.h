@@ -8,7 +8,7 @@
 #include "pipeline/proposal.h"
 #include "store/credentials.h"
 
-/* With its `used_by`. An absence fails the transaction. */
+/* With its `used_by`. A missing credential fails the transaction. */
 const struct credential *credential_require(struct transaction *transaction, const char *id);
 
 /* These three take a request's body, and return the credential as it then is, or NULL. */

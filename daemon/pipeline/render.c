@@ -203,8 +203,8 @@ json_t *render_counts(struct transaction *transaction, const struct status_summa
         json_object_set_new(statuses, status_names[status], json_integer(0));
     json_array_foreach (counts, i, row)
         json_object_set(statuses, json_text(row, "status"), json_object_get(row, "count"));
-    for (i = 0; i < summary->troubled.count; i++) {
-        const struct pipeline *pipeline = &summary->troubled.items[i];
+    for (i = 0; i < summary->unhealthy.count; i++) {
+        const struct pipeline *pipeline = &summary->unhealthy.items[i];
         const char *code = pipeline->last_error ? pipeline->last_error->code : "unknown";
 
         if (pipeline->is_failing)
@@ -230,8 +230,8 @@ json_t *render_problems(struct transaction *transaction, const struct status_sum
     json_t *warned = json_array(), *drifted = json_array();
     struct error warning;
 
-    for (size_t i = 0; i < summary->troubled.count; i++) {
-        const struct pipeline *pipeline = &summary->troubled.items[i];
+    for (size_t i = 0; i < summary->unhealthy.count; i++) {
+        const struct pipeline *pipeline = &summary->unhealthy.items[i];
 
         if (pipeline->is_failing && json_array_size(failing) < MOST_FAILING_LISTED)
             json_array_append_new(failing, render_failing(pipeline));

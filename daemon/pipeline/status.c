@@ -14,12 +14,12 @@ bool status_active_warning(const struct pipeline *pipeline, int64_t now, struct 
 
 const char *status_waiting_on(const struct job *job, const json_t *progress, int64_t now)
 {
-    struct error ailment;
+    struct error unready;
 
     if (!job)
         return NULL;
     if (!job_is_running(job) && job->run_at < now - 1000)
-        return health_check(&ailment) ? "a free worker, or a free connection to the destination"
+        return health_check(&unready) ? "a free worker, or a free connection to the destination"
                                       : "the daemon, which is not ready (see syncctl status)";
     return run_status_waiting_on(progress);
 }
@@ -77,11 +77,11 @@ struct stale_cause status_explain_stale(struct transaction *transaction,
 
 struct status_summary status_summarize(struct transaction *transaction)
 {
-    struct status_summary summary = {.troubled = pipelines_troubled(transaction)};
+    struct status_summary summary = {.unhealthy = pipelines_unhealthy(transaction)};
     struct error warning;
 
-    for (size_t i = 0; i < summary.troubled.count; i++) {
-        const struct pipeline *pipeline = &summary.troubled.items[i];
+    for (size_t i = 0; i < summary.unhealthy.count; i++) {
+        const struct pipeline *pipeline = &summary.unhealthy.items[i];
 
         summary.failing += pipeline->is_failing;
         summary.stale += pipeline->is_stale;
@@ -100,7 +100,7 @@ const struct stale_cause *status_explain_summary(struct transaction *transaction
                                                  const struct status_summary *summary)
 {
     struct stale_cause *causes =
-        arena_allocate(&transaction->arena, summary->troubled.count, sizeof *causes);
+        arena_allocate(&transaction->arena, summary->unhealthy.count, sizeof *causes);
 
     if (!summary->stale)
         return causes;
@@ -109,8 +109,8 @@ const struct stale_cause *status_explain_summary(struct transaction *transaction
 
     /* The database's collation need not be that of strcmp. */
     qsort(jobs.items, jobs.count, sizeof *jobs.items, by_pipeline_id);
-    for (size_t i = 0; i < summary->troubled.count; i++) {
-        const struct pipeline *pipeline = &summary->troubled.items[i];
+    for (size_t i = 0; i < summary->unhealthy.count; i++) {
+        const struct pipeline *pipeline = &summary->unhealthy.items[i];
         struct job key = {.pipeline_id = pipeline->id};
 
         if (pipeline->is_stale)

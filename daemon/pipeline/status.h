@@ -21,11 +21,11 @@ bool status_active_warning(const struct pipeline *pipeline, int64_t now, struct 
 
 /* The pipelines that need attention, for /status and /metrics. */
 struct status_summary {
-    struct pipelines troubled; /* see pipelines_troubled */
+    struct pipelines unhealthy; /* see pipelines_unhealthy */
     int64_t failing, stale, warned, drifted;
 };
 
 struct status_summary status_summarize(struct transaction *transaction);
-/* The stale causes of a summary's `troubled`, in the same order. The others' are zero. */
+/* The stale causes of a summary's `unhealthy`, in the same order. The others' are zero. */
 const struct stale_cause *status_explain_summary(struct transaction *transaction,
                                                  const struct status_summary *summary);

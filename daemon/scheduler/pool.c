@@ -83,7 +83,7 @@ static void worker_send(struct worker *worker, const char *type, json_t *payload
     add_message(bufferevent_get_output(worker->channel), type, payload);
 }
 
-/* Its task fails once it has been reaped, when it surely writes no more. */
+/* The task fails only once the worker has been reaped, when it surely writes no more. */
 static void worker_kill(struct worker *worker, const char *reason)
 {
     if (!worker->ending || !worker->channel)

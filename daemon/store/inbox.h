@@ -9,7 +9,7 @@
 #include "workflows/pipeline.h"
 
 enum { INBOX_MOST_EVENTS = 100000, INBOX_MOST_BYTES = 512 << 20 };
-/* It is read in parts, so that no transaction is long. */
+/* An inbox is read in parts, so that no transaction is long. */
 enum { INBOX_PART_EVENTS = 200 };
 
 struct inbox_event {

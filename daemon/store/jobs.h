@@ -66,7 +66,7 @@ struct queue_outlook {
     int64_t short_waiting;        /* how many of those are not long */
 };
 
-/* It counts no further than `most`. */
+/* Waiting jobs are counted up to `most`. */
 struct queue_outlook jobs_outlook(struct transaction *transaction, size_t most);
 
 /* These three give NULL if there is none. */

@@ -172,7 +172,7 @@ bool pipelines_is_stale(struct transaction *transaction, const char *id)
                            json_pack("{ss}", "id", id));
 }
 
-struct pipelines pipelines_troubled(struct transaction *transaction)
+struct pipelines pipelines_unhealthy(struct transaction *transaction)
 {
     return select_pipelines(
         transaction,

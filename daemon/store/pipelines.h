@@ -14,7 +14,7 @@ struct pipelines {
 
 /* NULL if there is none. It takes no lock. */
 const struct pipeline *pipelines_find(struct transaction *transaction, const char *id);
-/* The same, but an absence fails the transaction. */
+/* The same, but a missing pipeline fails the transaction. */
 const struct pipeline *pipelines_require(struct transaction *transaction, const char *id);
 /* Deletes it with its checkpoint, jobs, inbox, history and logs. */
 void pipelines_remove(struct transaction *transaction, const char *id);
@@ -49,10 +49,10 @@ struct pipelines pipelines_using(struct transaction *transaction, const char *cr
 /* All that are meant to run. Only their ids are set. */
 struct pipelines pipelines_active(struct transaction *transaction);
 /*
- * Those that are failing or stale, have drift or owed work, or may have a warning. The longest
+ * Pipelines that are failing or stale, have drift or owed work, or may have a warning. The longest
  * failing or stale come first. Only the members that tell of these things are set.
  */
-struct pipelines pipelines_troubled(struct transaction *transaction);
+struct pipelines pipelines_unhealthy(struct transaction *transaction);
 bool pipelines_is_stale(struct transaction *transaction, const char *id);
 
 /* These give rows that go straight into an answer. */

@@ -1,4 +1,4 @@
-/* The request budgets that daemons share. Only a shared store has them. */
+/* The rate limits that daemons share. Only a shared store has them. */
 #pragma once
 
 #include "store/transaction.h"

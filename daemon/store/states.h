@@ -9,7 +9,7 @@
 
 /* NULL if there is no such pipeline. */
 struct pipeline_state *states_load(struct transaction *transaction, const char *id);
-/* The same, but an absence fails the transaction. */
+/* The same, but a missing pipeline fails the transaction. */
 struct pipeline_state *states_require(struct transaction *transaction, const char *id);
 /* Adds a pipeline in PHASE_NEW, with no document. NULL if the id is taken. */
 struct pipeline_state *states_create(struct transaction *transaction, const char *id);

@@ -12,8 +12,7 @@ const struct job_kind resync_job = {
     FOR_EACH_OPEN_JOB (job, state)                                                                 \
         if ((job)->kind->workflow == &relist_workflow)
 
-/* The id has the job's time, so that a destination that outlives the store sees no old job in it.
- */
+/* The id includes the job's time, since a destination may outlive the store and its job ids. */
 static struct relist_request request_of(const struct pipeline_state *state, const struct job *job)
 {
     struct relist_request request;

@@ -1,5 +1,4 @@
-/* sync: loads the streams and follows their changes. It repeats for as long as the pipeline runs.
- */
+/* sync: loads the streams and follows their changes, for as long as the pipeline runs. */
 #include "common/clock.h"
 #include "common/text.h"
 #include "workflows/backoff.h"
@@ -128,7 +127,7 @@ static struct outcome judge_result(const struct pipeline_state *state, const str
             backoff_spread(status->has_source && status->next_run_in >= 0 ? status->next_run_in
                                                                           : DEFAULT_POLL_INTERVAL,
                            state->chance);
-    /* It ended by itself with work left, and did none. Running it again at once would spin. */
+    /* The run ended by itself with work left, and did none. Another at once would spin. */
     if (run->has_more && !run->was_stopped && !run_report_has_progressed(run)) {
         outcome.failures = job->failures + 1;
         outcome.delay = backoff_after_transient(outcome.failures, state->chance);
