@@ -33,7 +33,7 @@ struct store {
     int submitted; /* an eventfd, which wakes the thread */
     struct event *reporter;
     pthread_mutex_t mutex; /* guards what follows */
-    struct submissions waiting, finished;
+    struct submissions waiting, finished, spent;
     json_t *called;
     _Atomic bool listening;
     bool closing;
@@ -137,6 +137,17 @@ static void run_waiting(struct store *store)
     event_active(store->reporter, 0, 0);
 }
 
+/* The loop's thread could free these, but it would keep taking this thread's allocator lock. */
+static void free_spent(struct store *store)
+{
+    struct submissions spent = STAILQ_HEAD_INITIALIZER(spent);
+
+    STAILQ_CONCAT(&spent, &store->spent);
+    pthread_mutex_unlock(&store->mutex);
+    submissions_free(&spent);
+    pthread_mutex_lock(&store->mutex);
+}
+
 static void *serve_submissions(void *context)
 {
     struct store *store = context;
@@ -145,6 +156,7 @@ static void *serve_submissions(void *context)
     while (!store->closing || !STAILQ_EMPTY(&store->waiting)) {
         await_work(store);
         run_waiting(store);
+        free_spent(store);
     }
     pthread_mutex_unlock(&store->mutex);
     return NULL;
@@ -172,7 +184,9 @@ static void report_finished(evutil_socket_t unused, short what, void *context)
             store->on_unusable = NULL;
         }
     }
-    submissions_free(&finished);
+    pthread_mutex_lock(&store->mutex);
+    STAILQ_CONCAT(&store->spent, &finished);
+    pthread_mutex_unlock(&store->mutex);
     if (store->on_called &&
         (json_object_get(called, "") || json_object_get(called, store->listener_name)))
         store->on_called(store->listener);
@@ -297,6 +311,7 @@ struct store *store_open(struct event_base *loop, const struct store_location *l
     store->submitted = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     STAILQ_INIT(&store->waiting);
     STAILQ_INIT(&store->finished);
+    STAILQ_INIT(&store->spent);
     store->reporter = must_allocate(event_new(loop, -1, 0, report_finished, store));
     if (open_files(store, location, error)) {
         if (!location->url)
@@ -326,6 +341,7 @@ void store_close(struct store *store)
     close(store->submitted);
     json_decref(store->called);
     submissions_free(&store->finished);
+    submissions_free(&store->spent);
     if (store->connection)
         store->driver->close(store->connection);
     keyring_free(store->keyring);
