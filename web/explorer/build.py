@@ -23,7 +23,7 @@ PGLITE_FILES = ["LICENSE", "dist/index.js", "dist/chunk-*.js", "dist/pglite.wasm
 # A relative path in quotes or url(), as pages, stylesheets and modules name what they load.
 LINK = re.compile(r"""(?:\b(?:href=|src=|from\s+|import\s*\(?|new URL\()["']|\burl\(["']?)"""
                   r"([\w./-]+\.\w+)")
-WRITTEN_COLUMNS = ["_raw_data", "_updated_at", "_synced_at", "_parent_id"]
+WRITTEN_COLUMNS = ["id", "_account_id", "_raw_data", "_updated_at", "_synced_at", "_parent_id"]
 
 
 def run_syncd(syncd: Path, command: str, pipeline: Json) -> str:

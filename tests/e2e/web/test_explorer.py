@@ -155,7 +155,8 @@ def test_the_queries_on_awkward_cases(programs, stripe, account, postgres):
         account.add("refund", {"charge": charge, "amount": amount, "status": status})
     Sync(programs, stripe, postgres)(STREAMS)
     for table in STREAMS:  # a second account, with the very same ids
-        postgres.query(f"INSERT INTO @{table} (_raw_data, _updated_at) SELECT _raw_data || "
+        postgres.query(f"INSERT INTO @{table} (id, _account_id, _raw_data, _updated_at) "
+                       "SELECT id, 'acct_twin', _raw_data || "
                        f"""'{{"_account_id": "acct_twin"}}', _updated_at FROM @{table}""")
 
     for name, rows in {
