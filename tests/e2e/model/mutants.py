@@ -65,7 +65,7 @@ MUTANTS = [
     Mutant("keys", "a refusal may name another account", STRIPE + "identity.c",
            "account_id && !text_equal(account_id, pinned)", "false"),
     Mutant("keys", "a key that finds none of the copy's objects is used", STRIPE + "identity.c",
-           "return !asked || refuse_unproved(", "return true || refuse_unproved("),
+           "return (!asked && !absent) || refuse_unproved(", "return true || refuse_unproved("),
     Mutant("keys", "an object of the same id proves a key", STRIPE + "identity.c",
            "? !created || created ==", "? true || created =="),
     Mutant("edits", "an excluded field is stored", "lib/engine/catalog.c",
