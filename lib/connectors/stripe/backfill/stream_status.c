@@ -149,6 +149,14 @@ static bool has_other_streams(const struct listing *listing)
     return false;
 }
 
+static bool platform_has_read(const struct listing *listing, const struct resource *resource)
+{
+    const struct listing *own = listings_find(listing->backfill->platform, resource);
+
+    return own && (own->history.listed_at || own->walk.requests) &&
+           !account_skips(listing->backfill->platform, resource);
+}
+
 static bool may_skip(const struct listing *listing, const struct selected_stream *selected,
                      const struct reply *reply, const struct retry *retry)
 {
@@ -165,6 +173,10 @@ static bool may_skip(const struct listing *listing, const struct selected_stream
         return false;
     /* If a connected account denies every stream, the key lacks its Connect permissions. */
     if (account->connected && reply->status == 403 && !has_other_streams(listing))
+        return false;
+    /* The stream would show as complete, with none of the connected accounts' rows. */
+    if (account->connected && reply_says_key_lacks_permission(reply) &&
+        platform_has_read(listing, selected->resource))
         return false;
     /* Skip at once if the refusal is known to be permanent. */
     return !retry->is_awaited || selected->skipped_since ||

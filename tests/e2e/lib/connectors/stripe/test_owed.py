@@ -186,3 +186,16 @@ def test_a_key_that_has_lost_every_connected_account_fails(stripe, sync):
     sync(["charge"], connected_accounts="all")
     stripe.disconnect("acct_b")
     sync(["charge"], connected_accounts="all", expect=1)
+
+
+def test_a_default_stream_that_the_key_reads_only_on_the_platform_fails(stripe, sync, destination):
+    seller = stripe.connect("acct_seller")
+    seller.seed("charge", 2)
+    stripe.withdraw("product")
+    stripe.withdraw("charge", for_connected=True)
+    progress = sync(connected_accounts="all", expect=1).eof["run_progress"]
+    assert [line["stream"] for line in progress["owed"]] == ["charge"]
+    assert progress["streams"]["charge"]["synced_through"] is None
+    stripe.grant("charge")
+    sync(connected_accounts="all")
+    destination.assert_exact(seller, "charge")
