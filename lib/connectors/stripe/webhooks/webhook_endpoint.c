@@ -269,10 +269,9 @@ static json_t *config_with(const struct endpoint_setup *setup, json_t *ids, json
     return config;
 }
 
-static bool remove_all(struct endpoint_setup *setup, struct error *error)
+/* Turns a failed removal into a warning, unless the error is transient. */
+static bool warn_of_leftover(const struct endpoint_setup *setup, struct error *error)
 {
-    if (sweep(setup, error))
-        return true;
     if (error->kind == ERROR_TRANSIENT)
         return false;
     error_set(error, error->kind, "webhook_endpoint_left", "%s", error->message);
@@ -319,12 +318,15 @@ json_t *webhook_endpoint_setup(const struct source_request *request, struct erro
         sink_log(request->sink, LOG_WARN,
                  "webhook_url is not used: Stripe sends no webhooks for these streams");
 
-    bool is_clear = setup.wanted ? sweep(&setup, error) : remove_all(&setup, error);
-    json_t *config = is_clear ? provide_all(&setup, error) : NULL;
+    json_t *config = sweep(&setup, error) ? provide_all(&setup, error) : NULL;
+
+    /* The config keeps the endpoints' ids, so that a later setup or the teardown tries again. */
+    if (!config && !setup.wanted)
+        return warn_of_leftover(&setup, error) ? json_deep_copy(request->config) : NULL;
 
     /* Polling keeps the copy exact without webhooks, only more slowly. */
-    if (config || !setup.wanted || !setup.config.poll_events ||
-        text_equal(error->code, "interrupted") || text_equal(error->code, "stripe_unauthorized"))
+    if (config || !setup.config.poll_events || text_equal(error->code, "interrupted") ||
+        text_equal(error->code, "stripe_unauthorized"))
         return config;
     text_copy(error->code, sizeof error->code, "webhook_endpoint_refused");
     error_prefix(error, "changes come only by polling");
@@ -337,5 +339,6 @@ bool webhook_endpoint_teardown(const struct source_request *request, struct erro
     AUTO_SETUP struct endpoint_setup setup;
 
     setup_init(&setup, request);
-    return (!setup.url && !json_array_size(setup.stored_ids)) || remove_all(&setup, error);
+    return (!setup.url && !json_array_size(setup.stored_ids)) || sweep(&setup, error) ||
+           warn_of_leftover(&setup, error);
 }

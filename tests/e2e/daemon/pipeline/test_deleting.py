@@ -4,6 +4,7 @@ import resource
 
 import pytest
 
+from fakes.stripe import WEBHOOK_WRITE
 from harness import Sqlite, eventually
 from harness.webhooks import SECRET, post
 
@@ -86,6 +87,19 @@ def test_an_endpoint_under_a_revoked_key_is_told(stripe, programs, daemon, pipel
     assert "webhook endpoint" in told and len(stripe.endpoints.all) == 1
     [cause] = daemon.get("/pipelines/books/leftovers")["data"]
     assert cause["code"] == "webhook_endpoint_left"
+
+
+@pytest.mark.parametrize("is_granted", [False, True])
+def test_an_endpoint_that_an_edit_could_not_remove_is_not_forgotten(stripe, daemon, pipeline,
+                                                                    sqlite, is_granted):
+    load(daemon, pipeline(sqlite, ["customer"], webhook_url="https://127.0.0.1/books"))
+    stripe.withdraw(WEBHOOK_WRITE)
+    daemon.api("PATCH", "/pipelines/books", pipeline(sqlite, ["customer"]), expect=200)
+    daemon.ctl("pipeline", "wait", "books")
+    if is_granted:
+        stripe.grant(WEBHOOK_WRITE)
+        eventually(lambda: not stripe.endpoints.all)
+    daemon.ctl("pipeline", "delete", "books", "--yes", expect=0 if is_granted else 1)
 
 
 def test_an_old_destination_that_cannot_be_reached_is_told(account, daemon, pipeline, sqlite,
