@@ -139,6 +139,8 @@ struct destination {
     bool (*finish)(void *handle, struct error *error);
     /* Optional: the stored checkpoint, as an object of states by key. */
     json_t *(*read_checkpoint)(void *handle, struct error *error);
+    /* Optional: whether `open` made the stream's table, or found that it was emptied. */
+    bool (*has_lost_rows)(void *handle, const char *stream);
     /*
      * Commits the rows and the checkpoint atomically. An account other than the owner's is claimed,
      * for that stream, by the first batch that holds it.

@@ -19,6 +19,16 @@ static bool is_of_catalog(const struct catalog *catalog, const char *key)
     return key[0] == '@' || catalog_find(catalog, key) || catalog_find(catalog, stream);
 }
 
+/* The destination has reset its own checkpoint for such a stream, but not one that a caller keeps.
+ */
+static bool is_of_lost_table(const struct writer *writer, const char *key)
+{
+    AUTO_FREE char *stream = xstrndup(key, strcspn(key, "."));
+
+    return writer->destination->has_lost_rows &&
+           writer->destination->has_lost_rows(writer->handle, stream);
+}
+
 /*
  * The checkpoint from a state that was saved elsewhere, without the streams whose tables are empty.
  */
@@ -76,7 +86,7 @@ static json_t *starting_checkpoint(const struct operation_context *context, stru
         return NULL;
 
     json_object_foreach_safe (start, next, key, state) {
-        if (!is_of_catalog(context->catalog, key))
+        if (!is_of_catalog(context->catalog, key) || is_of_lost_table(writer, key))
             json_object_del(start, key);
         else if (stored && !json_equal(state, json_object_get(stored, key)))
             json_object_set(changes, key, state);

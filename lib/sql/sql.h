@@ -35,6 +35,7 @@ struct sql_destination {
     json_t *owed; /* a summary of `_owed`: lines of owed_to_json, grouped by stream */
     bool owed_is_stale;
     json_t *locked; /* by name, the streams whose tables could not be read at the last try */
+    json_t *lost;   /* by name, the streams whose tables were made or found emptied on opening */
     double next_truncation_check; /* on the monotonic clock */
     struct scrub *scrubs;         /* the unfinished ones */
     size_t scrub_count;
@@ -146,6 +147,7 @@ bool sql_reserve(void *handle, uint64_t key, double seconds, double *wait, struc
 bool sql_write(void *handle, const struct batch *batch, struct error *error);
 json_t *sql_retry_owed(void *handle, bool at_once, struct error *error);
 bool sql_is_unfinished(void *handle);
+bool sql_has_lost_rows(void *handle, const char *stream);
 json_t *sql_read_checkpoint(void *handle, struct error *error);
 json_t *sql_stale_rows(void *handle, const struct stale_query *query, struct error *error);
 bool sql_read_rows(void *handle, const struct stream *stream, const char *account_id,
@@ -165,4 +167,4 @@ bool sql_clear_marks(void *handle, struct error *error);
     .write = sql_write, .read_checkpoint = sql_read_checkpoint, .retry_owed = sql_retry_owed,      \
     .is_unfinished = sql_is_unfinished, .stale_rows = sql_stale_rows, .read_rows = sql_read_rows,  \
     .read_marks = sql_read_marks, .read_set = sql_read_set, .count_marks = sql_count_marks,        \
-    .clear_marks = sql_clear_marks
+    .clear_marks = sql_clear_marks, .has_lost_rows = sql_has_lost_rows

@@ -239,6 +239,7 @@ static bool plan_setup(struct sql_destination *db, bool report, struct plan *pla
         if (!sql_table_schema(db, stream->name)) {
             add_create(db, stream, &plan->sql);
             sql_list_add(&plan->made, NULL, stream->name, 0, NULL);
+            json_object_set_new(db->lost, stream->name, json_true());
         } else if (!plan_changes(db, stream, report, plan, error)) {
             return false;
         }

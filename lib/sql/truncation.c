@@ -104,6 +104,7 @@ bool truncation_reset_streams(struct sql_destination *db, json_t *claims, struct
                  "the table of stream \"%s\" was emptied, and is loaded again",
                  json_string_value(name));
         sql_list_add(&list, NULL, json_string_value(name), 0, NULL);
+        json_object_set_new(db->lost, json_string_value(name), json_true());
     }
     if (!list.size)
         return emptied;
@@ -112,4 +113,11 @@ bool truncation_reset_streams(struct sql_destination *db, json_t *claims, struct
                    "UPDATE {schema}_pipelines SET account_with_rows = NULL "
                    "WHERE account_id = {account} AND " MINE " AND " LISTED_STREAM,
                    list.data);
+}
+
+bool sql_has_lost_rows(void *handle, const char *stream)
+{
+    const struct sql_destination *db = handle;
+
+    return json_object_get(db->lost, stream);
 }

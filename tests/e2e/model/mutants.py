@@ -74,8 +74,7 @@ MUTANTS = [
     Mutant("edits", "an edit of fields reloads nothing", STRIPE + "backfill/plan.c",
            "if (!text_equal(\n", "if (false && !text_equal(\n"),
     Mutant("edits", "a removed stream keeps its checkpoint", "lib/engine/operation_sync.c",
-           "if (!is_of_catalog(context->catalog, key))",
-           "if (!is_of_catalog(context->catalog, key) && false)"),
+           "if (!is_of_catalog(context->catalog, key) ||", "if (false ||"),
 ]
 
 

@@ -4,6 +4,8 @@ import json
 import os
 import signal
 
+import pytest
+
 from fakes.stripe import API_KEY
 from harness import eventually
 from harness.daemon import UnixConnection
@@ -48,6 +50,16 @@ def test_bounded_batches_load_an_account_exactly(daemon, stripe, account, destin
     assert eofs[-1]["run_progress"]["derived"]["total_record_count"] == sum(
         eof["request_progress"]["derived"]["total_record_count"] for eof in eofs)
     assert destination.count("_checkpoints") == 0
+
+
+@pytest.mark.parametrize("loss", ["DELETE FROM @customer", "DROP TABLE @customer"])
+def test_a_lost_table_outweighs_the_callers_state(daemon, account, destination, pipeline, loss):
+    seed(account, 3)
+    config = pipeline(destination, STREAMS)
+    state = run(daemon, "/pipeline_sync", pipeline=config)[-1]["eof"]["ending_state"]
+    destination.query(loss)
+    run(daemon, "/pipeline_sync", pipeline=config, state=state)
+    destination.assert_exact(account, *STREAMS)
 
 
 def test_what_is_read_can_be_written(daemon, account, sqlite, pipeline):
