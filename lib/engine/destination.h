@@ -118,7 +118,8 @@ struct destination {
      * Optional, and changes nothing: {"checkpoint": the owner's, "rows": [{"stream", "id",
      * "created"}]}, with up to three live rows of the owner's account from each of the catalog's
      * streams that has no parent. `created` is that field of the row, or null. If those have no
-     * rows, they are from the destination's other streams, and a child has "parent_id".
+     * rows, they are from the destination's other streams, and a child has "parent_id". It has
+     * "lacks_mode": true if there are rows, and nothing records their mode.
      */
     json_t *(*sample)(const struct destination_request *request, struct error *error);
     /* Optional: the DDL of the catalog's tables, with no I/O. The caller frees it. */

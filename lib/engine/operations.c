@@ -30,7 +30,8 @@ bool operation_includes_side(const struct operation_context *context, enum side 
     return context->request->only != (side == SIDE_SOURCE ? RUN_DESTINATION_ONLY : RUN_SOURCE_ONLY);
 }
 
-static json_t *sample_destination(const struct source_request *source, struct error *error)
+static json_t *sample_destination(const struct source_request *source, const char *account_id,
+                                  struct error *error)
 {
     struct operation_context context = *source->context;
     const char *type = json_text(json_object_get(context.pipeline, "destination"), "type");
@@ -43,6 +44,7 @@ static json_t *sample_destination(const struct source_request *source, struct er
 
     struct destination_request request = operation_destination_request(&context);
 
+    request.owner.account_id = account_id;
     return context.destination->sample(&request, error);
 }
 

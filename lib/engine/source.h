@@ -15,8 +15,12 @@ struct source_request {
     struct rate_limiter *limiter;
     const struct sink *sink;
     struct record_queue *queue; /* outside `read`, only to learn that the run is to stop */
-    /* Calls the destination's `sample`. If it has none, returns only the request's checkpoint. */
-    json_t *(*sample)(const struct source_request *request, struct error *error);
+    /*
+     * Calls the destination's `sample` for the account, which need not be pinned yet. If it has
+     * none, returns only the request's checkpoint.
+     */
+    json_t *(*sample)(const struct source_request *request, const char *account_id,
+                      struct error *error);
     const struct operation_context *context; /* for `sample` */
 };
 

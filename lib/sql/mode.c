@@ -43,8 +43,7 @@ static bool compare_modes(const struct sql_destination *db, const char *account_
                       stored, mode);
 }
 
-/* Rows of (stream, mode, whether it is claimed). */
-static json_t *read_recorded(struct sql_destination *db, struct error *error)
+json_t *sql_read_modes(struct sql_destination *db, struct error *error)
 {
     if (!sql_table_schema(db, "_copies"))
         return json_array();
@@ -109,7 +108,7 @@ bool sql_check_mode(struct sql_destination *db, struct error *error)
     if (!owner->mode)
         return true;
 
-    AUTO_JSON json_t *recorded = read_recorded(db, error);
+    AUTO_JSON json_t *recorded = sql_read_modes(db, error);
     bool is_claimed = false;
     const json_t *row;
     size_t i;

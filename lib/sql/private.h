@@ -138,6 +138,8 @@ bool sql_ensure_tables(struct sql_destination *db, bool report, struct error *er
 
 /* Fails with "mode_mismatch" if the owner's account has rows here in the other mode. */
 bool sql_check_mode(struct sql_destination *db, struct error *error);
+/* Rows of (stream, mode, whether it is claimed), for the owner's account. */
+json_t *sql_read_modes(struct sql_destination *db, struct error *error);
 /* Records in `_copies` that the pipeline writes these rows, and in which mode. */
 bool sql_record_copies(struct sql_destination *db, const struct buffer *list, struct error *error);
 /* Checks the mode of the connected accounts that are new in `list`, and records them. */

@@ -135,7 +135,12 @@ static bool fill_sample(struct sql_destination *db, json_t *sample, struct error
             ok = add_rows(db, stream->name, rows, error);
     }
     ok = ok && (json_array_size(rows) || add_rows_of_other_tables(db, rows, error));
-    return sql_end_transaction(db, ok, error) &&
+
+    AUTO_JSON json_t *modes = ok ? sql_read_modes(db, error) : NULL;
+
+    if (json_array_size(rows) && !json_array_size(modes))
+        json_object_set_new(sample, "lacks_mode", json_true());
+    return sql_end_transaction(db, modes, error) &&
            (!sql_table_schema(db, "_checkpoints") ||
             json_object_set_new(sample, "checkpoint", sql_read_checkpoint(db, error)) == 0);
 }

@@ -139,6 +139,8 @@ json_t *sheets_read_sample(struct sheets *sheets, struct error *error)
     if (!json_array_size(created.context) &&
         !sample_other_tabs(sheets, names, created.context, error))
         return NULL;
+    if (json_array_size(created.context) && !json_text(sheets->state, "mode"))
+        json_object_set_new(sample, "lacks_mode", json_true());
     if (sheets_is_ours(sheets, json_object_get(sheets->state, "owner")))
         json_object_set(sample, "checkpoint", sheets_owner_state(sheets, "checkpoint"));
     return json_incref(sample);

@@ -147,7 +147,7 @@ static size_t plan_probes(const struct checker *checker, struct probe *probes, s
 {
     const struct source_request *request = checker->request;
     struct error ignored; /* the destination has a check of its own */
-    AUTO_JSON json_t *sample = request->sample(request, &ignored);
+    AUTO_JSON json_t *sample = request->sample(request, checker->config->account_id, &ignored);
     size_t required = 0;
 
     for (size_t i = 0; i < request->catalog->count; i++) {

@@ -123,7 +123,7 @@ static bool prove(const struct key_check *check, const struct resources *resourc
                   struct error *error)
 {
     const struct source_request *request = check->request;
-    AUTO_JSON json_t *sample = request->sample(request, error);
+    AUTO_JSON json_t *sample = request->sample(request, check->config.account_id, error);
     const json_t *checkpoint = json_object_get(sample, "checkpoint");
 
     /* A key can be replaced while the destination is down. The first run then checks it. */
@@ -133,7 +133,29 @@ static bool prove(const struct key_check *check, const struct resources *resourc
            prove_by_rows(check, resources, json_object_get(sample, "rows"), error);
 }
 
-static json_t *pin(const struct key_check *check, const char *account_id, int64_t created,
+/*
+ * An older copy's rows need not have `livemode`, and a test key's re-list would delete them all. So
+ * that key must find one. The destination checks the mode itself once it has recorded one.
+ */
+static bool prove_test_mode(const struct key_check *check, const struct resources *resources,
+                            struct error *error)
+{
+    const struct source_request *request = check->request;
+    AUTO_JSON json_t *sample = request->sample(request, check->config.account_id, error);
+
+    if (!json_flag_or(sample, "lacks_mode", false) ||
+        prove_by_rows(check, resources, json_object_get(sample, "rows"), error) ||
+        text_equal(error->code, "account_unknown"))
+        return true;
+    if (!text_equal(error->code, "wrong_account"))
+        return false;
+    error_set(error, ERROR_BLOCKED, "mode_mismatch",
+              "the key is of test mode and finds none of the objects that the copy holds, so "
+              "those may be of live mode");
+    return error_hint(error, "use a live key, or give test mode another destination");
+}
+
+static json_t *pin(struct key_check *check, const char *account_id, int64_t created,
                    struct error *error)
 {
     const struct stripe_config *config = &check->config;
@@ -151,9 +173,13 @@ static json_t *pin(const struct key_check *check, const char *account_id, int64_
         error_hint(error, "use a key of %s, or make another pipeline", pinned);
         return NULL;
     }
+    check->config.account_id = pinned;
+
     AUTO_RESOURCES const struct resources *resources = resources_open(config, error);
 
     if (!resources || (!account_id && !prove(check, resources, error)))
+        return NULL;
+    if (account_id && !config->is_live && !prove_test_mode(check, resources, error))
         return NULL;
 
     json_t *result = json_deep_copy(check->request->config);

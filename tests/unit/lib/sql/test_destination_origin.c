@@ -82,7 +82,7 @@ static void test_a_sample_has_live_rows_of_the_account(void **state)
     save(runner, "{\"invoice\": 1}");
     make_like_0_1_0(fixture);
     assert_json(runner->destination->sample(&runner->request, &runner->error),
-                "{\"checkpoint\":{\"invoice\":1},\"rows\":["
+                "{\"checkpoint\":{\"invoice\":1},\"lacks_mode\":true,\"rows\":["
                 "{\"created\":7,\"id\":\"c\",\"stream\":\"invoice\"},"
                 "{\"created\":null,\"id\":\"d\",\"stream\":\"invoice\"},"
                 "{\"created\":null,\"id\":\"e\",\"stream\":\"invoice\"}]}");

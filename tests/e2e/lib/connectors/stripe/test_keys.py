@@ -2,7 +2,7 @@
 
 import pytest
 
-from fakes.stripe import CONNECT, DAY, EVENTS, OWN_ACCOUNT, TEST_KEY
+from fakes.stripe import API_KEY, CONNECT, DAY, EVENTS, OWN_ACCOUNT, TEST_KEY
 from harness.marks import on_sqlite
 
 
@@ -19,6 +19,18 @@ def test_the_test_twins_key_is_refused(stripe, account, sync, destination):
     assert done.eof["error"]["code"] == "mode_mismatch"
     assert "test" in done.stderr and "live" in done.stderr
     destination.assert_exact(account, "customer")
+
+
+@pytest.mark.parametrize("first_key, status", [(API_KEY, 1), (TEST_KEY, 0)])
+def test_a_test_key_must_find_the_rows_of_a_copy_with_no_mode(stripe, sync, destination, first_key,
+                                                              status):
+    streams = [{"name": "customer", "fields": ["name"]}]
+    stripe.keys[first_key].account.seed("customer", 3)
+    sync(streams, api_key=first_key)
+    destination.query("DROP TABLE @_copies")  # as 0.1.0 left it
+    stripe.clock.skip(8 * DAY)
+    sync(streams, api_key=TEST_KEY, expect=status)
+    assert destination.count("customer") == 3
 
 
 @pytest.mark.parametrize("names_account", [True, False])
