@@ -67,9 +67,11 @@ static json_t *row_selection(const json_t *filled, struct arena *arena)
 
 const char *pipeline_source_key(const json_t *filled, struct arena *arena)
 {
-    AUTO_JSON json_t *asked =
-        json_pack("[s? b O O]", pipeline_account(filled), pipeline_can_replay_changes(filled),
-                  row_selection(filled, arena), document_stream_selection(filled, arena));
+    /* A key must read the default streams that have loaded, and those differ between pipelines. */
+    const char *id = document_takes_default_streams(filled) ? document_id(filled) : NULL;
+    AUTO_JSON json_t *asked = json_pack(
+        "[s? s? b O O]", id, pipeline_account(filled), pipeline_can_replay_changes(filled),
+        row_selection(filled, arena), document_stream_selection(filled, arena));
     AUTO_FREE char *text = json_compact(asked);
 
     return arena_text(arena, text);

@@ -113,6 +113,11 @@ json_t *document_stream_selection(const json_t *pipeline, struct arena *arena)
                                       json_object_get(pipeline, "default_streams")));
 }
 
+bool document_takes_default_streams(const json_t *pipeline)
+{
+    return json_flag_or(pipeline, "default_streams", !json_object_get(pipeline, "streams"));
+}
+
 const char *document_describe_edit(const json_t *before, const json_t *after, struct arena *arena)
 {
     static const char *const keys[] = {"labels", "source", "destination", "streams",

@@ -37,6 +37,7 @@ void document_remove_desired_status(json_t *pipeline);
 
 /* An array that is equal for pipelines which select the same streams and fields. */
 json_t *document_stream_selection(const json_t *pipeline, struct arena *arena);
+bool document_takes_default_streams(const json_t *pipeline);
 /* Names the top-level keys that differ, for the history. NULL if none does. */
 const char *document_describe_edit(const json_t *before, const json_t *after, struct arena *arena);
 

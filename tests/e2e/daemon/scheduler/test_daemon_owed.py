@@ -174,6 +174,17 @@ def test_a_rotation_tries_the_streams_that_have_loaded(request, stripe, account,
     rotate(daemon, key, 200)
 
 
+def test_a_rotation_tries_each_pipelines_loaded_streams(stripe, account, daemon, pipeline, sqlite,
+                                                        postgres):
+    account.seed("charge", 1)
+    config = with_credential(daemon, pipeline(sqlite, account_id=account.id))
+    daemon.create("another", {**config, "destination": postgres.config(),
+                              "desired_status": "paused"})
+    load(daemon, config)
+    stripe.withdraw("charge", key=stripe.add_key("rk_live_next"))
+    assert '"charge"' in rotate(daemon, "rk_live_next", 400).json["error"]["message"]
+
+
 def test_projected_reads_follow_the_pace_of_changes(account, daemon, pipeline, sqlite):
     customers = account.seed("customer", 30)
     load(daemon, pipeline(sqlite, ["customer"]))
