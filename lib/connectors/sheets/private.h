@@ -35,6 +35,7 @@ struct sheets {
     struct metadata metadata;
     struct tab *tabs; /* by the index of the stream */
     json_t *state;
+    json_t *forgotten; /* by name, the streams that must be loaded again */
     int64_t epoch, commits;
     bool has_unsaved_check; /* the stored state calls a tab unchecked that is not */
 };
@@ -62,6 +63,7 @@ void sheets_report_commits(const struct sheets *sheets, bool with_count);
 void checkpoint_forget_stream(json_t *checkpoint, const char *stream);
 /* Drops the stream's checkpoint, so that it is loaded again once the state is saved. */
 void sheets_forget_stream(struct sheets *sheets, const char *stream);
+bool sheets_has_lost_rows(void *handle, const char *stream);
 /* Whether all stored rows of the stream have passed its current filter. */
 bool sheets_is_scrubbed(const struct sheets *sheets, const struct stream *stream);
 void sheets_note_scrubbed(struct sheets *sheets, const struct stream *stream);

@@ -161,6 +161,7 @@ const struct destination sheets_destination = {
     .close = sheets_free,
     .finish = sheets_finish,
     .read_checkpoint = sheets_read_checkpoint,
+    .has_lost_rows = sheets_has_lost_rows,
     .write = sheets_write,
     .retry_owed = sheets_retry_owed,
     .stale_rows = sheets_stale_rows,

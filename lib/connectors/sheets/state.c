@@ -21,6 +21,7 @@ struct sheets *sheets_new(const struct destination_request *request)
         .spreadsheet = {.google = google_new(request->config, request->queue),
                         .id = xstrdup(json_text(request->config, "spreadsheet_id"))},
         .tabs = xcalloc(request->catalog->count, sizeof *sheets->tabs),
+        .forgotten = json_object(),
     };
     for (size_t i = 0; i < request->catalog->count; i++)
         sheets->tabs[i].name = request->catalog->streams[i].name;
@@ -39,6 +40,7 @@ void sheets_free(void *handle)
     metadata_release(&sheets->metadata);
     spreadsheet_release(&sheets->spreadsheet);
     json_decref(sheets->state);
+    json_decref(sheets->forgotten);
     free(sheets);
 }
 
@@ -173,11 +175,19 @@ void checkpoint_forget_stream(json_t *checkpoint, const char *stream)
             json_object_del(checkpoint, key);
 }
 
+bool sheets_has_lost_rows(void *handle, const char *stream)
+{
+    const struct sheets *sheets = handle;
+
+    return json_object_get(sheets->forgotten, stream);
+}
+
 void sheets_forget_stream(struct sheets *sheets, const char *stream)
 {
     json_t *line;
     size_t i;
 
+    json_child(sheets->forgotten, stream);
     checkpoint_forget_stream(sheets_owner_state(sheets, "checkpoint"), stream);
     json_array_foreach (json_at(sheets->state, "owner.parked"), i, line)
         checkpoint_forget_stream(json_object_get(line, "checkpoint"), stream);

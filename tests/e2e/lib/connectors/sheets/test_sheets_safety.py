@@ -231,3 +231,12 @@ def test_a_row_that_cannot_be_stored_is_owed_and_costs_only_itself(account, sync
     account.delete("customer", odd)
     sync(["customer"])
     sheets.assert_exact(account, "customer")
+
+
+def test_an_emptied_tab_outweighs_the_callers_state(account, daemon, sync, sheets):
+    account.seed("customer", 3)
+    body = {"pipeline": sync.config(["customer"])}
+    body["state"] = daemon.api("POST", "/pipeline_sync_batch", body).json["ending_state"]
+    del sheets.book.find("customer").rows[1:]
+    daemon.api("POST", "/pipeline_sync_batch", body, expect=200)
+    sheets.assert_exact(account, "customer")
