@@ -67,9 +67,11 @@ static json_t *row_selection(const json_t *filled, struct arena *arena)
 
 const char *pipeline_source_key(const json_t *filled, struct arena *arena)
 {
-    AUTO_JSON json_t *asked =
-        json_pack("[s? b O O]", pipeline_account(filled), pipeline_can_replay_changes(filled),
-                  row_selection(filled, arena), document_stream_selection(filled, arena));
+    /* A key must read the default streams that have loaded, and those differ between pipelines. */
+    const char *id = document_takes_default_streams(filled) ? document_id(filled) : NULL;
+    AUTO_JSON json_t *asked = json_pack(
+        "[s? s? b O O]", id, pipeline_account(filled), pipeline_can_replay_changes(filled),
+        row_selection(filled, arena), document_stream_selection(filled, arena));
     AUTO_FREE char *text = json_compact(asked);
 
     return arena_text(arena, text);
@@ -87,11 +89,6 @@ static uint64_t database_digest(const json_t *filled)
         digest = value ? text_hash(digest, value) : digest;
     }
     return digest;
-}
-
-const char *pipeline_destination_key(const json_t *filled, struct arena *arena)
-{
-    return arena_printf(arena, "%016" PRIx64, database_digest(filled));
 }
 
 /* Another password or batch size leaves the address as it is. */
@@ -122,7 +119,8 @@ bool pipelines_differ_in_destination(const json_t *one, const json_t *other)
 
 struct edit compare_edit(const json_t *before, const json_t *after, struct arena *arena)
 {
-    struct edit edit = {.destination_key = pipeline_destination_key(after, arena)};
+    struct edit edit = {.destination_key =
+                            arena_printf(arena, "%016" PRIx64, database_digest(after))};
 
     if (!before)
         return edit;

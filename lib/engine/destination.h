@@ -125,7 +125,9 @@ struct destination {
     /*
      * Optional, and changes nothing: {"checkpoint": the owner's, "rows": [{"stream", "id",
      * "created"}]}, with up to three live rows of the owner's account from each of the catalog's
-     * streams that has no parent. `created` is that field of the row, or null.
+     * streams that has no parent. `created` is that field of the row, or null. If those have no
+     * rows, they are from the destination's other streams, and a child has "parent_id". It has
+     * "lacks_mode": true if there are rows, and nothing records their mode.
      */
     json_t *(*sample)(const struct destination_request *request, struct error *error);
     /* Optional: the DDL of the catalog's tables, with no I/O. The caller frees it. */
@@ -146,6 +148,8 @@ struct destination {
     bool (*finish)(void *handle, struct error *error);
     /* Optional: the stored checkpoint, as an object of states by key. */
     json_t *(*read_checkpoint)(void *handle, struct error *error);
+    /* Optional: whether `open` made the stream's table, or found that it was emptied. */
+    bool (*has_lost_rows)(void *handle, const char *stream);
     /*
      * Commits the rows and the checkpoint atomically. An account other than the owner's is claimed,
      * for that stream, by the first batch that holds it.

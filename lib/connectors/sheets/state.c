@@ -21,6 +21,7 @@ struct sheets *sheets_new(const struct destination_request *request)
         .spreadsheet = {.google = google_new(request->config, request->queue),
                         .id = xstrdup(json_text(request->config, "spreadsheet_id"))},
         .tabs = xcalloc(request->catalog->count, sizeof *sheets->tabs),
+        .forgotten = json_object(),
     };
     for (size_t i = 0; i < request->catalog->count; i++)
         sheets->tabs[i].name = request->catalog->streams[i].name;
@@ -39,6 +40,7 @@ void sheets_free(void *handle)
     metadata_release(&sheets->metadata);
     spreadsheet_release(&sheets->spreadsheet);
     json_decref(sheets->state);
+    json_decref(sheets->forgotten);
     free(sheets);
 }
 
@@ -68,7 +70,7 @@ static void make_piece(void *context, size_t row, size_t column, struct buffer *
     cell_add_text(to, piece);
 }
 
-json_t *sheets_read_state(struct sheets *sheets, struct error *error)
+static json_t *read_state(struct sheets *sheets, struct error *error)
 {
     AUTO_JSON json_t *ranges = json_array();
     AUTO_BUFFER struct buffer text = {0};
@@ -92,7 +94,7 @@ json_t *sheets_read_state(struct sheets *sheets, struct error *error)
 bool sheets_load_state(struct sheets *sheets, struct error *error)
 {
     json_decref(sheets->state);
-    sheets->state = sheets_read_state(sheets, error);
+    sheets->state = read_state(sheets, error);
     return sheets->state;
 }
 
@@ -125,7 +127,7 @@ bool sheets_explain_fence(struct sheets *sheets, struct error *error)
     if (error->kind != ERROR_FENCED)
         return false;
 
-    AUTO_JSON json_t *state = sheets_read_state(sheets, error);
+    AUTO_JSON json_t *state = read_state(sheets, error);
     const json_t *owner = json_object_get(state, "owner");
 
     if (!state || (sheets_is_ours(sheets, owner) && !sheets_check_writer(sheets, owner, error)))
@@ -173,11 +175,19 @@ void checkpoint_forget_stream(json_t *checkpoint, const char *stream)
             json_object_del(checkpoint, key);
 }
 
+bool sheets_has_lost_rows(void *handle, const char *stream)
+{
+    const struct sheets *sheets = handle;
+
+    return json_object_get(sheets->forgotten, stream);
+}
+
 void sheets_forget_stream(struct sheets *sheets, const char *stream)
 {
     json_t *line;
     size_t i;
 
+    json_child(sheets->forgotten, stream);
     checkpoint_forget_stream(sheets_owner_state(sheets, "checkpoint"), stream);
     json_array_foreach (json_at(sheets->state, "owner.parked"), i, line)
         checkpoint_forget_stream(json_object_get(line, "checkpoint"), stream);

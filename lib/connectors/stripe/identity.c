@@ -33,16 +33,23 @@ static char *account_named_in(const char *message)
     return id ? xstrndup(id, strcspn(id, "'")) : NULL;
 }
 
-/* Stripe's reference data is the same in every account, and so proves nothing. */
-static const struct resource *resource_of_row(const struct source_request *request,
-                                              const struct resources *resources, const json_t *row)
+/*
+ * The top-level resource to ask for a row: its own, or its parent's. NULL for Stripe's reference
+ * data, which is the same in every account, and so proves nothing.
+ */
+static const struct resource *resource_of_row(const struct resources *resources, const json_t *row)
 {
-    const struct stream *stream = catalog_find(request->catalog, json_text(row, "stream"));
-    const struct resource *resource = stream ? resources_find(resources, stream->name) : NULL;
+    const struct resource *resource = resources_find(resources, json_text_or(row, "stream", ""));
 
-    return resource && json_text(row, "id") && !resource->parent &&
-                   (resource->v2 || resource->expires ||
-                    json_is_true(json_at(stream->entry, "stream.metadata.default")))
+    if (resource && resource->parent)
+        resource = json_text(row, "parent_id") ? resource->parent : NULL;
+    if (!resource || resource->parent || !json_text(row, "id"))
+        return NULL;
+
+    const json_t *stream =
+        json_find_named(json_object_get(resources->discovered, "streams"), resource->name);
+
+    return resource->v2 || resource->expires || json_is_true(json_at(stream, "metadata.default"))
                ? resource
                : NULL;
 }
@@ -50,7 +57,7 @@ static const struct resource *resource_of_row(const struct source_request *reque
 /* Users choose the ids of coupons and products, so another account may have one of the same id. */
 static bool is_same_object(const json_t *row, struct slice object)
 {
-    int64_t created = json_time_or(row, "created", 0);
+    int64_t created = json_text(row, "parent_id") ? 0 : json_time_or(row, "created", 0);
 
     return !slice_is_true(slice_get(object, "deleted"))
                ? !created || created == stripe_time_or(slice_get(object, "created"), 0)
@@ -83,10 +90,11 @@ static bool prove_by_rows(const struct key_check *check, const struct resources 
 
     for (size_t i = 0; i < json_array_size(rows) && absent < SAMPLE_LIMIT; i++) {
         const json_t *row = json_array_get(rows, i);
-        const struct resource *resource = resource_of_row(request, resources, row);
+        const struct resource *resource = resource_of_row(resources, row);
+        const char *id = json_text_or(row, "parent_id", json_text(row, "id"));
         AUTO_BUFFER struct buffer path = {0};
 
-        if (!resource || !path_of_object(&path, resource, NULL, json_text(row, "id")))
+        if (!resource || !path_of_object(&path, resource, NULL, id))
             continue;
 
         struct call call = {.endpoint = {account_id, false, resource->path, ANSWER_OBJECT},
@@ -98,11 +106,12 @@ static bool prove_by_rows(const struct key_check *check, const struct resources 
         if (proves || call.reply.outcome == OUTCOME_TRANSIENT ||
             call.reply.outcome == OUTCOME_UNAUTHORIZED)
             return proves;
-        asked++;
         absent += answered || call.reply.outcome == OUTCOME_GONE ||
                   call.reply.outcome == OUTCOME_NO_ACCOUNT;
+        /* The key need not be able to read the streams of other pipelines. */
+        asked += catalog_find(request->catalog, json_text(row, "stream")) != NULL;
     }
-    return !asked || refuse_unproved(account_id, absent > 0, error);
+    return (!asked && !absent) || refuse_unproved(account_id, absent > 0, error);
 }
 
 static bool is_last_runs_key(const struct stripe_config *config, const json_t *global)
@@ -114,7 +123,7 @@ static bool prove(const struct key_check *check, const struct resources *resourc
                   struct error *error)
 {
     const struct source_request *request = check->request;
-    AUTO_JSON json_t *sample = request->sample(request, error);
+    AUTO_JSON json_t *sample = request->sample(request, check->config.account_id, error);
     const json_t *checkpoint = json_object_get(sample, "checkpoint");
 
     /* A key can be replaced while the destination is down. The first run then checks it. */
@@ -124,7 +133,29 @@ static bool prove(const struct key_check *check, const struct resources *resourc
            prove_by_rows(check, resources, json_object_get(sample, "rows"), error);
 }
 
-static json_t *pin(const struct key_check *check, const char *account_id, int64_t created,
+/*
+ * An older copy's rows need not have `livemode`, and a test key's re-list would delete them all. So
+ * that key must find one. The destination checks the mode itself once it has recorded one.
+ */
+static bool prove_test_mode(const struct key_check *check, const struct resources *resources,
+                            struct error *error)
+{
+    const struct source_request *request = check->request;
+    AUTO_JSON json_t *sample = request->sample(request, check->config.account_id, error);
+
+    if (!json_flag_or(sample, "lacks_mode", false) ||
+        prove_by_rows(check, resources, json_object_get(sample, "rows"), error) ||
+        text_equal(error->code, "account_unknown"))
+        return true;
+    if (!text_equal(error->code, "wrong_account"))
+        return false;
+    error_set(error, ERROR_BLOCKED, "mode_mismatch",
+              "the key is of test mode and finds none of the objects that the copy holds, so "
+              "those may be of live mode");
+    return error_hint(error, "use a live key, or give test mode another destination");
+}
+
+static json_t *pin(struct key_check *check, const char *account_id, int64_t created,
                    struct error *error)
 {
     const struct stripe_config *config = &check->config;
@@ -142,9 +173,13 @@ static json_t *pin(const struct key_check *check, const char *account_id, int64_
         error_hint(error, "use a key of %s, or make another pipeline", pinned);
         return NULL;
     }
+    check->config.account_id = pinned;
+
     AUTO_RESOURCES const struct resources *resources = resources_open(config, error);
 
     if (!resources || (!account_id && !prove(check, resources, error)))
+        return NULL;
+    if (account_id && !config->is_live && !prove_test_mode(check, resources, error))
         return NULL;
 
     json_t *result = json_deep_copy(check->request->config);

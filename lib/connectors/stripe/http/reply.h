@@ -48,6 +48,8 @@ void reply_expect(struct reply *reply, enum answer_kind kind, const char *path);
 bool reply_blames_cursor(const struct reply *reply);
 /* Whether Stripe's message means that the account does not use the product. */
 bool reply_says_product_is_off(const struct reply *reply);
+/* Whether Stripe's message blames the key's permissions, and not the object that was asked for. */
+bool reply_says_key_lacks_permission(const struct reply *reply);
 
 /* Whether the request had a parameter that the list does not take in this version of the API. */
 bool reply_says_filter_is_unknown(const struct reply *reply);

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fakes.stripe import CONNECT, DAY, EVENTS, OWN_ACCOUNT, TEST_KEY
+from fakes.stripe import API_KEY, CONNECT, DAY, EVENTS, OWN_ACCOUNT, TEST_KEY
 from harness.marks import on_sqlite
 
 
@@ -19,6 +19,18 @@ def test_the_test_twins_key_is_refused(stripe, account, sync, destination):
     assert done.eof["error"]["code"] == "mode_mismatch"
     assert "test" in done.stderr and "live" in done.stderr
     destination.assert_exact(account, "customer")
+
+
+@pytest.mark.parametrize("first_key, status", [(API_KEY, 1), (TEST_KEY, 0)])
+def test_a_test_key_must_find_the_rows_of_a_copy_with_no_mode(stripe, sync, destination, first_key,
+                                                              status):
+    streams = [{"name": "customer", "fields": ["name"]}]
+    stripe.keys[first_key].account.seed("customer", 3)
+    sync(streams, api_key=first_key)
+    destination.query("DROP TABLE @_copies")  # as 0.1.0 left it
+    stripe.clock.skip(8 * DAY)
+    sync(streams, api_key=TEST_KEY, expect=status)
+    assert destination.count("customer") == 3
 
 
 @pytest.mark.parametrize("names_account", [True, False])
@@ -39,6 +51,32 @@ def test_a_key_that_may_not_read_its_account_must_be_proved(stripe, account, syn
     destination.assert_exact(account, "customer")
 
 
+@pytest.mark.parametrize("destination", ["postgres", "sqlite", "sheets"], indirect=True)
+@pytest.mark.parametrize("held, wanted", [("line_item", "line_item"), ("customer", "product")])
+def test_a_key_is_proved_by_children_and_by_other_streams(stripe, account, sync, destination, held,
+                                                          wanted):
+    other = stripe.new_account("acct_other")
+    for key, owner in (("rk_live_other", other), ("rk_live_next", account)):
+        stripe.keys[stripe.add_key(key, account=owner)].names_account = False
+        owner.add("line_item", parent=owner.add("invoice"))
+        owner.add("customer")
+        owner.add("product")
+    sync([held])
+    stripe.clock.skip(8 * DAY)
+    done = sync([wanted], api_key="rk_live_other", account_id=account.id, expect=1)
+    assert done.eof["error"]["code"] == "wrong_account"
+    sync([wanted], api_key="rk_live_next", account_id=account.id)
+    destination.assert_exact(account, held, wanted)
+
+
+@on_sqlite
+def test_a_key_need_not_read_another_pipelines_streams(stripe, account, sync):
+    account.add("customer")
+    sync(["customer"])
+    stripe.keys[stripe.add_key("rk_live_shop", readable=["product", EVENTS])].names_account = False
+    sync(["product"], api_key="rk_live_shop", account_id=account.id)
+
+
 @on_sqlite
 def test_check_tries_named_and_loaded_streams(stripe, account, sync):
     account.seed("charge", 2)
@@ -49,6 +87,17 @@ def test_check_tries_named_and_loaded_streams(stripe, account, sync):
     sync()
     stripe.withdraw("charge")
     assert '"charge"' in check(sync, None, 1).stderr
+
+
+@on_sqlite
+@pytest.mark.parametrize("for_connected", [False, True])
+def test_check_tries_a_named_child_stream(stripe, account, sync, for_connected):
+    child = "customer_balance_transaction"
+    stripe.connect("acct_seller").add("customer")
+    with stripe.refuse_parent(account.add("customer")):
+        check(sync, [child], 0, connected_accounts="all")
+    stripe.withdraw(child, for_connected=for_connected)
+    assert child in check(sync, [child], 1, connected_accounts="all").stderr
 
 
 @on_sqlite
