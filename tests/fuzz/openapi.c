@@ -18,7 +18,8 @@ static void check_resource(const struct resources *resources, const struct resou
 {
     size_t depth = 0;
 
-    assert(is_plain(resource->name, "_") && is_plain(resource->path, "/_-{}"));
+    assert(is_plain(resource->name, resource->fills ? "_." : "_") &&
+           is_plain(resource->path, "/_-{}"));
     assert(text_starts_with(resource->path, resource->v2 ? "/v2/" : "/v1/"));
     assert(resources_find(resources, resource->name) == resource);
     assert(resource->parent || !strchr(resource->path, '{'));

@@ -191,12 +191,13 @@ static bool has_other_streams(const struct listing *listing)
     return false;
 }
 
-static bool platform_has_read(const struct listing *listing, const struct resource *resource)
+static bool platform_has_read(const struct listing *listing, const struct selected_stream *selected)
 {
-    const struct listing *own = listings_find(listing->backfill->platform, resource);
+    struct listing *own;
+    const struct selected_stream *same = listings_find_stream(
+        listing->backfill->platform, selected->resource, selected->via, NULL, &own);
 
-    return own && (own->history.listed_at || own->walk.requests) &&
-           !account_skips(listing->backfill->platform, resource);
+    return same && (own->history.listed_at || own->walk.requests) && !stream_is_skipped(own, same);
 }
 
 static bool may_skip(const struct listing *listing, const struct selected_stream *selected,
@@ -219,7 +220,7 @@ static bool may_skip(const struct listing *listing, const struct selected_stream
         return false;
     /* The stream would show as complete, with none of the connected accounts' rows. */
     if (account->connected && reply_says_key_lacks_permission(reply) &&
-        platform_has_read(listing, selected->resource))
+        platform_has_read(listing, selected))
         return false;
     /* Skip at once if the refusal is known to be permanent. */
     return !retry->is_awaited || selected->skipped_since ||
