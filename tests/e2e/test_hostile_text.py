@@ -88,7 +88,7 @@ def test_urls(stripe, account, sync, destination):
     cursors = list(PIECES)
 
     def page_by_each(request):
-        if request.path == "/v1/coupons" and len(request.parameters) <= 2:
+        if request.path == "/v1/coupons":
             page = [{"id": cursors.pop(0), "object": "coupon"}] if cursors else []
             return Response.json({"data": page, "has_more": bool(page)})
 
