@@ -258,8 +258,10 @@ def test_a_busy_overlap_is_not_read_by_every_poll(stripe, account, sync, destina
         account.update("customer", busy, {"balance": balance})
     stripe.clock.skip(3)
     sync.start(["customer"], "--follow", poll_interval=0.1)
-    eventually(lambda: len(stripe.requests_to("/v1/events")) > 20)
-    assert sum("starting_after" in each.query for each in stripe.requests) == 6
+    # A poll that overtakes the first one's pages reads them too, so only the later polls count.
+    eventually(lambda: ["starting_after" in each.query
+                        for each in stripe.requests_to("/v1/events")][-15:] == [False] * 15)
+    assert sum("starting_after" in each.query for each in stripe.requests) >= 6
     for _ in range(10):
         polls = len(stripe.requests_to("/v1/events"))
         stripe.clock.skip(10)
