@@ -23,8 +23,9 @@ def test_the_copy_is_exact(programs, new_daemon, stripe, account, target, source
     killed = threading.Event()
 
     def first_pages():
-        """A check of the key asks for one object."""
-        return [each for each in stripe.requests_to("/v1/products") if each.query["limit"] != "1"]
+        """A check of the key asks for one object, and a list of changed objects has bounds."""
+        return [each for each in stripe.requests_to("/v1/products")
+                if each.query["limit"] != "1" and "created[gte]" not in each.query]
 
     def hold_later_pages(request, response):
         if request.path == "/v1/customers" and "starting_after" in request.query:

@@ -81,7 +81,9 @@ def test_unnamed_pipelines_do_not_make_each_other_load(stripe, account, sync, de
         stripe.clock.skip(600)
         sync(line)
         destination.assert_exact(account, *line)
-    assert not [stream for stream in streams if stripe.requests_to(f"/v1/{stream}s")]
+    # New objects are listed within bounds, where a load begins with none.
+    assert not [each for stream in streams for each in stripe.requests_to(f"/v1/{stream}s")
+                if "created[gte]" not in each.query]
 
 
 @on_sqlite
