@@ -78,6 +78,7 @@ def test_stripe_reaches_the_daemon_through_it(new_daemon, stripe, account, confi
     for each in (account, shop):
         each.create("customer")
         sqlite.becomes_exact(each, "customer")
+    eventually(lambda: len(stripe.endpoints.deliveries) == 2)  # a row can precede its answer
     assert [status for *_, status in stripe.endpoints.deliveries] == [200, 200]
     assert stripe.deliver(url, ["whsec_own"], {"id": "evt_1", "type": "of.no.concern"}) == 200
 
