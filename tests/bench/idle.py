@@ -86,15 +86,15 @@ def copy_destinations(setting, numbers):
           closing(sqlite3.connect(":memory:", isolation_level=None)) as copy):
         model.backup(copy)
         for number in numbers:
-            for table in ("_runners", "_pipelines", "_checkpoints"):
+            for table in ("_runners", "_pipelines", "_copies", "_checkpoints"):
                 copy.execute(f"UPDATE {table} SET pipeline_id = ?", [name_of(number)])
             file_of(setting, number).write_bytes(copy.serialize())
 
 
 def copy_rows(daemon):
     """Puts each paused pipeline where the model is, with its checkpoint and its next poll."""
-    progress = ("desired_status, status, pinned, epoch, set_up, retry_streams, commits,"
-                " synced_through")
+    progress = ("desired_status, phase, status, pinned, epoch, fence, set_up, commits, store_id,"
+                " takes_over, destination_id, synced_through")
     with closing(sqlite3.connect(daemon.data_dir / "store.db")) as store, store:
         for table, columns in {
             "checkpoints": "version, reads_used, reads_projected, progress, sync_state",
