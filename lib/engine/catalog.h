@@ -25,9 +25,10 @@ struct stream {
     /* The top-level fields that are kept, without `id` and the fields that syncd adds. */
     struct column *columns;
     size_t column_count;
-    bool has_parent; /* its records carry a parent_id, and are replaced as sets */
-    bool named;      /* the pipeline asks for it by name, so it may not be skipped */
-    json_t *entry;   /* in the configured catalog, with the pipeline's options for the stream */
+    bool has_parent;  /* its records carry a parent_id, and are replaced as sets */
+    bool named;       /* the pipeline asks for it by name, so it may not be skipped */
+    bool was_emptied; /* so it has loaded before, though it may have no checkpoint */
+    json_t *entry;    /* in the configured catalog, with the pipeline's options for the stream */
     struct field_filter *filter;
     /*
      * A hash of other streams' `fields` and `exclude_fields`, where they apply to copies embedded

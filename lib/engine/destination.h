@@ -150,6 +150,9 @@ struct destination {
     json_t *(*read_checkpoint)(void *handle, struct error *error);
     /* Optional: whether `open` made the stream's table, or found that it was emptied. */
     bool (*has_lost_rows)(void *handle, const char *stream);
+    /* Optional: whether rows that the pipeline wrote were ever lost, and its checkpoint with them.
+     */
+    bool (*was_emptied)(void *handle, const char *stream);
     /*
      * Commits the rows and the checkpoint atomically. An account other than the owner's is claimed,
      * for that stream, by the first batch that holds it.

@@ -223,6 +223,11 @@ bool operation_fill_destination(struct operation_context *context, producer *pro
 
     if (!writer.handle)
         return false;
+    for (size_t i = 0; destination->was_emptied && i < context->catalog->count; i++) {
+        struct stream *stream = &context->catalog->streams[i];
+
+        stream->was_emptied = destination->was_emptied(writer.handle, stream->name);
+    }
 
     const struct relist_request *relist = &context->request->relist;
     struct comparer comparer = {destination,     writer.handle,  context->catalog,

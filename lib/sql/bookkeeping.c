@@ -78,6 +78,7 @@ static const struct {
     {"_runners", "store_id"},
     {"_pipelines", "filter_digest"},
     {"_pipelines", "account_with_rows"},
+    {"_pipelines", "was_emptied"},
     {"_pipelines", "scrub_account"},
     {"_pipelines", "scrub_id"},
     {"_pipelines", "lost_fields"},

@@ -79,13 +79,13 @@ bool owner_rows_read(struct sql_destination *db, struct owner_rows *stored, stru
         db, NULL, error,
         "SELECT stream, (SELECT coalesce(mode, '') FROM {schema}_copies AS c "
         "WHERE c.account_id = {account} AND c.stream = p.stream), 'claim', account_with_rows, "
-        "filter_digest, scrub_account, lost_fields, options_digest "
+        "filter_digest, scrub_account, lost_fields, options_digest, was_emptied "
         "FROM {schema}_pipelines AS p WHERE account_id = {account} AND " MINE
-        " UNION ALL SELECT key, state, 'checkpoint', NULL, NULL, NULL, NULL, NULL "
+        " UNION ALL SELECT key, state, 'checkpoint', NULL, NULL, NULL, NULL, NULL, NULL "
         "FROM {schema}_checkpoints WHERE " MINE
         " UNION ALL SELECT (SELECT min(stream) FROM {schema}_owed WHERE " MINE "), "
         "(SELECT min(label) FROM {schema}_parked WHERE " MINE "), "
-        "'flags', NULL, NULL, NULL, NULL, NULL",
+        "'flags', NULL, NULL, NULL, NULL, NULL, NULL",
         NULL);
     json_t *row;
     size_t i;

@@ -25,6 +25,7 @@ struct sql_destination *sql_new(const struct destination_request *request)
         .dialect = dialect, .request = request, .pipeline_id = xstrdup(request->owner.pipeline_id)};
     db->locked = json_object();
     db->lost = json_object();
+    db->emptied = json_object();
     db->owed = json_array();
     sql_use_schema(db, NULL);
     dialect->configure(db, request->config);
@@ -40,6 +41,7 @@ void sql_release(struct sql_destination *db)
     json_decref(db->owed);
     json_decref(db->locked);
     json_decref(db->lost);
+    json_decref(db->emptied);
     json_decref(db->checkpoint_rows);
     free(db->scrubs);
     free(db);

@@ -157,6 +157,7 @@ enum claim_column {
     CLAIM_SCRUB_ACCOUNT,
     CLAIM_LOST_FIELDS,
     CLAIM_OPTIONS_DIGEST,
+    CLAIM_WAS_EMPTIED,
 };
 
 /* What the bookkeeping holds for the owner. */

@@ -34,8 +34,9 @@ struct sql_destination {
 
     json_t *owed; /* a summary of `_owed`: lines of owed_to_json, grouped by stream */
     bool owed_is_stale;
-    json_t *locked; /* by name, the streams whose tables could not be read at the last try */
-    json_t *lost;   /* by name, the streams whose tables were made or found emptied on opening */
+    json_t *locked;  /* by name, the streams whose tables could not be read at the last try */
+    json_t *lost;    /* by name, the streams whose tables were made or found emptied on opening */
+    json_t *emptied; /* by name, those whose rows were lost, now or in an earlier run */
     double next_truncation_check; /* on the monotonic clock */
     struct scrub *scrubs;         /* the unfinished ones */
     size_t scrub_count;
@@ -149,6 +150,7 @@ bool sql_write(void *handle, const struct batch *batch, struct error *error);
 json_t *sql_retry_owed(void *handle, bool at_once, struct error *error);
 bool sql_is_unfinished(void *handle);
 bool sql_has_lost_rows(void *handle, const char *stream);
+bool sql_was_emptied(void *handle, const char *stream);
 json_t *sql_read_checkpoint(void *handle, struct error *error);
 json_t *sql_stale_rows(void *handle, const struct stale_query *query, struct error *error);
 bool sql_read_rows(void *handle, const struct stream *stream, const char *account_id,
@@ -172,4 +174,4 @@ bool sql_clear_marks(void *handle, struct error *error);
     .is_unfinished = sql_is_unfinished, .stale_rows = sql_stale_rows, .read_rows = sql_read_rows,  \
     .read_marks = sql_read_marks, .read_set = sql_read_set, .read_ids = sql_read_ids,              \
     .count_checked = sql_count_checked, .clear_marks = sql_clear_marks,                            \
-    .has_lost_rows = sql_has_lost_rows
+    .has_lost_rows = sql_has_lost_rows, .was_emptied = sql_was_emptied

@@ -261,7 +261,7 @@ bool sql_ensure_tables(struct sql_destination *db, bool report, struct error *er
         "AND " LISTED_STREAM,
         "DELETE FROM {schema}_checkpoints WHERE " LISTED_KEY,
         "DELETE FROM {schema}_parked WHERE " LISTED_KEY,
-        "UPDATE {schema}_pipelines SET account_with_rows = NULL "
+        "UPDATE {schema}_pipelines SET account_with_rows = NULL, was_emptied = 'yes' "
         "WHERE account_with_rows IS NOT NULL AND " LISTED_STREAM,
         "DELETE FROM {schema}_tombstones WHERE " LISTED_STREAM,
         "DELETE FROM {schema}_child_sets WHERE " LISTED_STREAM,

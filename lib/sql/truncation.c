@@ -90,9 +90,12 @@ bool truncation_reset_streams(struct sql_destination *db, json_t *claims, struct
     const char *stream;
     json_t *claim;
 
-    json_object_foreach (claims, stream, claim)
+    json_object_foreach (claims, stream, claim) {
         if (sql_cell(claim, CLAIM_ACCOUNT_WITH_ROWS) && catalog_find(db->request->catalog, stream))
             json_object_set(accounts, stream, json_array_get(claim, CLAIM_ACCOUNT_WITH_ROWS));
+        if (sql_cell(claim, CLAIM_WAS_EMPTIED))
+            json_object_set_new(db->emptied, stream, json_true());
+    }
 
     AUTO_JSON json_t *emptied = find_emptied(db, accounts, error);
     AUTO_BUFFER struct buffer list = {0};
@@ -105,12 +108,13 @@ bool truncation_reset_streams(struct sql_destination *db, json_t *claims, struct
                  json_string_value(name));
         sql_list_add(&list, NULL, json_string_value(name), 0, NULL);
         json_object_set_new(db->lost, json_string_value(name), json_true());
+        json_object_set_new(db->emptied, json_string_value(name), json_true());
     }
     if (!list.size)
         return emptied;
     return sql_reset_streams(db, &list, error) &&
            sql_run(db, NULL, error,
-                   "UPDATE {schema}_pipelines SET account_with_rows = NULL "
+                   "UPDATE {schema}_pipelines SET account_with_rows = NULL, was_emptied = 'yes' "
                    "WHERE account_id = {account} AND " MINE " AND " LISTED_STREAM,
                    list.data);
 }
@@ -120,4 +124,11 @@ bool sql_has_lost_rows(void *handle, const char *stream)
     const struct sql_destination *db = handle;
 
     return json_object_get(db->lost, stream);
+}
+
+bool sql_was_emptied(void *handle, const char *stream)
+{
+    const struct sql_destination *db = handle;
+
+    return json_object_get(db->emptied, stream);
 }

@@ -46,7 +46,8 @@ static void set_masked(const struct stream_health *health, json_t *status, const
 static bool may_be_skipped(const struct stream_health *health, const struct stream *stream)
 {
     return wire_has_addition(program_of(health->request->self)->spec, ADDITION_DEFAULT_SELECTION) ||
-           (!stream->named && !json_object_get(health->loaded, stream->name));
+           (!stream->named && !stream->was_emptied &&
+            !json_object_get(health->loaded, stream->name));
 }
 
 /* Passes on only known keys, since secrets are masked in those alone. */

@@ -182,12 +182,19 @@ bool sheets_has_lost_rows(void *handle, const char *stream)
     return json_object_get(sheets->forgotten, stream);
 }
 
+bool sheets_was_emptied(void *handle, const char *stream)
+{
+    return json_object_get(sheets_owner_state(handle, "emptied"), stream);
+}
+
 void sheets_forget_stream(struct sheets *sheets, const char *stream)
 {
     json_t *line;
     size_t i;
 
     json_child(sheets->forgotten, stream);
+    if (json_int_or(sheets_owner_state(sheets, "digests"), stream, 0))
+        json_object_set_new(sheets_owner_state(sheets, "emptied"), stream, json_true());
     checkpoint_forget_stream(sheets_owner_state(sheets, "checkpoint"), stream);
     json_array_foreach (json_at(sheets->state, "owner.parked"), i, line)
         checkpoint_forget_stream(json_object_get(line, "checkpoint"), stream);

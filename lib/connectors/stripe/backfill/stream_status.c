@@ -212,6 +212,10 @@ static bool may_skip(const struct listing *listing, const struct selected_stream
 
     if (listing->relist)
         return account_skips(listing->backfill, selected);
+    /* If the product is off, the lost rows were those of connected accounts. */
+    if (stream && stream->was_emptied && !account->connected && !selected->via &&
+        !reply_says_product_is_off(reply))
+        return false;
     if (has_loaded || (is_named && !(account->connected && reply_says_product_is_off(reply))))
         return false;
     /* If a connected account denies every stream, the key lacks its Connect permissions. */

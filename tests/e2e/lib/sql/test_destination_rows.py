@@ -115,6 +115,20 @@ def test_a_lost_table_is_loaded_again(stripe, account, sync, destination, loss):
     assert not stripe.requests_to("/v1/products")
 
 
+@pytest.mark.parametrize("loss", ["DELETE FROM @charge", "DROP TABLE @charge"])
+def test_a_default_stream_that_lost_its_rows_and_its_permission_fails(stripe, account, sync,
+                                                                      destination, loss):
+    account.seed("charge", 2)
+    sync()
+    destination.query(loss)
+    stripe.withdraw("charge")
+    for _ in range(2):
+        assert sync(expect=1).eof["run_progress"]["streams"]["charge"]["status"] == "errored"
+    stripe.grant("charge")
+    sync()
+    destination.assert_exact(account, "charge")
+
+
 def test_a_table_that_stripe_empties_is_not_loaded_again(stripe, account, sync, destination):
     only = account.add("customer")
     sync(["customer"])

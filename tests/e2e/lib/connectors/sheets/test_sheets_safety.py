@@ -233,6 +233,17 @@ def test_a_row_that_cannot_be_stored_is_owed_and_costs_only_itself(account, sync
     sheets.assert_exact(account, "customer")
 
 
+def test_a_default_stream_that_lost_its_rows_and_its_permission_fails(stripe, account, sync,
+                                                                      sheets):
+    account.seed("charge", 2)
+    sync()
+    with sheets.google.lock:
+        del sheets.book.find("charge").rows[1:]
+    stripe.withdraw("charge")
+    for _ in range(2):
+        assert sync(expect=1).eof["run_progress"]["streams"]["charge"]["status"] == "errored"
+
+
 def test_an_emptied_tab_outweighs_the_callers_state(account, daemon, sync, sheets):
     account.seed("customer", 3)
     body = {"pipeline": sync.config(["customer"])}
