@@ -47,6 +47,14 @@ const struct resource *resource_announcer(const struct resource *resource)
     return !resource->events && resource_is_embedded(resource) ? resource->parent : resource;
 }
 
+const char *resource_listed_flag(const struct resource *resource)
+{
+    void *condition = json_object_iter((json_t *)resource->unlisted);
+
+    return json_is_false(json_object_iter_value(condition)) ? json_object_iter_key(condition)
+                                                            : NULL;
+}
+
 size_t resource_pass_count(const struct resource *resource)
 {
     return resource->passes ? json_array_size(resource->passes) : 1;

@@ -42,8 +42,7 @@ struct resource {
     /*
      * The objects that the plain list may leave out, so that their absence from it proves nothing:
      * true for any; {"field": true} for those that have the field set; {"field": false} for those
-     * where it is false; or NULL. While events follow them, a scheduled re-list does not ask
-     * about them. A requested one does, and so does one that makes up for lost events.
+     * where it is false; or NULL. A scheduled re-list may spare them; see deletion_check.h.
      */
     const json_t *unlisted;
 
@@ -56,6 +55,8 @@ struct resource {
     bool may_be_absent;       /* a parent without `embedded` has no such list */
     bool adds_parent_field;   /* Stripe's objects lack `parent_field` */
     bool parent_owns_rows;    /* ids repeat across parents, which are accounts */
+
+    const json_t *references; /* by path: the streams that the id there may belong to; or NULL */
 
     /* For a view: */
     const struct resource *fills; /* the stream that gets its rows; NULL if it is no view */
@@ -115,4 +116,6 @@ const struct resource *resource_announcer(const struct resource *resource);
 /* Fails with ERROR_BLOCKED, and says what to use, if the pinned API version lacks the resource. */
 bool resource_check_version(const struct resource *resource, const struct stripe_config *config,
                             struct error *error) MUST_CHECK;
+/* The field that is false in the `unlisted` objects, if that is what tells them; else NULL. */
+const char *resource_listed_flag(const struct resource *resource);
 size_t resource_pass_count(const struct resource *resource);

@@ -157,6 +157,7 @@ void resources_init(struct resources *resources, json_t *table)
     for (i = 0; i < count; i++)
         link_resource(resources, &resources->all[i]);
     json_array_foreach (entries, i, entry) {
+        resources->all[i].references = json_object_get(references, resources->all[i].name);
         json_array_append_new(described,
                               describe(&resources->all[i], entry, schemas, secret_prefixes));
         json_object_set(json_object_get(json_array_get(described, i), "metadata"), "references",

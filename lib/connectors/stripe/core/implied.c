@@ -2,9 +2,12 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/text.h"
+#include "connectors/stripe/catalog/expansions.h"
 #include "connectors/stripe/core/change.h"
 #include "connectors/stripe/core/object_paths.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 enum {
@@ -39,10 +42,61 @@ static struct notice notice_read(struct account *account, bool is_platform, stru
                            .previous = data[1]};
 }
 
+static bool is_expanded(const struct account *account, const struct resource *resource)
+{
+    const struct reader *reader = account->reader;
+
+    return selections_embed(reader->selections, reader->resources->count, resource);
+}
+
+/* `id` is that of a changed object of `resource`, or one that those objects mention. */
+static void search_expansions(struct account *account, const struct resource *resource,
+                              const char *id, int64_t at, enum embedding kinds)
+{
+    const struct reader *reader = account->reader;
+
+    for (size_t i = 0; i < reader->resources->count; i++)
+        if (reader->selections[i].embeds && reader->selections[i].embeds[resource->index] & kinds)
+            copy_search_add(account, &reader->resources->all[i], id, at);
+}
+
+static bool is_about_expanded(const struct notice *notice, const struct resource *resource)
+{
+    return !notice->is_platform && slice_equals(notice->kind, resource->object) &&
+           json_contains_text(resource->events, notice->type) &&
+           is_expanded(notice->account, resource);
+}
+
+/* The event's own object may be in other rows, by the user's `expand`. */
+static void apply_to_expansions(const struct notice *notice, const struct resource *resource)
+{
+    const struct reader *reader = notice->account->reader;
+    AUTO_FREE char *id = slice_text(slice_get(notice->object, "id"));
+
+    /* A row that comes to name a new object has changed itself. */
+    if (id && !text_equal(strrchr(notice->type, '.'), ".created"))
+        search_expansions(notice->account, resource, id, notice->created, EMBEDS_OBJECT);
+    for (size_t i = 0; i < reader->resources->count; i++) {
+        const struct resource *holder = &reader->resources->all[i];
+        const unsigned char *embeds = reader->selections[i].embeds;
+
+        if (!embeds || !(embeds[resource->index] & EMBEDS_LIST))
+            continue;
+
+        AUTO_FREE char *holder_id =
+            stripe_reference(slice_get(notice->object, expansion_holder_field(holder, resource)));
+
+        change_note(notice->account,
+                    &(struct change){.resource = holder, .id = holder_id, .at = notice->created});
+    }
+}
+
 static bool is_wanted(const struct account *account, const struct implied_rule *rule)
 {
     const struct fetch_queue *fetches = &account->event_fetches;
 
+    if (is_expanded(account, rule->target))
+        return true;
     /* Only a table can be searched. */
     return rule->kind == IMPLIES_COPIES ? fetches->wanted[rule->target->index]
                                         : fetches_lead_to_rows(fetches, rule->target);
@@ -56,16 +110,20 @@ static void apply_rule(struct account *account, const struct implied_rule *rule,
     const char *id;
     json_t *value;
 
-    if (rule->kind == IMPLIES_COPIES && subject)
+    if (rule->kind == IMPLIES_COPIES && subject) {
         copy_search_add(account, rule->target, subject, at);
+        search_expansions(account, rule->target, subject, at, EMBEDS_OBJECT | EMBEDS_LIST);
+    }
     object_collect_ids(object, rule->paths, ids);
     /* The list of accounts does not hold the account itself. */
     json_object_del(ids, account->id);
-    json_object_foreach (ids, id, value)
+    json_object_foreach (ids, id, value) {
+        search_expansions(account, rule->target, id, at, EMBEDS_OBJECT | EMBEDS_LIST);
         change_note(account, &(struct change){.resource = rule->target,
                                               .id = rule->kind == IMPLIES_OBJECT ? id : NULL,
                                               .parent_id = rule->kind == IMPLIES_OBJECT ? NULL : id,
                                               .at = at});
+    }
 }
 
 /* An event about a parent carries the first page of its children. */
@@ -116,7 +174,11 @@ static bool match_rules(struct account *account, bool is_platform, struct slice 
 
     for (size_t i = 0; notice.type && notice.created > 0 && i < resources->count; i++) {
         const struct resource *resource = &resources->all[i];
+        bool is_copied = is_about_expanded(&notice, resource);
 
+        found |= is_copied;
+        if (is_copied && applies)
+            apply_to_expansions(&notice, resource);
         for (size_t r = 0; r < resource->rules.implied_count; r++) {
             if (!matches(&notice, resource, &resource->rules.implied[r]))
                 continue;

@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/stripe/catalog/expansions.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -93,6 +94,16 @@ static struct selection select_view(const struct resource *view, const struct se
     };
 }
 
+static void set_embeds(struct selection *selection, const struct resources *resources,
+                       const struct resource *resource)
+{
+    selection->embeds = xcalloc(resources->count, sizeof *selection->embeds);
+    for (size_t i = json_array_size(resource->expand); i < json_array_size(selection->expand); i++)
+        expansion_mark(resources, resource,
+                       json_string_value(json_array_get(selection->expand, i)) ?: "",
+                       selection->embeds);
+}
+
 struct selection *selections_new(const struct stripe_config *config, const struct catalog *catalog,
                                  const struct resources *resources)
 {
@@ -103,6 +114,8 @@ struct selection *selections_new(const struct stripe_config *config, const struc
 
         selections[i] = resource->fills ? select_view(resource, &selections[resource->fills->index])
                                         : select_resource(config, catalog, resource);
+        if (selections[i].expands_more)
+            set_embeds(&selections[i], resources, resource);
     }
     for (size_t i = 0; i < resources->count; i++)
         if (selections[i].stream)
@@ -112,7 +125,18 @@ struct selection *selections_new(const struct stripe_config *config, const struc
 
 void selections_free(struct selection *selections, size_t count)
 {
-    for (size_t i = 0; selections && i < count; i++)
+    for (size_t i = 0; selections && i < count; i++) {
         json_decref(selections[i].expand);
+        free(selections[i].embeds);
+    }
     free(selections);
+}
+
+bool selections_embed(const struct selection *selections, size_t count,
+                      const struct resource *resource)
+{
+    for (size_t i = 0; i < count; i++)
+        if (selections[i].embeds && selections[i].embeds[resource->index])
+            return true;
+    return false;
 }

@@ -14,6 +14,7 @@ struct selection {
     bool always_fetches;    /* event payloads are never stored directly */
     bool expands_more;      /* than the resource always does */
     json_t *expand;         /* the user's expansions, and those that the resource always needs */
+    unsigned char *embeds;  /* by resource index: the user's, as `enum embedding`; or NULL */
     char schema_digest[17]; /* of all settings whose change makes the stored rows out of date */
 };
 
@@ -21,3 +22,6 @@ struct selection {
 struct selection *selections_new(const struct stripe_config *config, const struct catalog *catalog,
                                  const struct resources *resources);
 void selections_free(struct selection *selections, size_t count);
+/* Whether the user's `expand` copies the resource's objects into the rows of any stream. */
+bool selections_embed(const struct selection *selections, size_t count,
+                      const struct resource *resource);
