@@ -44,6 +44,79 @@ def test_an_invoice_takes_in_more_items_than_its_event_shows(stripe, account, fo
 
 
 @on_sqlite
+def test_a_deleted_draft_frees_more_items_than_its_event_shows(stripe, account, follow):
+    customer = account.add("customer")
+    account.seed("invoiceitem", 350)
+    items = account.seed("invoiceitem", 14, {"customer": customer, "invoice": None},
+                         end=stripe.clock.now() - 40 * DAY)
+    draft = account.invoice_pending_items(customer)
+    follow(["invoiceitem"], 3 * 3600)
+    stripe.clock.skip(5)
+    for each in items:
+        account.update("invoiceitem", each, {"invoice": None}, event=None)
+    account.delete("invoice", draft)
+    follow(["invoiceitem"])
+
+
+@on_sqlite
+def test_a_draft_follows_its_customers_details_within_a_day(account, follow):
+    draft = account.add("invoice", {"status": "draft"})
+    follow(["invoice"])
+    account.update("invoice", draft, {"customer_email": "new@example.com"}, event=None)
+    follow(["invoice"], DAY + 60)
+
+
+@on_sqlite
+def test_a_transfer_gives_its_charge_a_group(stripe, account, follow):
+    charge = account.add("charge")
+    follow(["charge"])
+    stripe.clock.skip(5)
+    account.update("charge", charge, {"transfer_group": "group_pi_1"}, event=None)
+    account.create("transfer", {"source_transaction": charge, "transfer_group": "group_pi_1"})
+    follow(["charge"])
+
+
+@pytest.mark.parametrize("kind", ["credit", "debit"])
+@ideal_account
+@on_sqlite
+def test_a_treasury_reversal_costs_one_request(stripe, account, follow, kind):
+    stream, owner = f"treasury_received_{kind}", account.add("treasury_financial_account")
+    received = account.seed(stream, 3, parent=owner)[0]
+    follow([stream])
+    stripe.clock.skip(5)
+    reversal = account.create(f"treasury_{kind}_reversal", {f"received_{kind}": received},
+                              parent=owner)
+    account.update(stream, received, {"linked_flows": {f"{kind}_reversal": reversal}}, event=None)
+    follow([stream])
+    assert stripe.requests_to(f"/v1/treasury/received_{kind}s/{received}")
+
+
+@on_sqlite
+def test_a_change_reaches_the_rows_that_the_object_is_expanded_into(stripe, account, sync,
+                                                                    destination):
+    customer, other = account.seed("customer", 2)
+    charge = account.add("charge", {"customer": customer, "disputed": False})
+    untouched = account.add("charge", {"customer": other})
+    intent = account.add("payment_intent", {"latest_charge": charge})
+    streams = [{"name": "charge", "expand": ["customer"]},
+               {"name": "payment_intent", "expand": ["latest_charge.customer"]},
+               {"name": "customer", "expand": ["tax_ids"]}]
+    sync(streams)
+    for change in (lambda: account.update("customer", customer, {"name": "Renamed"}),
+                   lambda: account.dispute(charge),
+                   lambda: account.create("customer_tax_id", parent=customer)):
+        stripe.clock.skip(5)
+        change()
+        stripe.clock.skip(5)
+        sync(streams)
+        for stream, object_id in zip(streams, (charge, intent, customer)):
+            field = stream["expand"][0].partition(".")[0]
+            assert (destination.row(stream["name"], object_id)[field]
+                    == account.get(stream["name"], object_id, stream["expand"])[field])
+    assert not stripe.requests_to(f"/v1/charges/{untouched}")
+
+
+@on_sqlite
 def test_only_an_invoice_that_uses_credit_changes_its_customer(stripe, account, follow):
     plain, in_credit = account.seed("customer", 2, {"balance": -500})
     streams = ["customer", "customer_balance_transaction"]
