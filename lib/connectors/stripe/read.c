@@ -19,6 +19,7 @@
 #include "connectors/stripe/report.h"
 #include "connectors/stripe/sync/account_sync.h"
 #include "connectors/stripe/sync/watermark.h"
+#include "connectors/stripe/webhooks/webhook_endpoint.h"
 #include "connectors/stripe/webhooks/websocket.h"
 
 #include <math.h>
@@ -35,8 +36,9 @@ struct session {
     double reported_at, linger_until;
     int64_t unacknowledged; /* the sequence of the last input that was applied; or 0 */
     struct websocket *websocket;
-    bool owes;      /* work was owed at the last report */
-    bool owes_poll; /* a poll was requested, and one already under way does not count */
+    json_t *endpoint_check; /* see webhook_endpoint_check */
+    bool owes;              /* work was owed at the last report */
+    bool owes_poll;         /* a poll was requested, and one already under way does not count */
 };
 
 static struct watermark watermark_of(const struct session *session)
@@ -111,6 +113,7 @@ static void save_global(struct session *session, bool is_last)
     json_object_set_new(state, "usage", usage_to_json(&session->usage, reader));
     json_object_set_new(state, "unfinished", unfinished ? json_true() : NULL);
     json_object_set_new(state, "job", relist_state(&session->relist, reader));
+    json_object_set_new(state, "endpoint_check", json_deep_copy(session->endpoint_check));
     json_set_nonzero(state, "slow_until", slow_until(reader));
     json_set_nonzero(state, "skew", reader_now(reader) - clock_wall_ms() / 1000);
     connected_add_state(session->connected, state);
@@ -303,6 +306,7 @@ static void session_init(struct session *session, const struct source_request *r
     reader->skew = json_int_or(global, "skew", 0);
     client_back_off_for(reader->client,
                         (double)(json_int_or(global, "slow_until", 0) - reader_now(reader)));
+    session->endpoint_check = webhook_endpoint_check(reader, global);
     usage_from_json(&session->usage, json_object_get(global, "usage"));
     relist_init(&session->relist, reader, global);
 
@@ -396,6 +400,7 @@ bool stripe_read(const struct source_request *request, json_t *checkpoint, bool 
     bool failed = reader->failed;
 
     *error = reader->error;
+    json_decref(session->endpoint_check);
     connected_free(session->connected);
     account_sync_release(&session->own);
     relist_release(&session->relist);

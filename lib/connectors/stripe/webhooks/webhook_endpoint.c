@@ -1,10 +1,12 @@
 #include "connectors/stripe/webhooks/webhook_endpoint.h"
 
+#include "common/clock.h"
 #include "common/crash.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "connectors/stripe/catalog/resource.h"
 #include "connectors/stripe/config/stripe_config.h"
+#include "connectors/stripe/core/selection.h"
 #include "connectors/stripe/http/client.h"
 #include "connectors/stripe/http/path.h"
 
@@ -74,29 +76,29 @@ static void add_event_types(json_t *types, const json_t *more, bool polls)
         add_event_type(types, json_string_value(json_array_get(more, i)), polls);
 }
 
-/* Whether the resource's objects lead to the rows of a selected stream. */
-static bool is_needed(const struct catalog *catalog, const struct resources *resources,
+/* Whether the resource's objects lead to the rows of a selected stream, or are copied into them. */
+static bool is_needed(const struct selection *selections, const struct resources *resources,
                       const struct resource *resource)
 {
-    for (size_t i = 0; !resource->v2 && i < catalog->count; i++)
-        if (resource_descends_from(resources_find(resources, catalog->streams[i].name), resource))
+    for (size_t i = 0; !resource->v2 && i < resources->count; i++)
+        if (selections[i].stream && resource_descends_from(&resources->all[i], resource))
             return true;
-    return false;
+    return !resource->v2 && selections_embed(selections, resources->count, resource);
 }
 
-static json_t *event_types_of(const struct source_request *request, bool polls,
+static json_t *event_types_of(const struct selection *selections, bool polls,
                               const struct resources *resources)
 {
     json_t *types = json_array();
 
     for (const struct resource *resource = resources->all;
          resource < resources->all + resources->count; resource++) {
-        if (is_needed(request->catalog, resources, resource)) {
+        if (is_needed(selections, resources, resource)) {
             add_event_types(types, resource->events, polls);
             add_event_type(types, resource->set_event, polls);
         }
         for (size_t i = 0; i < resource->rules.implied_count; i++)
-            if (is_needed(request->catalog, resources, resource->rules.implied[i].target))
+            if (is_needed(selections, resources, resource->rules.implied[i].target))
                 add_event_types(types, resource->rules.implied[i].events, polls);
     }
     return types;
@@ -224,6 +226,12 @@ static bool sweep(struct endpoint_setup *setup, struct error *error)
     return true;
 }
 
+static void add_enabled_events(const struct endpoint_setup *setup, struct buffer *form)
+{
+    for (size_t i = 0; i < json_array_size(setup->event_types); i++)
+        path_add_parameter(form, "enabled_events[]", text_at(setup->event_types, i));
+}
+
 /* Builds the form as a query, and returns it without the question mark. */
 static const char *describe(const struct endpoint_setup *setup, enum role role, struct buffer *form)
 {
@@ -231,8 +239,7 @@ static const char *describe(const struct endpoint_setup *setup, enum role role, 
     path_add_parameter(form, "description", "Made by syncd, which also removes it");
     path_add_parameter(form, "metadata[syncd_pipeline]", setup->request->pipeline_id);
     path_add_parameter(form, "metadata[syncd_origin]", setup->origin);
-    for (size_t i = 0; i < json_array_size(setup->event_types); i++)
-        path_add_parameter(form, "enabled_events[]", text_at(setup->event_types, i));
+    add_enabled_events(setup, form);
     if (setup->usable[role]) {
         path_add_parameter(form, "disabled", "false");
     } else {
@@ -328,7 +335,11 @@ json_t *webhook_endpoint_setup(const struct source_request *request, struct erro
 
     if (!resources)
         return NULL;
-    setup.event_types = event_types_of(request, setup.config.poll_events, resources);
+
+    struct selection *selections = selections_new(&setup.config, request->catalog, resources);
+
+    setup.event_types = event_types_of(selections, setup.config.poll_events, resources);
+    selections_free(selections, resources->count);
     if (setup.url && json_array_size(setup.event_types))
         setup.wanted = setup.config.has_connected_accounts ? ROLE_COUNT : 1;
     else if (setup.url)
@@ -358,4 +369,70 @@ bool webhook_endpoint_teardown(const struct source_request *request, struct erro
     setup_init(&setup, request);
     return (!setup.url && !json_array_size(setup.stored_ids)) || sweep(&setup, error) ||
            warn_of_leftover(&setup, error);
+}
+
+static bool lacks_event_types(const struct endpoint_setup *setup, struct slice endpoint)
+{
+    struct slice text = slice_get(endpoint, "enabled_events");
+    AUTO_JSON json_t *enabled = text.size ? json_loadb(text.data, text.size, 0, NULL) : NULL;
+
+    for (size_t i = 0; i < json_array_size(setup->event_types); i++)
+        if (!json_contains_text(enabled, text_at(setup->event_types, i)))
+            return !json_contains_text(enabled, "*");
+    return false;
+}
+
+static bool update_event_types(struct endpoint_setup *setup, struct error *error)
+{
+    AUTO_JSON json_t *outdated = json_array();
+    AUTO_BUFFER struct buffer form = {0};
+
+    if (!ask(setup, NULL, NULL, NULL, error))
+        return false;
+    for (struct slice endpoint; slice_next(&setup->call.reply.page.objects, &endpoint);) {
+        AUTO_FREE char *id = slice_text(slice_get(endpoint, "id"));
+
+        if (id && json_contains_text(setup->stored_ids, id) && lacks_event_types(setup, endpoint))
+            json_array_append_new(outdated, json_string(id));
+    }
+    buffer_add_text(&form, "");
+    add_enabled_events(setup, &form);
+    for (size_t i = 0; i < json_array_size(outdated); i++) {
+        if (!ask(setup, "POST", text_at(outdated, i), form.data + 1, error))
+            return false;
+        sink_log(setup->request->sink, LOG_INFO, "added event types to the webhook endpoint %s",
+                 text_at(outdated, i));
+    }
+    return true;
+}
+
+json_t *webhook_endpoint_check(const struct reader *reader, const json_t *global)
+{
+    const json_t *last = json_object_get(global, "endpoint_check");
+    AUTO_JSON json_t *ids = stripe_config_list(reader->config.webhook_endpoint_id);
+    int64_t now = reader_now(reader);
+
+    if (!reader->config.webhook_url || !json_array_size(ids) ||
+        !reader->request->options->scheduled || now < json_int_or(last, "retry_at", 0))
+        return json_deep_copy(last);
+
+    AUTO_JSON json_t *types =
+        event_types_of(reader->selections, reader->config.poll_events, reader->resources);
+    AUTO_FREE char *text = json_compact(types);
+    json_int_t digest = (json_int_t)(text_hash(0, text) & INT32_MAX);
+
+    /* A first run follows its setup. */
+    if (!global || json_int_or(last, "digest", -1) == digest)
+        return json_pack("{sI}", "digest", digest);
+
+    AUTO_SETUP struct endpoint_setup setup;
+    struct error error;
+
+    setup_init(&setup, reader->request);
+    setup.event_types = json_incref(types);
+    if (update_event_types(&setup, &error))
+        return json_pack("{sI}", "digest", digest);
+    error_prefix(&error, "some changes may not come by webhook");
+    sink_warn(reader->request->sink, &error);
+    return json_pack("{sI}", "retry_at", (json_int_t)now + HOUR);
 }

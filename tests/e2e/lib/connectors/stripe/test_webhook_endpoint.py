@@ -68,6 +68,31 @@ def test_it_gets_the_events_that_imply_a_change_to_its_streams(daemon, stripe, c
         endpoint["enabled_events"])
 
 
+def test_it_gets_the_events_of_expanded_objects(daemon, stripe, config):
+    start(daemon, config([{"name": "refund", "expand": ["charge.customer"]}]))
+    [endpoint] = stripe.endpoints.all.values()
+    assert {"charge.updated", "charge.dispute.created", "customer.updated"} <= set(
+        endpoint["enabled_events"])
+
+
+def test_an_upgrade_gives_it_the_event_types_that_it_lacks(daemon, stripe, config, sqlite):
+    start(daemon, config(["charge"], poll_interval=1))
+    [endpoint] = stripe.endpoints.all.values()
+    wanted = endpoint["enabled_events"]
+    daemon.kill()
+    # Leave what 0.1.0 would have.
+    endpoint["enabled_events"] = [each for each in wanted if "dispute" not in each]
+    stripe.account.update("webhook_endpoint", endpoint["id"],
+                          {"enabled_events": endpoint["enabled_events"]})
+    sqlite.query("UPDATE @_checkpoints SET state = json_remove(state, '$.endpoint_check') "
+                 "WHERE key = '@global'")
+    daemon.start()
+    eventually(lambda: stripe.endpoints.all[endpoint["id"]]["enabled_events"] == wanted)
+    stripe.requests.clear()
+    eventually(lambda: len(stripe.requests_to("/v1/events")) >= 3)
+    assert not stripe.requests_to(PATH)
+
+
 def test_stripe_reaches_the_daemon_through_it(new_daemon, stripe, account, config, sqlite):
     address = f"127.0.0.1:{free_port()}"
     url = f"https://{address}/webhooks/billing"
