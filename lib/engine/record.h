@@ -93,9 +93,7 @@ struct stale_query {
     int64_t ceiling; /* unless 0, also rows with a higher stamp than this; see `struct batch` */
     bool can_wait;   /* a locked table does not end the run; see record_queue_stale_rows */
     bool in_sets;    /* only children of the walk's IDS_OF_SETS */
-    /* Optional: leaves out the rows in which this field is set (true), or is false (false). */
-    const char *spared_field;
-    bool spared_if_set;
+    const char *spared_field; /* optional: leaves out the rows in which this field is false */
     /*
      * Optional: an array of ids. The destination may then give `"mentions": false` with each row
      * whose data has none of them as a string.

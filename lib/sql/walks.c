@@ -106,8 +106,7 @@ static void add_stale_rows(struct buffer *sql, const struct sql_destination *db,
                   " AND {live} ",
                   query->before);
     if (query->spared_field)
-        buffer_printf(sql, "AND coalesce(CAST(t._raw_data -> $4 AS text), 'null') %s ",
-                      query->spared_if_set ? "IN ('null', 'false')" : "<> 'false'");
+        buffer_add_text(sql, "AND coalesce(CAST(t._raw_data -> $4 AS text), 'null') <> 'false' ");
     if (query->in_sets)
         buffer_add_text(sql, "AND {parent} IN (SELECT e.value FROM " IDS_OF_KIND "'sets') ");
     if (!sql_owes(db, query->stream->name))

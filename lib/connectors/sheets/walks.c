@@ -137,10 +137,8 @@ static void spare_row(void *context, const struct record *row)
     const struct sparing *sparing = context;
     struct slice value =
         slice_get((struct slice){row->data, row->size}, sparing->query->spared_field);
-    bool is_false = value.size && value.data[0] == 'f';
-    bool is_set = value.size && value.data[0] != 'n' && !is_false;
 
-    if (sparing->query->spared_if_set ? is_set : is_false)
+    if (value.size && value.data[0] == 'f')
         json_object_del(sparing->found, row->id);
 }
 

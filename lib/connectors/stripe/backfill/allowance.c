@@ -9,7 +9,6 @@
 #include <sys/param.h>
 
 #define TRANSACTIONS_PATH "/v1/charges"
-#define OVER_ALLOWANCE "read_allowance"
 
 enum {
     PERIOD = 30 * DAY,
@@ -106,6 +105,12 @@ static void hold_for_allowance(struct listing *listing, int64_t now)
                "now, set read_allowance to a higher number",
                time_format(backfill->account->ration.since + PERIOD).text);
     hold(listing, &reason, now);
+    if (stream_is_deferred(listing, listing->streams)) {
+        sink_log(backfill->account->reader->request->sink, LOG_WARN,
+                 "stream \"%s\" is incomplete: %s; %s", listing->streams->resource->name,
+                 reason.message, reason.hint);
+        listing_announce(listing);
+    }
     backfill->transactions.count = 0;
     backfill->transactions.is_complete = false;
 }
@@ -131,8 +136,10 @@ static bool admits_rationed(struct listing *listing, int64_t now)
     if (now >= ration->since + PERIOD)
         *ration = (struct ration){.since = now};
     if (can_afford_page(backfill)) {
-        if (text_equal(json_text(listing->owed_relist.cause, "code"), OVER_ALLOWANCE))
+        if (text_equal(json_text(listing->owed_relist.cause, "code"), OVER_ALLOWANCE)) {
             retry_clear(&listing->owed_relist);
+            listing_announce(listing);
+        }
         return true;
     }
     if (backfill->transactions.is_complete || backfill->account->reader->config.read_allowance)

@@ -2,7 +2,8 @@
  * Holds back the walks that must not simply run. A view that costs a request for each parent goes
  * after every other load, and keeps within the reads that Stripe allots the account: 500 for each
  * transaction in 30 days, and at least 10,000. A stream that the API version lacks is never asked
- * for. A walk that is held for either reason is owed, with that reason.
+ * for. A walk that is held for either reason is owed, with that reason, unless it is deferred;
+ * see listing.h.
  */
 #pragma once
 

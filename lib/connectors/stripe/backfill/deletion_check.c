@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "connectors/stripe/backfill/listing_state.h"
 #include "connectors/stripe/backfill/stream_status.h"
 #include "connectors/stripe/core/records.h"
 
@@ -22,6 +23,16 @@ static bool events_follow(const struct listing *listing, const struct resource *
            listing->history.listed_at >= account->relist_before && !listing->history.lost_at;
 }
 
+/* What is on a test clock is never spared: there is little of it, and it goes with its clock. */
+static bool spares_unlisted(const struct listing *listing, const struct resource *resource)
+{
+    if (!events_follow(listing, resource))
+        return false;
+    return json_is_true(resource->unlisted) ||
+           (resource_listed_flag(resource) &&
+            (!resource->delete_events || listing->walk.archived == ARCHIVED_SPARED));
+}
+
 /*
  * The caller sets the query's bounds. Returns rows, an error object if the table is locked, or
  * NULL.
@@ -30,21 +41,29 @@ static json_t *stale_rows(const struct listing *listing, const struct selected_s
                           struct stale_query query)
 {
     struct reader *reader = listing->account->reader;
-    json_t *unlisted = !query.in_sets && events_follow(listing, selected->resource)
-                           ? (json_t *)selected->resource->unlisted
-                           : NULL;
+    const struct resource *resource = selected->resource;
+    bool spares = !query.in_sets && spares_unlisted(listing, resource);
 
-    query.stream = reader_selection(reader, selected->resource)->stream;
+    query.stream = reader_selection(reader, resource)->stream;
     /* A view shows only a part of its stream, and so tells only which children are gone. */
-    if (selected->blocked ||
-        (query.in_sets ? !query.stream->has_parent
-                       : selected->via || selected->resource->expires || json_is_true(unlisted)))
+    if (selected->blocked || (query.in_sets ? !query.stream->has_parent
+                                            : selected->via || resource->expires ||
+                                                  (spares && json_is_true(resource->unlisted))))
         return NULL;
     query.account_id = listing->account->id;
-    query.spared_field = json_object_iter_key(json_object_iter(unlisted));
-    query.spared_if_set = json_is_true(json_object_iter_value(json_object_iter(unlisted)));
+    query.spared_field = spares ? resource_listed_flag(resource) : query.spared_field;
     query.can_wait = true;
     return record_queue_stale_rows(reader->queue, &query);
+}
+
+static struct stale_query unseen_after(const struct listing *listing, const char *id)
+{
+    return (struct stale_query){.before = listing->walk.stamp,
+                                .ceiling = record_queue_ceiling(listing->account->reader->queue),
+                                .after_id = id,
+                                .walk = listing->walk.number,
+                                .in_sets = listing->walk.checks == CHECK_LEFTOVER,
+                                .limit = listing->walk.number ? COMPARED_BATCH : CHECK_BATCH};
 }
 
 bool listing_has_rows(struct listing *listing, int64_t from)
@@ -106,20 +125,70 @@ static void wait_for_table(struct listing *listing, const struct selected_stream
     retry_put_off(&listing->owed_relist, listing->account->reader, LONGEST_LOCK_PAUSE);
 }
 
+/* Of the rows that the walk has not seen, less those where `flag` is false. False if it cannot. */
+static bool digest_unseen(struct listing *listing, const struct selected_stream *selected,
+                          const char *flag, int64_t *digest)
+{
+    AUTO_FREE char *last = xstrdup("");
+
+    for (*digest = 0;;) {
+        struct stale_query query = unseen_after(listing, last);
+
+        query.spared_field = flag;
+        query.limit = COMPARED_BATCH;
+
+        AUTO_JSON json_t *rows = stale_rows(listing, selected, query);
+        size_t count = json_array_size(rows);
+
+        if (json_is_object(rows))
+            wait_for_table(listing, selected, rows);
+        for (size_t i = 0; i < count; i++)
+            *digest = referenced_digest_add(*digest, json_text(json_array_get(rows, i), "id"));
+        if (count < COMPARED_BATCH)
+            return !json_is_object(rows);
+        free(last);
+        last = xstrdup(json_text(json_array_get(rows, count - 1), "id"));
+    }
+}
+
+/* Decides whether to ask about the archived rows that were not listed. False if it has to wait. */
+static bool judge_archived(struct listing *listing, const struct selected_stream *selected)
+{
+    const struct resource *resource = selected->resource;
+    const char *flag = resource_listed_flag(resource);
+    struct walk *walk = &listing->walk;
+    int64_t all = 0, others = 0;
+
+    if (walk->archived || walk->checks != CHECK_ASK || !flag || !resource->delete_events ||
+        selected->via || selected->blocked || !events_follow(listing, resource))
+        return true;
+    if (!digest_unseen(listing, selected, NULL, &all) ||
+        (all && !digest_unseen(listing, selected, flag, &others)))
+        return false;
+
+    int64_t change = (all - others - walk->unlisted) & UNLISTED_DIGEST_MASK;
+
+    walk->archived = change || !walk->unlisted ? ARCHIVED_ASKED : ARCHIVED_SPARED;
+    if (!change)
+        return true;
+    /* Ahead of the account's new digest, which vouches for rows that are still to be asked about.
+     */
+    listing_save(listing);
+    referenced_adjust_digest(listing->account, resource, change);
+    return true;
+}
+
 /* Reads the stream's next rows into `unchecked`. False if its table is locked. */
 static bool read_unchecked(struct listing *listing, const struct selected_stream *selected)
 {
-    bool resumes = text_equal(selected->key, listing->checking) && listing->checked_id;
-    AUTO_JSON json_t *rows = stale_rows(
-        listing, selected,
-        (struct stale_query){.before = listing->walk.stamp,
-                             .ceiling = record_queue_ceiling(listing->account->reader->queue),
-                             .after_id = resumes ? listing->checked_id : "",
-                             .walk = listing->walk.number,
-                             .in_sets = listing->walk.checks == CHECK_LEFTOVER,
-                             .limit = listing->walk.number ? COMPARED_BATCH : CHECK_BATCH});
+    if (!judge_archived(listing, selected))
+        return false;
 
-    if (selected->resource->unlisted && events_follow(listing, selected->resource))
+    bool resumes = text_equal(selected->key, listing->checking) && listing->checked_id;
+    AUTO_JSON json_t *rows =
+        stale_rows(listing, selected, unseen_after(listing, resumes ? listing->checked_id : ""));
+
+    if (spares_unlisted(listing, selected->resource))
         listing->history.spared_at = listing->walk.stamp;
     if (json_is_object(rows)) {
         wait_for_table(listing, selected, rows);

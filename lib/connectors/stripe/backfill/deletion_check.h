@@ -1,6 +1,8 @@
 /*
  * The deletion check that ends a walk. Stored rows that it has neither written nor confirmed were
  * not listed, so Stripe is asked about each. If the table is locked, the check is retried later.
+ * While events follow a stream, a scheduled re-list spares the rows that no list shows: payment
+ * methods, those that cannot be deleted, and those that core/referenced.h vouches for.
  */
 #pragma once
 

@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/text.h"
 
 #include <assert.h>
 #include <math.h>
@@ -29,9 +30,17 @@ void stream_unblock(struct selected_stream *selected)
     selected->blocked = NULL;
 }
 
+bool stream_is_deferred(const struct listing *listing, const struct selected_stream *selected)
+{
+    /* A connected account has no status of its own, so its missing rows must show as owed. */
+    return listing->is_rationed && !listing->account->connected && !selected->blocked &&
+           text_equal(json_text(listing->owed_relist.cause, "code"), OVER_ALLOWANCE) &&
+           !reader_selection(listing->account->reader, selected->resource)->stream->named;
+}
+
 bool stream_is_skipped(const struct listing *listing, const struct selected_stream *selected)
 {
-    return selected->blocked ||
+    return selected->blocked || stream_is_deferred(listing, selected) ||
            (selected->skipped_since && !listing->history.listed_at && !listing->walk.requests);
 }
 

@@ -10,6 +10,8 @@
 #include "connectors/stripe/backfill/window.h"
 #include "connectors/stripe/core/account.h"
 
+#define OVER_ALLOWANCE "read_allowance" /* the code of a walk that allowance.h holds back */
+
 /* Why a stream is skipped, or why a requested re-list could not read it. */
 struct stream_block {
     char *code, *reason, *hint;
@@ -62,6 +64,13 @@ enum sweep_purpose {
     SWEEP_TIMER,  /* rows that the clock has turned; it need not reach the present */
 };
 
+/* What a walk does about the archived rows that it has not seen. The numbers are stored. */
+enum archived_check {
+    ARCHIVED_UNDECIDED,
+    ARCHIVED_SPARED, /* they are the rows that no list has ever shown */
+    ARCHIVED_ASKED,
+};
+
 /* The walk under way. */
 struct walk {
     enum walk_kind kind;
@@ -73,6 +82,8 @@ struct walk {
     int64_t number;         /* NO_WALK unless it writes only what differs; see comparing.h */
     int64_t stored_through; /* when it began, all events up to this time were applied; or 0 */
     int64_t drift_pages;    /* of events that the drift check has read */
+    int64_t unlisted;       /* the root's referenced_unlisted_digest when it began */
+    int64_t archived;       /* an enum archived_check */
 };
 
 /* The drift check under way. It starts over in each run. */
@@ -143,6 +154,11 @@ struct stream_block *stream_block_new(const char *code, const char *reason, cons
                                       int64_t since, int64_t due);
 void stream_unblock(struct selected_stream *selected);
 
+/*
+ * Whether a stream that nobody named waits for the read allowance. Nothing is wrong, so it shows as
+ * skipped and is not owed. Unlike a blocked one, it keeps its place and follows its events.
+ */
+bool stream_is_deferred(const struct listing *listing, const struct selected_stream *selected);
 /* A skipped stream stays skipped during a retry, until Stripe returns a page. */
 bool stream_is_skipped(const struct listing *listing, const struct selected_stream *selected);
 

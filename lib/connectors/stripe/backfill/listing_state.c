@@ -42,19 +42,11 @@ static const struct number_field history_fields[] = {
 };
 
 static const struct number_field walk_fields[] = {
-    NUMBER(walk, gte),
-    NUMBER(walk, stamp),
-    {"look", offsetof(struct walk, scan)},
-    NUMBER(walk, rows),
-    NUMBER(walk, requests),
-    NUMBER(walk, digest),
-    NUMBER(walk, newest),
-    NUMBER(walk, purpose),
-    NUMBER(walk, checks),
-    NUMBER(walk, number),
-    NUMBER(walk, stored_through),
-    NUMBER(walk, drift_pages),
-    {0},
+    NUMBER(walk, gte),      NUMBER(walk, stamp),          {"look", offsetof(struct walk, scan)},
+    NUMBER(walk, rows),     NUMBER(walk, requests),       NUMBER(walk, digest),
+    NUMBER(walk, newest),   NUMBER(walk, purpose),        NUMBER(walk, checks),
+    NUMBER(walk, number),   NUMBER(walk, stored_through), NUMBER(walk, drift_pages),
+    NUMBER(walk, unlisted), NUMBER(walk, archived),       {0},
 };
 
 static void numbers_to_json(json_t *json, const void *from, const struct number_field *field)

@@ -233,6 +233,7 @@ static void start_walk(struct listing *listing, enum walk_kind kind, int64_t now
         .gte = MAX(MAX(selection->gte, listing->history.floor), range ? range->gte : 0),
         .lt = MIN(selection->lt, range && range->lt ? range->lt : NO_BOUND),
         .scan = account->scan,
+        .unlisted = referenced_unlisted_digest(account, listing->root),
         .stamp = MAX(now, MIN(MAX(listing->backfill->stamp_at_start + 1, listing->history.lost_at),
                               now + 3)),
     };

@@ -28,11 +28,15 @@ static void announce_stream(const struct listing *listing, const struct selected
     const struct account *account = listing->account;
     const struct stream *stream = reader_selection(account->reader, selected->resource)->stream;
     bool is_ignored = stream_is_optional(selected) && stream_is_skipped(listing, selected);
+    const json_t *deferral = views_deferral(listing->backfill, selected->resource);
     json_t *status;
 
-    if (account->connected || own_list_speaks(listing, selected))
+    if (account->connected || (!deferral && own_list_speaks(listing, selected)))
         return;
-    if (selected->blocked && !is_ignored) {
+    if (deferral) {
+        status = json_pack("{ss ss? ss?}", "status", "skip", "reason",
+                           json_text(deferral, "message"), "hint", json_text(deferral, "hint"));
+    } else if (selected->blocked && !is_ignored) {
         bool fails = stream_has_failed(listing, selected);
 
         status =

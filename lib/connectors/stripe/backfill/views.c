@@ -55,6 +55,16 @@ bool views_are_blocked(const struct backfill *backfill, const struct resource *r
     return false;
 }
 
+const json_t *views_deferral(const struct backfill *backfill, const struct resource *resource)
+{
+    const struct listing *listing;
+
+    TAILQ_FOREACH (listing, &backfill->listings, link)
+        if (view_of(listing, resource) && stream_is_deferred(listing, view_of(listing, resource)))
+            return listing->owed_relist.cause;
+    return NULL;
+}
+
 int64_t views_listed_at(const struct backfill *backfill, const struct resource *resource)
 {
     int64_t listed_at = NO_BOUND;
@@ -95,7 +105,7 @@ void views_tally(const struct backfill *backfill, const struct resource *resourc
         const struct selected_stream *selected = view_of(listing, resource);
 
         if (!selected || (stream_is_skipped(listing, selected) && !listing_is_refused(listing)) ||
-            selected->blocked)
+            selected->blocked || stream_is_deferred(listing, selected))
             continue;
         listing_tally(listing, resource, tally);
         tally->through = MIN(tally->through, listing_announced_through(listing, resource));

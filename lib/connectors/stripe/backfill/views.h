@@ -14,6 +14,8 @@ bool views_have_loaded(const struct backfill *backfill, const struct resource *r
                        const struct relist_request *relist);
 /* Whether a view that the stream needs is skipped. */
 bool views_are_blocked(const struct backfill *backfill, const struct resource *resource);
+/* Why one of the stream's views is deferred, as error_show gives it; or NULL. */
+const json_t *views_deferral(const struct backfill *backfill, const struct resource *resource);
 /* The oldest `listed_at` of the stream's views; 0 if one has not loaded, NO_BOUND if it has none.
  */
 int64_t views_listed_at(const struct backfill *backfill, const struct resource *resource);

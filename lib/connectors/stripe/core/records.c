@@ -260,6 +260,8 @@ void records_add_object(struct fetch_queue *fetches, const struct resource *reso
     } else if (is_wanted) {
         queue_record(fetches, resource, id, object, &own);
         referenced_scan(account, resource, object);
+        if (origin->event_at == 1)
+            referenced_note_found(account, resource, id, object);
         implied_set_timers(account, resource, object, origin);
     }
     implied_take_child(account, resource, object, origin);

@@ -11,7 +11,9 @@ void referenced_init(struct referenced *referenced, const struct reader *reader,
                      const json_t *state)
 {
     const json_t *stored = json_object_get(state, "referenced");
+    const json_t *unlisted = json_object_get(state, "unlisted");
 
+    referenced->unlisted = json_is_object(unlisted) ? json_deep_copy(unlisted) : json_object();
     referenced->waiting = json_is_object(stored) ? json_deep_copy(stored) : json_object();
     referenced->is_loading = xcalloc(reader->resources->count, sizeof *referenced->is_loading);
 }
@@ -19,6 +21,7 @@ void referenced_init(struct referenced *referenced, const struct reader *reader,
 void referenced_release(struct referenced *referenced)
 {
     json_decref(referenced->waiting);
+    json_decref(referenced->unlisted);
     free(referenced->is_loading);
 }
 
@@ -26,6 +29,8 @@ void referenced_save(const struct referenced *referenced, json_t *state)
 {
     if (json_object_size(referenced->waiting))
         json_object_set_new(state, "referenced", json_deep_copy(referenced->waiting));
+    if (json_object_size(referenced->unlisted))
+        json_object_set_new(state, "unlisted", json_deep_copy(referenced->unlisted));
 }
 
 /* A stream that is limited to its newest rows is not to be filled up by other means. */
@@ -102,6 +107,39 @@ void referenced_scan(struct account *account, const struct resource *resource, s
             page_read(slice_get(object, child->embedded), &page))
             for (struct slice each; slice_next(&page.objects, &each);)
                 referenced_scan(account, child, each);
+}
+
+int64_t referenced_digest_add(int64_t digest, const char *id)
+{
+    /* The multiplication keeps the hashes of similar ids from cancelling out in a sum. */
+    uint64_t hash = text_hash(0, id);
+
+    return (digest + (int64_t)((hash ^ hash >> 32) * 0x9e3779b97f4a7c15U >> 16)) &
+           UNLISTED_DIGEST_MASK;
+}
+
+int64_t referenced_unlisted_digest(const struct account *account, const struct resource *resource)
+{
+    return json_int_or(account->referenced.unlisted, resource->name, 0) & UNLISTED_DIGEST_MASK;
+}
+
+void referenced_adjust_digest(struct account *account, const struct resource *resource,
+                              int64_t change)
+{
+    json_object_set_new(account->referenced.unlisted, resource->name,
+                        json_integer((referenced_unlisted_digest(account, resource) + change) &
+                                     UNLISTED_DIGEST_MASK));
+    account->changed = true;
+}
+
+void referenced_note_found(struct account *account, const struct resource *resource, const char *id,
+                           struct slice object)
+{
+    const char *flag = resource_listed_flag(resource);
+    struct slice value = flag ? slice_get(object, flag) : (struct slice){0};
+
+    if (resource->delete_events && value.size && value.data[0] == 'f')
+        referenced_adjust_digest(account, resource, referenced_digest_add(0, id));
 }
 
 void referenced_flush(struct account *account)

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import pytest
 from fakes.stripe import DAY, TEST_KEY, Response
+from fakes.stripe.account import USUAL
 from harness.marks import on_sqlite
 
 ON_A_CLOCK = ["customer", "subscription", "subscription_item", "subscription_schedule", "quote",
@@ -97,25 +98,33 @@ def test_payment_methods_need_a_key_that_may_list_customers(stripe, account, syn
                      "payment_method")["status"] == "errored"
 
 
+@pytest.mark.parametrize("streams, shown, expect",
+                         [(["payment_method"], "errored", 1), (None, "skipped", 0)])
 @on_sqlite
-def test_the_walk_stops_at_half_the_read_allowance(stripe, account, sync, destination):
+def test_the_walk_stops_at_half_the_read_allowance(stripe, account, sync, destination, streams,
+                                                   shown, expect):
     customers = account.seed("customer", 260)
     for each in customers[::20]:
         account.add("payment_method", {"customer": each})
-    sync(["payment_method"], "--state-limit", "1")
+    sync(streams, "--state-limit", "1")
     state = json.loads(destination.value("SELECT state FROM @_checkpoints WHERE key = '@global'"))
     state.update(ration_since=stripe.clock.now(), ration_spent=4850)
     destination.query("UPDATE @_checkpoints SET state = ? WHERE key = '@global'", json.dumps(state))
 
-    for _ in range(2):
-        status = status_of(sync(["payment_method"], expect=1), "payment_method")
-        assert (status["status"], status["synced_through"]) == ("errored", None)
+    for seconds in 5, 8 * DAY, 5:
+        account.attach_payment_method(account.create("customer"))
+        stripe.clock.skip(seconds)
+        status = status_of(sync(streams, expect=expect), "payment_method")
+        assert (status["status"], status["synced_through"]) == (shown, None)
         assert "10,000 reads" in status["message"] and len(by_customer(stripe)) == 100
+    assert destination.row("payment_method", account.ids("payment_method")[-1])
+    sync.start_with(sync.config(streams), command="verify").wait(expect=expect)
 
     account.seed("charge", 30, start=stripe.clock.now() - 20 * DAY)
-    sync(["payment_method"])
+    status = status_of(sync(streams), "payment_method")
+    assert status["status"] == "completed" and status["synced_through"]
     destination.assert_exact(account, "payment_method")
-    assert len(by_customer(stripe)) == len(customers)
+    assert len(by_customer(stripe)) == len(customers) + 1
 
 
 @on_sqlite
@@ -132,19 +141,60 @@ def test_archived_tax_rates(stripe, account, sync, destination):
 @on_sqlite
 def test_a_relist_that_spares_hidden_rows_leaves_the_watermark_to_events(stripe, account, sync,
                                                                          destination):
-    archived = account.add("price", {"active": False})
-    sync(["price"])
+    inline, streams = account.add_inline_price(), ["invoice", "price"]
+    account.bill(account.add("customer"), inline)
+    sync(streams)
     stripe.clock.skip(8 * DAY)
-    deleted_at = account.delete("price", archived)["created"]
+    deleted_at = account.delete("price", inline)["created"]
     stripe.clock.skip(10)
     with stripe.refuse("/v1/events"):
-        run = sync(["price"], expect=1)
+        run = sync(streams, expect=1)
     assert destination.count("price") == 1 and status_of(run, "price")["listed_at"]
     claims = [each["progress"]["streams"]["price"].get("synced_through")
               for each in run.messages if "progress" in each]
     assert all(datetime.fromisoformat(each).timestamp() < deleted_at for each in claims if each)
-    sync(["price"])
+    sync(streams)
     destination.assert_exact(account, "price")
+
+
+@on_sqlite
+def test_a_relist_tells_a_deleted_archived_row_from_an_inline_one(stripe, account, sync,
+                                                                  destination):
+    def asked_in_a_relist():
+        stripe.clock.skip(8 * DAY)
+        stripe.requests.clear()
+        sync(streams)
+        destination.assert_exact(account, *streams)
+        return retrieved(stripe, "/v1/prices") + retrieved(stripe, "/v1/products")
+
+    streams, customer = ["invoice", "price", "product"], account.add("customer")
+    archived = {"price": account.add("price", {"active": False, "product": None}),
+                "product": account.add("product", {"active": False, "default_price": None})}
+    account.bill(customer, account.add_inline_price())
+    sync(streams)
+    stripe.clock.skip(5)
+    account.bill(customer, account.add_inline_price())
+    assert len(asked_in_a_relist()) == 2
+    assert not asked_in_a_relist()
+    for name, object_id in archived.items():
+        account.delete(name, object_id, event=None)
+    for _ in range(2):
+        asked_in_a_relist()
+    assert not asked_in_a_relist()
+
+
+@pytest.mark.parametrize("event, seconds", [(None, 8 * DAY), (USUAL, 5)])
+@on_sqlite
+def test_a_test_clock_takes_its_objects_with_it(stripe, sync, destination, event, seconds):
+    twin, streams = stripe.twin, ["customer", "subscription", "subscription_schedule", "invoice"]
+    made = twin.add_test_clock()
+    sync(streams, api_key=TEST_KEY)
+    stripe.clock.skip(5)
+    for name, object_id in reversed(made.items()):
+        twin.delete(name, object_id, event=event if name.endswith("clock") else None)
+    stripe.clock.skip(seconds)
+    sync(streams, api_key=TEST_KEY)
+    destination.assert_exact(twin, *streams)
 
 
 @on_sqlite

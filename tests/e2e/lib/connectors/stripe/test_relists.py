@@ -103,7 +103,7 @@ def test_a_view_is_compared_too(account, sync, destination):
 
 
 @on_sqlite
-def test_rows_that_events_follow_are_not_asked_for(stripe, account, sync, destination):
+def test_a_hidden_row_that_stripe_still_has_stays(stripe, account, sync, destination):
     sync(["customer"])
     hidden = account.create("customer", {"test_clock": account.add("test_helpers_test_clock")})
     gone = account.create("customer")
@@ -113,7 +113,8 @@ def test_rows_that_events_follow_are_not_asked_for(stripe, account, sync, destin
     account.clock.skip(WEEK)
     stripe.requests.clear()
     sync(["customer"])
-    assert destination.row("customer", hidden) and retrieved(stripe, "/v1/customers") == [gone]
+    assert [row["id"] for row in destination.rows("customer")] == [hidden]
+    assert sorted(retrieved(stripe, "/v1/customers")) == sorted([gone, hidden])
 
 
 @on_sqlite
