@@ -77,7 +77,8 @@ class History:
         self._is_troubled, self._is_edited = random.random() < 0.7, random.random() < 0.5
         self._settings = Settings(
             stripe, destination, random, self._note, self._tables,
-            {table for topic in topics for table in topic.kept}, poll_interval=POLL_INTERVAL,
+            {table for topic in topics for table in topic.kept},
+            [table for topic in topics for table in topic.untimed], poll_interval=POLL_INTERVAL,
             connected_accounts="all" if self._connects == "all" else None,
             reconcile_interval=None if self._relists_weekly else NO_RELIST)
         self._troubles = Troubles(self._world, self._settings, random, self._note,
@@ -187,6 +188,8 @@ class History:
                 for account in self._world.accounts:
                     self._destination.assert_exact(account, table,
                                                    excluded=self._settings.excluded[table])
+            for topic in self._world.topics if exact else []:
+                topic.check(self._destination)
 
     def _vary_troubles(self, chance):
         if self._troubles and self._random.random() < 0.4:

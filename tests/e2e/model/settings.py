@@ -12,14 +12,14 @@ EXCLUDABLE = {"customer": ["email", "metadata"], "coupon": ["name", "metadata"],
 
 
 class Settings:
-    def __init__(self, stripe, destination, random, note, tables, kept, **source):
-        """No edit removes a stream that is in `kept`."""
+    def __init__(self, stripe, destination, random, note, tables, kept, untimed, **source):
+        """No edit removes a stream that is in `kept`, or touches one in `untimed`."""
         self._stripe, self._destination = stripe, destination
         self._random, self._note = random, note
         self.source = {"account_id": stripe.account.id, **source}
         self.key = API_KEY if stripe.account.livemode else self._new_key(stripe.account)
         self.excluded = {table: [] for table in tables}
-        self._kept, self._removed = kept, set()
+        self._kept, self._untimed, self._removed = kept, untimed, set()
         # Edits keep to two streams, so that one undoes another.
         self._edited = [random.choice(sorted(EXCLUDABLE)),
                         random.choice([table for table in tables if table not in kept])]
@@ -30,7 +30,7 @@ class Settings:
 
     def config(self, key=None):
         streams = [{"name": table, "exclude_fields": self.excluded[table]} if self.excluded[table]
-                   else table for table in self.tables]
+                   else table for table in self.tables] + self._untimed
         return pipeline_config(self._stripe, self._destination, streams, api_key=key or self.key,
                                **self.source)
 

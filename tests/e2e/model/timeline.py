@@ -88,9 +88,6 @@ class Timeline:
                 text = texts.get(table, {}).get(key)
                 through, listed, completed = (time if time and time >= reachable else -1
                                               for time in claim)
-                # A re-list takes an archived row that it does not see for an inline one.
-                if text and not versions[-1].row and self._parsed(text).get("active") is False:
-                    listed = -1
                 first = _last_covered(versions, through, listed, completed)
                 problem = first is not None and self._lag(destination, table, text, versions,
                                                           first, excluded[table])

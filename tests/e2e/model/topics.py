@@ -4,6 +4,8 @@ A history has a topic or two, beside the ordinary changes. Each names the tables
 for each change the tables that it touches, with how soon the manual promises them.
 """
 
+import time
+
 from fakes.stripe import DAY, OLD_API_VERSION
 
 from .world import ANNOUNCED, BY_THE_CLOCK, CHILD_OF, HOUR, IMPLIED, REFERRED_TO, UNANNOUNCED
@@ -15,6 +17,7 @@ SUBSCRIPTIONS = {"subscription": ANNOUNCED, "subscription_item": ANNOUNCED}
 class Topic:
     tables = ()  # selected, beside the ordinary ones
     kept = ()  # streams that no edit removes, since hidden rows are found through them
+    untimed = ()  # selected too, but not in the timeline: `check` answers for them
     most_in_a_burst = 3
 
     def __init__(self, world, random):
@@ -30,6 +33,9 @@ class Topic:
 
     def begin(self, account):
         """Makes the changes that come before the account's first load."""
+
+    def check(self, destination):
+        """Fails unless the `untimed` tables are right. Every change is due by now."""
 
     def any(self, account, stream):
         """An object, which is never deleted from now on."""
@@ -371,13 +377,43 @@ class ConnectedAccounts(Topic):
         self.world.act(stripe.account, {"account": ANNOUNCED}, update, lag=0)
 
 
+class DailyBalance(Topic):
+    """The newest row is the balance, and the rows of past days stay as they are."""
+
+    tables = ("balance_transaction",)
+    untimed = ("balance",)
+
+    def __init__(self, world, random):
+        super().__init__(world, random)
+        self._past = {}  # rows by account and day
+
+    def begin(self, account):
+        self.change_by_a_payment(account)
+
+    def change_by_a_payment(self, account):
+        self.world.act(account, {"balance_transaction": UNANNOUNCED},
+                       lambda: f"receive {account.receive_funds(0, self.random.randint(1, 9999))}")
+
+    def check(self, destination):
+        rows = {(row["_account_id"], row["id"]): row for row in destination.rows("balance")}
+        assert {key: rows.get(key) for key in self._past} == self._past, "a past balance changed"
+        for account in self.world.accounts:
+            keys = sorted(key for key in rows if key[0] == account.id)
+            assert keys, f"{account.id} has no balance"
+            newest, wanted = rows[keys[-1]], account.balance()
+            assert {name: newest[name] for name in wanted} == wanted, f"{keys[-1]} is stale"
+            earliest = time.strftime("%Y-%m-%d", time.gmtime(account.clock.now() - DAY - HOUR))
+            assert newest["id"] >= earliest, f"{keys[-1]} is the last balance"
+            self._past.update((key, rows[key]) for key in keys[:-1])
+
+
 TOPICS = [LateEvents, Bulk, References, OtherObjects, EmbeddedCopies, ByTheClock, PartialEvents,
-          TestClocks, Discounts, ConnectedAccounts]
-TURNS = len(TOPICS) + 1  # prime to the daemon's turn, so that each topic meets each driver
+          TestClocks, Discounts, ConnectedAccounts, DailyBalance]
+TURNS = len(TOPICS) + 2  # prime to the daemon's turn, so that each topic meets each driver
 
 
 def topics_of(seed, random):
-    """Seeds take the topics in turn, with a turn for none. Half of them get a second."""
+    """Seeds take the topics in turn, with two turns for none. Half of them get a second."""
     first = TOPICS[(seed - 1) % TURNS:][:1]
     second = [random.choice(TOPICS)] if first and random.random() < 0.5 else []
     return list(dict.fromkeys(first + second))

@@ -62,7 +62,7 @@ class World:
         self.very_late_share = 0
         # The ordinary account has only old events. The rules for payloads need the other kind.
         self._old_share = random.choice([1, 0.15])
-        self._copied, self._archived = set(), set()
+        self._copied = set()
         self._revision = 0
         self._turns, self._turn_numbers = [], counter()
         self._populate(stripe.account)
@@ -214,7 +214,6 @@ class World:
         fields = self.revision()
         if "active" in STREAMS[stream].columns:  # moves a price from one list to the other
             fields["active"] = self._random.random() < 0.5
-            self._archived.update([] if fields["active"] else [object_id])
         event = account.update(stream, object_id, fields, **how)
         if self._random.random() < 0.1 and event:
             account.emit(event["type"], event["data"]["object"], at=event["created"],
@@ -264,8 +263,7 @@ class World:
         object_id = self._busy(account, stream)
         if object_id in self.spared:
             return self._create(account, stream, **how)
-        # Stripe announces every deletion. For an archived object, no re-list stands in for that.
-        account.delete(stream, object_id, **({} if object_id in self._archived else how))
+        account.delete(stream, object_id, **how)
         return f"delete {object_id}"
 
     def _retire(self, account, stream, **how):
