@@ -66,16 +66,32 @@ def measure_shapes(bench, latency):
 
 
 def measure_mixed(bench):
-    lists = [STREAMS[name] for name in DEFAULT_STREAMS if not STREAMS[name].parent]
-    fewest = sum(max(math.ceil(MIXED.get(stream.name, 0) / PAGE), 1) for stream in lists)
+    """Stripe shows payment methods only by customer, so those cost a request for each."""
+    lists = [name for name in DEFAULT_STREAMS
+             if not STREAMS[name].parent and name != "payment_method"]
+    pages = sum(max(math.ceil(MIXED.get(name, 0) / PAGE), 1) for name in lists)
+    fewest = pages + MIXED["customer"]
+    counts = {name: count for name, count in MIXED.items() if name != "payment_method"}
     with bench.setting("postgres") as setting:
-        for name, count in MIXED.items():
-            setting.stripe.account.synthesize(name, count, spread=SHAPES["growing"])
-        setting.stripe.rate_limit, setting.stripe.latency = RATE, 0.5
+        stripe = setting.stripe
+        for name, count in counts.items():
+            stripe.account.synthesize(name, count, spread=SHAPES["growing"])
+        for customer in stripe.account.ids("customer")[:MIXED["payment_method"]]:
+            stripe.account.add("payment_method", {"customer": customer})
+        stripe.rate_limit, stripe.latency = RATE, 0.5
+        began = time.monotonic()
         usage = setting.sync(None, MIXED, rate_limit=RATE, endpoint_rate_limit=RATE)
+    by_customer = [each for each in stripe.requests
+                   if each.path.startswith("/v1/customers/") and "payment_methods" in each.path]
+    # They begin one page of customers after the last other stream is complete.
+    others_took = by_customer[0].at - stripe.latency - began
     name = "all default streams of a mixed account"
     yield Result(f"{name}: time", usage.seconds / (fewest / RATE), "x floor", 1.15)
-    yield Result(f"{name}: requests", len(setting.stripe.requests) / fewest, "x fewest")
+    yield Result("  until all but payment methods are complete", others_took / (pages / RATE),
+                 "x floor", 1.15)
+    yield Result(f"{name}: requests", len(stripe.requests) / fewest, "x fewest")
+    yield Result("  for one customer's payment methods", len(by_customer), "requests")
+    yield Result("  all others", (len(stripe.requests) - len(by_customer)) / pages, "x fewest")
     yield Result(f"{name}: the fake's CPU", usage.fake_cpu_seconds / usage.seconds, "cores")
 
 
