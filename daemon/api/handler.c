@@ -67,9 +67,14 @@ static void on_stored(void *context, const struct error *error)
 void handler_submit(struct call *call, route_work *work, route_done *done, void *context)
 {
     struct submitted_call *submitted = xmalloc(sizeof *submitted);
+    const struct action *action = call->route->action;
 
     *submitted = (struct submitted_call){call, work, done, context, NULL};
-    store_submit(api_of(call)->store, run_work, on_stored, submitted);
+    if (text_equal(call->route->method, "GET"))
+        store_submit_read(api_of(call)->store, call->id, action ? action->lookups : NULL, run_work,
+                          on_stored, submitted);
+    else
+        store_submit(api_of(call)->store, run_work, on_stored, submitted);
 }
 
 /* A pipeline's version is its generation, and a credential's is the time of its last change. */

@@ -26,6 +26,7 @@ typedef void route_done(void *context, json_t *answer, const struct error *error
 /* What a route asks of a handler that it shares with other routes. */
 struct action {
     route_work *work;
+    const struct lookup *const *lookups; /* of a GET: what its work will ask about the pipeline */
     /* For handle_change: work that also says which connections to try. */
     json_t *(*change)(struct transaction *transaction, const struct call *call,
                       struct proposal *proposal);
@@ -37,6 +38,7 @@ struct action {
 #define TRANSACT(function) handle_transaction, ACTION(.work = (function))
 
 void handle_transaction(struct call *call);
+/* The work of a GET can only read. */
 void handler_submit(struct call *call, route_work *work, route_done *done, void *context);
 /* Sends the answer, with 200 if `status` is 0. After a change, it wakes the scheduler. */
 void handler_succeed(struct call *call, const json_t *answer, int status);

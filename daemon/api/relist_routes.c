@@ -98,7 +98,8 @@ EVENT_CALLBACK(on_poll_due)
 {
     struct follower *follower = context;
 
-    store_submit(api_of(follower->answer.call)->store, poll_work, on_polled, follower);
+    store_submit_read(api_of(follower->answer.call)->store, NULL, NULL, poll_work, on_polled,
+                      follower);
 }
 
 static void on_requested(void *context, json_t *job, const struct error *error)

@@ -48,6 +48,8 @@ json_t *render_pipeline_briefly(struct transaction *transaction, const struct pi
     return view;
 }
 
+const struct lookup *const render_pipeline_lookups[] = {&pipeline_by_id, &stored_state, NULL};
+
 json_t *render_pipeline(struct transaction *transaction, const struct pipeline *pipeline)
 {
     json_t *view = render_pipeline_briefly(transaction, pipeline);
@@ -163,6 +165,10 @@ static json_t *render_progress(const struct pipeline *pipeline, json_t *progress
                      json_at(progress, "source.accounts"), "owed", owed, "progress", progress,
                      "streams", streams);
 }
+
+const struct lookup *const render_status_lookups[] = {&pipeline_by_id,      &stored_progress,
+                                                      &current_job,         &pipeline_if_stale,
+                                                      &last_requested_jobs, NULL};
 
 json_t *render_status(struct transaction *transaction, const struct pipeline *pipeline)
 {

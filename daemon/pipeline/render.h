@@ -22,3 +22,6 @@ json_t *render_status(struct transaction *transaction, const struct pipeline *pi
 json_t *render_counts(struct transaction *transaction, const struct status_summary *summary);
 /* {"failing", "stale", "warned", "drifted"}: the lists in /status. */
 json_t *render_problems(struct transaction *transaction, const struct status_summary *summary);
+
+/* What render_pipeline and render_status need of the store, with the pipeline itself. */
+extern const struct lookup *const render_pipeline_lookups[], *const render_status_lookups[];

@@ -50,7 +50,8 @@ void delivery_continue(struct delivery *delivery)
     }
     delivery->is_fetching = true;
     delivery->fetch.acknowledged = delivery->acknowledged;
-    store_submit(delivery->store, fetch_work, on_fetched, delivery);
+    store_submit_step(delivery->store, delivery->ticket.pipeline_id, NULL, fetch_work, on_fetched,
+                      delivery);
 }
 
 void delivery_acknowledge(struct delivery *delivery, int64_t sequence)

@@ -3,6 +3,7 @@
 #include "pipeline/compare.h"
 #include "pipeline/config.h"
 #include "store/checkpoints.h"
+#include "store/credentials.h"
 #include "store/inbox.h"
 #include "store/journal.h"
 #include "store/pipelines.h"
@@ -10,6 +11,10 @@
 #include "store/states.h"
 #include "workflows/plan.h"
 #include "workflows/runs.h"
+
+const struct lookup *const job_begin_lookups[] = {STATE_LOOKUPS, &pipeline_credentials,
+                                                  &stored_state, NULL};
+const struct lookup *const job_report_lookups[] = {STATE_LOOKUPS, &stored_progress, NULL};
 
 /* NULL unless the ticket is still good. */
 static struct job *held_job(const struct pipeline_state *state, struct ticket ticket)

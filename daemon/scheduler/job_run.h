@@ -14,6 +14,9 @@ enum job_start {
     START_RUN_WITH_EVENTS, /* some wait in the pipeline's inbox */
 };
 
+/* What the first two functions look up. */
+extern const struct lookup *const job_begin_lookups[], *const job_report_lookups[];
+
 /* Completes `request`. What it adds belongs to the transaction. */
 enum job_start job_run_begin(struct transaction *transaction, struct ticket ticket,
                              struct run_request *request);

@@ -80,6 +80,12 @@ static void report_work(struct transaction *transaction, void *context)
     job_run_report(transaction, runner->ticket, runner->submitted.report);
 }
 
+static void submit_report(struct runner *runner)
+{
+    store_submit_step(runner->runners->store, runner->ticket.pipeline_id, job_report_lookups,
+                      report_work, on_reported, runner);
+}
+
 static double seconds_run(const struct runner *runner)
 {
     return runner->started > 0 ? clock_monotonic() - runner->started : 0;
@@ -127,7 +133,7 @@ static void send_report(struct runner *runner)
     runner->is_long &= !runner->is_listening;
     runner->has_news = false;
     event_del(runner->report_timer);
-    store_submit(runner->runners->store, report_work, on_reported, runner);
+    submit_report(runner);
 }
 
 EVENT_CALLBACK(on_report_due)
@@ -135,7 +141,7 @@ EVENT_CALLBACK(on_report_due)
     struct runner *runner = context;
 
     if (runner->submitted.report.run)
-        store_submit(runner->runners->store, report_work, on_reported, runner);
+        submit_report(runner);
     else
         send_report(runner);
 }
@@ -330,7 +336,8 @@ void runner_start(struct runner *runner, const struct job *job)
     runner->failures = job->failures;
     runner->is_long = job->is_long;
     runner->started = clock_monotonic();
-    store_submit(runner->runners->store, begin_work, on_begun, runner);
+    store_submit_step(runner->runners->store, runner->ticket.pipeline_id, job_begin_lookups,
+                      begin_work, on_begun, runner);
 }
 
 void runner_stop(struct runner *runner)

@@ -117,8 +117,8 @@ static void on_ticked(void *context, const struct error *error)
     double now = clock_monotonic();
 
     scheduler->is_ticking = false;
-    /* Ticks go first, so without a rest they would take over a store that is far away. */
-    if (store_driver(scheduler->runners.store)->shared)
+    /* Ticks go first, so without a rest idle ones would take over a store that is far away. */
+    if (store_driver(scheduler->runners.store)->shared && (error || !tick->claimed.count))
         scheduler->rests_until = now + fmin(2 * (now - scheduler->tick_began), LONGEST_REST);
     if (error) {
         log_error(LOG_ERROR, NULL, "cannot claim or renew jobs", error);

@@ -5,30 +5,30 @@
 #include <sys/param.h>
 
 /* A checkpoint in another format is ignored: at worst, rows are read again. */
-enum { CHECKPOINT_VERSION = 1 };
+#define CHECKPOINT_VERSION "1"
+#define OF_PIPELINE " FROM checkpoints WHERE pipeline_id = $id AND version = " CHECKPOINT_VERSION
 
-/* One at a time, since each is long to parse. */
-static json_t *checkpoint_column(struct transaction *transaction, const char *pipeline_id,
-                                 const char *column)
+/* One column at a time, since each is long to parse. */
+const struct lookup stored_state = {"SELECT pipeline_id, sync_state" OF_PIPELINE, "pipeline_id",
+                                    false};
+const struct lookup stored_progress = {"SELECT pipeline_id, progress" OF_PIPELINE, "pipeline_id",
+                                       false};
+
+static json_t *object_in(const json_t *rows, const char *column)
 {
-    AUTO_FREE char *sql = xasprintf(
-        "SELECT %s FROM checkpoints WHERE pipeline_id = $id AND version = $version", column);
-    json_t *value = json_object_get(
-        transaction_row(transaction, sql,
-                        json_pack("{ss si}", "id", pipeline_id, "version", CHECKPOINT_VERSION)),
-        column);
+    json_t *value = json_object_get(json_array_get(rows, 0), column);
 
     return json_is_object(value) ? value : NULL;
 }
 
 json_t *checkpoints_state(struct transaction *transaction, const char *pipeline_id)
 {
-    return checkpoint_column(transaction, pipeline_id, "sync_state");
+    return object_in(transaction_lookup(transaction, &stored_state, pipeline_id), "sync_state");
 }
 
 json_t *checkpoints_progress(struct transaction *transaction, const char *pipeline_id)
 {
-    return checkpoint_column(transaction, pipeline_id, "progress");
+    return object_in(transaction_lookup(transaction, &stored_progress, pipeline_id), "progress");
 }
 
 static json_t *record_counts(const json_t *progress)
@@ -80,19 +80,19 @@ int64_t checkpoints_save(struct transaction *transaction, const char *pipeline_i
     const json_t *stored = progress ? checkpoints_progress(transaction, pipeline_id) : NULL;
     AUTO_JSON json_t *total = progress ? with_earlier_records(progress, stored) : NULL;
 
-    transaction_rows(
-        transaction,
+    transaction_write(
+        transaction, "checkpoints", pipeline_id,
         "INSERT INTO checkpoints (pipeline_id, version, reads_used, reads_projected, progress,"
-        " sync_state) VALUES ($id, $version, $used, $projected, $progress, $sync_state)"
-        " ON CONFLICT (pipeline_id) DO UPDATE SET version = excluded.version,"
+        " sync_state) SELECT $id, " CHECKPOINT_VERSION ", $used, $projected, $progress,"
+        " $sync_state " EACH_ROW
+        " WHERE true ON CONFLICT (pipeline_id) DO UPDATE SET version = excluded.version,"
         " reads_used = coalesce(excluded.reads_used, checkpoints.reads_used),"
         " reads_projected = coalesce(excluded.reads_projected, checkpoints.reads_projected),"
         " progress = coalesce(excluded.progress, checkpoints.progress),"
         " sync_state = coalesce(excluded.sync_state, CASE checkpoints.version"
         " WHEN excluded.version THEN checkpoints.sync_state END)",
-        json_pack("{ss si sO? sO? sO? sO?}", "id", pipeline_id, "version", CHECKPOINT_VERSION,
-                  "sync_state", sync_state, "progress", total, "used",
-                  json_at(progress, "source.reads.last_30_days"), "projected",
+        json_pack("{ss sO? sO? sO? sO?}", "id", pipeline_id, "sync_state", sync_state, "progress",
+                  total, "used", json_at(progress, "source.reads.last_30_days"), "projected",
                   json_at(progress, "source.reads.projected")));
     return records_since(stored, total);
 }

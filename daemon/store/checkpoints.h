@@ -3,6 +3,8 @@
 
 #include "store/transaction.h"
 
+extern const struct lookup stored_state, stored_progress;
+
 /* Each is NULL if none is stored. */
 json_t *checkpoints_state(struct transaction *transaction, const char *pipeline_id);
 json_t *checkpoints_progress(struct transaction *transaction, const char *pipeline_id);

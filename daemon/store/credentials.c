@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/mapping.h"
+#include "common/text.h"
 #include "store/seal.h"
 
 #define SELECT_CREDENTIALS                                                                         \
@@ -13,14 +14,17 @@ void credentials_lock(struct transaction *transaction)
     transaction_lock(transaction, "credentials");
 }
 
-static struct credentials select_credentials(struct transaction *transaction, const char *sql,
-                                             json_t *parameters)
+const struct lookup pipeline_credentials = {
+    "SELECT own.id AS pipeline_id, credentials.* FROM pipelines AS own JOIN credentials"
+    " ON credentials.id IN (source_credential, destination_credential) WHERE own.id = $id",
+    "pipeline_id", false};
+
+static struct credentials credentials_of(struct transaction *transaction, const json_t *rows)
 {
     static const struct mapping columns[] = {
         MAP(credential, id),         MAP(credential, document), MAP(credential, created_at),
         MAP(credential, updated_at), MAP(credential, used_by),  {0},
     };
-    const json_t *rows = transaction_rows(transaction, sql, parameters);
     struct credentials found = {.count = json_array_size(rows)};
 
     if (found.count)
@@ -30,10 +34,21 @@ static struct credentials select_credentials(struct transaction *transaction, co
     return found;
 }
 
+static struct credentials select_credentials(struct transaction *transaction, const char *sql,
+                                             json_t *parameters)
+{
+    return credentials_of(transaction, transaction_rows(transaction, sql, parameters));
+}
+
 const struct credential *credentials_find(struct transaction *transaction, const char *id)
 {
     static const char sql[] = "SELECT * FROM credentials WHERE id = $id";
+    struct credentials preloaded =
+        credentials_of(transaction, transaction_preloaded(transaction, &pipeline_credentials));
 
+    for (size_t i = 0; i < preloaded.count; i++)
+        if (text_equal(preloaded.items[i].id, id))
+            return &preloaded.items[i];
     return select_credentials(transaction, sql, json_pack("{ss}", "id", id)).items;
 }
 

@@ -28,3 +28,6 @@ json_t *credentials_document(struct transaction *transaction, const struct crede
 /* Adds or replaces the credential that has the document's id. */
 void credentials_save(struct transaction *transaction, const json_t *document);
 void credentials_remove(struct transaction *transaction, const char *id);
+
+/* Once preloaded, it spares credentials_find its statements. */
+extern const struct lookup pipeline_credentials;

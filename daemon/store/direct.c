@@ -126,8 +126,7 @@ static struct transaction *begin(struct direct *store, const char *sql)
     struct transaction *transaction = &store->transaction;
 
     arena_release(&transaction->arena);
-    transaction_rows(transaction, sql, NULL);
-    transaction_read_clock(transaction);
+    transaction_begin(transaction, sql);
     return transaction;
 }
 
@@ -138,6 +137,7 @@ struct transaction *direct_begin(struct direct *store)
 
 struct transaction *direct_begin_snapshot(struct direct *store)
 {
+    /* Not the driver's `begin_reading`, whose time-outs a long copy would run into. */
     return begin(store, store->path ? "BEGIN"
                                     : "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
                                       " SET LOCAL search_path = syncd");

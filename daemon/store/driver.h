@@ -20,21 +20,37 @@
 /* For each connection. Each mix of NULLs or of label filters is a separate statement. */
 enum { MOST_PREPARED = 256 };
 
+/* Marks where a write takes its FROM clause, with which one statement writes many rows. */
+#define EACH_ROW "/*each row*/"
+
+/*
+ * A statement that is to run once for each object in `parameters`. With several, it must be a write
+ * that has EACH_ROW, or a SELECT that compares a column with each of its parameters by `=`.
+ */
+struct statement {
+    const char *sql;
+    json_t *parameters;
+    json_t *rows; /* an array that gets the result */
+};
+
 struct driver {
     const char *name;
-    const char *migrations;  /* a bundle (see embed.h); a place in it, from 1, is a version */
-    bool shared;             /* other daemons may be using the database */
-    const char *begin;       /* starts a transaction that may write */
-    const char *now;         /* selects the database's time in milliseconds, as `now` */
-    const char *tables;      /* selects the `name` of each table */
-    const char *lock_row;    /* ends a SELECT of a row that is about to change */
-    const char *skip_locked; /* likewise for `jobs AS due` and `pipelines AS own`, with no wait */
-    const char *lock_name;   /* optional: locks `$name` until the transaction ends */
-    const char *lock_schema; /* optional: a script that keeps others from migrating */
-    const char *end_frozen;  /* optional: ends the sessions of daemons that froze holding locks */
-    const char *reclaim;     /* optional: frees what it can, after a failure with STORE_FULL */
+    const char *migrations;    /* a bundle (see embed.h); a place in it, from 1, is a version */
+    bool shared;               /* other daemons may be using the database */
+    const char *begin;         /* starts a transaction that may write */
+    const char *begin_reading; /* either of these may also select `now` */
+    const char *now;           /* selects the database's time in milliseconds, as `now` */
+    const char *tables;        /* selects the `name` of each table */
+    const char *lock_row;      /* ends a SELECT of a row that is about to change */
+    const char *skip_locked;   /* likewise for `jobs AS due` and `pipelines AS own`, with no wait */
+    const char *lock_name;     /* optional: locks `$name` until the transaction ends */
+    const char *lock_schema;   /* optional: a script that keeps others from migrating */
+    const char *end_frozen;    /* optional: ends the sessions of daemons that froze holding locks */
+    const char *reclaim;       /* optional: frees what it can, after a failure with STORE_FULL */
 
     void *(*open)(const char *location, struct error *error);
+    /* A second connection to an existing store, for transactions that only read. */
+    void *(*open_reader)(const char *location, struct error *error);
     void (*close)(void *connection);
     /* Runs any number of statements that have no parameters. */
     bool (*script)(void *connection, const char *sql, struct error *error);
@@ -48,6 +64,9 @@ struct driver {
 
     /* The rest is for a shared database. `reconnect` connects, at first and after a loss. */
     bool (*reconnect)(void *connection, struct error *error);
+    /* Runs the statements in one round trip, up to the first that fails. */
+    bool (*query_all)(void *connection, struct statement *statements, size_t count,
+                      struct error *error);
     /* Whether notifications from other daemons reach this connection. */
     bool (*is_listening)(void *connection);
     /*

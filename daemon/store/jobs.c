@@ -20,11 +20,14 @@
 #define RUNNING "FROM jobs WHERE " IS_RUNNING
 #define DUE_AND_OWN "FROM jobs AS due JOIN pipelines AS own ON own.id = due.pipeline_id"
 
+static struct jobs jobs_of(struct transaction *transaction, const json_t *rows)
+{
+    return (struct jobs){rows_to_jobs(transaction, rows), json_array_size(rows)};
+}
+
 static struct jobs select_jobs(struct transaction *transaction, const char *sql, json_t *parameters)
 {
-    const json_t *rows = transaction_rows(transaction, sql, parameters);
-
-    return (struct jobs){rows_to_jobs(transaction, rows), json_array_size(rows)};
+    return jobs_of(transaction, transaction_rows(transaction, sql, parameters));
 }
 
 static const struct job *first_of(struct jobs jobs)
@@ -54,13 +57,20 @@ int64_t jobs_insert(struct transaction *transaction, const struct job *job)
     return rows_insert(transaction, "jobs", job_columns, job);
 }
 
+const struct lookup unfinished_jobs = {
+    "SELECT * FROM jobs WHERE pipeline_id = $id"
+    " AND state IN ('waiting', 'queued', 'running', 'stopping', 'listing') ORDER BY id",
+    "pipeline_id", false};
+
 struct jobs jobs_unfinished(struct transaction *transaction, const char *pipeline_id)
 {
-    return select_jobs(transaction,
-                       "SELECT * FROM jobs WHERE pipeline_id = $id AND state IN"
-                       " ('waiting', 'queued', 'running', 'stopping', 'listing') ORDER BY id",
-                       json_pack("{ss}", "id", pipeline_id));
+    return jobs_of(transaction, transaction_lookup(transaction, &unfinished_jobs, pipeline_id));
 }
+
+#define CLAIMED_COLUMNS                                                                            \
+    "due.id, due.pipeline_id, due.kind, due.attended, due.heavy, due.attempts,"                    \
+    " due.destination_key, CASE WHEN own.epoch < $now THEN $now ELSE own.epoch + 1 END AS epoch,"  \
+    " own.generation "
 
 /*
  * The jobs that have been due for longest, of those that would each fit alone. Thousands may wait
@@ -70,7 +80,7 @@ static struct jobs choose(struct transaction *transaction, struct lease lease,
                           const struct claim_limits *limits)
 {
     AUTO_FREE char *sql = xasprintf(
-        "SELECT due.id, due.heavy, due.destination_key " DUE_AND_OWN
+        "SELECT " CLAIMED_COLUMNS DUE_AND_OWN
         " WHERE due.heavy <= $heavy AND due.destination_key NOT IN"
         " (SELECT destination_key " RUNNING " GROUP BY destination_key HAVING count(*) >= $most)"
         " AND (due.heavy = 0 OR due.destination_key NOT IN (SELECT destination_key " RUNNING
@@ -102,28 +112,46 @@ static bool fits(const struct job *chosen, const struct jobs running[2],
             (limits->long_room > 0 && long_ones < limits->long_per_destination));
 }
 
-/* NULL if another job of its pipeline has been claimed since the choice. */
-static const struct job *take(struct transaction *transaction, struct lease lease, int64_t id)
+static bool has_pipeline(struct jobs jobs, const char *pipeline_id)
 {
-    const struct job *job = first_of(select_jobs(
-        transaction,
-        "SELECT due.id, due.pipeline_id, due.kind, due.attended, due.heavy, due.attempts,"
-        " due.destination_key, CASE WHEN own.epoch < $now THEN $now ELSE own.epoch + 1 END"
-        " AS epoch, own.generation " DUE_AND_OWN " WHERE due.id = $id AND" IS_RUNNABLE,
-        json_pack("{sI}", "id", (json_int_t)id)));
+    for (const struct job *job = jobs.items; job < jobs.items + jobs.count; job++)
+        if (text_equal(job->pipeline_id, pipeline_id))
+            return true;
+    return false;
+}
 
-    if (!job)
-        return NULL;
-    transaction_rows(transaction,
-                     "UPDATE pipelines SET epoch = $epoch, fence = fence + 1 WHERE id = $id",
-                     json_pack("{ss sI}", "id", job->pipeline_id, "epoch", (json_int_t)job->epoch));
-    transaction_rows(transaction,
-                     "UPDATE jobs SET state = 'running', owner = $owner, epoch = $epoch,"
-                     " lease_until = $now + $lease_ms, generation = $generation WHERE id = $id",
-                     json_pack("{sI ss sI sI sI}", "id", (json_int_t)id, "owner", lease.owner,
-                               "lease_ms", (json_int_t)lease.ms, "epoch", (json_int_t)job->epoch,
-                               "generation", (json_int_t)job->generation));
-    return job;
+static void take(struct transaction *transaction, struct lease lease, const struct job *job)
+{
+    transaction_write(
+        transaction, "pipelines", job->pipeline_id,
+        "UPDATE pipelines SET epoch = $epoch, fence = fence + 1 " EACH_ROW " WHERE id = $id",
+        json_pack("{ss sI}", "id", job->pipeline_id, "epoch", (json_int_t)job->epoch));
+    transaction_write(transaction, "jobs", job->pipeline_id,
+                      "UPDATE jobs SET state = 'running', owner = $owner, epoch = $epoch,"
+                      " lease_until = $until, generation = $generation " EACH_ROW " WHERE id = $id",
+                      json_pack("{sI ss sI sI sI}", "id", (json_int_t)job->id, "owner", lease.owner,
+                                "until", (json_int_t)(transaction->now + lease.ms), "epoch",
+                                (json_int_t)job->epoch, "generation", (json_int_t)job->generation));
+}
+
+/*
+ * The jobs that rule a claim out: those that run, and those of clients, which go first. The choice
+ * has locked its rows and read them as they now are, but it saw other rows as of an earlier moment.
+ * Nor could it see the claims that other daemons had yet to commit.
+ */
+static void find_rivals(struct transaction *transaction, struct jobs *running, struct jobs *urgent)
+{
+    transaction_lock(transaction, "claims");
+
+    struct jobs all = select_jobs(transaction,
+                                  "SELECT pipeline_id, destination_key, heavy, state = 'queued' AS"
+                                  " attended FROM jobs WHERE lease_until IS NOT NULL ORDER BY 4",
+                                  NULL);
+
+    *running = (struct jobs){all.items, 0};
+    while (running->count < all.count && !all.items[running->count].has_client)
+        running->count++;
+    *urgent = (struct jobs){all.items + running->count, all.count - running->count};
 }
 
 struct jobs jobs_claim(struct transaction *transaction, struct lease lease,
@@ -133,25 +161,20 @@ struct jobs jobs_claim(struct transaction *transaction, struct lease lease,
     struct jobs claimed = {arena_allocate(&transaction->arena, most, sizeof(struct job)), 0};
 
     for (bool may_be_more = true; may_be_more && limits.room > 0;) {
-        struct jobs chosen = choose(transaction, lease, &limits);
+        struct jobs chosen = choose(transaction, lease, &limits), urgent;
+        struct jobs running[] = {{0}, {claimed.items + claimed.count, 0}};
 
         may_be_more = chosen.count == (size_t)limits.room;
         if (!chosen.count)
             break;
-        /* A choice cannot see the claims that other daemons have yet to commit. */
-        transaction_lock(transaction, "claims");
-
-        struct jobs running[] = {
-            select_jobs(transaction, "SELECT destination_key, heavy " RUNNING, NULL),
-            {claimed.items + claimed.count, 0},
-        };
-
-        for (const struct job *each = chosen.items; each < chosen.items + chosen.count; each++) {
-            const struct job *job =
-                fits(each, running, &limits) ? take(transaction, lease, each->id) : NULL;
-
-            if (!job)
+        find_rivals(transaction, &running[0], &urgent);
+        for (const struct job *job = chosen.items; job < chosen.items + chosen.count; job++) {
+            if (has_pipeline(running[0], job->pipeline_id) ||
+                has_pipeline(running[1], job->pipeline_id) ||
+                (!job->has_client && has_pipeline(urgent, job->pipeline_id)) ||
+                !fits(job, running, &limits))
                 continue;
+            take(transaction, lease, job);
             claimed.items[claimed.count++] = *job;
             running[1].count++;
             limits.room--;
@@ -168,18 +191,24 @@ bool jobs_is_held(struct transaction *transaction, struct ticket ticket)
         json_pack("{sI sI}", "id", (json_int_t)ticket.id, "epoch", (json_int_t)ticket.epoch));
 }
 
+/* Where the folder's lock admits one daemon, any other owner has ended. */
+#define IS_ABANDONED "(lease_until < $now OR ($shared = 0 AND owner <> $owner))"
+
 struct held_job *jobs_held(struct transaction *transaction, struct lease lease, size_t *count)
 {
     static const struct mapping columns[] = {
-        MAP(held_job, id),          MAP(held_job, epoch),      MAP(held_job, lease_until),
-        MAP(held_job, is_stopping), MAP(held_job, last_event), {0},
+        MAP(held_job, id),         MAP(held_job, pipeline_id),
+        MAP(held_job, epoch),      MAP(held_job, lease_until),
+        MAP(held_job, is_own),     MAP(held_job, is_stopping),
+        MAP(held_job, last_event), {0},
     };
     const json_t *rows = transaction_rows(
         transaction,
-        "SELECT id, epoch, lease_until, state = 'stopping' AS is_stopping,"
+        "SELECT id, pipeline_id, epoch, lease_until, owner = $owner AS is_own,"
+        " state = 'stopping' AS is_stopping,"
         " (SELECT max(id) FROM inbox WHERE pipeline_id = jobs.pipeline_id) AS last_event"
-        " FROM jobs WHERE lease_until IS NOT NULL AND owner = $owner",
-        json_pack("{ss}", "owner", lease.owner));
+        " FROM jobs WHERE lease_until IS NOT NULL AND (owner = $owner OR " IS_ABANDONED ")",
+        json_pack("{ss sb}", "owner", lease.owner, "shared", transaction->driver->shared));
     struct held_job *all = arena_allocate(&transaction->arena, json_array_size(rows), sizeof *all);
 
     for (*count = 0; *count < json_array_size(rows); ++*count)
@@ -190,19 +219,19 @@ struct held_job *jobs_held(struct transaction *transaction, struct lease lease, 
 void jobs_renew(struct transaction *transaction, const struct held_job *job, struct lease lease)
 {
     if (job->lease_until - transaction->now < lease.ms * 3 / 4)
-        transaction_rows(transaction,
-                         "UPDATE jobs SET lease_until = $now + $lease_ms WHERE " IS_HELD,
-                         json_pack("{sI sI sI}", "id", (json_int_t)job->id, "epoch",
-                                   (json_int_t)job->epoch, "lease_ms", (json_int_t)lease.ms));
+        transaction_write(transaction, "jobs", job->pipeline_id,
+                          "UPDATE jobs SET lease_until = $until " EACH_ROW " WHERE " IS_HELD,
+                          json_pack("{sI sI sI}", "id", (json_int_t)job->id, "epoch",
+                                    (json_int_t)job->epoch, "until",
+                                    (json_int_t)(transaction->now + lease.ms)));
 }
 
 struct jobs jobs_abandoned(struct transaction *transaction, struct lease lease)
 {
-    /* Where the folder's lock admits one daemon, any other owner has ended. */
-    AUTO_FREE char *sql = xasprintf(
-        "SELECT due.id, due.pipeline_id, due.epoch " DUE_AND_OWN " WHERE lease_until IS NOT NULL"
-        " AND (lease_until < $now OR ($shared = 0 AND owner <> $owner)) AND kind IN (%s)%s",
-        known_kinds(transaction), transaction->driver->skip_locked);
+    AUTO_FREE char *sql = xasprintf("SELECT due.id, due.pipeline_id, due.epoch " DUE_AND_OWN
+                                    " WHERE lease_until IS NOT NULL"
+                                    " AND " IS_ABANDONED " AND kind IN (%s)%s",
+                                    known_kinds(transaction), transaction->driver->skip_locked);
 
     return select_jobs(
         transaction, sql,
@@ -258,25 +287,35 @@ const struct job *jobs_find(struct transaction *transaction, int64_t id)
                                 json_pack("{sI}", "id", (json_int_t)id)));
 }
 
+const struct lookup last_requested_jobs = {
+    "SELECT * FROM jobs WHERE id IN"
+    " (SELECT max(id) FROM jobs WHERE pipeline_id = $id AND request IS NOT NULL GROUP BY kind)",
+    NULL, false};
+
 const struct job *jobs_last_of_kind(struct transaction *transaction, const char *pipeline_id,
                                     const struct job_kind *kind)
 {
-    return first_of(select_jobs(
-        transaction,
-        "SELECT * FROM jobs WHERE pipeline_id = $id AND kind = $kind ORDER BY id DESC LIMIT 1",
-        json_pack("{ss ss}", "id", pipeline_id, "kind", kind->name)));
+    struct jobs last =
+        jobs_of(transaction, transaction_lookup(transaction, &last_requested_jobs, pipeline_id));
+
+    for (const struct job *job = last.items; job < last.items + last.count; job++)
+        if (job->kind == kind)
+            return job;
+    return NULL;
 }
 
 /*
  * By their spelling, the states of a job that is running sort after "queued". A queued retry_setup
  * waits beside the sync, whose attempts and next run are the ones to show.
  */
+const struct lookup current_job = {"SELECT * FROM jobs WHERE pipeline_id = $id AND " IS_CURRENT
+                                   " ORDER BY state DESC, kind = 'retry_setup', run_at LIMIT 1",
+                                   NULL, false};
+
 const struct job *jobs_current(struct transaction *transaction, const char *pipeline_id)
 {
-    return first_of(select_jobs(transaction,
-                                "SELECT * FROM jobs WHERE pipeline_id = $id AND " IS_CURRENT
-                                " ORDER BY state DESC, kind = 'retry_setup', run_at LIMIT 1",
-                                json_pack("{ss}", "id", pipeline_id)));
+    return first_of(
+        jobs_of(transaction, transaction_lookup(transaction, &current_job, pipeline_id)));
 }
 
 struct jobs jobs_all_current(struct transaction *transaction)

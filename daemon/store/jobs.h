@@ -26,6 +26,8 @@ struct ticket {
     int64_t id, epoch;
 };
 
+extern const struct lookup unfinished_jobs, current_job, last_requested_jobs;
+
 /* For states.c. The first also deletes the pipeline's oldest finished jobs. */
 int64_t jobs_insert(struct transaction *transaction, const struct job *job);
 struct jobs jobs_unfinished(struct transaction *transaction, const char *pipeline_id);
@@ -46,12 +48,13 @@ struct jobs jobs_claim(struct transaction *transaction, struct lease lease,
 bool jobs_is_held(struct transaction *transaction, struct ticket ticket);
 
 struct held_job {
+    const char *pipeline_id;
     int64_t id, epoch, lease_until;
-    bool is_stopping;
+    bool is_own, is_stopping;
     int64_t last_event; /* the sequence of the newest event in its pipeline's inbox, or 0 */
 };
 
-/* The owner's jobs, unlocked. */
+/* The owner's jobs, and those that seem abandoned. None is locked. */
 struct held_job *jobs_held(struct transaction *transaction, struct lease lease, size_t *count);
 /* Extends the lease, if a part of it has passed. */
 void jobs_renew(struct transaction *transaction, const struct held_job *job, struct lease lease);
@@ -71,6 +74,7 @@ struct queue_outlook jobs_outlook(struct transaction *transaction, size_t most);
 
 /* These three give NULL if there is none. */
 const struct job *jobs_find(struct transaction *transaction, int64_t id);
+/* Only for a kind whose jobs have a request. */
 const struct job *jobs_last_of_kind(struct transaction *transaction, const char *pipeline_id,
                                     const struct job_kind *kind);
 /* The pipeline's running job, or else its next one. */

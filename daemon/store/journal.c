@@ -17,14 +17,19 @@ static const struct {
      7},
 };
 
-static void trim(struct transaction *transaction, const char *table, const char *pipeline_id)
+/* To find a pipeline's oldest rows takes a walk over all the others, so few writes do it. */
+static void trim_sometimes(struct transaction *transaction, const char *table,
+                           const char *pipeline_id)
 {
+    if (arc4random_uniform(JOURNAL_WRITES_FOR_EACH_TRIM))
+        return;
+
     AUTO_FREE char *sql = xasprintf("DELETE FROM %s WHERE pipeline_id = $id AND id <= (SELECT id"
                                     " FROM %s WHERE pipeline_id = $id ORDER BY id DESC"
                                     " LIMIT 1 OFFSET %d)",
                                     table, table, JOURNAL_ROWS_KEPT);
 
-    transaction_rows(transaction, sql, json_pack("{ss}", "id", pipeline_id));
+    transaction_write(transaction, table, pipeline_id, sql, json_pack("{ss}", "id", pipeline_id));
 }
 
 void journal_add_history(struct transaction *transaction, const char *pipeline_id,
@@ -40,15 +45,15 @@ void journal_add_history(struct transaction *transaction, const char *pipeline_i
     journal_add_log(transaction, pipeline_id, LOG_INFO,
                     entry->job ? arena_printf(arena, "%s: %s", entry->event, detail)
                                : arena_printf(arena, "%s: %s -> %s", entry->event, from, to));
-    transaction_rows(transaction,
-                     "INSERT INTO history (pipeline_id, created_at, from_status, to_status, event,"
-                     " detail, actor, generation)"
-                     " VALUES ($id, $now, $from, $to, $event, $detail, $actor, $generation)",
-                     json_pack("{ss ss ss ss ss? ss sI}", "id", pipeline_id, "from", from, "to", to,
-                               "event", entry->event, "detail", detail, "actor",
-                               entry->actor ? entry->actor : "syncd", "generation",
-                               (json_int_t)entry->generation));
-    trim(transaction, "history", pipeline_id);
+    transaction_write(
+        transaction, "history", pipeline_id,
+        "INSERT INTO history (pipeline_id, created_at, from_status, to_status, event,"
+        " detail, actor, generation)"
+        " SELECT $id, $now, $from, $to, $event, $detail, $actor, $generation " EACH_ROW,
+        json_pack("{ss ss ss ss ss? ss sI}", "id", pipeline_id, "from", from, "to", to, "event",
+                  entry->event, "detail", detail, "actor", entry->actor ? entry->actor : "syncd",
+                  "generation", (json_int_t)entry->generation));
+    trim_sometimes(transaction, "history", pipeline_id);
 }
 
 void journal_add_log(struct transaction *transaction, const char *pipeline_id, enum log_level level,
@@ -57,12 +62,12 @@ void journal_add_log(struct transaction *transaction, const char *pipeline_id, e
     transaction_notice(transaction, level, pipeline_id, "%s", message);
     if (level == LOG_DEBUG)
         return;
-    transaction_rows(transaction,
-                     "INSERT INTO logs (pipeline_id, created_at, severity, message)"
-                     " VALUES ($id, $now, $severity, substr($message, 1, 2000))",
-                     json_pack("{ss si so}", "id", pipeline_id, "severity", level, "message",
-                               json_lossy_string(message)));
-    trim(transaction, "logs", pipeline_id);
+    transaction_write(transaction, "logs", pipeline_id,
+                      "INSERT INTO logs (pipeline_id, created_at, severity, message)"
+                      " SELECT $id, $now, $severity, substr($message, 1, 2000) " EACH_ROW,
+                      json_pack("{ss si so}", "id", pipeline_id, "severity", level, "message",
+                                json_lossy_string(message)));
+    trim_sometimes(transaction, "logs", pipeline_id);
 }
 
 json_t *journal_history(struct transaction *transaction, const char *pipeline_id, struct page page)

@@ -4,7 +4,8 @@
 #include "store/transaction.h"
 #include "workflows/state.h"
 
-enum { JOURNAL_ROWS_KEPT = 1000 }; /* for each pipeline */
+/* For each pipeline. A few more may be there between two trims. */
+enum { JOURNAL_ROWS_KEPT = 1000, JOURNAL_WRITES_FOR_EACH_TRIM = 32 };
 
 /* Also logs it. */
 void journal_add_history(struct transaction *transaction, const char *pipeline_id,

@@ -32,12 +32,17 @@ static struct pipelines select_pipelines(struct transaction *transaction, const 
     return (struct pipelines){rows_to_pipelines(transaction, rows), json_array_size(rows)};
 }
 
+const struct lookup pipeline_by_id = {"SELECT * FROM pipelines WHERE id = $id", "id", false};
+const struct lookup pipeline_to_change = {"SELECT * FROM pipelines WHERE id = $id ORDER BY id",
+                                          "id", true};
+const struct lookup pipeline_if_stale = {"SELECT id FROM pipelines WHERE id = $id AND " IS_STALE,
+                                         NULL, false};
+
 const struct pipeline *pipelines_find(struct transaction *transaction, const char *id)
 {
-    struct pipelines found = select_pipelines(transaction, "SELECT * FROM pipelines WHERE id = $id",
-                                              json_pack("{ss}", "id", id));
+    const json_t *rows = transaction_lookup(transaction, &pipeline_by_id, id);
 
-    return found.count ? found.items : NULL;
+    return json_array_size(rows) ? rows_to_pipelines(transaction, rows) : NULL;
 }
 
 const struct pipeline *pipelines_require(struct transaction *transaction, const char *id)
@@ -168,8 +173,7 @@ json_t *pipelines_labels(struct transaction *transaction, struct page page)
 
 bool pipelines_is_stale(struct transaction *transaction, const char *id)
 {
-    return transaction_row(transaction, "SELECT id FROM pipelines WHERE id = $id AND " IS_STALE,
-                           json_pack("{ss}", "id", id));
+    return json_array_size(transaction_lookup(transaction, &pipeline_if_stale, id));
 }
 
 struct pipelines pipelines_unhealthy(struct transaction *transaction)

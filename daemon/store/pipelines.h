@@ -65,3 +65,5 @@ json_t *pipelines_labels(struct transaction *transaction, struct page page);
 json_t *pipelines_gauges(struct transaction *transaction);
 /* {"id", "inbox_depth"} of those whose inbox is not empty. */
 json_t *pipelines_with_events(struct transaction *transaction);
+
+extern const struct lookup pipeline_by_id, pipeline_to_change, pipeline_if_stale;

@@ -10,7 +10,7 @@
 #include "common/health.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "pg/connection.h"
+#include "store/postgres_statement.h"
 
 #include <poll.h>
 #include <string.h>
@@ -18,14 +18,15 @@
 EMBED(postgres_migrations, "migrations/postgres.bundle");
 
 enum { STATEMENT_SECONDS = 8, SCRIPT_SECONDS = HOUR };
-enum { BOOL_OID = 16, INT8_OID = 20, INT2_OID = 21, INT4_OID = 23, NUMERIC_OID = 1700 };
 
 struct store_connection {
     struct pg_connection pg;
     char *url;
     struct pg_settings settings;
-    bool pooled;      /* behind a pooler, which allows no LISTEN or prepared statements */
+    bool pooled; /* behind a pooler, which allows no LISTEN or prepared statements */
+    bool is_reader;
     json_t *prepared; /* the names of statements, by their types and text */
+    size_t names_used;
 };
 
 /* Maps pg/errors.c's codes to the store's. A NULL hint keeps the original one. */
@@ -83,10 +84,10 @@ static bool connect_and_listen(struct store_connection *connection, struct error
     connection->pooled =
         backend && strtol(PQgetvalue(backend, 0, 0), NULL, 10) != PQbackendPID(pg->server);
 
-    AUTO_RESULT PGresult *listening =
-        backend && !connection->pooled ? pg_run(pg, "LISTEN syncd", NULL, error) : NULL;
+    bool listens = backend && !connection->pooled && !connection->is_reader;
+    AUTO_RESULT PGresult *listening = listens ? pg_run(pg, "LISTEN syncd", NULL, error) : NULL;
 
-    if (!listening && !connection->pooled)
+    if (!backend || (listens && !listening))
         pg_close(pg);
     return pg->server;
 }
@@ -124,6 +125,15 @@ static void *open_connection(const char *url, struct error *error)
     return NULL;
 }
 
+static void *open_reader(const char *url, struct error *error)
+{
+    struct store_connection *connection = open_connection(url, error);
+
+    if (connection)
+        connection->is_reader = true;
+    return connection;
+}
+
 static bool run_script(void *handle, const char *sql, struct error *error)
 {
     struct store_connection *connection = handle;
@@ -136,128 +146,98 @@ static bool run_script(void *handle, const char *sql, struct error *error)
     return result || fail(connection, error);
 }
 
-/*
- * Writes `sql` with numbered parameters, and returns their values. A NULL goes into the text, where
- * it needs no type. Fails if a parameter is absent.
- */
-static json_t *number_parameters(const char *sql, const json_t *parameters, struct buffer *numbered,
-                                 struct error *error)
+/* The same text is a different statement for each mix of types. */
+static const char *key_of(const struct pg_statement *statement, struct arena *arena)
 {
-    AUTO_JSON json_t *values = json_array();
-    bool quoted = false;
+    AUTO_BUFFER struct buffer key = {0};
 
-    for (const char *at = sql; *at; at++) {
-        size_t length =
-            *at == '$' && !quoted ? strspn(at + 1, "abcdefghijklmnopqrstuvwxyz_0123456789") : 0;
-        json_t *value = length ? json_object_getn(parameters, at + 1, length) : NULL;
-
-        quoted ^= *at == '\'';
-        if (!length) {
-            buffer_add_char(numbered, *at);
-        } else if (!value) {
-            driver_lacks(at + 1, length, error);
-            return NULL;
-        } else if (json_is_null(value)) {
-            buffer_add_text(numbered, "NULL");
-        } else {
-            json_array_append_new(values, json_is_boolean(value) ? json_integer(json_is_true(value))
-                                                                 : json_incref(value));
-            buffer_printf(numbered, "$%zu", json_array_size(values));
-        }
-        at += length;
-    }
-    return json_incref(values);
+    for (int i = 0; i < statement->values.count; i++)
+        buffer_add_char(&key, (char)('A' + statement->values.types[i] % 26));
+    buffer_add_text(&key, statement->sql);
+    return arena_text(arena, key.data);
 }
 
 /* To parse and plan a statement takes the server several times as long as to run it. */
-static PGresult *run_prepared(struct store_connection *connection, const char *sql,
-                              const struct pg_values *values, struct error *error)
+static void name_statement(struct store_connection *connection, struct pg_statement *statement,
+                           struct arena *arena)
 {
-    struct pg_connection *pg = &connection->pg;
-    size_t count = json_object_size(connection->prepared);
-    AUTO_BUFFER struct buffer key = {0};
+    if (connection->pooled || !statement->values.count)
+        return;
 
-    for (int i = 0; i < values->count; i++)
-        buffer_add_char(&key, values->types[i] == TEXT_OID ? 't' : 'i');
-    buffer_add_text(&key, sql);
-    if (!json_object_get(connection->prepared, key.data)) {
-        AUTO_JSON json_t *name = json_sprintf("syncd_%zu", count);
+    const char *key = key_of(statement, arena);
 
-        if (connection->pooled || count == MOST_PREPARED)
-            return pg_run(pg, sql, values, error);
-        if (!pg_prepare(pg, json_string_value(name), sql, values, error))
-            return NULL;
-        json_object_set(connection->prepared, key.data, name);
+    if (!json_object_get(connection->prepared, key) &&
+        json_object_size(connection->prepared) < MOST_PREPARED) {
+        json_object_set_new(connection->prepared, key,
+                            json_sprintf("syncd_%zu", connection->names_used++));
+        statement->prepares = true;
     }
-    return pg_run_prepared(pg, json_text(connection->prepared, key.data), values, error);
+    statement->name = arena_text(arena, json_text(connection->prepared, key));
 }
 
-static PGresult *run_bound(struct store_connection *connection, const char *sql,
-                           const json_t *values, struct error *error)
+static bool run_bound(struct store_connection *connection, struct pg_statement *bound, size_t count,
+                      struct arena *arena, struct error *error)
 {
-    size_t count = json_array_size(values), i;
-    AUTO_FREE Oid *types = xcalloc(count + 1, sizeof *types);
-    AUTO_FREE char **texts = xcalloc(count + 1, sizeof *texts);
-    struct pg_values bound = {(int)count, types, (const char *const *)texts, NULL, NULL};
-    json_t *value;
+    /* Only the simple protocol takes several statements in one text, such as `begin`. */
+    if (count == 1 && !bound->values.count)
+        return (bound->result = pg_run(&connection->pg, bound->sql, NULL, error));
+    for (size_t i = 0; i < count; i++)
+        name_statement(connection, &bound[i], arena);
 
-    json_array_foreach (values, i, value) {
-        types[i] = json_is_integer(value) ? INT8_OID : TEXT_OID;
-        texts[i] = json_is_string(value) ? xstrdup(json_string_value(value)) : json_compact(value);
-    }
-    PGresult *result = count ? run_prepared(connection, sql, &bound, error)
-                             : pg_run(&connection->pg, sql, NULL, error);
+    bool ok = pg_run_all(&connection->pg, bound, count, error);
 
-    for (i = 0; i < count; i++)
-        free(texts[i]);
-    return result;
+    for (size_t i = 0; i < count; i++)
+        if (bound[i].prepares)
+            json_object_del(connection->prepared, key_of(&bound[i], arena));
+    return ok;
 }
 
-static json_t *read_value(const PGresult *result, int row, int column)
+#ifdef CRASH_POINTS
+static const char *crash_point_of(const struct statement *statements, size_t count)
 {
-    const char *text = PQgetvalue(result, row, column);
-    Oid type = PQftype(result, column);
+    const char *point = NULL;
 
-    if (PQgetisnull(result, row, column))
-        return json_null();
-    if (type == BOOL_OID)
-        return json_integer(*text == 't');
-    if (type == INT8_OID || type == INT4_OID || type == INT2_OID || type == NUMERIC_OID)
-        return json_integer(strtoll(text, NULL, 10));
-    return json_string_nocheck(text);
+    for (size_t i = 0; i < count; i++)
+        point = crash_if_committing("store.postgres", statements[i].sql);
+    return point;
+}
+#endif
+
+static bool run_statements(void *handle, struct statement *statements, size_t count,
+                           struct error *error)
+{
+    CRASH_AROUND(crash_point_of(statements, count));
+    struct store_connection *connection = handle;
+    AUTO_ARENA struct arena arena = {0};
+    struct pg_statement *bound = arena_allocate(&arena, count, sizeof *bound);
+
+    for (size_t i = 0; i < count; i++)
+        if (!postgres_bind(&statements[i], &bound[i], &arena, error))
+            return false;
+
+    bool connected = connection->pg.server;
+    bool ok = run_bound(connection, bound, count, &arena, error) || fail(connection, error);
+
+    /* Note it now, since later statements say only that the connection failed earlier. */
+    if (connected && !connection->pg.server)
+        health_note(error, false);
+    for (size_t i = 0; i < count; i++) {
+        if (ok)
+            postgres_read_rows(bound[i].result, statements[i].rows);
+        PQclear(bound[i].result);
+    }
+    return ok;
 }
 
 static json_t *run_query(void *handle, const char *sql, const json_t *parameters,
                          struct error *error)
 {
-    CRASH_AROUND_SQL("store.postgres", sql);
-    struct store_connection *connection = handle;
-    AUTO_BUFFER struct buffer numbered = {0};
-    AUTO_JSON json_t *values = number_parameters(sql, parameters, &numbered, error);
+    AUTO_JSON json_t *each = json_pack("[O*]", parameters);
+    AUTO_JSON json_t *rows = json_array();
 
-    if (!values)
-        return NULL;
-
-    bool connected = connection->pg.server;
-    AUTO_RESULT PGresult *result = run_bound(connection, numbered.data, values, error);
-
-    if (!result) {
-        fail(connection, error);
-        /* Note it now, since later statements say only that the connection failed earlier. */
-        if (connected && !connection->pg.server)
-            health_note(error, false);
-        return NULL;
-    }
-    json_t *rows = json_array();
-
-    for (int i = 0; i < PQntuples(result); i++) {
-        json_t *row = json_object();
-
-        for (int j = 0; j < PQnfields(result); j++)
-            json_object_set_new_nocheck(row, PQfname(result, j), read_value(result, i, j));
-        json_array_append_new(rows, row);
-    }
-    return rows;
+    return run_statements(handle, &(struct statement){sql, each, rows}, 1, error)
+               ? json_incref(rows)
+               : NULL;
 }
 
 static bool is_listening(void *handle)
@@ -292,17 +272,22 @@ static void await_notifications(void *handle, int interrupt, json_t *called)
     json_object_set_new(called, "", json_true());
 }
 
+/* A daemon that freezes or is cut off loses its locks before others give up waiting. */
+#define SETTINGS                                                                                   \
+    " SET LOCAL search_path = syncd; SET LOCAL jit = off;"                                         \
+    " SET LOCAL idle_in_transaction_session_timeout = '3s';"                                       \
+    " SET LOCAL lock_timeout = '5s'; SET LOCAL statement_timeout = '8s';"
+#define NOW "SELECT (date_part('epoch', clock_timestamp()) * 1000)::bigint AS now"
+
 const struct driver store_postgres_driver = {
     .name = "postgres",
     .migrations = postgres_migrations,
     .shared = true,
-    /* A daemon that freezes or is cut off loses its locks before others give up waiting. */
-    .begin = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = syncd;"
-             " SET LOCAL jit = off; SET LOCAL idle_in_transaction_session_timeout = '3s';"
-             " SET LOCAL lock_timeout = '5s'; SET LOCAL statement_timeout = '8s';"
-             " SELECT set_config('synchronous_commit', 'local', true)"
-             " WHERE current_setting('synchronous_commit') = 'off'",
-    .now = "SELECT (date_part('epoch', clock_timestamp()) * 1000)::bigint AS now",
+    .begin = "BEGIN ISOLATION LEVEL READ COMMITTED;" SETTINGS NOW
+             ", CASE current_setting('synchronous_commit') WHEN 'off'"
+             " THEN set_config('synchronous_commit', 'local', true) END",
+    .begin_reading = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" SETTINGS NOW,
+    .now = NOW,
     .tables = "SELECT tablename AS name FROM pg_tables WHERE schemaname = 'syncd'",
     .lock_row = " FOR NO KEY UPDATE",
     .skip_locked = " FOR NO KEY UPDATE OF own, due SKIP LOCKED",
@@ -322,10 +307,12 @@ const struct driver store_postgres_driver = {
                   " AND mode <> 'AccessShareLock' AND relation IN"
                   " ('pipelines'::regclass, 'jobs'::regclass, 'credentials'::regclass))",
     .open = open_connection,
+    .open_reader = open_reader,
     .close = close_connection,
     .script = run_script,
     .query = run_query,
     .reconnect = reconnect,
+    .query_all = run_statements,
     .is_listening = is_listening,
     .listen = await_notifications,
 };

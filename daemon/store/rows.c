@@ -106,7 +106,7 @@ struct job *rows_to_jobs(struct transaction *transaction, const json_t *rows)
 }
 
 void rows_update(struct transaction *transaction, const char *table, const struct mapping *columns,
-                 const void *value, const void *stored, json_t *id)
+                 const void *value, const void *stored, json_t *id, const char *pipeline_id)
 {
     json_t *changes = mapping_render(columns, value, stored), *unused;
     AUTO_BUFFER struct buffer sql = {0};
@@ -123,8 +123,8 @@ void rows_update(struct transaction *transaction, const char *table, const struc
         json_decref(changes);
         return;
     }
-    buffer_add_text(&sql, " WHERE id = $id");
-    transaction_rows(transaction, sql.data, changes);
+    buffer_add_text(&sql, " " EACH_ROW " WHERE id = $id");
+    transaction_write(transaction, table, pipeline_id, sql.data, changes);
 }
 
 int64_t rows_insert(struct transaction *transaction, const char *table,

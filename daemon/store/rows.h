@@ -14,7 +14,7 @@ struct job *rows_to_jobs(struct transaction *transaction, const json_t *rows);
 
 /* Writes the members of `value` that differ from `stored`, if any do, to the row with this id. */
 void rows_update(struct transaction *transaction, const char *table, const struct mapping *columns,
-                 const void *value, const void *stored, json_t *id);
+                 const void *value, const void *stored, json_t *id, const char *pipeline_id);
 /* Inserts all the members of `value` but its id, and returns the id that the row gets. */
 int64_t rows_insert(struct transaction *transaction, const char *table,
                     const struct mapping *columns, const void *value);

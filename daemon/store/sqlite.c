@@ -107,6 +107,16 @@ static void *open_database(const char *path, struct error *error)
     return NULL;
 }
 
+static void *open_reader(const char *path, struct error *error)
+{
+    sqlite3 *database = open_database(path, error);
+
+    if (!database || run_script(database, "PRAGMA query_only = ON", error))
+        return database;
+    close_database(database);
+    return NULL;
+}
+
 void *store_sqlite_open_copy(const char *path, struct error *error)
 {
     sqlite3 *original, *copy = NULL;
@@ -267,6 +277,7 @@ const struct driver store_sqlite_driver = {
     .name = "sqlite",
     .migrations = sqlite_migrations,
     .begin = "BEGIN IMMEDIATE",
+    .begin_reading = "BEGIN",
     .now = "SELECT CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) AS now",
     .tables = "SELECT name FROM sqlite_schema WHERE type = 'table'",
     .lock_row = "",
@@ -274,6 +285,7 @@ const struct driver store_sqlite_driver = {
     /* Only a commit sets off a checkpoint, so a log that cannot grow would never be reused. */
     .reclaim = "PRAGMA wal_checkpoint(PASSIVE)",
     .open = open_database,
+    .open_reader = open_reader,
     .close = close_database,
     .script = run_script,
     .query = run_query,

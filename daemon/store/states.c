@@ -2,10 +2,8 @@
 
 #include "common/json.h"
 #include "store/checkpoints.h"
-#include "store/jobs.h"
 #include "store/journal.h"
 #include "store/leftovers.h"
-#include "store/pipelines.h"
 #include "store/rows.h"
 
 static void remember(struct pipeline_state *state)
@@ -38,10 +36,7 @@ static struct pipeline_state *state_of(struct transaction *transaction, const js
 
 struct pipeline_state *states_load(struct transaction *transaction, const char *id)
 {
-    AUTO_FREE char *sql =
-        xasprintf("SELECT * FROM pipelines WHERE id = $id%s", transaction->driver->lock_row);
-
-    return state_of(transaction, transaction_rows(transaction, sql, json_pack("{ss}", "id", id)));
+    return state_of(transaction, transaction_lookup(transaction, &pipeline_to_change, id));
 }
 
 struct pipeline_state *states_require(struct transaction *transaction, const char *id)
@@ -90,7 +85,8 @@ void states_save(struct transaction *transaction, struct pipeline_state *state)
 
     TAILQ_FOREACH (job, &state->jobs, link) {
         if (job->stored)
-            rows_update(transaction, "jobs", job_columns, job, job->stored, json_integer(job->id));
+            rows_update(transaction, "jobs", job_columns, job, job->stored, json_integer(job->id),
+                        id);
         else
             job->id = jobs_insert(transaction, job);
     }
@@ -104,6 +100,6 @@ void states_save(struct transaction *transaction, struct pipeline_state *state)
         pipelines_remove(transaction, id);
     else
         rows_update(transaction, "pipelines", pipeline_columns, &state->pipeline, state->stored,
-                    json_string(id));
+                    json_string(id), id);
     remember(state);
 }

@@ -4,8 +4,12 @@
  */
 #pragma once
 
-#include "store/transaction.h"
+#include "store/jobs.h"
+#include "store/pipelines.h"
 #include "workflows/state.h"
+
+/* What states_load looks up, for the list of a step's lookups. */
+#define STATE_LOOKUPS &pipeline_to_change, &unfinished_jobs
 
 /* NULL if there is no such pipeline. */
 struct pipeline_state *states_load(struct transaction *transaction, const char *id);

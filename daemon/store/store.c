@@ -4,88 +4,24 @@
 #include "common/text.h"
 #include "store/folder.h"
 #include "store/migrate.h"
+#include "store/session.h"
 #include "store/space.h"
-#include "store/submission.h"
 
-#include <poll.h>
-#include <pthread.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
-
-enum { MOST_IN_A_COMMIT = 64 };
 
 struct store {
     const struct driver *driver;
-    void *connection;
     char *location;
-    struct keyring *keyring;
     int folder_lock;
-    bool migrated;
+    struct store_session *writer, *reader;
+    _Atomic bool migrated;
 
     store_called *on_called;
     const char *listener_name;
     void *listener;
     store_unusable *on_unusable;
     void *owner;
-
-    pthread_t thread;
-    bool has_thread;
-    int submitted; /* an eventfd, which wakes the thread */
-    struct event *reporter;
-    pthread_mutex_t mutex; /* guards what follows */
-    struct submissions waiting, finished, spent;
-    json_t *called;
-    _Atomic bool listening;
-    bool closing;
 };
-
-static struct submission *submission_new(struct store *store, store_work *work, store_done *done,
-                                         void *context)
-{
-    struct submission *submission = xmalloc(sizeof *submission);
-
-    *submission = (struct submission){
-        .work = work,
-        .done = done,
-        .context = context,
-        .transaction =
-            transaction_make(store->driver, store->connection, store->location, store->keyring),
-    };
-    return submission;
-}
-
-/* Fails the waiting submissions too, or each would wait out the same time-out in turn. */
-static void fail_waiting(struct store *store, const struct error *error)
-{
-    struct submission *each;
-
-    if (!text_equal(error->code, STORE_UNREACHABLE))
-        return;
-    STAILQ_FOREACH (each, &store->waiting, link)
-        each->transaction.error = *error;
-    STAILQ_CONCAT(&store->finished, &store->waiting);
-}
-
-/* Waits for a submission or a notification. The caller holds the mutex. */
-static void await_work(struct store *store)
-{
-    AUTO_JSON json_t *called = json_object();
-    eventfd_t count;
-
-    if (STAILQ_EMPTY(&store->waiting))
-        eventfd_read(store->submitted, &count);
-    pthread_mutex_unlock(&store->mutex);
-    if (store->driver->listen) {
-        store->listening = store->driver->is_listening(store->connection);
-        store->driver->listen(store->connection, store->submitted, called);
-    } else {
-        poll(&(struct pollfd){store->submitted, POLLIN, 0}, 1, -1);
-    }
-    pthread_mutex_lock(&store->mutex);
-    json_object_update(store->called, called);
-    if (json_object_size(called))
-        event_active(store->reporter, 0, 0);
-}
 
 static void migrate_work(struct transaction *transaction, void *context)
 {
@@ -96,7 +32,8 @@ static void migrate_work(struct transaction *transaction, void *context)
 static bool migrate(struct store *store, struct error *error)
 {
     struct submissions group = STAILQ_HEAD_INITIALIZER(group);
-    struct submission *submission = submission_new(store, migrate_work, NULL, NULL);
+    struct submission *submission =
+        store_session_submission(store->writer, (struct submission){.work = migrate_work});
 
     STAILQ_INSERT_TAIL(&group, submission, link);
     submissions_run(&group);
@@ -107,118 +44,80 @@ static bool migrate(struct store *store, struct error *error)
 }
 
 /* Migrates first if the store was down when the daemon started. */
-static void run_once_migrated(struct store *store, struct submissions *group)
-{
-    struct submission *first = STAILQ_FIRST(group);
-
-    if (store->migrated || migrate(store, &first->transaction.error))
-        submissions_run(group);
-    else
-        first->found_unusable = first->transaction.error.kind != ERROR_TRANSIENT;
-}
-
-static void run_waiting(struct store *store)
-{
-    struct submissions group = STAILQ_HEAD_INITIALIZER(group);
-    struct submission *next;
-    int most = store->driver->shared ? 1 : MOST_IN_A_COMMIT;
-
-    for (int i = 0; i < most && (next = STAILQ_FIRST(&store->waiting)); i++) {
-        STAILQ_REMOVE_HEAD(&store->waiting, link);
-        STAILQ_INSERT_TAIL(&group, next, link);
-    }
-    if (!(next = STAILQ_FIRST(&group)))
-        return;
-    pthread_mutex_unlock(&store->mutex);
-    run_once_migrated(store, &group);
-    pthread_mutex_lock(&store->mutex);
-    STAILQ_CONCAT(&store->finished, &group);
-    fail_waiting(store, &next->transaction.error);
-    event_active(store->reporter, 0, 0);
-}
-
-/* The loop's thread could free these, but it would keep taking this thread's allocator lock. */
-static void free_spent(struct store *store)
-{
-    struct submissions spent = STAILQ_HEAD_INITIALIZER(spent);
-
-    STAILQ_CONCAT(&spent, &store->spent);
-    pthread_mutex_unlock(&store->mutex);
-    submissions_free(&spent);
-    pthread_mutex_lock(&store->mutex);
-}
-
-static void *serve_submissions(void *context)
+static void run_once_migrated(void *context, struct submissions *group)
 {
     struct store *store = context;
-
-    pthread_mutex_lock(&store->mutex);
-    while (!store->closing || !STAILQ_EMPTY(&store->waiting)) {
-        await_work(store);
-        run_waiting(store);
-        free_spent(store);
-    }
-    pthread_mutex_unlock(&store->mutex);
-    return NULL;
-}
-
-static void report_finished(evutil_socket_t unused, short what, void *context)
-{
-    struct store *store = context;
-    struct submissions finished = STAILQ_HEAD_INITIALIZER(finished);
-    AUTO_JSON json_t *called = json_object();
     struct submission *each;
+    struct error error;
 
-    (void)unused, (void)what;
-    pthread_mutex_lock(&store->mutex);
-    json_object_update(called, store->called);
-    json_object_clear(store->called);
-    STAILQ_CONCAT(&finished, &store->finished);
-    pthread_mutex_unlock(&store->mutex);
-    STAILQ_FOREACH (each, &finished, link) {
-        bool failed = transaction_failed(&each->transaction);
-
-        each->done(each->context, failed ? &each->transaction.error : NULL);
-        if (each->found_unusable && store->on_unusable) {
-            store->on_unusable(store->owner, &each->transaction.error);
-            store->on_unusable = NULL;
-        }
+    if (store->migrated || migrate(store, &error)) {
+        submissions_run(group);
+        return;
     }
-    pthread_mutex_lock(&store->mutex);
-    STAILQ_CONCAT(&store->spent, &finished);
-    pthread_mutex_unlock(&store->mutex);
+    STAILQ_FOREACH (each, group, link) {
+        each->transaction.error = error;
+        each->found_unusable = error.kind != ERROR_TRANSIENT;
+    }
+}
+
+static void on_reported(void *context, const struct submission *submission)
+{
+    struct store *store = context;
+
+    if (submission->found_unusable && store->on_unusable) {
+        store->on_unusable(store->owner, &submission->transaction.error);
+        store->on_unusable = NULL;
+    }
+}
+
+static void on_called(void *context, const json_t *owners)
+{
+    struct store *store = context;
+
     if (store->on_called &&
-        (json_object_get(called, "") || json_object_get(called, store->listener_name)))
+        (json_object_get(owners, "") || json_object_get(owners, store->listener_name)))
         store->on_called(store->listener);
 }
 
-static void enqueue(struct store *store, struct submission *submission, bool first)
+static void submit(struct store *store, struct submission submission)
 {
-    pthread_mutex_lock(&store->mutex);
-    if (first)
-        STAILQ_INSERT_HEAD(&store->waiting, submission, link);
-    else
-        STAILQ_INSERT_TAIL(&store->waiting, submission, link);
-    eventfd_write(store->submitted, 1);
-    pthread_mutex_unlock(&store->mutex);
+    struct store_session *session =
+        submission.kind == SUBMISSION_READ && store->migrated ? store->reader : store->writer;
+
+    store_session_submit(session, store_session_submission(session, submission));
 }
+
+#define SUBMISSION(its_kind) .kind = (its_kind), .work = work, .done = done, .context = context
 
 void store_submit(struct store *store, store_work *work, store_done *done, void *context)
 {
-    enqueue(store, submission_new(store, work, done, context), false);
+    submit(store, (struct submission){SUBMISSION(SUBMISSION_WRITE)});
+}
+
+void store_submit_step(struct store *store, const char *pipeline_id,
+                       const struct lookup *const *lookups, store_work *work, store_done *done,
+                       void *context)
+{
+    submit(store, (struct submission){SUBMISSION(SUBMISSION_STEP),
+                                      .pipeline_id = xstrdup(pipeline_id), .lookups = lookups});
+}
+
+void store_submit_read(struct store *store, const char *pipeline_id,
+                       const struct lookup *const *lookups, store_work *work, store_done *done,
+                       void *context)
+{
+    submit(store, (struct submission){SUBMISSION(SUBMISSION_READ),
+                                      .pipeline_id = xstrdup(pipeline_id), .lookups = lookups});
 }
 
 void store_submit_first(struct store *store, store_work *work, store_done *done, void *context)
 {
-    enqueue(store, submission_new(store, work, done, context), true);
+    submit(store, (struct submission){SUBMISSION(SUBMISSION_TICK)});
 }
 
 void store_submit_statement(struct store *store, store_work *work, store_done *done, void *context)
 {
-    struct submission *submission = submission_new(store, work, done, context);
-
-    submission->is_one_statement = true;
-    enqueue(store, submission, true);
+    submit(store, (struct submission){SUBMISSION(SUBMISSION_STATEMENT)});
 }
 
 void store_listen(struct store *store, const char *owner, store_called *called, void *context)
@@ -236,7 +135,7 @@ void store_on_unusable(struct store *store, store_unusable *callback, void *cont
 
 bool store_is_listening(const struct store *store)
 {
-    return store->listening;
+    return store_session_is_listening(store->writer);
 }
 
 static bool migrate_unless_down(struct store *store, struct error *error)
@@ -273,8 +172,32 @@ static bool report_missing_key(const struct store_location *location, struct err
                              "or name it with --key-file");
 }
 
-static bool open_files(struct store *store, const struct store_location *location,
-                       struct error *error)
+/* Each session has keys of its own, since it reloads them when the key file changes. */
+static struct store_session *open_session(struct store *store, struct event_base *loop,
+                                          const struct store_location *location, bool writes,
+                                          struct error *error)
+{
+    const struct driver *driver = store->driver;
+    const char *address = location->url ? location->url : store->location;
+    struct session_settings settings = {.loop = loop,
+                                        .driver = driver,
+                                        .location = store->location,
+                                        .keyring = keyring_load(location->key_file, error),
+                                        .run = writes ? run_once_migrated : NULL,
+                                        .reported = on_reported,
+                                        .called = writes ? on_called : NULL,
+                                        .context = store};
+    bool inspects = writes && !location->url && store_exists(location->folder);
+
+    if (settings.keyring && (!inspects || store_sqlite_inspect(address, error)) &&
+        (settings.connection = (writes ? driver->open : driver->open_reader)(address, error)))
+        return store_session_new(&settings);
+    keyring_free(settings.keyring);
+    return NULL;
+}
+
+static bool open_files(struct store *store, struct event_base *loop,
+                       const struct store_location *location, struct error *error)
 {
     const char *url = location->url, *key_file = location->key_file;
 
@@ -286,11 +209,9 @@ static bool open_files(struct store *store, const struct store_location *locatio
         return false;
     if (access(key_file, F_OK) != 0)
         return report_missing_key(location, error);
-    return (store->keyring = keyring_load(key_file, error)) &&
-           (url || !store_exists(location->folder) ||
-            store_sqlite_inspect(store->location, error)) &&
-           (store->connection = store->driver->open(url ? url : store->location, error)) &&
-           migrate_unless_down(store, error);
+    return (store->writer = open_session(store, loop, location, true, error)) &&
+           migrate_unless_down(store, error) &&
+           (store->reader = open_session(store, loop, location, false, error));
 }
 
 void store_location_release(struct store_location *location)
@@ -306,45 +227,22 @@ struct store *store_open(struct event_base *loop, const struct store_location *l
     struct store *store = xcalloc(1, sizeof *store);
 
     store->driver = location->url ? &store_postgres_driver : &store_sqlite_driver;
-    store->called = json_object();
-    pthread_mutex_init(&store->mutex, NULL);
-    store->submitted = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    STAILQ_INIT(&store->waiting);
-    STAILQ_INIT(&store->finished);
-    STAILQ_INIT(&store->spent);
-    store->reporter = must_allocate(event_new(loop, -1, 0, report_finished, store));
-    if (open_files(store, location, error)) {
-        if (!location->url)
-            space_make_reserve(store->location);
-        store->has_thread = store->submitted >= 0 &&
-                            pthread_create(&store->thread, NULL, serve_submissions, store) == 0;
-        if (store->has_thread)
-            return store;
-        error_set(error, ERROR_TRANSIENT, "no_thread", "cannot start the store's thread");
+    if (!open_files(store, loop, location, error)) {
+        store_close(store);
+        return NULL;
     }
-    store_close(store);
-    return NULL;
+    if (!location->url)
+        space_make_reserve(store->location);
+    return store;
 }
 
 void store_close(struct store *store)
 {
     if (!store)
         return;
-    if (store->has_thread) {
-        pthread_mutex_lock(&store->mutex);
-        store->closing = true;
-        eventfd_write(store->submitted, 1);
-        pthread_mutex_unlock(&store->mutex);
-        pthread_join(store->thread, NULL);
-    }
-    event_free(store->reporter);
-    close(store->submitted);
-    json_decref(store->called);
-    submissions_free(&store->finished);
-    submissions_free(&store->spent);
-    if (store->connection)
-        store->driver->close(store->connection);
-    keyring_free(store->keyring);
+    /* The last connection to SQLite empties the write-ahead log, which a reader cannot do. */
+    store_session_free(store->reader);
+    store_session_free(store->writer);
     if (store->folder_lock >= 0)
         close(store->folder_lock);
     free(store->location);

@@ -1,7 +1,7 @@
 /*
- * The daemon's durable state. A thread of its own runs the transactions, so the loop never waits
- * for the database. On SQLite, those that queue up meanwhile share one commit, and still fail one
- * by one.
+ * The daemon's durable state. Threads of its own run the transactions, one for writes and one for
+ * reads, so the loop never waits for the database. Writes that queue up meanwhile may share one
+ * commit, and still fail one by one.
  */
 #pragma once
 
@@ -27,7 +27,8 @@ bool store_exists(const char *folder);
 
 /*
  * Runs on the store's thread. Until `done` is called, the loop must not touch what the work uses of
- * `context`. The work runs again after a deadlock or a lost connection.
+ * `context`. The work may run again: after a deadlock, a lost connection, or the failure of other
+ * work that shared its commit.
  */
 typedef void store_work(struct transaction *transaction, void *context);
 /* Runs on the loop after the commit, while all that the transaction owns is still there. */
@@ -56,6 +57,21 @@ bool store_failure_is_transient(const struct error *error);
 
 /* Transactions run, and are reported, in the order of their submission. */
 void store_submit(struct store *store, store_work *work, store_done *done, void *context);
+/*
+ * For work that locks and writes one pipeline only, and seldom fails. Steps share a commit in any
+ * store, and their `lookups`, which end with NULL, share a round trip. A step keeps its order only
+ * with its pipeline's other steps.
+ */
+void store_submit_step(struct store *store, const char *pipeline_id,
+                       const struct lookup *const *lookups, store_work *work, store_done *done,
+                       void *context);
+/*
+ * For work that only reads. It sees one snapshot, which has all that was reported as done, and it
+ * waits for no write. `pipeline_id` and `lookups` may be NULL.
+ */
+void store_submit_read(struct store *store, const char *pipeline_id,
+                       const struct lookup *const *lookups, store_work *work, store_done *done,
+                       void *context);
 /* Like store_submit, but jumps the queue, so that a backlog cannot make leases expire. */
 void store_submit_first(struct store *store, store_work *work, store_done *done, void *context);
 /* For a shared store: work of one statement, run with no transaction, so that it holds no lock. */

@@ -2,12 +2,20 @@
 
 #include "common/buffer.h"
 #include "common/json.h"
+#include "common/text.h"
 
+#include <assert.h>
 #include <string.h>
 
 static const char *const json_columns[] = {
     "cause",   "drift_streams", "last_error",     "pinned",     "progress",
     "request", "setup_warning", "source_warning", "sync_state", "webhook_warning"};
+
+struct preloaded {
+    struct preloaded *next;
+    const struct lookup *lookup;
+    json_t *rows;
+};
 
 struct transaction transaction_make(const struct driver *driver, void *connection,
                                     const char *location, struct keyring *keyring)
@@ -19,6 +27,12 @@ void transaction_release(struct transaction *transaction)
 {
     arena_release(&transaction->arena);
     json_decref(transaction->notices);
+}
+
+void transaction_begin(struct transaction *transaction, const char *sql)
+{
+    if (!(transaction->now = json_int_or(transaction_row(transaction, sql, NULL), "now", 0)))
+        transaction_read_clock(transaction);
 }
 
 void transaction_read_clock(struct transaction *transaction)
@@ -37,36 +51,184 @@ json_t *transaction_own(struct transaction *transaction, json_t *value)
     return arena_own(&transaction->arena, value);
 }
 
-static void parse_json_columns(json_t *row)
+static void parse_json_columns(json_t *rows)
 {
-    for (size_t i = 0; i < COUNT_OF(json_columns); i++) {
-        const char *text = json_text(row, json_columns[i]);
-        json_t *value = text ? json_loads(text, 0, NULL) : NULL;
+    json_t *row;
+    size_t at;
 
-        if (text)
-            json_object_set_new(row, json_columns[i], value ? value : json_null());
-    }
+    json_array_foreach (rows, at, row)
+        for (size_t i = 0; i < COUNT_OF(json_columns); i++) {
+            const char *text = json_text(row, json_columns[i]);
+            json_t *value = text ? json_loads(text, 0, NULL) : NULL;
+
+            if (text)
+                json_object_set_new(row, json_columns[i], value ? value : json_null());
+        }
 }
 
 /* Consumes `parameters`, which others may hold too. */
-static json_t *with_now(const struct transaction *transaction, json_t *parameters)
+static json_t *with_now(const struct transaction *transaction, const char *sql, json_t *parameters)
 {
-    json_t *all = json_pack("{sI}", "now", (json_int_t)transaction->now);
+    if (!strstr(sql, "$now"))
+        return parameters;
 
-    json_object_update_missing_new(all, parameters);
+    json_t *all = parameters && parameters->refcount == 1 ? parameters : json_object();
+
+    if (all != parameters)
+        json_object_update_new(all, parameters);
+    json_object_set_new_nocheck(all, "now", json_integer(transaction->now));
     return all;
+}
+
+static void send_queue(struct transaction *transaction)
+{
+    if (transaction->queue && !transaction_failed(transaction))
+        statement_queue_send(transaction->queue, transaction->driver, transaction->connection,
+                             parse_json_columns, &transaction->error);
+}
+
+bool transaction_commit(struct transaction *transaction, struct error *error)
+{
+    const struct driver *driver = transaction->driver;
+    AUTO_JSON json_t *rows = transaction->queue
+                                 ? json_array()
+                                 : driver->query(transaction->connection, "COMMIT", NULL, error);
+
+    if (!transaction->queue)
+        return rows;
+    statement_queue_add(transaction->queue, "COMMIT", json_array(), rows);
+    return statement_queue_send(transaction->queue, driver, transaction->connection,
+                                parse_json_columns, error);
+}
+
+json_t *transaction_ask(struct transaction *transaction, const char *sql, json_t *parameters)
+{
+    AUTO_JSON json_t *all = with_now(transaction, sql, parameters);
+    json_t *rows = NULL;
+
+    if (transaction->preloaded && !text_starts_with(sql, "SELECT"))
+        transaction->preloaded = NULL;
+    if (transaction_failed(transaction)) {
+        /* The first failure sticks. */
+    } else if (transaction->queue) {
+        rows = json_array();
+        statement_queue_add(transaction->queue, sql, json_pack("[O*]", all), rows);
+    } else {
+        rows = transaction->driver->query(transaction->connection, sql, all, &transaction->error);
+        parse_json_columns(rows);
+    }
+    return transaction_own(transaction, rows ? rows : json_array());
 }
 
 json_t *transaction_rows(struct transaction *transaction, const char *sql, json_t *parameters)
 {
-    AUTO_JSON json_t *all = strstr(sql, "$now") ? with_now(transaction, parameters) : parameters;
-    json_t *rows = NULL;
+    json_t *rows = transaction_ask(transaction, sql, parameters);
 
-    if (!transaction_failed(transaction))
-        rows = transaction->driver->query(transaction->connection, sql, all, &transaction->error);
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        parse_json_columns(json_array_get(rows, i));
-    return transaction_own(transaction, rows ? rows : json_array());
+    send_queue(transaction);
+    return rows;
+}
+
+void transaction_write(struct transaction *transaction, const char *table, const char *pipeline_id,
+                       const char *sql, json_t *parameters)
+{
+    transaction->preloaded = NULL;
+    if (transaction->queue && !transaction_failed(transaction))
+        statement_queue_add_write(transaction->queue, table, pipeline_id, sql,
+                                  with_now(transaction, sql, parameters));
+    else
+        transaction_ask(transaction, sql, parameters);
+}
+
+json_t *transaction_preloaded(const struct transaction *transaction, const struct lookup *lookup)
+{
+    for (const struct preloaded *each = transaction->preloaded; each; each = each->next)
+        if (each->lookup == lookup && !transaction_failed(transaction))
+            return each->rows;
+    return NULL;
+}
+
+/* SQLite has no row locks, and knows no words for them. */
+static const char *sql_of(struct transaction *transaction, const struct lookup *lookup)
+{
+    return lookup->locks && *transaction->driver->lock_row
+               ? arena_printf(&transaction->arena, "%s%s", lookup->sql,
+                              transaction->driver->lock_row)
+               : lookup->sql;
+}
+
+json_t *transaction_lookup(struct transaction *transaction, const struct lookup *lookup,
+                           const char *pipeline_id)
+{
+    json_t *rows = text_equal(transaction->preloaded_for, pipeline_id)
+                       ? transaction_preloaded(transaction, lookup)
+                       : NULL;
+
+    return rows ? rows
+                : transaction_rows(transaction, sql_of(transaction, lookup),
+                                   json_pack("{ss}", "id", pipeline_id));
+}
+
+/* One lookup, and the transactions that want it. */
+struct preload {
+    const struct lookup *lookup;
+    json_t *parameters, *rows;
+    json_t *rows_by_pipeline;
+};
+
+static struct preload *preload_of(struct preload *all, const struct lookup *lookup,
+                                  struct transaction *owner)
+{
+    while (all->lookup && all->lookup != lookup)
+        all++;
+    if (!all->lookup)
+        *all = (struct preload){lookup, transaction_own(owner, json_array()),
+                                transaction_own(owner, json_array()),
+                                transaction_own(owner, json_object())};
+    return all;
+}
+
+static void want(struct preload *preload, struct transaction *transaction)
+{
+    struct preloaded *preloaded = arena_allocate(&transaction->arena, 1, sizeof *preloaded);
+    const char *id = transaction->preloaded_for;
+
+    assert(preload->lookup->key || !json_array_size(preload->parameters));
+    *preloaded = (struct preloaded){transaction->preloaded, preload->lookup,
+                                    transaction_own(transaction, json_array())};
+    transaction->preloaded = preloaded;
+    json_array_append_new(preload->parameters,
+                          with_now(transaction, preload->lookup->sql, json_pack("{ss}", "id", id)));
+    json_object_set(preload->rows_by_pipeline, id, preloaded->rows);
+}
+
+void transactions_preload(struct transaction *const *transactions,
+                          const struct lookup *const *const *lookups, size_t count)
+{
+    enum { MOST_LOOKUPS = 32 };
+    struct transaction *first = transactions[0];
+    struct preload all[MOST_LOOKUPS + 1] = {0};
+    json_t *row;
+    size_t at;
+
+    for (size_t i = 0; i < count; i++)
+        for (const struct lookup *const *lookup = lookups[i]; lookup && *lookup; lookup++) {
+            want(preload_of(all, *lookup, first), transactions[i]);
+            assert(!all[MOST_LOOKUPS].lookup);
+        }
+    /* Locks come first, so that the other lookups see what their last holder has committed. */
+    for (int locks = 1; locks >= 0; locks--)
+        for (const struct preload *each = all; each->lookup; each++)
+            if (each->lookup->locks == locks)
+                statement_queue_add(first->queue, sql_of(first, each->lookup),
+                                    json_incref(each->parameters), each->rows);
+    send_queue(first);
+    for (const struct preload *each = all; each->lookup; each++)
+        json_array_foreach (each->rows, at, row) {
+            const char *id =
+                each->lookup->key ? json_text(row, each->lookup->key) : first->preloaded_for;
+
+            json_array_append(json_object_get(each->rows_by_pipeline, id), row);
+        }
 }
 
 json_t *transaction_row(struct transaction *transaction, const char *sql, json_t *parameters)
@@ -108,8 +270,8 @@ void transaction_probe(struct transaction *transaction)
 void transaction_lock(struct transaction *transaction, const char *name)
 {
     if (transaction->driver->lock_name)
-        transaction_rows(transaction, transaction->driver->lock_name,
-                         json_pack("{ss}", "name", name));
+        transaction_ask(transaction, transaction->driver->lock_name,
+                        json_pack("{ss}", "name", name));
 }
 
 void transaction_notice(struct transaction *transaction, enum log_level level,

@@ -12,6 +12,7 @@
 #include "common/log.h"
 #include "store/driver.h"
 #include "store/keyring.h"
+#include "store/statement_queue.h"
 
 struct transaction {
     const struct driver *driver;
@@ -23,12 +24,29 @@ struct transaction {
     bool is_dry_run;    /* set it to undo the changes and still succeed */
     struct arena arena; /* what is freed at the end */
     json_t *notices;    /* lines for the process's log, written only after a commit */
+
+    /* NULL if each statement runs at once. Transactions that share a commit share this too. */
+    struct statement_queue *queue;
+    const char *preloaded_for; /* a pipeline's id */
+    struct preloaded *preloaded;
+};
+
+/* A SELECT of one pipeline's rows, whose id is `$id`. It can be run ahead of the work. */
+struct lookup {
+    const char *sql;
+    /* The column with that id, if the SELECT is also right for several pipelines at once. */
+    const char *key;
+    bool locks; /* the rows are about to change */
 };
 
 /* The connection, the location and the keyring are borrowed. */
 struct transaction transaction_make(const struct driver *driver, void *connection,
                                     const char *location, struct keyring *keyring);
 void transaction_release(struct transaction *transaction);
+/* Runs a driver's `begin` or `begin_reading`, and sets `now`. */
+void transaction_begin(struct transaction *transaction, const char *sql);
+/* Sends what is queued and commits, even if this transaction has failed within a savepoint. */
+bool transaction_commit(struct transaction *transaction, struct error *error) MUST_CHECK;
 /* Sets `now`. */
 void transaction_read_clock(struct transaction *transaction);
 
@@ -44,6 +62,29 @@ json_t *transaction_own(struct transaction *transaction, json_t *value);
 json_t *transaction_rows(struct transaction *transaction, const char *sql, json_t *parameters);
 /* The same, for the first row or NULL. */
 json_t *transaction_row(struct transaction *transaction, const char *sql, json_t *parameters);
+/* Like transaction_rows, but the rows are there only once another statement has returned some. */
+json_t *transaction_ask(struct transaction *transaction, const char *sql, json_t *parameters);
+/*
+ * Writes one pipeline's rows in `table`, with no wait for the answer: a failure may show only at
+ * the commit. The statement may run before or after the pipeline's writes to other tables. With
+ * EACH_ROW in its text, it is merged with the same write for other pipelines.
+ */
+void transaction_write(struct transaction *transaction, const char *table, const char *pipeline_id,
+                       const char *sql, json_t *parameters);
+
+/* The lookup's rows. They cost no round trip if they were preloaded, and nothing was written since.
+ */
+json_t *transaction_lookup(struct transaction *transaction, const struct lookup *lookup,
+                           const char *pipeline_id);
+/* The lookup's rows if they were preloaded, or else NULL. */
+json_t *transaction_preloaded(const struct transaction *transaction, const struct lookup *lookup);
+/*
+ * Runs each transaction's lookups, a list that ends with NULL, in one round trip for all. The
+ * transactions share a queue, and each has its own `preloaded_for`. A failure is the first one's.
+ */
+void transactions_preload(struct transaction *const *transactions,
+                          const struct lookup *const *const *lookups, size_t count);
+
 /* Unless `exists`, fails with ERROR_NOT_FOUND, naming the `kind` and `id`. Returns `exists`. */
 bool transaction_require(struct transaction *transaction, bool exists, const char *kind,
                          const char *id);

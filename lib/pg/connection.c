@@ -15,6 +15,8 @@
 /* The server's own statement time-out gets up to this long to answer first. */
 enum { GRACE_SECONDS = 15 };
 
+#define TABLE_CHANGED "a table has changed under a prepared statement"
+
 /* A bare @ or / in a password would turn part of it into a host or port, which errors quote. */
 static bool url_is_valid(const char *url)
 {
@@ -266,8 +268,63 @@ PGresult *pg_run_prepared(struct pg_connection *connection, const char *name,
     PGresult *result = collect_if_sent(connection, sent, error);
 
     if (!result && text_equal(error->code, "not_supported"))
-        fail_as_lost(connection, "a table has changed under a prepared statement", error);
+        fail_as_lost(connection, TABLE_CHANGED, error);
     return result;
+}
+
+static bool send_statement(PGconn *server, const struct pg_statement *statement)
+{
+    const struct pg_values *values = &statement->values;
+
+    if (!statement->name)
+        return PQsendQueryParams(server, statement->sql, values->count, values->types,
+                                 values->values, values->sizes, values->formats, 0);
+    return (!statement->prepares ||
+            PQsendPrepare(server, statement->name, statement->sql, values->count, values->types)) &&
+           PQsendQueryPrepared(server, statement->name, values->count, values->values,
+                               values->sizes, values->formats, 0);
+}
+
+/* After a failure, which `*ok` notes, the server skips the rest, but still answers for each. */
+static PGresult *collect_next(struct pg_connection *connection, bool *ok, struct error *error)
+{
+    struct error later;
+    PGresult *result = connection->server ? collect(connection, *ok ? error : &later) : NULL;
+
+    *ok = *ok && result;
+    if (*ok)
+        return result;
+    PQclear(result);
+    return NULL;
+}
+
+bool pg_run_all(struct pg_connection *connection, struct pg_statement *statements, size_t count,
+                struct error *error)
+{
+    if (!is_open(connection, error))
+        return false;
+
+    bool ok = PQenterPipelineMode(connection->server);
+    struct error later;
+
+    for (size_t i = 0; ok && i < count; i++)
+        ok = send_statement(connection->server, &statements[i]);
+    if (!ok || !PQpipelineSync(connection->server))
+        return fail_as_lost(connection, PQerrorMessage(connection->server), error);
+    for (struct pg_statement *each = statements; each < statements + count; each++) {
+        if (each->prepares) {
+            PQclear(collect_next(connection, &ok, error));
+            each->prepares = !ok;
+        }
+        each->result = collect_next(connection, &ok, error);
+    }
+    if (!connection->server || !await(connection, true, ok ? error : &later))
+        return false;
+    PQclear(PQgetResult(connection->server));
+    if (!PQexitPipelineMode(connection->server))
+        return fail_as_lost(connection, PQerrorMessage(connection->server), ok ? error : &later);
+    return ok || (text_equal(error->code, "not_supported") &&
+                  fail_as_lost(connection, TABLE_CHANGED, error));
 }
 
 bool pg_copy(struct pg_connection *connection, struct buffer *data, struct error *error)

@@ -49,6 +49,23 @@ bool pg_prepare(struct pg_connection *connection, const char *name, const char *
                 const struct pg_values *values, struct error *error) MUST_CHECK;
 PGresult *pg_run_prepared(struct pg_connection *connection, const char *name,
                           const struct pg_values *values, struct error *error) MUST_CHECK;
+
+/* One of the statements that pg_run_all sends together. */
+struct pg_statement {
+    const char *sql;
+    const char *name; /* of its prepared form, or NULL */
+    bool prepares;    /* it is not prepared yet; this is false afterwards if it has been */
+    struct pg_values values;
+    PGresult *result; /* NULL if it was not run */
+};
+
+/*
+ * Runs the statements in one round trip, and stops at the first that fails. Outside a transaction
+ * they form one. The caller clears the results, also after a failure.
+ */
+bool pg_run_all(struct pg_connection *connection, struct pg_statement *statements, size_t count,
+                struct error *error) MUST_CHECK;
+
 /* Sends and empties `data`, once pg_run has started a COPY FROM STDIN. */
 bool pg_copy(struct pg_connection *connection, struct buffer *data, struct error *error) MUST_CHECK;
 bool pg_copy_end(struct pg_connection *connection, struct error *error) MUST_CHECK;

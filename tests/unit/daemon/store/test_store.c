@@ -269,23 +269,25 @@ static void the_journal_is_bounded_in_rows_and_in_age(void **state)
 {
     struct fixture *fixture = *state;
     struct transaction *transaction = &fixture->transaction;
+    /* Trims come by chance. So long a wait for one has a chance of 1 in 10^10. */
+    const int most = JOURNAL_ROWS_KEPT + 23 * JOURNAL_WRITES_FOR_EACH_TRIM;
 
     add_job(transaction, "noisy", "db", false);
     add_job(transaction, "quiet", "db", false);
     move_job(transaction, "noisy", JOB_ON_FINISH);
     journal_add_log(transaction, "quiet", LOG_INFO, "once");
-    for (int i = 0; i < JOURNAL_ROWS_KEPT + 50; i++) {
+    for (int i = 0; i < 3 * JOURNAL_ROWS_KEPT; i++) {
         journal_add_log(transaction, "noisy", LOG_WARN, "again");
         journal_add_history(transaction, "noisy", &(struct journal_entry){.event = "edit"});
     }
     journal_prune(transaction);
-    assert_int_equal(count_rows(transaction, "logs"), JOURNAL_ROWS_KEPT + 1);
+    assert_in_range(count_rows(transaction, "logs"), JOURNAL_ROWS_KEPT + 1, most);
     assert_int_equal(count_rows(transaction, "jobs"), 2);
     transaction->now += 31000LL * DAY;
     journal_prune(transaction);
     assert_int_equal(count_rows(transaction, "logs"), 0);
     assert_int_equal(count_rows(transaction, "jobs"), 1);
-    assert_int_equal(count_rows(transaction, "history"), JOURNAL_ROWS_KEPT);
+    assert_in_range(count_rows(transaction, "history"), JOURNAL_ROWS_KEPT, most);
     transaction->now += 365000LL * DAY;
     journal_prune(transaction);
     assert_int_equal(count_rows(transaction, "history"), 0);
@@ -358,7 +360,8 @@ struct numbered {
     numbered_work *work;
     size_t number;
     int64_t result;
-    json_t *results;
+    json_t *results; /* by number */
+    size_t *done;
 };
 
 static void run_numbered(struct transaction *transaction, void *context)
@@ -372,12 +375,18 @@ static void note_result(void *context, const struct error *error)
 {
     const struct numbered *numbered = context;
 
-    json_array_append_new(numbered->results, error ? json_null() : json_integer(numbered->result));
+    if (!error)
+        json_array_set_new(numbered->results, numbered->number, json_integer(numbered->result));
+    ++*numbered->done;
 }
 
+enum { STEP_PIPELINES = 20 };
+
 /* Submits the work with each number below `count`. A failure's result is null. */
-static json_t *submit_all(struct fixture *fixture, numbered_work *work, size_t count)
+static json_t *submit_as(struct fixture *fixture, numbered_work *work, size_t count, bool as_steps)
 {
+    static const struct lookup *const lookups[] = {STATE_LOOKUPS, NULL};
+    size_t done = 0;
     AUTO_FREE struct numbered *all = xcalloc(count, sizeof *all);
     struct event_base *loop = event_base_new();
     json_t *results = json_array();
@@ -387,14 +396,25 @@ static json_t *submit_all(struct fixture *fixture, numbered_work *work, size_t c
 
     assert_non_null(store);
     for (size_t i = 0; i < count; i++) {
-        all[i] = (struct numbered){work, i, 0, results};
-        store_submit(store, run_numbered, note_result, &all[i]);
+        AUTO_FREE char *id = xasprintf("p%zu", i % STEP_PIPELINES);
+
+        all[i] = (struct numbered){work, i, 0, results, &done};
+        json_array_append_new(results, json_null());
+        if (as_steps)
+            store_submit_step(store, id, lookups, run_numbered, note_result, &all[i]);
+        else
+            store_submit(store, run_numbered, note_result, &all[i]);
     }
-    while (json_array_size(results) < count)
+    while (done < count)
         event_base_loop(loop, EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY);
     store_close(store);
     event_base_free(loop);
     return results;
+}
+
+static json_t *submit_all(struct fixture *fixture, numbered_work *work, size_t count)
+{
+    return submit_as(fixture, work, count, false);
 }
 
 static void transactions_that_share_a_commit_fail_one_by_one(void **state)
@@ -438,6 +458,64 @@ static void nothing_in_a_lost_transaction_is_told_that_it_is_stored(void **state
     assert_int_equal(json_integer_value(json_array_get(counts, 0)), stored);
 }
 
+static int64_t creating_work(struct transaction *transaction, size_t number)
+{
+    AUTO_FREE char *id = xasprintf("p%zu", number);
+
+    return states_create(transaction, id) != NULL;
+}
+
+/* Counts itself in its pipeline's row and log. Each seventh then makes a write that must fail. */
+static int64_t stepping_work(struct transaction *transaction, size_t number)
+{
+    AUTO_FREE char *id = xasprintf("p%zu", number % STEP_PIPELINES);
+    struct pipeline_state *state = states_require(transaction, id);
+
+    if (!state)
+        return 0;
+    state->pipeline.commits++;
+    state->pipeline.run_id = number % 2 ? "odd, \"quoted\" {é}" : NULL;
+    states_save(transaction, state);
+    journal_add_log(transaction, id, LOG_INFO, "first");
+    journal_add_log(transaction, number % 7 ? id : "absent", LOG_INFO, "second");
+    return state->pipeline.commits;
+}
+
+static int64_t misordered_logs(struct transaction *transaction, size_t unused)
+{
+    (void)unused;
+    return count_rows(transaction,
+                      "(SELECT message, lag(message, 1, 'second') OVER (PARTITION BY pipeline_id"
+                      " ORDER BY id) AS earlier FROM logs) AS pairs WHERE message = earlier");
+}
+
+static int64_t counting_logs(struct transaction *transaction, size_t unused)
+{
+    (void)unused;
+    return count_rows(transaction, "logs");
+}
+
+static void steps_keep_their_pipelines_order_and_fail_one_by_one(void **state)
+{
+    AUTO_JSON json_t *made = submit_all(*state, creating_work, STEP_PIPELINES);
+    AUTO_JSON json_t *results = submit_as(*state, stepping_work, 400, true);
+    AUTO_JSON json_t *logs = submit_all(*state, counting_logs, 1);
+    AUTO_JSON json_t *misordered = submit_all(*state, misordered_logs, 1);
+    int64_t commits[STEP_PIPELINES] = {0}, stored = 0;
+
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *result = json_array_get(results, i);
+
+        assert_int_equal(json_is_null(result), i % 7 == 0);
+        if (i % 7)
+            assert_int_equal(json_integer_value(result), ++commits[i % STEP_PIPELINES]);
+        stored += i % 7 != 0;
+    }
+    assert_int_equal(json_integer_value(json_array_get(logs, 0)), 2 * stored);
+    assert_true(json_is_integer(json_array_get(misordered, 0)));
+    assert_int_equal(json_integer_value(json_array_get(misordered, 0)), 0);
+}
+
 #define STORE_TEST(test) cmocka_unit_test_prestate_setup_teardown(test, set_up, tear_down, &driver)
 
 static int run_tests_on(struct driver driver)
@@ -453,6 +531,7 @@ static int run_tests_on(struct driver driver)
         STORE_TEST(a_statement_that_timed_out_is_worth_another_try),
         STORE_TEST(transactions_that_share_a_commit_fail_one_by_one),
         STORE_TEST(nothing_in_a_lost_transaction_is_told_that_it_is_stored),
+        STORE_TEST(steps_keep_their_pipelines_order_and_fail_one_by_one),
     };
 
     return cmocka_run_group_tests_name(driver.name, tests, NULL, NULL);
