@@ -18,7 +18,7 @@ enum {
     CONGESTION_SECONDS =
         1, /* each batch empties the queue, so congestion is remembered this long */
     INPUT_BYTES = 8 << 20,
-    JSON_ITEM_WEIGHT = 4096, /* a guess, which only has to keep their number bounded */
+    JSON_ITEM_WEIGHT = 4096, /* besides its size, which keeps their number low */
     STOP_GRACE_SECONDS = 3,  /* for requests in flight, after run_stop */
 };
 
@@ -229,11 +229,25 @@ void record_queue_child_set(struct record_queue *queue, const struct child_set *
     enqueue(queue, item_copy(&model, fields, COUNT_OF(fields)));
 }
 
+/* About the bytes that jansson takes for it. */
+static size_t weight_of(json_t *value)
+{
+    size_t weight = (json_is_object(value) ? 256 : 64) + json_string_length(value), i;
+    const char *key;
+    json_t *each;
+
+    json_object_foreach (value, key, each)
+        weight += 64 + strlen(key) + weight_of(each);
+    json_array_foreach (value, i, each)
+        weight += weight_of(each);
+    return weight;
+}
+
 static void enqueue_json(struct record_queue *queue, struct item model)
 {
     const char **fields[] = {&model.name};
 
-    model.weight = JSON_ITEM_WEIGHT + json_string_length(model.json);
+    model.weight = JSON_ITEM_WEIGHT + weight_of(model.json);
     enqueue(queue, item_copy(&model, fields, COUNT_OF(fields)));
 }
 
