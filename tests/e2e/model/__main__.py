@@ -12,17 +12,23 @@ from harness import ROOT, Postgres, Programs, Sqlite, disposable_postgres
 
 from . import mutants
 from .history import DAEMON_EVERY, Failure, play
+from .scenes import SCENES
 from .topics import TOPICS, seeds_about
 
 
 def attempt(build, server, seed):
-    """Gives the failure's text, or None. With no Postgres server, the copy is in SQLite."""
+    """Gives the failure's text, or None. With no Postgres server, the copy is in SQLite.
+
+    `seed` may also be the name of a scene.
+    """
+    scene = SCENES.get(seed)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="syncd-model-")))
         destination = (stack.enter_context(closing(Postgres(server))) if server
                        else Sqlite(folder / "copy.db"))
         try:
-            play(seed, stack.enter_context(closing(Programs(build, folder))), destination)
+            play(scene.seed() if scene else seed,
+                 stack.enter_context(closing(Programs(build, folder))), destination, scene=scene)
         except Failure as failure:
             return str(failure)
     return None
@@ -57,19 +63,26 @@ def without_daemon(seeds):
     return [seed for seed in seeds if seed % DAEMON_EVERY]
 
 
+def seeds_for(mutant, seeds):
+    if mutant.scene:
+        return [mutant.scene]
+    return without_daemon(seeds_about(mutant.topic, len(seeds)) if mutant.topic else seeds)
+
+
 def check_mutants(seeds, chosen, jobs):
-    if not check_seeds(without_daemon(seeds), ["sqlite"], jobs):
+    scenes = sorted({mutant.scene for mutant in chosen if mutant.scene})
+    plain = [] if all(mutant.scene for mutant in chosen) else without_daemon(seeds)
+    if not check_seeds([*scenes, *plain], ["sqlite"], jobs):
         return False
     survivors = 0
     with tempfile.TemporaryDirectory(prefix="syncd-mutants-") as folder:
         tree = mutants.copy_tree(Path(folder))
         for mutant in chosen:
-            tried = seeds_about(mutant.topic, len(seeds)) if mutant.topic else seeds
             with mutants.built(mutant, tree) as build, \
-                    closing(failures(build, None, without_daemon(tried), jobs)) as found:
+                    closing(failures(build, None, seeds_for(mutant, seeds), jobs)) as found:
                 seed, _ = next(found, (None, None))
-            verdict = f"seed {seed} fails" if seed else "no seed fails"
-            print(f"{verdict:<15} {mutant.rule}: {mutant.fault}", flush=True)
+            verdict = f"{mutant.scene or f'seed {seed}'} fails" if seed else "no seed fails"
+            print(f"{verdict:<26} {mutant.rule}: {mutant.fault}", flush=True)
             survivors += not seed
     if survivors:
         print(f"error: no seed noticed {survivors} of the mutants", file=sys.stderr)
@@ -88,6 +101,7 @@ def main():
     which.add_argument("seeds", nargs="?", type=positive, default=50, metavar="SEEDS",
                        help="play seeds 1 to this one (50)")
     which.add_argument("--seed", type=positive, help="play this seed alone")
+    which.add_argument("--scene", choices=list(SCENES), help="play this fixed history alone")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--destination", choices=["postgres", "sqlite"], help="default: both")
     where.add_argument("--mutants", nargs="?", const="", metavar="TEXT",
@@ -108,7 +122,7 @@ def main():
             parser.error(f"no mutant's description has {options.mutants!r}")
         return check_mutants(seeds, chosen, options.jobs)
     kinds = [options.destination] if options.destination else ["postgres", "sqlite"]
-    return check_seeds(seeds, kinds, options.jobs)
+    return check_seeds([options.scene] if options.scene else seeds, kinds, options.jobs)
 
 
 if __name__ == "__main__":

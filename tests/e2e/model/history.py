@@ -40,10 +40,10 @@ class FalseClaim(Exception):
     """No AssertionError, so that a wait for an exact copy does not try again after it."""
 
 
-def play(seed, programs, destination, patience=TIMEOUT):
+def play(seed, programs, destination, patience=TIMEOUT, scene=None):
     """Raises Failure, with the history and the command that repeats it."""
     with FakeStripe(seed) as stripe:
-        history = History(seed, stripe, destination)
+        history = (scene or History)(seed, stripe, destination)
         try:
             with closing(history.driver_for(programs, patience)) as driver:
                 history.play(driver)
@@ -51,7 +51,8 @@ def play(seed, programs, destination, patience=TIMEOUT):
         except (AssertionError, FalseClaim) as error:
             raise Failure("\n".join([
                 *history.notes, f"seed {seed} failed on {destination.kind}: {error}",
-                f"repeat it with: ./dev model --seed {seed} --destination {destination.kind}",
+                f"repeat it with: ./dev model --destination {destination.kind} "
+                + (f"--scene {scene.__name__}" if scene else f"--seed {seed}"),
             ])) from error
 
 

@@ -19,6 +19,7 @@ class Mutant(NamedTuple):
     old: str
     new: str
     topic: str | None = None  # only seeds with this topic can notice it
+    scene: str | None = None  # the fixed history that notices it; see scenes.py
 
 
 MUTANTS = [
@@ -49,16 +50,17 @@ MUTANTS = [
            "                              &(struct origin){.stamp = listing->walk.stamp});\n"
            "    else if (listing->walk.checks == CHECK_ASK)\n"),
     Mutant("absence", "a re-list deletes nothing", STRIPE + "backfill/schedule.c",
-           "range ? CHECK_NONE : CHECK_ASK", "CHECK_NONE"),
+           "range ? CHECK_NONE : CHECK_ASK", "CHECK_NONE", scene="UnannouncedChanges"),
     Mutant("absence", "a child that its parent's list has lost stays",
            STRIPE + "backfill/deletion_check.c",
-           "listing->walk.number && listing->walk.checks == CHECK_ASK", "false"),
+           "listing->walk.number && listing->walk.checks == CHECK_ASK", "false",
+           scene="UnannouncedChanges"),
     Mutant("re-lists", "a row that differs is confirmed", "lib/engine/compare.c",
-           "? SAME : DIFFERENT", "? SAME : SAME"),
+           "? SAME : DIFFERENT", "? SAME : SAME", scene="UnannouncedChanges"),
     Mutant("re-lists", "a set removes the children that were only confirmed",
            STRIPE + "core/records.c",
            "queue_set(fetches, resource, origin, fetches->comparing.walk);",
-           "queue_set(fetches, resource, origin, NO_WALK);"),
+           "queue_set(fetches, resource, origin, NO_WALK);", scene="UnannouncedChanges"),
     Mutant("absence", "no re-list follows lost events", STRIPE + "events/poll_chain.h",
            "RETENTION = 30 * DAY", "RETENTION = 3000 * DAY"),
     Mutant("owed work", "a refused fetch is dropped", STRIPE + "core/fetch.c",
@@ -79,12 +81,14 @@ MUTANTS = [
            "    spec.event_at = lane_settle(", "Bulk"),
     Mutant("changes", "any stored row makes a fetch needless", STRIPE + "core/change_lookup.c",
            "stamp > entry->at &&", "stamp > 0 &&"),
+    Mutant("changes", "a tied change is fetched within its second", STRIPE + "core/change.c",
+           "change->is_untied ? 0 : change->at", "0", scene="OvertakenFetch"),
     Mutant("changes", "a dirty object does not hold the watermark", STRIPE + "sync/watermark.c",
            "changes_through(listing->account->changes, selected->resource)", "NO_BOUND", "Bulk"),
     Mutant("events", "a minute that differs is not applied again", STRIPE + "events/poll_page.c",
            "read_again(poller, low, high);", "continue;", "LateEvents"),
     Mutant("payloads", "a payload from before a re-list is used", STRIPE + "events/apply.c",
-           "event->created <= listed_at[i]", "!listed_at"),
+           "event->created <= listed_at[i]", "!listed_at", scene="UndoneBeforeARelist"),
     Mutant("owed work", "a connected account does not hold the watermark",
            STRIPE + "connect/connected_accounts.c",
            "? 0 : entry->through", "? 0 : NO_BOUND"),
@@ -100,7 +104,7 @@ MUTANTS = [
            'filter_new(json_object_get(entry, "fields"), json_object_get(entry, "exclude_fields"),',
            'filter_new(json_object_get(entry, "fields"), NULL,'),
     Mutant("edits", "an edit of fields reloads nothing", STRIPE + "backfill/plan.c",
-           "if (!text_equal(\n", "if (false && !text_equal(\n"),
+           "if (!text_equal(\n", "if (false && !text_equal(\n", scene="FieldsComeBack"),
     Mutant("edits", "a removed stream keeps its checkpoint", "lib/engine/operation_sync.c",
            "if (!is_of_catalog(context->catalog, key) ||", "if (false ||"),
     Mutant("hidden rows", "no view is listed", STRIPE + "backfill/plan.c",
@@ -123,7 +127,7 @@ MUTANTS = [
            "gap = GAP_EDITS;", "gap = GAP_NONE;", "PartialEvents"),
     Mutant("implied changes", "a connected account's event misses the platform's row",
            STRIPE + "core/implied.c", "(account->connected && match_rules(",
-           "(false && match_rules(", "ConnectedAccounts"),
+           "(false && match_rules(", scene="OldConnectedAccount"),
     Mutant("implied changes", "a row that is stored behind a search keeps its old copy",
            STRIPE + "core/copy_search.c", "if (record->stamp < at + is_payload &&",
            "if (false && record->stamp < at + is_payload &&", "EmbeddedCopies"),
@@ -131,7 +135,8 @@ MUTANTS = [
            STRIPE + "core/implied.c", "if (origin->event_at <= 1 ||",
            "if (true || origin->event_at <= 1 ||", "OtherObjects"),
     Mutant("hidden rows", "a view does not hold the watermark", STRIPE + "backfill/views.c",
-           "return listing->is_view && !listing->relist ?", "return false ?"),
+           "return listing->is_view && !listing->relist ?", "return false ?",
+           scene="RefusedHiddenList"),
     Mutant("hidden rows", "archived tax rates are not listed", QUIRKS,
            '"archived": {"passes": [{"active": "false"}]}', "", "References"),
     Mutant("hidden rows", "no customer is asked for its payment methods", QUIRKS,

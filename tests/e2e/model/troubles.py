@@ -31,6 +31,9 @@ class Troubles:
     def send_away(self, account):
         self._add(*self._leave(account, None))
 
+    def refuse(self, account, path):
+        self._add(*self._refuse(account, path))
+
     def end_one(self):
         what, end = self._lasting.pop(self._random.randrange(len(self._lasting)))
         end()
