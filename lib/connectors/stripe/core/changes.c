@@ -100,13 +100,22 @@ static void demote_news(struct dirty_stream *stream)
     }
 }
 
+/* A range's pages are all read after its `at`. With a cursor, its newest second is partly read. */
+static bool will_list(const struct dirty_range *range, const struct dirty *entry)
+{
+    if (!entry->list_has_it || entry->pass != 0 || entry->created < range->span.low)
+        return false;
+    if (range->has_started && entry->at > range->at)
+        return false;
+    return entry->created <= range->span.high - (range->span.cursor != NULL);
+}
+
 static bool joins_range(struct dirty_stream *stream, const struct dirty *entry)
 {
     struct dirty_range *range;
 
     TAILQ_FOREACH (range, &stream->ranges, link)
-        if (!range->has_started && entry->list_has_it && entry->pass == 0 &&
-            entry->created >= range->span.low && entry->created <= range->span.high) {
+        if (will_list(range, entry)) {
             range->at = MAX(range->at, entry->at);
             range->through = MIN(range->through, entry->through);
             return true;

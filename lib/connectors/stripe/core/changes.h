@@ -37,7 +37,7 @@ struct dirty_range {
     struct dirty_stream *stream;
     struct span span;
     int64_t at, through; /* as in struct dirty */
-    bool has_started;    /* so it takes in no more changes */
+    bool has_started;    /* so it takes in no change after `at` */
     struct request request;
 };
 

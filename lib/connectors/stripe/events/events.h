@@ -24,6 +24,7 @@ struct event_chain {
     int64_t new_from;   /* no poll has read its events from this time on; 0 if all were read */
     int64_t apply_from; /* its older events are only compared, in the check for late ones */
     int64_t count_to;   /* those from `apply_from` up to this time are counted for that check */
+    int overlap_pages;  /* that it has read within `events_overlap` of `began` */
     enum lane_kind lane;
 
     bool is_active; /* false after a refusal, until the next poll */
@@ -52,7 +53,6 @@ struct poller {
     int64_t settled;    /* older events have been read once their `events_overlap` was over */
     int64_t read_to;    /* all events that were listed by this time are read, or left to a chain */
     int64_t busy_until; /* until then the overlap holds too many pages for each poll to read */
-    int overlap_pages;  /* that have been read since the last poll began */
     struct late_events late;
 
     bool reaches_back;  /* the head's request covers the check for late events */

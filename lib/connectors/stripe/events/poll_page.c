@@ -67,8 +67,8 @@ static bool read_page(struct event_chain *chain, struct event_page *page, const 
         page->events[applied++] = page->events[i];
     }
     if (page->oldest >= chain->began - overlap && chain->began &&
-        ++poller->overlap_pages >= BUSY_PAGES)
-        poller->busy_until = chain->began + 2 * overlap;
+        ++chain->overlap_pages >= BUSY_PAGES)
+        poller->busy_until = MAX(poller->busy_until, chain->began + 2 * overlap);
     account->changes->event_pages++;
     account->changes->lane = chain->lane;
     events_apply_page(poller->events, &chain->order, page->events, applied);
@@ -92,12 +92,33 @@ bool poller_owes_late_check(const struct poller *poller)
            reader_now(poller->events->account->reader) >= poller->late.due;
 }
 
+static bool is_reading_before(const struct poller *poller, int64_t second)
+{
+    const struct event_chain *chain;
+
+    TAILQ_FOREACH (chain, &poller->chains, link)
+        if (chain->span.low < second)
+            return true;
+    return false;
+}
+
+/* Whether an earlier poll is still paging through its overlap, which reaches to this second. */
+static bool is_reading_overlap(const struct poller *poller, int64_t second)
+{
+    const struct event_chain *chain;
+
+    TAILQ_FOREACH (chain, &poller->chains, link)
+        if (chain->is_active && chain->began && chain->count_to && chain->span.high >= second)
+            return true;
+    return false;
+}
+
 /* Reads the seconds whose overlap is over once more, in a few steps for each overlap. */
 static void settle(struct poller *poller, int64_t settles)
 {
     int64_t overlap = poller->events->account->reader->config.events_overlap;
 
-    if (poller->chain_count || settles - poller->settled <= overlap / 2)
+    if (is_reading_before(poller, settles) || settles - poller->settled <= overlap / 2)
         return;
 
     struct event_chain *chain = read_again(poller, poller->settled, settles - 1);
@@ -123,15 +144,18 @@ static void take_first_page(struct poller *poller, struct event_page *page,
     bool checks_late = poller->reaches_back && poller_owes_late_check(poller);
     bool is_whole = !reply->page.has_more || !page->oldest || checks_late ||
                     poller->reads_overlap || poller->polled_at <= settles ||
-                    began > poller->busy_until;
+                    (began > poller->busy_until && !is_reading_overlap(poller, settles));
     bool has_many = reply->page.has_more && page->oldest >= poller->polled_at;
+    /* After a pause, a poll's events are as old as the backlog that webhooks have brought. */
+    bool follows_backlog = events_have_backlog(events) && began - poller->polled_at <= MINUTE;
 
     head->began = began;
+    head->overlap_pages = 0;
     head->holds = poller->read_to;
     head->new_from = poller->polled_at;
     head->apply_from = poller->settled;
     head->count_to = is_whole ? settles : 0;
-    head->lane = has_many && !events_have_backlog(events) ? LANE_BACKLOG : LANE_NEWS;
+    head->lane = has_many && !follows_backlog ? LANE_BACKLOG : LANE_NEWS;
     head->span.low = checks_late ? head->span.gte
                      : is_whole  ? poller->settled
                                  : MIN(page->oldest + 1, poller->polled_at);
@@ -144,7 +168,6 @@ static void take_first_page(struct poller *poller, struct event_page *page,
     } else {
         settle(poller, settles);
     }
-    poller->overlap_pages = 0;
     if (read_page(head, page, reply)) {
         poller_add_chain(poller, head);
         head->span = (struct span){0};

@@ -135,10 +135,13 @@ bool poller_pump_head(struct poller *poller)
     struct account *account = poller->events->account;
     struct endpoint endpoint = account_endpoint(account, list_paths[poller->v2], ANSWER_LIST);
 
-    /* A later poll covers what this one would have. */
+    /* The poll waits for room. If Stripe refuses all chains, they are owed, and it is left out. */
     if (poller->head.is_active && !poller->head.request.transfer &&
-        poller->chain_count >= CHAIN_LIMIT)
-        poller_end_poll(poller);
+        poller->chain_count >= CHAIN_LIMIT) {
+        if (!poller_has_active_chains(poller))
+            poller_end_poll(poller);
+        return false;
+    }
     if (!admit(&poller->head, &endpoint))
         return false;
     /* A run that may be the only one cannot wait to learn from Stripe's clock that a check is due.

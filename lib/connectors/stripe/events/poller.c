@@ -100,11 +100,27 @@ bool events_are_polling(const struct events *events)
            poller_has_active_chains(&events->pollers[1]);
 }
 
+static bool has_fetch_from_before(const struct fetch_queue *fetches, int64_t through)
+{
+    const struct pending_fetch *fetch;
+
+    TAILQ_FOREACH (fetch, &fetches->pending, link)
+        if (!fetch->given_up && fetch->through < through)
+            return true;
+    return false;
+}
+
 bool events_are_catching_up(const struct events *events)
 {
-    return events_have_backlog(events) &&
-           (events->account->coverage[0].cursor < events->first_polled_at ||
-            changes_through(events->account->changes, NULL) < events->first_polled_at - 1);
+    const struct account *account = events->account;
+    int64_t through = events->first_polled_at - 1;
+
+    if (events_have_backlog(events) && account->coverage[0].cursor <= through)
+        return true;
+    /* One slow object, or one parent's many children, can take as long as a backlog. */
+    return has_fetch_from_before(&account->event_fetches, through) ||
+           (changes_are_active(account->changes) &&
+            changes_through(account->changes, NULL) < through);
 }
 
 static double events_poll_interval(const struct events *events)

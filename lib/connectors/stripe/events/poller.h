@@ -22,7 +22,7 @@ void events_start_poll(struct events *events);
 bool events_await_poll(const struct events *events);
 /* Whether any page of events has yet to come in this run. */
 bool events_are_polling(const struct events *events);
-/* Whether a backlog from before this run's first poll is still being worked off. */
+/* Whether changes from before this run's first poll are still being worked off. */
 bool events_are_catching_up(const struct events *events);
 /* Sends one request, or takes one step, if it can. */
 bool events_pump(struct events *events);

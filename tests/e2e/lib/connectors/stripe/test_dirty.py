@@ -184,6 +184,49 @@ def test_news_goes_before_a_long_poll(stripe, account, sync, destination):
 
 
 @on_sqlite
+def test_news_does_not_wait_for_a_slow_fetch(stripe, account, sync, destination):
+    slow, other = account.seed("customer", 2)
+    loaded(stripe, sync, ["customer"])
+    edit(stripe, account, "customer", [slow])
+    release = threading.Event()
+    stripe.before = lambda request: request.path.endswith(slow) and release.wait(60) and None
+    run = sync.start(["customer"], poll_interval=0.2)
+    eventually(lambda: fetches(stripe, "/v1/customers"))
+    account.update("customer", other, {"name": "News"})
+    try:
+        eventually(lambda: destination.row("customer", other)["name"] == "News", timeout=15)
+    finally:
+        release.set()
+    run.wait(0)
+    destination.assert_exact(account, "customer")
+
+
+@on_sqlite
+def test_a_run_polls_however_many_polls_are_unfinished(stripe, account, sync, destination):
+    customer = account.add("customer")
+    loaded(stripe, sync, ["customer"])
+    release = threading.Event()
+
+    def pile_up(request):
+        if "starting_after" in request.query:
+            release.wait(60)
+        elif request.path == "/v1/events" and not release.is_set():
+            for _ in range(101):
+                account.emit("ping.sent", {"object": "ping"})
+
+    stripe.before = pile_up
+    run = sync.start(["customer"], "--follow", poll_interval=0.1)
+    eventually(lambda: len(checkpoint(destination)["@global"].get("poll", {}).get("chains", []))
+               >= 48)
+    run.kill()
+    release.set()
+    stripe.clock.skip(10)
+    edit(stripe, account, "customer", [customer])
+    sync(["customer"])
+    destination.assert_exact(account, "customer")
+
+
+@on_sqlite
 def test_an_object_that_keeps_changing_is_stored_meanwhile(stripe, account, sync, destination):
     hot = account.add("customer", {"balance": 0})
     loaded(stripe, sync, ["customer"])
@@ -257,16 +300,48 @@ def test_a_busy_overlap_is_not_read_by_every_poll(stripe, account, sync, destina
     for balance in range(650):
         account.update("customer", busy, {"balance": balance})
     stripe.clock.skip(3)
+    release = threading.Event()
+    stripe.before = lambda request: "starting_after" in request.query and release.wait(30) and None
     sync.start(["customer"], "--follow", poll_interval=0.1)
-    # A poll that overtakes the first one's pages reads them too, so only the later polls count.
+    eventually(lambda: len(stripe.requests_to("/v1/events")) > 4, "polls to overtake the first")
+    release.set()
     eventually(lambda: ["starting_after" in each.query
                         for each in stripe.requests_to("/v1/events")][-15:] == [False] * 15)
-    assert sum("starting_after" in each.query for each in stripe.requests) >= 6
+    assert sum("starting_after" in each.query for each in stripe.requests) == 6
     for _ in range(10):
         polls = len(stripe.requests_to("/v1/events"))
         stripe.clock.skip(10)
         eventually(lambda: len(stripe.requests_to("/v1/events")) > polls + 1)
     destination.becomes_exact(account, "customer")
+
+
+@on_sqlite
+def test_the_cursor_moves_while_each_poll_overtakes_the_last(stripe, account, sync, destination):
+    account.add("customer")
+    loaded(stripe, sync, ["customer"])
+    batches, is_over = [set()], threading.Event()
+
+    def stay_busy(request):
+        """Each poll finds six more pages, and its second page waits for the next poll."""
+        if request.path != "/v1/events":
+            return
+        if "starting_after" not in request.query and "created[lt]" not in request.query:
+            events = [account.emit("ping.sent", {"object": "ping"}) for _ in range(610)]
+            batches.append({event["id"] for event in events})
+            stripe.clock.skip(10)
+        eventually(lambda: request.query.get("starting_after") not in batches[-1] or
+                   is_over.is_set())
+        if "starting_after" in request.query:
+            time.sleep(0.02)  # so that the new poll is answered first
+
+    stripe.before = stay_busy
+    began = stripe.clock.now()
+    sync.start(["customer"], "--follow", poll_interval=0.3, events_overlap=30)
+    try:
+        eventually(lambda: checkpoint(destination)["@global"]["events_cursor"] > began + 60,
+                   timeout=20)
+    finally:
+        is_over.set()
 
 
 @on_sqlite
