@@ -269,6 +269,7 @@ class History:
         relists = days > 30 or (days > 7 and self._relists_weekly)
         if relists:
             self._changes(eventless=True)
+            self._world.purge_archived(self._world.pick()[0])
         if self._connects and random.random() < 0.3:
             self._connect()
         self._world.skip(days * DAY)

@@ -62,7 +62,7 @@ class World:
         self.very_late_share = 0
         # The ordinary account has only old events. The rules for payloads need the other kind.
         self._old_share = random.choice([1, 0.15])
-        self._copied = set()
+        self._copied, self._archived = set(), {}
         self._revision = 0
         self._turns, self._turn_numbers = [], counter()
         self._populate(stripe.account)
@@ -177,6 +177,16 @@ class World:
         self.touch(account, "charge", charge, API_VERSION, lag=LONGEST_LAG)
         self.act(account, {"charge": ANNOUNCED}, undo, lag=0)
 
+    def purge_archived(self, account):
+        """Deletes an archived price or product with no event. It looks like an inline one."""
+        def purge():
+            account.delete(stream, object_id, event=None)
+            return f"delete {object_id}, which was archived"
+
+        if archived := self._archived[account.id]:
+            stream, object_id = archived.pop(self._random.randrange(len(archived)))
+            self.act(account, {stream: ANNOUNCED}, purge)
+
     def act(self, account, promises, action, *, version=None, lag=None):
         """Makes a change, which may touch the tables in `promises`. `action` says what it did."""
         random = self._random
@@ -232,6 +242,9 @@ class World:
             for parent in account.ids(stream):
                 count = 105 if random.random() < 0.03 else random.choice([0, 1, 2, 3, 10, 12])
                 account.seed(child, count, parent=parent)
+        self._archived[account.id] = [(stream, account.add(stream, {"active": False}))
+                                      for stream in ("price", "product")]
+        self.hidden.update(object_id for _, object_id in self._archived[account.id])
         with self.timeline.lock:
             for topic in self.topics:
                 topic.populate(account)
