@@ -145,6 +145,7 @@ struct backfill {
     int64_t serial_in_use;  /* the highest that a stream has */
     int64_t scheduled_at;   /* when walks were last started; 0 until Stripe's time is known */
     int64_t stamp_at_start; /* the account's highest stamp at that moment */
+    int64_t assumed_at;     /* the latest `at` of implied_assume_events in this run */
     bool has_relist;        /* the listings of the requested re-list are planned */
     bool has_listed;        /* a load or re-list has ended since the last poll began */
 };

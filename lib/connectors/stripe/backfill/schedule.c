@@ -9,6 +9,7 @@
 #include "connectors/stripe/backfill/listing_state.h"
 #include "connectors/stripe/backfill/stream_status.h"
 #include "connectors/stripe/core/fetch_retry.h"
+#include "connectors/stripe/core/implied.h"
 
 #include <assert.h>
 #include <math.h>
@@ -322,12 +323,25 @@ static void finish_timers(struct listing *listing)
     account->reschedules |= timer_due_at(listing) <= walk->stamp;
 }
 
+/* A walk that stands in for a connected account's events must also cover what they imply. */
+static void cover_platform_rows(struct listing *listing)
+{
+    struct account *account = listing->account;
+
+    if (!account->connected || !account->coverage[0].denied || listing->relist ||
+        listing->walk.stamp <= listing->backfill->assumed_at)
+        return;
+    listing->backfill->assumed_at = listing->walk.stamp;
+    implied_assume_events(account, listing_through(listing), listing->walk.stamp);
+}
+
 void listing_end_walk(struct listing *listing)
 {
     struct history *history = &listing->history;
     const struct walk *walk = &listing->walk;
     enum walk_kind kind = listing->walk.kind;
 
+    cover_platform_rows(listing);
     if (walk->purpose != SWEEP_TIMER)
         note_sweep(history, walk);
     finish_timers(listing);

@@ -214,6 +214,27 @@ void implied_take_foreign_event(struct account *platform, struct slice event)
     match_rules(platform, true, event, true);
 }
 
+void implied_assume_events(struct account *account, int64_t through, int64_t at)
+{
+    const struct resources *resources = account->reader->resources;
+    struct fetch_queue *fetches = &account->reader->platform->event_fetches;
+
+    for (size_t i = 0; i < resources->count; i++)
+        for (size_t r = 0; r < resources->all[i].rules.implied_count; r++) {
+            const struct implied_rule *rule = &resources->all[i].rules.implied[r];
+            bool is_object = rule->kind == IMPLIES_OBJECT;
+
+            if (rule->for_platform && fetches_lead_to_rows(fetches, rule->target))
+                fetches_add(fetches,
+                            &(struct fetch_spec){.resource = rule->target,
+                                                 .id = is_object ? account->id : NULL,
+                                                 .parent_id = is_object ? NULL : account->id,
+                                                 .event_at = at - 1,
+                                                 .through = through,
+                                                 .after_that_time = true});
+        }
+}
+
 void implied_take_child(struct account *account, const struct resource *resource,
                         struct slice object, const struct origin *origin)
 {

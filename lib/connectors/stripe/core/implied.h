@@ -13,6 +13,11 @@ bool implied_event_matters(struct account *account, struct slice event);
 void implied_take_event(struct account *account, struct slice event);
 /* For an event of a connected account that the pipeline does not follow. */
 void implied_take_foreign_event(struct account *platform, struct slice event);
+/*
+ * For a connected account whose events cannot be read, and which a listing has brought from the
+ * time `through` up to `at`: fetches the platform's rows that its events might have changed.
+ */
+void implied_assume_events(struct account *account, int64_t through, int64_t at);
 
 /* For a child that was read after an event on its parent, which may not have had room for it. */
 void implied_take_child(struct account *account, const struct resource *resource,

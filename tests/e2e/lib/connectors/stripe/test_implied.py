@@ -138,10 +138,15 @@ def test_a_redemption_uses_up_a_coupon_and_its_codes(stripe, account, follow):
     follow(["coupon", "promotion_code"])
 
 
+@pytest.mark.parametrize("may_poll", [True, False])
 @on_sqlite
-def test_a_connected_accounts_event_changes_the_platforms_row(stripe, account, sync, destination):
+def test_a_connected_accounts_event_changes_the_platforms_row(stripe, account, sync, destination,
+                                                              may_poll):
     shop = stripe.connect("acct_1Shop")
+    if not may_poll:
+        stripe.withdraw("event", for_connected=True)
     account.seed("account", 350)
+    stripe.clock.skip(3 * 3600)  # a sweep of the newest accounts does not reach it
     sync(["account"], connected_accounts=[shop.id])
     stripe.clock.skip(5)
     stripe.update_connected(shop.id, {"email": "new@example.com"})
