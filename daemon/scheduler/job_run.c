@@ -28,8 +28,8 @@ static struct job *held_job(const struct pipeline_state *state, struct ticket ti
     return NULL;
 }
 
-enum job_start job_run_begin(struct transaction *transaction, struct ticket ticket,
-                             struct run_request *request)
+static enum job_start begin(struct transaction *transaction, struct ticket ticket,
+                            struct run_request *request)
 {
     struct pipeline_state *state = states_load(transaction, ticket.pipeline_id);
     struct job *job = held_job(state, ticket);
@@ -46,6 +46,12 @@ enum job_start job_run_begin(struct transaction *transaction, struct ticket tick
         request->state = checkpoints_state(transaction, ticket.pipeline_id);
     states_save(transaction, state);
     return state->pipeline.inbox_depth ? START_RUN_WITH_EVENTS : START_RUN;
+}
+
+void job_run_begin(struct transaction *transaction, struct ticket ticket,
+                   struct job_beginning *beginning)
+{
+    beginning->start = begin(transaction, ticket, &beginning->request);
 }
 
 static bool has_present_destination(struct transaction *transaction, const struct job *job,

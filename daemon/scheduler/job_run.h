@@ -14,12 +14,17 @@ enum job_start {
     START_RUN_WITH_EVENTS, /* some wait in the pipeline's inbox */
 };
 
+struct job_beginning {
+    enum job_start start;
+    struct run_request request;
+};
+
 /* What the first two functions look up. */
 extern const struct lookup *const job_begin_lookups[], *const job_report_lookups[];
 
-/* Completes `request`. What it adds belongs to the transaction. */
-enum job_start job_run_begin(struct transaction *transaction, struct ticket ticket,
-                             struct run_request *request);
+/* Sets `start`, and completes `request`. What it adds belongs to the transaction. */
+void job_run_begin(struct transaction *transaction, struct ticket ticket,
+                   struct job_beginning *beginning);
 /* The caller sets those members of the report that need no store. */
 void job_run_report(struct transaction *transaction, struct ticket ticket,
                     struct job_report report);

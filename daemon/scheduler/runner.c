@@ -9,6 +9,7 @@
 #include "workflows/commands.h"
 
 #include <assert.h>
+#include <math.h>
 
 enum {
     SHORT_JOB = 3, /* seconds within which a job that is not long should end, or store something */
@@ -31,7 +32,7 @@ static void drop_submitted_report(struct runner *runner)
 static void runner_free(struct runner *runner)
 {
     TAILQ_REMOVE(&runner->runners->all, runner, link);
-    event_active(runner->runners->wake, 0, 0);
+    event_active(runner->runners->job_ended, 0, 0);
     event_free(runner->report_timer);
     delivery_release(&runner->delivery);
     run_report_free(runner->report);
@@ -234,11 +235,11 @@ static void end_without_run(struct runner *runner, json_t *eof)
     on_run_ended(runner, arena_own(&runner->arena, eof));
 }
 
-static void start_task(struct runner *runner)
+static void start_task(struct runner *runner, const struct job_beginning *beginning)
 {
     struct run_request *request = &runner->request;
 
-    *request = run_request_copy(&runner->submitted.request, &runner->arena);
+    *request = run_request_copy(&beginning->request, &runner->arena);
     request->lease = runner->runners->patience;
     request->tells_commits = true;
     request->short_waits = !runner->has_client && !runner->failures;
@@ -249,29 +250,36 @@ static void start_task(struct runner *runner)
                               &(struct task_observer){on_message, on_run_ended, runner});
     if (request->operation == OPERATION_SYNC)
         delivery_open(&runner->delivery, runner->task, runner->ticket);
-    if (runner->submitted.start == START_RUN_WITH_EVENTS)
+    if (beginning->start == START_RUN_WITH_EVENTS)
         delivery_continue(&runner->delivery);
+}
+
+static void go_on_from(struct runner *runner, const struct job_beginning *beginning)
+{
+    if (runner->is_stopped || beginning->start == START_STOPPED)
+        end_without_run(runner, run_eof_of(NULL));
+    else if (beginning->start == START_NEEDLESS)
+        end_without_run(runner, run_eof_of_success());
+    else
+        start_task(runner, beginning);
 }
 
 static void begin_work(struct transaction *transaction, void *context)
 {
     struct runner *runner = context;
 
-    runner->submitted.request = runner->request;
-    runner->submitted.start =
-        job_run_begin(transaction, runner->ticket, &runner->submitted.request);
+    runner->submitted.beginning.request = runner->request;
+    job_run_begin(transaction, runner->ticket, &runner->submitted.beginning);
 }
 
 static void on_begun(void *context, const struct error *error)
 {
     struct runner *runner = context;
 
-    if (error || runner->is_stopped || runner->submitted.start == START_STOPPED)
+    if (error)
         end_without_run(runner, run_eof_of(error));
-    else if (runner->submitted.start == START_NEEDLESS)
-        end_without_run(runner, run_eof_of_success());
     else
-        start_task(runner);
+        go_on_from(runner, &runner->submitted.beginning);
 }
 
 struct runner *runner_new(struct runners *runners, const char *pipeline_id,
@@ -327,7 +335,8 @@ void runner_add_client_job(struct runner *runner, const struct run_request *opti
     store_submit(runner->runners->store, add_work, on_added, runner);
 }
 
-void runner_start(struct runner *runner, const struct job *job)
+void runner_start(struct runner *runner, const struct job *job,
+                  const struct job_beginning *beginning)
 {
     assert(runner->state == (runner->has_client ? RUNNER_QUEUED : RUNNER_NEW));
     runner->state = RUNNER_BEGINNING;
@@ -336,8 +345,11 @@ void runner_start(struct runner *runner, const struct job *job)
     runner->failures = job->failures;
     runner->is_long = job->is_long;
     runner->started = clock_monotonic();
-    store_submit_step(runner->runners->store, runner->ticket.pipeline_id, job_begin_lookups,
-                      begin_work, on_begun, runner);
+    if (beginning)
+        go_on_from(runner, beginning);
+    else
+        store_submit_step(runner->runners->store, runner->ticket.pipeline_id, job_begin_lookups,
+                          begin_work, on_begun, runner);
 }
 
 void runner_stop(struct runner *runner)
@@ -367,6 +379,12 @@ void runner_hold(struct runner *runner, bool held)
 static bool may_preempt(const struct runner *runner)
 {
     return runner->state == RUNNER_RUNNING && !runner->has_client;
+}
+
+bool runner_could_give_way(const struct runner *runner, double time_slice)
+{
+    return may_preempt(runner) &&
+           (runner->stuck_on || seconds_run(runner) >= fmin(time_slice, SHORT_JOB));
 }
 
 bool runner_yield(struct runner *runner, double time_slice)

@@ -25,8 +25,9 @@ struct runners {
     struct store *store;
     struct pool *pool;
     struct lease lease;
-    double patience;    /* seconds after which a silent run is given up */
-    struct event *wake; /* the scheduler's; made active when a job has been given back */
+    double patience; /* seconds after which a silent run is given up */
+    /* The scheduler's. The second is made active when a job has been given back. */
+    struct event *wake, *job_ended;
     struct job_totals totals;
     bool is_draining;
 };
@@ -73,7 +74,7 @@ struct runner {
     struct {
         struct run_request request;
         int64_t job_id;
-        enum job_start start;
+        struct job_beginning beginning;
         struct job_report report; /* its `run` is NULL if none is on its way */
     } submitted;
 };
@@ -83,8 +84,9 @@ struct runner *runner_new(struct runners *runners, const char *pipeline_id,
 /* Stores the runner's job as one that a client waits for. */
 void runner_add_client_job(struct runner *runner, const struct run_request *options,
                            const struct task_observer *client);
-/* Runs the job, which has just been claimed. */
-void runner_start(struct runner *runner, const struct job *job);
+/* Runs the job, which has just been claimed. `beginning` is NULL if it has yet to be begun. */
+void runner_start(struct runner *runner, const struct job *job,
+                  const struct job_beginning *beginning);
 
 /* Ends it soon, with its work committed. */
 void runner_stop(struct runner *runner);
@@ -99,3 +101,5 @@ void runner_hold(struct runner *runner, bool held);
 bool runner_yield(struct runner *runner, double time_slice);
 /* Stops a job that was claimed as short, and has taken longer with nothing to show. */
 bool runner_evict(struct runner *runner);
+/* False if neither of those two would stop it. */
+bool runner_could_give_way(const struct runner *runner, double time_slice);

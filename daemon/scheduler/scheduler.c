@@ -24,6 +24,7 @@ struct scheduler {
     struct clock_watch clock;
 
     struct tick tick; /* the store's thread has it while `is_ticking` */
+    struct queue_outlook outlook;
     bool is_ticking, ticks_again;
     double tick_began, rests_until, next_sweep, prunes_from; /* on the monotonic clock */
     double asked_at; /* when the tick began, in seconds since boot */
@@ -58,7 +59,8 @@ static void follow_up(struct scheduler *scheduler, const struct tick_job *job)
         delivery_continue(&runner->delivery);
 }
 
-static void start_job(struct scheduler *scheduler, const struct job *job)
+static void start_job(struct scheduler *scheduler, const struct job *job,
+                      const struct job_beginning *beginning)
 {
     /* A client's job has its runner before it is claimed. */
     struct runner *runner = find_runner(scheduler, job->id, 0);
@@ -68,7 +70,7 @@ static void start_job(struct scheduler *scheduler, const struct job *job)
         /* The client may have left while its job was being claimed. */
         runner->is_stopped |= job->has_client;
     }
-    runner_start(runner, job);
+    runner_start(runner, job, job->has_client ? NULL : beginning);
 }
 
 /* Stops at most as many runs as there are others waiting. */
@@ -99,15 +101,16 @@ static double seconds_to_sleep(const struct scheduler *scheduler)
 
     /* Other daemons call when a job is due at once, but not when they lack room for a later one. */
     if (store_driver(store)->shared)
-        longest = fmin(longest, tick->outlook.waiting || !store_is_listening(store) ? QUICK_LOOK
-                                                                                    : SLOW_LOOK);
+        longest =
+            fmin(longest,
+                 scheduler->outlook.waiting || !store_is_listening(store) ? QUICK_LOOK : SLOW_LOOK);
     if (!TAILQ_EMPTY(&scheduler->runners.all))
         longest =
             fmin(longest, fmin(scheduler->settings.lease, scheduler->settings.time_slice) / 3);
-    if (tick->outlook.short_waiting)
+    if (scheduler->outlook.short_waiting)
         longest = fmin(longest, QUICK_LOOK);
-    return fmin(longest, fmin(seconds_until(tick->outlook.next_at, tick->now),
-                              seconds_until(tick->outlook.next_expiry, tick->now)));
+    return fmin(longest, fmin(seconds_until(scheduler->outlook.next_at, tick->now),
+                              seconds_until(scheduler->outlook.next_expiry, tick->now)));
 }
 
 static void on_ticked(void *context, const struct error *error)
@@ -120,6 +123,12 @@ static void on_ticked(void *context, const struct error *error)
     /* Ticks go first, so without a rest idle ones would take over a store that is far away. */
     if (store_driver(scheduler->runners.store)->shared && (error || !tick->claimed.count))
         scheduler->rests_until = now + fmin(2 * (now - scheduler->tick_began), LONGEST_REST);
+    /* One job that cannot begin must not hold up the others, so each now begins on its own. */
+    if (error && tick->begins && !store_failure_is_transient(error)) {
+        tick->begins = false;
+        scheduler_wake(scheduler);
+        return;
+    }
     if (error) {
         log_error(LOG_ERROR, NULL, "cannot claim or renew jobs", error);
         timer_start(scheduler->runners.wake, 1);
@@ -128,15 +137,18 @@ static void on_ticked(void *context, const struct error *error)
     double jump =
         clock_watch_look(&scheduler->clock, scheduler->asked_at, (double)tick->now / 1000);
 
+    scheduler->outlook = jobs_outlook(tick->outlook_rows);
+    scheduler->ticks_again |= tick->took_back;
     tick->rewinds = jump < 0;
     /* If the new time is wrong, pruning by it would take what should be kept. */
     if (jump != 0)
         scheduler->prunes_from = now + DAY;
     for (size_t i = 0; i < tick->job_count; i++)
         follow_up(scheduler, &tick->jobs[i]);
-    take_turns(scheduler, tick->outlook);
+    take_turns(scheduler, scheduler->outlook);
     for (size_t i = 0; i < tick->claimed.count; i++)
-        start_job(scheduler, &tick->claimed.items[i]);
+        start_job(scheduler, &tick->claimed.items[i], tick->begins ? &tick->beginnings[i] : NULL);
+    tick->begins = true;
     timer_start(scheduler->runners.wake,
                 scheduler->ticks_again || jump != 0 ? 0 : seconds_to_sleep(scheduler));
 }
@@ -146,21 +158,30 @@ static void tick_work(struct transaction *transaction, void *context)
     tick_run(transaction, &((struct scheduler *)context)->tick);
 }
 
+static int free_workers(const struct scheduler *scheduler)
+{
+    struct pool_figures pool = pool_figures(scheduler->runners.pool);
+    int room = scheduler->settings.workers - (int)(pool.busy + pool.waiting);
+    const struct runner *runner;
+
+    TAILQ_FOREACH (runner, &scheduler->runners.all, link)
+        room -= runner->state == RUNNER_BEGINNING;
+    return room;
+}
+
 /* Lists the jobs that this daemon holds, and works out how many more it can take. */
 static void prepare_tick(struct scheduler *scheduler)
 {
     const struct scheduler_settings *settings = &scheduler->settings;
-    struct pool_figures pool = pool_figures(scheduler->runners.pool);
     struct tick *tick = &scheduler->tick;
     const struct runner *runner;
 
-    tick->limits = (struct claim_limits){settings->workers - (int)(pool.busy + pool.waiting),
-                                         long_share(settings->workers), settings->connections,
-                                         long_share(settings->connections)};
-    tick->job_count = 0;
+    tick->limits = (struct claim_limits){free_workers(scheduler), long_share(settings->workers),
+                                         settings->connections, long_share(settings->connections)};
+    tick->job_count = tick->preemptible = 0;
     TAILQ_FOREACH (runner, &scheduler->runners.all, link) {
-        tick->limits.room -= runner->state == RUNNER_BEGINNING;
-        tick->limits.long_room -= runner->is_long;
+        tick->limits.long_room -= runner->is_long && runner->state != RUNNER_ENDED;
+        tick->preemptible += runner_could_give_way(runner, settings->time_slice);
         if (!runner->ticket.id)
             continue;
         tick->jobs = xreallocarray(tick->jobs, tick->job_count + 1, sizeof *tick->jobs);
@@ -171,12 +192,22 @@ static void prepare_tick(struct scheduler *scheduler)
         tick->limits.room = 0;
 }
 
+/* A tick that is still waiting is made anew, so that it claims for all the workers now free. */
+static bool is_tick_under_way(struct scheduler *scheduler)
+{
+    if (scheduler->is_ticking && store_recall(scheduler->runners.store, tick_work, scheduler)) {
+        scheduler->is_ticking = false;
+        scheduler->next_sweep = scheduler->tick.sweeps ? 0 : scheduler->next_sweep;
+    }
+    return scheduler->is_ticking;
+}
+
 EVENT_CALLBACK(on_wake)
 {
     struct scheduler *scheduler = context;
     double now = clock_monotonic();
 
-    if ((scheduler->ticks_again = scheduler->is_ticking))
+    if ((scheduler->ticks_again = is_tick_under_way(scheduler)))
         return;
     if (now < scheduler->rests_until) {
         timer_start(scheduler->runners.wake, scheduler->rests_until - now);
@@ -191,6 +222,18 @@ EVENT_CALLBACK(on_wake)
     store_submit_first(scheduler->runners.store, tick_work, on_ticked, scheduler);
 }
 
+/*
+ * A job's end may have freed a worker, or made others due. With no worker free, a tick could only
+ * find that jobs are waiting.
+ */
+EVENT_CALLBACK(on_job_ended)
+{
+    struct scheduler *scheduler = context;
+
+    if (free_workers(scheduler) > 0 || !scheduler->outlook.short_waiting)
+        scheduler_wake(scheduler);
+}
+
 void scheduler_wake(struct scheduler *scheduler)
 {
     event_active(scheduler->runners.wake, 0, 0);
@@ -199,6 +242,16 @@ void scheduler_wake(struct scheduler *scheduler)
 static void wake(void *context)
 {
     scheduler_wake(context);
+}
+
+static void on_pool_changed(void *context)
+{
+    struct scheduler *scheduler = context;
+
+    if (pool_figures(scheduler->runners.pool).waiting)
+        scheduler_wake(scheduler);
+    else
+        event_active(scheduler->runners.job_ended, 0, 0);
 }
 
 void scheduler_deliver(struct scheduler *scheduler, const char *pipeline_id)
@@ -245,7 +298,8 @@ struct scheduler *scheduler_new(struct event_base *loop, struct store *store,
 {
     struct scheduler *scheduler = xmalloc(sizeof *scheduler);
     struct pool_settings pool = {(size_t)settings->workers, fmax(settings->lease, LEAST_PATIENCE),
-                                 wake, scheduler, store_driver(store)->shared ? on_reserve : NULL};
+                                 on_pool_changed, scheduler,
+                                 store_driver(store)->shared ? on_reserve : NULL};
     struct lease lease = {xasprintf("%d-%08x", getpid(), arc4random()),
                           (int64_t)(settings->lease * 1000)};
 
@@ -255,12 +309,13 @@ struct scheduler *scheduler_new(struct event_base *loop, struct store *store,
                     .pool = pool_new(loop, &pool, error),
                     .lease = lease,
                     .patience = pool.patience,
-                    .wake = must_allocate(evtimer_new(loop, on_wake, scheduler))},
+                    .wake = must_allocate(evtimer_new(loop, on_wake, scheduler)),
+                    .job_ended = must_allocate(evtimer_new(loop, on_job_ended, scheduler))},
         .settings = *settings,
         .pruner = must_allocate(evtimer_new(loop, on_prune_due, scheduler)),
         .clock = NEW_CLOCK_WATCH,
         /* The clock may have been set back while no daemon ran. */
-        .tick = {.lease = lease, .rewinds = true},
+        .tick = {.lease = lease, .begins = true, .rewinds = true},
     };
     TAILQ_INIT(&scheduler->runners.all);
     if (!scheduler->runners.pool) {
@@ -280,6 +335,7 @@ void scheduler_free(struct scheduler *scheduler)
         return;
     pool_free(scheduler->runners.pool);
     event_free(scheduler->runners.wake);
+    event_free(scheduler->runners.job_ended);
     event_free(scheduler->pruner);
     free((char *)scheduler->runners.lease.owner);
     free(scheduler->tick.jobs);

@@ -1,13 +1,12 @@
 #include "scheduler/tick.h"
 
 #include "scheduler/clock_watch.h"
-#include "scheduler/job_run.h"
 
 /* Returns whether any job seems to have been abandoned. */
-static bool renew_leases(struct transaction *transaction, struct tick *tick)
+static bool renew_leases(struct transaction *transaction, struct tick *tick, const json_t *rows)
 {
     size_t count;
-    const struct held_job *all = jobs_held(transaction, tick->lease, &count);
+    const struct held_job *all = jobs_held(transaction, rows, &count);
 
     for (struct tick_job *job = tick->jobs; job < tick->jobs + tick->job_count; job++) {
         const struct held_job *held = all;
@@ -26,6 +25,25 @@ static bool renew_leases(struct transaction *transaction, struct tick *tick)
     return false;
 }
 
+static void begin_claimed(struct transaction *transaction, struct tick *tick)
+{
+    struct jobs claimed = tick->claimed;
+    struct lookup_request *requests =
+        arena_allocate(&transaction->arena, claimed.count, sizeof *requests);
+
+    tick->beginnings = arena_allocate(&transaction->arena, claimed.count, sizeof *tick->beginnings);
+    for (size_t i = 0; i < claimed.count; i++)
+        requests[i] = (struct lookup_request){claimed.items[i].pipeline_id, job_begin_lookups};
+    lookup_preload(transaction, requests, claimed.count);
+    for (size_t i = 0; i < claimed.count; i++) {
+        const struct job *job = &claimed.items[i];
+
+        if (!job->has_client)
+            job_run_begin(transaction, (struct ticket){job->pipeline_id, job->id, job->epoch},
+                          &tick->beginnings[i]);
+    }
+}
+
 void tick_run(struct transaction *transaction, struct tick *tick)
 {
     if (transaction->driver->end_frozen && tick->sweeps)
@@ -33,7 +51,13 @@ void tick_run(struct transaction *transaction, struct tick *tick)
     if (tick->rewinds)
         jobs_rewind(transaction, tick->lease, LEAST_CLOCK_JUMP * 1000L);
 
-    struct jobs abandoned = renew_leases(transaction, tick)
+    const json_t *held = jobs_ask_held(transaction, tick->lease);
+
+    tick->claimed = jobs_claim(transaction, tick->lease, tick->limits);
+    if (tick->begins)
+        begin_claimed(transaction, tick);
+
+    struct jobs abandoned = renew_leases(transaction, tick, held)
                                 ? jobs_abandoned(transaction, tick->lease)
                                 : (struct jobs){0};
 
@@ -42,8 +66,7 @@ void tick_run(struct transaction *transaction, struct tick *tick)
 
         job_run_take_back(transaction, (struct ticket){job->pipeline_id, job->id, job->epoch});
     }
-    tick->claimed = jobs_claim(transaction, tick->lease, tick->limits);
-    /* No more runs can be made to give way than there are. */
-    tick->outlook = jobs_outlook(transaction, tick->job_count + 1);
+    tick->took_back = abandoned.count;
+    tick->outlook_rows = jobs_ask_outlook(transaction, tick->preemptible + 1);
     tick->now = transaction->now;
 }

@@ -1,7 +1,7 @@
 /* All of the scheduler's business with the store, as one transaction. */
 #pragma once
 
-#include "store/jobs.h"
+#include "scheduler/job_run.h"
 
 /* A job that this daemon believes it holds. */
 struct tick_job {
@@ -14,16 +14,20 @@ struct tick_job {
 struct tick {
     struct lease lease;
     struct claim_limits limits;
+    bool begins;  /* also begin the claimed jobs, but for those of clients */
     bool rewinds; /* mend what a clock that went back has left */
     bool sweeps;  /* end the sessions of daemons that froze while holding locks */
     struct tick_job *jobs;
     size_t job_count;
+    size_t preemptible; /* how many runs could give way, so how many waiting jobs are of interest */
 
-    /* The transaction sets these, and owns the first. */
+    /* The transaction sets these, and owns the first three. */
     struct jobs claimed;
-    struct queue_outlook outlook;
+    struct job_beginning *beginnings; /* by the place in `claimed` */
+    const json_t *outlook_rows;
+    bool took_back; /* so there are jobs to claim at once */
     int64_t now;
 };
 
-/* Renews leases, takes back abandoned jobs, and claims due ones. */
+/* Claims and begins due jobs, renews leases, and takes back abandoned jobs. */
 void tick_run(struct transaction *transaction, struct tick *tick);

@@ -23,12 +23,12 @@ static json_t *object_in(const json_t *rows, const char *column)
 
 json_t *checkpoints_state(struct transaction *transaction, const char *pipeline_id)
 {
-    return object_in(transaction_lookup(transaction, &stored_state, pipeline_id), "sync_state");
+    return object_in(lookup_rows(transaction, &stored_state, pipeline_id), "sync_state");
 }
 
 json_t *checkpoints_progress(struct transaction *transaction, const char *pipeline_id)
 {
-    return object_in(transaction_lookup(transaction, &stored_progress, pipeline_id), "progress");
+    return object_in(lookup_rows(transaction, &stored_progress, pipeline_id), "progress");
 }
 
 static json_t *record_counts(const json_t *progress)

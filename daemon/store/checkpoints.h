@@ -1,7 +1,7 @@
 /* The store's copy of each pipeline's sync state, and the progress of its runs. */
 #pragma once
 
-#include "store/transaction.h"
+#include "store/lookup.h"
 
 extern const struct lookup stored_state, stored_progress;
 

@@ -2,7 +2,6 @@
 
 #include "common/json.h"
 #include "common/mapping.h"
-#include "common/text.h"
 #include "store/seal.h"
 
 #define SELECT_CREDENTIALS                                                                         \
@@ -15,9 +14,9 @@ void credentials_lock(struct transaction *transaction)
 }
 
 const struct lookup pipeline_credentials = {
-    "SELECT own.id AS pipeline_id, credentials.* FROM pipelines AS own JOIN credentials"
+    "SELECT credentials.* FROM pipelines AS own JOIN credentials"
     " ON credentials.id IN (source_credential, destination_credential) WHERE own.id = $id",
-    "pipeline_id", false};
+    "id", false};
 
 static struct credentials credentials_of(struct transaction *transaction, const json_t *rows)
 {
@@ -43,13 +42,11 @@ static struct credentials select_credentials(struct transaction *transaction, co
 const struct credential *credentials_find(struct transaction *transaction, const char *id)
 {
     static const char sql[] = "SELECT * FROM credentials WHERE id = $id";
-    struct credentials preloaded =
-        credentials_of(transaction, transaction_preloaded(transaction, &pipeline_credentials));
+    const json_t *preloaded = lookup_preloaded(transaction, &pipeline_credentials, id);
 
-    for (size_t i = 0; i < preloaded.count; i++)
-        if (text_equal(preloaded.items[i].id, id))
-            return &preloaded.items[i];
-    return select_credentials(transaction, sql, json_pack("{ss}", "id", id)).items;
+    return json_array_size(preloaded)
+               ? credentials_of(transaction, preloaded).items
+               : select_credentials(transaction, sql, json_pack("{ss}", "id", id)).items;
 }
 
 const struct credential *credentials_find_counted(struct transaction *transaction, const char *id)

@@ -1,7 +1,7 @@
 /* Stored credentials. All that these functions return belongs to the transaction. */
 #pragma once
 
-#include "store/transaction.h"
+#include "store/lookup.h"
 
 struct credential {
     const char *id;

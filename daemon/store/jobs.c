@@ -10,14 +10,18 @@
 #define IS_CURRENT "state IN ('queued', 'running', 'stopping')"
 #define IS_HELD "id = $id AND epoch = $epoch AND lease_until IS NOT NULL"
 
+/* The jobs that run, and the queued ones of clients. A statement reads them once. */
+#define WITH_LEASED                                                                                \
+    "WITH leased AS MATERIALIZED (SELECT pipeline_id, destination_key, heavy,"                     \
+    " state <> 'queued' AS runs FROM jobs WHERE lease_until IS NOT NULL) "
+#define RUNNING "FROM leased WHERE runs"
+
 /* Holds for a job, named `due`, that only a lack of room keeps from running. */
 #define IS_RUNNABLE                                                                                \
     " due.state = 'queued' AND due.run_at <= $now"                                                 \
-    " AND NOT EXISTS (" OF_ITS_PIPELINE " AND " IS_RUNNING ")"                                     \
-    " AND NOT EXISTS (" OF_ITS_PIPELINE " AND state = 'queued' AND attended > due.attended)"
-#define OF_ITS_PIPELINE "SELECT 1 FROM jobs WHERE pipeline_id = due.pipeline_id"
+    " AND due.pipeline_id NOT IN (SELECT pipeline_id " RUNNING ")"                                 \
+    " AND (due.attended <> 0 OR due.pipeline_id NOT IN (SELECT pipeline_id FROM leased))"
 
-#define RUNNING "FROM jobs WHERE " IS_RUNNING
 #define DUE_AND_OWN "FROM jobs AS due JOIN pipelines AS own ON own.id = due.pipeline_id"
 
 static struct jobs jobs_of(struct transaction *transaction, const json_t *rows)
@@ -64,7 +68,7 @@ const struct lookup unfinished_jobs = {
 
 struct jobs jobs_unfinished(struct transaction *transaction, const char *pipeline_id)
 {
-    return jobs_of(transaction, transaction_lookup(transaction, &unfinished_jobs, pipeline_id));
+    return jobs_of(transaction, lookup_rows(transaction, &unfinished_jobs, pipeline_id));
 }
 
 #define CLAIMED_COLUMNS                                                                            \
@@ -80,6 +84,7 @@ static struct jobs choose(struct transaction *transaction, struct lease lease,
                           const struct claim_limits *limits)
 {
     AUTO_FREE char *sql = xasprintf(
+        WITH_LEASED
         "SELECT " CLAIMED_COLUMNS DUE_AND_OWN
         " WHERE due.heavy <= $heavy AND due.destination_key NOT IN"
         " (SELECT destination_key " RUNNING " GROUP BY destination_key HAVING count(*) >= $most)"
@@ -194,7 +199,18 @@ bool jobs_is_held(struct transaction *transaction, struct ticket ticket)
 /* Where the folder's lock admits one daemon, any other owner has ended. */
 #define IS_ABANDONED "(lease_until < $now OR ($shared = 0 AND owner <> $owner))"
 
-struct held_job *jobs_held(struct transaction *transaction, struct lease lease, size_t *count)
+const json_t *jobs_ask_held(struct transaction *transaction, struct lease lease)
+{
+    return transaction_ask(
+        transaction,
+        "SELECT id, pipeline_id, epoch, lease_until, owner = $owner AS is_own,"
+        " state = 'stopping' AS is_stopping,"
+        " (SELECT max(id) FROM inbox WHERE pipeline_id = jobs.pipeline_id) AS last_event"
+        " FROM jobs WHERE lease_until IS NOT NULL AND (owner = $owner OR " IS_ABANDONED ")",
+        json_pack("{ss sb}", "owner", lease.owner, "shared", transaction->driver->shared));
+}
+
+struct held_job *jobs_held(struct transaction *transaction, const json_t *rows, size_t *count)
 {
     static const struct mapping columns[] = {
         MAP(held_job, id),         MAP(held_job, pipeline_id),
@@ -202,13 +218,9 @@ struct held_job *jobs_held(struct transaction *transaction, struct lease lease, 
         MAP(held_job, is_own),     MAP(held_job, is_stopping),
         MAP(held_job, last_event), {0},
     };
-    const json_t *rows = transaction_rows(
-        transaction,
-        "SELECT id, pipeline_id, epoch, lease_until, owner = $owner AS is_own,"
-        " state = 'stopping' AS is_stopping,"
-        " (SELECT max(id) FROM inbox WHERE pipeline_id = jobs.pipeline_id) AS last_event"
-        " FROM jobs WHERE lease_until IS NOT NULL AND (owner = $owner OR " IS_ABANDONED ")",
-        json_pack("{ss sb}", "owner", lease.owner, "shared", transaction->driver->shared));
+
+    transaction_await(transaction, rows);
+
     struct held_job *all = arena_allocate(&transaction->arena, json_array_size(rows), sizeof *all);
 
     for (*count = 0; *count < json_array_size(rows); ++*count)
@@ -255,7 +267,23 @@ void jobs_rewind(struct transaction *transaction, struct lease lease, int64_t ma
                      values);
 }
 
-struct queue_outlook jobs_outlook(struct transaction *transaction, size_t most)
+const json_t *jobs_ask_outlook(struct transaction *transaction, size_t most)
+{
+    const char *kinds = known_kinds(transaction);
+    AUTO_FREE char *sql = xasprintf(
+        WITH_LEASED
+        "SELECT (SELECT min(run_at) FROM jobs WHERE state = 'queued' AND run_at > $now) AS next_at,"
+        " (SELECT min(lease_until) FROM jobs WHERE lease_until >= $now) AS next_expiry,"
+        " (SELECT count(*) FROM (SELECT 1 FROM jobs AS due WHERE due.heavy = 0"
+        " AND due.kind IN (%s) AND" IS_RUNNABLE " LIMIT $most) AS short) AS short_waiting,"
+        " count(*) AS waiting FROM (SELECT 1 FROM jobs AS due"
+        " WHERE due.kind IN (%s) AND" IS_RUNNABLE " LIMIT $most) AS runnable",
+        kinds, kinds);
+
+    return transaction_ask(transaction, sql, json_pack("{sI}", "most", (json_int_t)most));
+}
+
+struct queue_outlook jobs_outlook(const json_t *rows)
 {
     static const struct mapping columns[] = {
         MAP(queue_outlook, next_at),
@@ -264,20 +292,9 @@ struct queue_outlook jobs_outlook(struct transaction *transaction, size_t most)
         MAP(queue_outlook, short_waiting),
         {0},
     };
-    const char *kinds = known_kinds(transaction);
-    AUTO_FREE char *sql = xasprintf(
-        "SELECT (SELECT min(run_at) FROM jobs WHERE state = 'queued' AND run_at > $now) AS next_at,"
-        " (SELECT min(lease_until) FROM jobs WHERE lease_until >= $now) AS next_expiry,"
-        " (SELECT count(*) FROM (SELECT 1 FROM jobs AS due WHERE due.heavy = 0"
-        " AND due.kind IN (%s) AND" IS_RUNNABLE " LIMIT $most) AS short) AS short_waiting,"
-        " count(*) AS waiting FROM (SELECT 1 FROM jobs AS due"
-        " WHERE due.kind IN (%s) AND" IS_RUNNABLE " LIMIT $most) AS runnable",
-        kinds, kinds);
     struct queue_outlook outlook;
 
-    mapping_parse(columns,
-                  transaction_row(transaction, sql, json_pack("{sI}", "most", (json_int_t)most)),
-                  &outlook, NULL);
+    mapping_parse(columns, json_array_get(rows, 0), &outlook, NULL);
     return outlook;
 }
 
@@ -296,7 +313,7 @@ const struct job *jobs_last_of_kind(struct transaction *transaction, const char 
                                     const struct job_kind *kind)
 {
     struct jobs last =
-        jobs_of(transaction, transaction_lookup(transaction, &last_requested_jobs, pipeline_id));
+        jobs_of(transaction, lookup_rows(transaction, &last_requested_jobs, pipeline_id));
 
     for (const struct job *job = last.items; job < last.items + last.count; job++)
         if (job->kind == kind)
@@ -314,8 +331,7 @@ const struct lookup current_job = {"SELECT * FROM jobs WHERE pipeline_id = $id A
 
 const struct job *jobs_current(struct transaction *transaction, const char *pipeline_id)
 {
-    return first_of(
-        jobs_of(transaction, transaction_lookup(transaction, &current_job, pipeline_id)));
+    return first_of(jobs_of(transaction, lookup_rows(transaction, &current_job, pipeline_id)));
 }
 
 struct jobs jobs_all_current(struct transaction *transaction)
@@ -354,7 +370,7 @@ int64_t jobs_longest_wait(struct transaction *transaction)
     const json_t *row = transaction_row(
         transaction,
         "SELECT min(run_at) AS since FROM jobs AS due WHERE state = 'queued' AND run_at <= $now"
-        " AND NOT EXISTS (" OF_ITS_PIPELINE " AND " IS_RUNNING ")",
+        " AND pipeline_id NOT IN (SELECT pipeline_id FROM jobs WHERE " IS_RUNNING ")",
         NULL);
 
     return transaction->now - json_int_or(row, "since", transaction->now);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "store/transaction.h"
+#include "store/lookup.h"
 #include "workflows/job.h"
 
 enum { JOBS_KEPT = 100 }; /* for each pipeline */
@@ -54,8 +54,9 @@ struct held_job {
     int64_t last_event; /* the sequence of the newest event in its pipeline's inbox, or 0 */
 };
 
-/* The owner's jobs, and those that seem abandoned. None is locked. */
-struct held_job *jobs_held(struct transaction *transaction, struct lease lease, size_t *count);
+/* The owner's jobs, and those that seem abandoned. None is locked. See transaction_ask. */
+const json_t *jobs_ask_held(struct transaction *transaction, struct lease lease);
+struct held_job *jobs_held(struct transaction *transaction, const json_t *rows, size_t *count);
 /* Extends the lease, if a part of it has passed. */
 void jobs_renew(struct transaction *transaction, const struct held_job *job, struct lease lease);
 /* Jobs of known kinds whose lease has run out, or whose owner is known to be gone. */
@@ -69,8 +70,9 @@ struct queue_outlook {
     int64_t short_waiting;        /* how many of those are not long */
 };
 
-/* Waiting jobs are counted up to `most`. */
-struct queue_outlook jobs_outlook(struct transaction *transaction, size_t most);
+/* Waiting jobs are counted up to `most`. The rows can be read after the commit. */
+const json_t *jobs_ask_outlook(struct transaction *transaction, size_t most);
+struct queue_outlook jobs_outlook(const json_t *rows);
 
 /* These three give NULL if there is none. */
 const struct job *jobs_find(struct transaction *transaction, int64_t id);

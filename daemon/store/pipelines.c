@@ -40,7 +40,7 @@ const struct lookup pipeline_if_stale = {"SELECT id FROM pipelines WHERE id = $i
 
 const struct pipeline *pipelines_find(struct transaction *transaction, const char *id)
 {
-    const json_t *rows = transaction_lookup(transaction, &pipeline_by_id, id);
+    const json_t *rows = lookup_rows(transaction, &pipeline_by_id, id);
 
     return json_array_size(rows) ? rows_to_pipelines(transaction, rows) : NULL;
 }
@@ -173,7 +173,7 @@ json_t *pipelines_labels(struct transaction *transaction, struct page page)
 
 bool pipelines_is_stale(struct transaction *transaction, const char *id)
 {
-    return json_array_size(transaction_lookup(transaction, &pipeline_if_stale, id));
+    return json_array_size(lookup_rows(transaction, &pipeline_if_stale, id));
 }
 
 struct pipelines pipelines_unhealthy(struct transaction *transaction)

@@ -1,7 +1,7 @@
 /* Reading stored pipelines, and their documents. To change one, see states.h. */
 #pragma once
 
-#include "store/transaction.h"
+#include "store/lookup.h"
 #include "workflows/pipeline.h"
 
 enum { MOST_LABEL_FILTERS = 8 };

@@ -277,13 +277,18 @@ static void await_notifications(void *handle, int interrupt, json_t *called)
     " SET LOCAL search_path = syncd; SET LOCAL jit = off;"                                         \
     " SET LOCAL idle_in_transaction_session_timeout = '3s';"                                       \
     " SET LOCAL lock_timeout = '5s'; SET LOCAL statement_timeout = '8s';"
+/*
+ * The table of jobs is mostly dead rows, which the planner does not count. Only a plain index scan
+ * marks their entries, so that the next scan skips them.
+ */
+#define INDEX_SCANS " SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;"
 #define NOW "SELECT (date_part('epoch', clock_timestamp()) * 1000)::bigint AS now"
 
 const struct driver store_postgres_driver = {
     .name = "postgres",
     .migrations = postgres_migrations,
     .shared = true,
-    .begin = "BEGIN ISOLATION LEVEL READ COMMITTED;" SETTINGS NOW
+    .begin = "BEGIN ISOLATION LEVEL READ COMMITTED;" SETTINGS INDEX_SCANS NOW
              ", CASE current_setting('synchronous_commit') WHEN 'off'"
              " THEN set_config('synchronous_commit', 'local', true) END",
     .begin_reading = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" SETTINGS NOW,

@@ -205,6 +205,25 @@ void store_session_submit(struct store_session *session, struct submission *subm
     pthread_mutex_unlock(&session->mutex);
 }
 
+bool store_session_recall(struct store_session *session, store_work *work, const void *context)
+{
+    struct submissions recalled = STAILQ_HEAD_INITIALIZER(recalled);
+    struct submission *found;
+
+    pthread_mutex_lock(&session->mutex);
+    STAILQ_FOREACH (found, &session->waiting, link)
+        if (found->work == work && found->context == context)
+            break;
+    if (found)
+        STAILQ_REMOVE(&session->waiting, found, submission, link);
+    pthread_mutex_unlock(&session->mutex);
+    if (!found)
+        return false;
+    STAILQ_INSERT_TAIL(&recalled, found, link);
+    submissions_free(&recalled);
+    return true;
+}
+
 bool store_session_is_listening(const struct store_session *session)
 {
     return session->listening;

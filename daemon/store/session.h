@@ -33,4 +33,6 @@ struct submission *store_session_submission(const struct store_session *session,
                                             struct submission submission);
 /* Takes the submission over. The thread starts with the first one, which fails if it cannot. */
 void store_session_submit(struct store_session *session, struct submission *submission);
+/* Frees the waiting submission that has this work and context. False if it has started. */
+bool store_session_recall(struct store_session *session, store_work *work, const void *context);
 bool store_session_is_listening(const struct store_session *session);

@@ -59,6 +59,14 @@ void statement_queue_add_write(struct statement_queue *queue, const char *table,
     json_object_set_new_nocheck(write->pipelines, pipeline_id, json_true());
 }
 
+bool statement_queue_owes(const struct statement_queue *queue, const json_t *rows)
+{
+    for (size_t i = 0; i < queue->count; i++)
+        if (queue->items[i].statement.rows == rows)
+            return true;
+    return false;
+}
+
 bool statement_queue_send(struct statement_queue *queue, const struct driver *driver,
                           void *connection, void (*finish)(json_t *rows), struct error *error)
 {

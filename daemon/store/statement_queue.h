@@ -25,6 +25,8 @@ void statement_queue_add(struct statement_queue *queue, const char *sql, json_t 
 void statement_queue_add_write(struct statement_queue *queue, const char *table,
                                const char *pipeline_id, const char *sql, json_t *parameters);
 
+/* Whether a queued statement has yet to fill these rows. */
+bool statement_queue_owes(const struct statement_queue *queue, const json_t *rows);
 /* Runs the statements and empties the queue. `finish` is called on each one's rows. */
 bool statement_queue_send(struct statement_queue *queue, const struct driver *driver,
                           void *connection, void (*finish)(json_t *rows), struct error *error);

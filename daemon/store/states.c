@@ -36,7 +36,7 @@ static struct pipeline_state *state_of(struct transaction *transaction, const js
 
 struct pipeline_state *states_load(struct transaction *transaction, const char *id)
 {
-    return state_of(transaction, transaction_lookup(transaction, &pipeline_to_change, id));
+    return state_of(transaction, lookup_rows(transaction, &pipeline_to_change, id));
 }
 
 struct pipeline_state *states_require(struct transaction *transaction, const char *id)

@@ -115,6 +115,11 @@ void store_submit_first(struct store *store, store_work *work, store_done *done,
     submit(store, (struct submission){SUBMISSION(SUBMISSION_TICK)});
 }
 
+bool store_recall(struct store *store, store_work *work, const void *context)
+{
+    return store_session_recall(store->writer, work, context);
+}
+
 void store_submit_statement(struct store *store, store_work *work, store_done *done, void *context)
 {
     submit(store, (struct submission){SUBMISSION(SUBMISSION_STATEMENT)});

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "store/transaction.h"
+#include "store/lookup.h"
 
 #include <event2/event.h>
 
@@ -74,6 +74,8 @@ void store_submit_read(struct store *store, const char *pipeline_id,
                        void *context);
 /* Like store_submit, but jumps the queue, so that a backlog cannot make leases expire. */
 void store_submit_first(struct store *store, store_work *work, store_done *done, void *context);
+/* Takes back such work, with no call of its `done`. False if it has started. */
+bool store_recall(struct store *store, store_work *work, const void *context);
 /* For a shared store: work of one statement, run with no transaction, so that it holds no lock. */
 void store_submit_statement(struct store *store, store_work *work, store_done *done, void *context);
 

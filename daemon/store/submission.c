@@ -102,15 +102,13 @@ static bool run_bare(struct submission *submission, struct error *error)
 
 static void preload(struct submission *const *members, size_t count)
 {
-    struct transaction *transactions[LARGEST_GROUP];
-    const struct lookup *const *lookups[LARGEST_GROUP];
+    struct lookup_request requests[LARGEST_GROUP];
 
-    for (size_t i = 0; i < count; i++) {
-        transactions[i] = &members[i]->transaction;
-        transactions[i]->preloaded_for = members[i]->pipeline_id;
-        lookups[i] = members[i]->lookups;
-    }
-    transactions_preload(transactions, lookups, count);
+    for (size_t i = 0; i < count; i++)
+        requests[i] = (struct lookup_request){members[i]->pipeline_id, members[i]->lookups};
+    lookup_preload(&members[0]->transaction, requests, count);
+    for (size_t i = 1; i < count; i++)
+        members[i]->transaction.preloaded = members[0]->transaction.preloaded;
 }
 
 static void start_over(struct transaction *transaction, struct statement_queue *queue)
@@ -141,8 +139,7 @@ static enum ending try_together(struct submission *const *members, size_t count,
                       members[0]->kind == SUBMISSION_READ ? driver->begin_reading : driver->begin);
     for (size_t i = 1; i < count; i++)
         members[i]->transaction.now = first->now;
-    if (first->queue)
-        preload(members, count);
+    preload(members, count);
 
     bool ok = !transaction_failed(first);
 

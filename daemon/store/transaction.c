@@ -4,18 +4,11 @@
 #include "common/json.h"
 #include "common/text.h"
 
-#include <assert.h>
 #include <string.h>
 
 static const char *const json_columns[] = {
     "cause",   "drift_streams", "last_error",     "pinned",     "progress",
     "request", "setup_warning", "source_warning", "sync_state", "webhook_warning"};
-
-struct preloaded {
-    struct preloaded *next;
-    const struct lookup *lookup;
-    json_t *rows;
-};
 
 struct transaction transaction_make(const struct driver *driver, void *connection,
                                     const char *location, struct keyring *keyring)
@@ -120,6 +113,18 @@ json_t *transaction_ask(struct transaction *transaction, const char *sql, json_t
     return transaction_own(transaction, rows ? rows : json_array());
 }
 
+json_t *transaction_ask_each(struct transaction *transaction, const char *sql, json_t *parameters)
+{
+    json_t *rows = transaction_own(transaction, json_array()), *each;
+    size_t i;
+
+    json_array_foreach (parameters, i, each)
+        if (strstr(sql, "$now"))
+            json_object_set_new(each, "now", json_integer(transaction->now));
+    statement_queue_add(transaction->queue, sql, parameters, rows);
+    return rows;
+}
+
 json_t *transaction_rows(struct transaction *transaction, const char *sql, json_t *parameters)
 {
     json_t *rows = transaction_ask(transaction, sql, parameters);
@@ -128,107 +133,22 @@ json_t *transaction_rows(struct transaction *transaction, const char *sql, json_
     return rows;
 }
 
+void transaction_await(struct transaction *transaction, const json_t *rows)
+{
+    if (transaction->queue && statement_queue_owes(transaction->queue, rows))
+        send_queue(transaction);
+}
+
 void transaction_write(struct transaction *transaction, const char *table, const char *pipeline_id,
                        const char *sql, json_t *parameters)
 {
-    transaction->preloaded = NULL;
+    for (const struct preloaded *each = transaction->preloaded; each; each = each->next)
+        json_object_del(each->rows_by_key, pipeline_id);
     if (transaction->queue && !transaction_failed(transaction))
         statement_queue_add_write(transaction->queue, table, pipeline_id, sql,
                                   with_now(transaction, sql, parameters));
     else
         transaction_ask(transaction, sql, parameters);
-}
-
-json_t *transaction_preloaded(const struct transaction *transaction, const struct lookup *lookup)
-{
-    for (const struct preloaded *each = transaction->preloaded; each; each = each->next)
-        if (each->lookup == lookup && !transaction_failed(transaction))
-            return each->rows;
-    return NULL;
-}
-
-/* SQLite has no row locks, and knows no words for them. */
-static const char *sql_of(struct transaction *transaction, const struct lookup *lookup)
-{
-    return lookup->locks && *transaction->driver->lock_row
-               ? arena_printf(&transaction->arena, "%s%s", lookup->sql,
-                              transaction->driver->lock_row)
-               : lookup->sql;
-}
-
-json_t *transaction_lookup(struct transaction *transaction, const struct lookup *lookup,
-                           const char *pipeline_id)
-{
-    json_t *rows = text_equal(transaction->preloaded_for, pipeline_id)
-                       ? transaction_preloaded(transaction, lookup)
-                       : NULL;
-
-    return rows ? rows
-                : transaction_rows(transaction, sql_of(transaction, lookup),
-                                   json_pack("{ss}", "id", pipeline_id));
-}
-
-/* One lookup, and the transactions that want it. */
-struct preload {
-    const struct lookup *lookup;
-    json_t *parameters, *rows;
-    json_t *rows_by_pipeline;
-};
-
-static struct preload *preload_of(struct preload *all, const struct lookup *lookup,
-                                  struct transaction *owner)
-{
-    while (all->lookup && all->lookup != lookup)
-        all++;
-    if (!all->lookup)
-        *all = (struct preload){lookup, transaction_own(owner, json_array()),
-                                transaction_own(owner, json_array()),
-                                transaction_own(owner, json_object())};
-    return all;
-}
-
-static void want(struct preload *preload, struct transaction *transaction)
-{
-    struct preloaded *preloaded = arena_allocate(&transaction->arena, 1, sizeof *preloaded);
-    const char *id = transaction->preloaded_for;
-
-    assert(preload->lookup->key || !json_array_size(preload->parameters));
-    *preloaded = (struct preloaded){transaction->preloaded, preload->lookup,
-                                    transaction_own(transaction, json_array())};
-    transaction->preloaded = preloaded;
-    json_array_append_new(preload->parameters,
-                          with_now(transaction, preload->lookup->sql, json_pack("{ss}", "id", id)));
-    json_object_set(preload->rows_by_pipeline, id, preloaded->rows);
-}
-
-void transactions_preload(struct transaction *const *transactions,
-                          const struct lookup *const *const *lookups, size_t count)
-{
-    enum { MOST_LOOKUPS = 32 };
-    struct transaction *first = transactions[0];
-    struct preload all[MOST_LOOKUPS + 1] = {0};
-    json_t *row;
-    size_t at;
-
-    for (size_t i = 0; i < count; i++)
-        for (const struct lookup *const *lookup = lookups[i]; lookup && *lookup; lookup++) {
-            want(preload_of(all, *lookup, first), transactions[i]);
-            assert(!all[MOST_LOOKUPS].lookup);
-        }
-    /* Locks come first, so that the other lookups see what their last holder has committed. */
-    for (int locks = 1; locks >= 0; locks--)
-        for (const struct preload *each = all; each->lookup; each++)
-            if (each->lookup->locks == locks)
-                statement_queue_add(first->queue, sql_of(first, each->lookup),
-                                    json_incref(each->parameters), each->rows);
-    send_queue(first);
-    for (const struct preload *each = all; each->lookup; each++)
-        json_array_foreach (each->rows, at, row) {
-            const char *id =
-                each->lookup->key ? json_text(row, each->lookup->key) : first->preloaded_for;
-
-            json_array_append(json_object_get(each->rows_by_pipeline, id), row);
-        }
 }
 
 json_t *transaction_row(struct transaction *transaction, const char *sql, json_t *parameters)

@@ -14,6 +14,13 @@
 #include "store/keyring.h"
 #include "store/statement_queue.h"
 
+/* The rows that one lookup gave when it was run ahead, as arrays by its key. */
+struct preloaded {
+    const struct preloaded *next;
+    const struct lookup *lookup;
+    json_t *rows_by_key;
+};
+
 struct transaction {
     const struct driver *driver;
     void *connection;
@@ -27,16 +34,7 @@ struct transaction {
 
     /* NULL if each statement runs at once. Transactions that share a commit share this too. */
     struct statement_queue *queue;
-    const char *preloaded_for; /* a pipeline's id */
-    struct preloaded *preloaded;
-};
-
-/* A SELECT of one pipeline's rows, whose id is `$id`. It can be run ahead of the work. */
-struct lookup {
-    const char *sql;
-    /* The column with that id, if the SELECT is also right for several pipelines at once. */
-    const char *key;
-    bool locks; /* the rows are about to change */
+    const struct preloaded *preloaded; /* see lookup.h */
 };
 
 /* The connection, the location and the keyring are borrowed. */
@@ -62,8 +60,14 @@ json_t *transaction_own(struct transaction *transaction, json_t *value);
 json_t *transaction_rows(struct transaction *transaction, const char *sql, json_t *parameters);
 /* The same, for the first row or NULL. */
 json_t *transaction_row(struct transaction *transaction, const char *sql, json_t *parameters);
-/* Like transaction_rows, but the rows are there only once another statement has returned some. */
+/* Like transaction_ask, once for each object in the array, which it consumes. Needs a queue. */
+json_t *transaction_ask_each(struct transaction *transaction, const char *sql, json_t *parameters);
+/*
+ * Like transaction_rows, but it shares the round trip of a later statement, or of the commit. The
+ * rows are there only after that, or after transaction_await.
+ */
 json_t *transaction_ask(struct transaction *transaction, const char *sql, json_t *parameters);
+void transaction_await(struct transaction *transaction, const json_t *rows);
 /*
  * Writes one pipeline's rows in `table`, with no wait for the answer: a failure may show only at
  * the commit. The statement may run before or after the pipeline's writes to other tables. With
@@ -71,19 +75,6 @@ json_t *transaction_ask(struct transaction *transaction, const char *sql, json_t
  */
 void transaction_write(struct transaction *transaction, const char *table, const char *pipeline_id,
                        const char *sql, json_t *parameters);
-
-/* The lookup's rows. They cost no round trip if they were preloaded, and nothing was written since.
- */
-json_t *transaction_lookup(struct transaction *transaction, const struct lookup *lookup,
-                           const char *pipeline_id);
-/* The lookup's rows if they were preloaded, or else NULL. */
-json_t *transaction_preloaded(const struct transaction *transaction, const struct lookup *lookup);
-/*
- * Runs each transaction's lookups, a list that ends with NULL, in one round trip for all. The
- * transactions share a queue, and each has its own `preloaded_for`. A failure is the first one's.
- */
-void transactions_preload(struct transaction *const *transactions,
-                          const struct lookup *const *const *lookups, size_t count);
 
 /* Unless `exists`, fails with ERROR_NOT_FOUND, naming the `kind` and `id`. Returns `exists`. */
 bool transaction_require(struct transaction *transaction, bool exists, const char *kind,

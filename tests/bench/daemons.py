@@ -2,6 +2,8 @@
 
 import os
 import re
+import statistics
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -22,6 +24,16 @@ def durable_postgres():
 def cpu_seconds(pid):
     user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def milliseconds_to_get(daemon, path, times=5):
+    """The median."""
+    def once():
+        start = time.monotonic()
+        daemon.api("GET", path, expect=200)
+        return (time.monotonic() - start) * 1000
+
+    return statistics.median(once() for _ in range(times))
 
 
 def proc_figure(path, name):

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from fakes.stripe import API_KEY
 from harness import Daemon, Sqlite, pipeline_config
 
-from .daemons import children, cpu_seconds, mebibytes, proc_figure, wake_ups
+from .daemons import children, cpu_seconds, mebibytes, milliseconds_to_get, proc_figure, wake_ups
 from .support import TIME_LIMIT, Result
 
 POLL_INTERVAL = 360  # what a quiet pipeline backs off to
@@ -115,15 +115,6 @@ def copy_model(setting, daemon, numbers):
     daemon.stop()
     copy_destinations(setting, numbers)
     copy_rows(daemon)
-
-
-def milliseconds_to_get(daemon, path):
-    def once():
-        start = time.monotonic()
-        daemon.api("GET", path, expect=200)
-        return (time.monotonic() - start) * 1000
-
-    return statistics.median(once() for _ in range(5))
 
 
 def mebibytes_with_workers(pid):

@@ -191,7 +191,9 @@ static void a_lease_that_ran_out_fences_its_holder(void **state)
     assert_int_equal(first.epoch, transaction->now);
     assert_null(claim(transaction, fixture->lease));
     transaction->now += 20000;
-    jobs_renew(transaction, jobs_held(transaction, fixture->lease, &count), fixture->lease);
+    jobs_renew(transaction,
+               jobs_held(transaction, jobs_ask_held(transaction, fixture->lease), &count),
+               fixture->lease);
     transaction->now += 20000;
     assert_int_equal(jobs_abandoned(transaction, fixture->lease).count, 0);
     transaction->now += 20000;
@@ -230,7 +232,7 @@ static void claims_leave_room_at_each_destination(void **state)
     assert_int_equal(claimed.count, COUNT_OF(order));
     for (size_t i = 0; i < COUNT_OF(order); i++)
         assert_string_equal(claimed.items[i].pipeline_id, order[i]);
-    assert_int_equal(jobs_outlook(transaction, 10).waiting, 2);
+    assert_int_equal(jobs_outlook(jobs_ask_outlook(transaction, 10)).waiting, 2);
 
     struct pipeline_state *moved = states_load(transaction, "poll_b");
 
