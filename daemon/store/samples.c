@@ -5,7 +5,7 @@
 static const int64_t INTERVAL = SAMPLE_SECONDS * 1000L;
 
 /* How seldom old samples are deleted. Until then they are only not shown. */
-enum { WRITES_FOR_EACH_TRIM = 64 };
+enum { WRITES_FOR_EACH_TRIM = 8 };
 
 static json_int_t newest_at(const struct transaction *transaction)
 {

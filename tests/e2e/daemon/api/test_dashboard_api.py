@@ -88,8 +88,12 @@ def test_a_late_pipeline_is_stale_and_its_old_samples_go(new_daemon, pipeline, s
     daemon.api("POST", "/pipelines/live/sync_batch", expect=200)
     samples = daemon.get("/pipelines/live/samples")["data"]
     assert samples[0]["lag_seconds"] > late - 60
-    assert store.query("SELECT count(*) FROM samples WHERE at < (unixepoch() - 3600) * 1000") == [
-        (0,)]
+
+    def is_trimmed():  # by one write in several
+        daemon.api("POST", "/pipelines/live/sync_batch", expect=200)
+        return not store.query("SELECT 1 FROM samples WHERE at < (unixepoch() - 3600) * 1000")
+
+    eventually(is_trimmed)
     assert daemon.get("/pipelines/live/status")["stale"] is None
     assert not daemon.get("/pipelines?problem=stale")["data"]
 
