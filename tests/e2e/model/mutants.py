@@ -142,6 +142,11 @@ MUTANTS = [
     Mutant("hidden rows", "no customer is asked for its payment methods", QUIRKS,
            '"by_customer": {"path": "/v1/customers/{id}/payment_methods",',
            '"by_customer": {"test_mode": true, "path": "/v1/customers/{id}/payment_methods",'),
+    Mutant("absence", "archived rows are always spared", STRIPE + "backfill/deletion_check.c",
+           "(!resource->delete_events || listing->walk.archived == ARCHIVED_SPARED)", "true"),
+    Mutant("implied changes", "the balance is not read each day", STRIPE + "backfill/schedule.c",
+           "return MIN(due, (history->swept_at / DAY + 1) * DAY);", "return NO_BOUND;",
+           "DailyBalance"),
     Mutant("payloads", "a coupon lacks the fields that come only by expansion", QUIRKS,
            '"expand": ["applies_to", "currency_options"]', '"expand": []'),
 ]
