@@ -27,6 +27,8 @@ static char *format_counts(const json_t *counts)
 
 static char *format_workers(const json_t *workers)
 {
+    if (!workers)
+        return NULL;
     return xasprintf("%" PRId64 " busy, %" PRId64 " idle, at most %" PRId64,
                      json_int_or(workers, "busy", 0), json_int_or(workers, "idle", 0),
                      json_int_or(workers, "limit", 0));

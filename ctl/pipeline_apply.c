@@ -159,7 +159,7 @@ static bool find_surplus(struct application *application, const json_t *terms, s
 
     for (size_t i = 0; i < documents->count; i++)
         is_relevant |=
-            selector_matches(terms, json_object_get(documents->items[i].value, "labels"));
+            label_selector_matches(terms, json_object_get(documents->items[i].value, "labels"));
     if (!is_relevant) {
         error_invalid(error, "",
                       "no pipeline in the input matches the selector, so --prune would "

@@ -8,6 +8,7 @@ static const struct flag flags[] = {
     {"status", "STATUS", "Only those with this status", NULL, 0},
     SELECTOR_FLAG,
     {"credential", "ID", "Only those that use this credential", NULL, 0},
+    {"account", "ACCOUNT", "Only those of this Stripe account, as in acct_1A2b", NULL, 0},
     {"stale", "SECONDS", "Only those further behind than this", NULL, 0},
     PAGE_FLAGS,
     {0},
@@ -31,6 +32,7 @@ static bool handle(struct session *session, struct error *error)
     selector_set_path(session, terms);
     path_add_query(&session->path, "status", flag_given(invocation, "status"));
     path_add_query(&session->path, "credential", flag_given(invocation, "credential"));
+    path_add_query(&session->path, "account", flag_given(invocation, "account"));
     if (stale >= 0)
         path_add_number(&session->path, "stale", ceil(stale));
 

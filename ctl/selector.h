@@ -1,6 +1,7 @@
 /* Choosing pipelines by label, with -l: NAME=VALUE, NAME!=VALUE or NAME, joined by commas. */
 #pragma once
 
+#include "common/label_selector.h"
 #include "ctl/session.h"
 
 /* clang-format off */
@@ -11,7 +12,6 @@
 json_t *selector_terms(const struct session *session, struct error *error) MUST_CHECK;
 /* Whether some term asks for a label, so that a pipeline with no labels does not match. */
 bool selector_is_positive(const json_t *terms);
-bool selector_matches(const json_t *terms, const json_t *labels);
 /* Makes the session's path that of the list of pipelines which match. */
 void selector_set_path(struct session *session, const json_t *terms);
 /* An array of the pipelines that match and are not being deleted, or NULL. */

@@ -124,7 +124,7 @@ static void go_on(struct change *change)
         task_start(pool_of(change->call), &change->checks[change->passed], LONGEST_CHECK,
                    &(struct task_observer){.done = on_checked, .context = change});
     else
-        store_submit(api_of(change->call)->store, attempt, on_attempted, change);
+        handler_write(change->call, attempt, on_attempted, change);
 }
 
 void handle_change(struct call *call)

@@ -51,7 +51,7 @@ static void make_room_work(struct transaction *transaction, void *context)
 
 static void submit(struct deletion *deletion, store_work *work, store_done *done)
 {
-    store_submit(api_of(deletion->call)->store, work, done, deletion);
+    handler_write(deletion->call, work, done, deletion);
 }
 
 static store_done on_progress;
@@ -134,8 +134,9 @@ static const struct parameter delete_options[] = {
 
 const struct route delete_routes[] = {
     {"DELETE", "/pipelines/{id}", "Delete a pipeline", handle_delete, NULL, delete_options,
-     ROLE_ADMIN, .answer = "Deletion"},
+     ROLE_ADMIN, .answer = "Deletion", .scoping = SCOPING_PIPELINE},
     {"GET", "/pipelines/{id}/leftovers", "What its deletion could not remove",
-     TRANSACT(list_leftovers), .role = ROLE_READ, .answer = "LeftoverList"},
+     TRANSACT(list_leftovers), .role = ROLE_READ, .answer = "LeftoverList",
+     .scoping = SCOPING_PIPELINE},
     {0},
 };

@@ -57,10 +57,11 @@ static const struct parameter put_options[] = {
 
 const struct route edit_routes[] = {
     {"POST", "/pipelines", "Create a pipeline", handle_create, ACTION(.change = create_pipeline),
-     checked, ROLE_ADMIN, .body = "PipelineInput", .answer = "Pipeline", .status = 201},
+     checked, ROLE_ADMIN, .body = "PipelineInput", .answer = "Pipeline", .status = 201,
+     .scoping = SCOPING_BODY},
     {"PUT", "/pipelines/{id}", "Create or replace a pipeline", CHANGE(put_pipeline), put_options,
-     ROLE_ADMIN, .body = "PipelineInput", .answer = "Pipeline"},
+     ROLE_ADMIN, .body = "PipelineInput", .answer = "Pipeline", .scoping = SCOPING_PIPELINE},
     {"PATCH", "/pipelines/{id}", "Replace some of a pipeline's keys", CHANGE(patch_pipeline),
-     checked, ROLE_ADMIN, .body = "Changes", .answer = "Pipeline"},
+     checked, ROLE_ADMIN, .body = "Changes", .answer = "Pipeline", .scoping = SCOPING_PIPELINE},
     {0},
 };

@@ -2,6 +2,15 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "pipeline/scope.h"
+
+struct scoped_work {
+    const struct call *call;
+    bool locks;
+    store_work *work;
+    store_done *done;
+    void *context;
+};
 
 struct submitted_call {
     const struct call *call;
@@ -50,6 +59,62 @@ json_t *workers_answer(const struct call *call)
                      (int)pool.limit);
 }
 
+/* The one check that what a call's path names is in its token's scope. */
+static bool admit(struct transaction *transaction, const struct call *call, bool locks)
+{
+    struct scope_subject subject = {call->id, locks, text_equal(call->route->method, "PUT")};
+
+    switch (call->route->scoping) {
+    case SCOPING_PIPELINE:
+        return scope_admit_pipeline(transaction, subject);
+    case SCOPING_JOB:
+        return scope_admit_job(transaction, subject);
+    case SCOPING_CREDENTIAL:
+        return scope_admit_credential(transaction, subject);
+    default:
+        return true;
+    }
+}
+
+static void run_in_scope(struct transaction *transaction, void *context)
+{
+    const struct scoped_work *scoped = context;
+
+    transaction->scope = scoped->call->scope;
+    if (!transaction->scope || admit(transaction, scoped->call, scoped->locks))
+        scoped->work(transaction, scoped->context);
+}
+
+static void on_run_in_scope(void *context, const struct error *error)
+{
+    AUTO_FREE struct scoped_work *scoped = context;
+
+    scoped->done(scoped->context, error);
+}
+
+static struct scoped_work *scoped_work_new(struct scoped_work work)
+{
+    struct scoped_work *scoped = xmalloc(sizeof *scoped);
+
+    *scoped = work;
+    return scoped;
+}
+
+void handler_write(const struct call *call, store_work *work, store_done *done, void *context)
+{
+    store_submit(api_of(call)->store, run_in_scope, on_run_in_scope,
+                 scoped_work_new((struct scoped_work){call, true, work, done, context}));
+}
+
+void handler_read(const struct call *call, store_work *work, store_done *done, void *context)
+{
+    const struct action *action = call->route->action;
+
+    store_submit_read(api_of(call)->store, call->id, action ? action->lookups : NULL, run_in_scope,
+                      on_run_in_scope,
+                      scoped_work_new((struct scoped_work){call, false, work, done, context}));
+}
+
 static void run_work(struct transaction *transaction, void *context)
 {
     struct submitted_call *submitted = context;
@@ -67,14 +132,12 @@ static void on_stored(void *context, const struct error *error)
 void handler_submit(struct call *call, route_work *work, route_done *done, void *context)
 {
     struct submitted_call *submitted = xmalloc(sizeof *submitted);
-    const struct action *action = call->route->action;
 
     *submitted = (struct submitted_call){call, work, done, context, NULL};
     if (text_equal(call->route->method, "GET"))
-        store_submit_read(api_of(call)->store, call->id, action ? action->lookups : NULL, run_work,
-                          on_stored, submitted);
+        handler_read(call, run_work, on_stored, submitted);
     else
-        store_submit(api_of(call)->store, run_work, on_stored, submitted);
+        handler_write(call, run_work, on_stored, submitted);
 }
 
 /* A pipeline's version is its generation, and a credential's is the time of its last change. */

@@ -38,7 +38,13 @@ struct action {
 #define TRANSACT(function) handle_transaction, ACTION(.work = (function))
 
 void handle_transaction(struct call *call);
-/* The work of a GET can only read. */
+/*
+ * A route reaches the store through these, which hold the work to the scope of the call's token.
+ * If the path names something outside it, the work is not run and `done` gets the refusal.
+ */
+void handler_read(const struct call *call, store_work *work, store_done *done, void *context);
+void handler_write(const struct call *call, store_work *work, store_done *done, void *context);
+/* The first of those for a GET, and else the second. */
 void handler_submit(struct call *call, route_work *work, route_done *done, void *context);
 /* Sends the answer, with 200 if `status` is 0. After a change, it wakes the scheduler. */
 void handler_succeed(struct call *call, const json_t *answer, int status);

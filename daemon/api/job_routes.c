@@ -43,11 +43,13 @@ static const struct parameter job_filters[] = {
 };
 
 const struct route job_routes[] = {
-    {"GET", "/jobs", "List jobs", TRANSACT(list_jobs), job_filters, ROLE_READ, .answer = "JobList"},
-    {"GET", "/jobs/{id}", "Get a job", TRANSACT(get_job), .role = ROLE_READ, .answer = "Job"},
+    {"GET", "/jobs", "List jobs", TRANSACT(list_jobs), job_filters, ROLE_READ, .answer = "JobList",
+     .scoping = SCOPING_FILTERED},
+    {"GET", "/jobs/{id}", "Get a job", TRANSACT(get_job), .role = ROLE_READ, .answer = "Job",
+     .scoping = SCOPING_JOB},
     {"POST", "/jobs/{id}/cancel", "Stop a verify or a resync", TRANSACT(cancel_job),
-     .role = ROLE_ADMIN, .answer = "Job"},
+     .role = ROLE_ADMIN, .answer = "Job", .scoping = SCOPING_JOB},
     {"POST", "/jobs/{id}/retry", "Make a job due now", TRANSACT(retry_job), .role = ROLE_ADMIN,
-     .answer = "Job"},
+     .answer = "Job", .scoping = SCOPING_JOB},
     {0},
 };

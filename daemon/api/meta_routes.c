@@ -107,12 +107,12 @@ static void handle_connector(struct call *call)
 
 const struct route meta_routes[] = {
     {"GET", "/meta/sources", "List the types of source", handle_connector_list, .role = ROLE_READ,
-     .answer = "ConnectorList"},
+     .answer = "ConnectorList", .scoping = SCOPING_NEEDLESS},
     {"GET", "/meta/sources/{id}", "Get a type of source", handle_connector, .role = ROLE_READ,
-     .answer = "Connector"},
+     .answer = "Connector", .scoping = SCOPING_NEEDLESS},
     {"GET", "/meta/destinations", "List the types of destination", handle_connector_list,
-     .role = ROLE_READ, .answer = "ConnectorList"},
+     .role = ROLE_READ, .answer = "ConnectorList", .scoping = SCOPING_NEEDLESS},
     {"GET", "/meta/destinations/{id}", "Get a type of destination", handle_connector,
-     .role = ROLE_READ, .answer = "Connector"},
+     .role = ROLE_READ, .answer = "Connector", .scoping = SCOPING_NEEDLESS},
     {0},
 };

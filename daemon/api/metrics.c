@@ -117,7 +117,8 @@ static json_t *measure_store(struct transaction *transaction, const struct call 
         set_seconds(measured, "lag_seconds", json_text(row, "id"),
                     transaction->now - json_int_or(row, "through", 0));
     }
-    json_set_nonzero(measured, "longest_wait", jobs_longest_wait(transaction) / 1000);
+    json_object_set_new(measured, "longest_wait",
+                        json_integer(jobs_longest_wait(transaction) / 1000));
     return measured;
 }
 
@@ -206,9 +207,12 @@ static void on_measured(void *context, json_t *measured, const struct error *err
         call_fail(call, error);
         return;
     }
-    measure_process(measured, call);
+    /* The process's totals are of every pipeline, so a token with a selector gets none. */
+    if (!call->scope)
+        measure_process(measured, call);
     for (size_t i = 0; i < COUNT_OF(metrics); i++)
-        print_metric(&text, &metrics[i], json_at(measured, metrics[i].path));
+        if (!call->scope || json_at(measured, metrics[i].path))
+            print_metric(&text, &metrics[i], json_at(measured, metrics[i].path));
     call_answer_text(call, HTTP_OK, MEDIA_METRICS, text.data);
 }
 
@@ -219,6 +223,6 @@ static void handle_metrics(struct call *call)
 
 const struct route metrics_routes[] = {
     {"GET", "/metrics", "Metrics for Prometheus", handle_metrics, .role = ROLE_READ,
-     .answer = "Metrics", .media_type = MEDIA_METRICS},
+     .answer = "Metrics", .media_type = MEDIA_METRICS, .scoping = SCOPING_FILTERED},
     {0},
 };

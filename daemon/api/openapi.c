@@ -14,6 +14,13 @@
 
 EMBED(schemas_json, "daemon/api/schemas.json");
 
+static const char *const scoping_names[] = {
+    [SCOPING_REFUSED] = "refused",   [SCOPING_PIPELINE] = "pipeline",
+    [SCOPING_JOB] = "job",           [SCOPING_CREDENTIAL] = "credential",
+    [SCOPING_BODY] = "body",         [SCOPING_FILTERED] = "filtered",
+    [SCOPING_NEEDLESS] = "needless",
+};
+
 static json_t *reference(const char *name)
 {
     return json_pack("{so}", "$ref", json_sprintf("#/components/schemas/%s", name));
@@ -103,6 +110,8 @@ static void add_route(json_t *paths, const struct route *route)
 
     if (route->role == ROLE_ANYONE)
         json_object_set_new(operation, "security", json_array());
+    else
+        json_object_set_new(operation, "x-scope", json_string(scoping_names[route->scoping]));
     if (route->body)
         json_object_set_new(
             operation, "requestBody",
@@ -168,6 +177,6 @@ static void handle_openapi(struct call *call)
 
 const struct route openapi_routes[] = {
     {"GET", "/openapi.json", "This description", handle_openapi, .role = ROLE_READ,
-     .answer = "OpenAPI"},
+     .answer = "OpenAPI", .scoping = SCOPING_NEEDLESS},
     {0},
 };

@@ -3,12 +3,17 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/label_selector.h"
 #include "common/text.h"
+#include "pipeline/config.h"
 #include "pipeline/render.h"
 #include "store/journal.h"
+#include "store/labels.h"
 #include "store/samples.h"
 
 #include <string.h>
+
+enum { ACCOUNTS_INDEXED_AT_ONCE = 200 };
 
 static struct pipeline_filter filter_of(const json_t *query)
 {
@@ -16,6 +21,7 @@ static struct pipeline_filter filter_of(const json_t *query)
     struct pipeline_filter filter = {
         .status = json_text(query, "status"),
         .credential_id = json_text(query, "credential"),
+        .account_id = json_text(query, "account"),
         .search = json_text(query, "search"),
         .labels = json_object_get(query, "label"),
         .has_lag = json_object_get(query, "stale") != NULL,
@@ -27,9 +33,15 @@ static struct pipeline_filter filter_of(const json_t *query)
     return filter;
 }
 
+/* Gives JSON's null if the filter needs accounts that are not indexed yet. */
 static json_t *list_pipelines(struct transaction *transaction, const struct call *call)
 {
     struct pipeline_filter filter = filter_of(call->query);
+
+    if ((filter.account_id || filter.search) &&
+        pipelines_lacking_account(transaction, 1, false).count)
+        return json_null();
+
     struct pipelines found = pipelines_list(transaction, &filter, page_of(call));
     json_t *data = json_array();
 
@@ -38,9 +50,44 @@ static json_t *list_pipelines(struct transaction *transaction, const struct call
     return page_answer(call, data);
 }
 
+/* Documents are sealed, so no migration could do this for the pipelines of an earlier release. */
+static void index_accounts(struct transaction *transaction, void *context)
+{
+    struct pipelines some = pipelines_lacking_account(transaction, ACCOUNTS_INDEXED_AT_ONCE, true);
+
+    (void)context;
+    for (size_t i = 0; i < some.count; i++)
+        config_index_account(transaction, &some.items[i]);
+}
+
+static void handle_list(struct call *call);
+
+static void on_indexed(void *context, const struct error *error)
+{
+    if (error)
+        call_fail(context, error);
+    else
+        handle_list(context);
+}
+
+static void on_listed(void *context, json_t *list, const struct error *error)
+{
+    if (error)
+        call_fail(context, error);
+    else if (json_is_null(list))
+        handler_write(context, index_accounts, on_indexed, context);
+    else
+        handler_succeed(context, list, 0);
+}
+
+static void handle_list(struct call *call)
+{
+    handler_submit(call, list_pipelines, on_listed, call);
+}
+
 static json_t *list_labels(struct transaction *transaction, const struct call *call)
 {
-    json_t *data = json_array(), *rows = pipelines_labels(transaction, page_of(call)), *row;
+    json_t *data = json_array(), *rows = labels_commonest(transaction, page_of(call)), *row;
     size_t i;
 
     json_array_foreach (rows, i, row) {
@@ -108,11 +155,12 @@ static const struct parameter pipeline_filters[] = {
     {"status", PARAMETER_TEXT, "Only those with this status",
      .choices = "setup, backfill, ready, paused, teardown, error"},
     {"label", PARAMETER_LIST, "Only those that match: NAME=VALUE, NAME!=VALUE or NAME",
-     .highest = MOST_LABEL_FILTERS},
+     .highest = MOST_SELECTOR_TERMS},
     {"credential", PARAMETER_TEXT, .summary = "Only those that use this credential"},
+    {"account", PARAMETER_TEXT, .summary = "Only those whose source has this account"},
     {"stale", PARAMETER_SECONDS, .summary = "Only those that are further behind than this"},
     {"problem", PARAMETER_TEXT, "Only those that /status counts so", .choices = "failing, stale"},
-    {"search", PARAMETER_TEXT, .summary = "Only those with this in their id or a label"},
+    {"search", PARAMETER_TEXT, .summary = "Only those with this in their id, account or a label"},
     {0},
 };
 
@@ -125,21 +173,21 @@ static const struct parameter log_filters[] = {
 };
 
 const struct route pipeline_routes[] = {
-    {"GET", "/pipelines", "List pipelines", TRANSACT(list_pipelines), pipeline_filters, ROLE_READ,
-     .answer = "PipelineList"},
+    {"GET", "/pipelines", "List pipelines", handle_list, NULL, pipeline_filters, ROLE_READ,
+     .answer = "PipelineList", .scoping = SCOPING_FILTERED},
     {"GET", "/pipelines/{id}", "Get a pipeline", handle_transaction,
      ACTION(.work = get_pipeline, .lookups = render_pipeline_lookups), .role = ROLE_READ,
-     .answer = "Pipeline", .versioned = true},
+     .answer = "Pipeline", .versioned = true, .scoping = SCOPING_PIPELINE},
     {"GET", "/pipelines/{id}/status", "Its progress and errors", handle_transaction,
      ACTION(.work = get_status, .lookups = render_status_lookups), .role = ROLE_READ,
-     .answer = "PipelineStatus"},
+     .answer = "PipelineStatus", .scoping = SCOPING_PIPELINE},
     {"GET", "/pipelines/{id}/history", "Its transitions", TRANSACT(get_history), numbered_page,
-     ROLE_READ, .answer = "History"},
+     ROLE_READ, .answer = "History", .scoping = SCOPING_PIPELINE},
     {"GET", "/pipelines/{id}/logs", "Its log", TRANSACT(get_logs), log_filters, ROLE_READ,
-     .answer = "Log"},
+     .answer = "Log", .scoping = SCOPING_PIPELINE},
     {"GET", "/pipelines/{id}/samples", "Its recent lag and throughput", TRANSACT(get_samples),
-     .role = ROLE_READ, .answer = "Samples"},
+     .role = ROLE_READ, .answer = "Samples", .scoping = SCOPING_PIPELINE},
     {"GET", "/labels", "List the commonest labels", TRANSACT(list_labels), first_page, ROLE_READ,
-     .answer = "LabelList"},
+     .answer = "LabelList", .scoping = SCOPING_FILTERED},
     {0},
 };

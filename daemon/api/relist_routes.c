@@ -98,8 +98,7 @@ EVENT_CALLBACK(on_poll_due)
 {
     struct follower *follower = context;
 
-    store_submit_read(api_of(follower->answer.call)->store, NULL, NULL, poll_work, on_polled,
-                      follower);
+    handler_read(follower->answer.call, poll_work, on_polled, follower);
 }
 
 static void on_requested(void *context, json_t *job, const struct error *error)
@@ -152,9 +151,9 @@ static const struct parameter resync_options[] = {
 const struct route relist_routes[] = {
     {"POST", "/pipelines/{id}/verify", "Compare its tables with the source", handle_relist,
      ACTION(.work = request_verify), verify_options, ROLE_ADMIN, STREAM_OF_MESSAGES,
-     .may_defer = true},
+     .may_defer = true, .scoping = SCOPING_PIPELINE},
     {"POST", "/pipelines/{id}/resync", "Load its streams again, in place", handle_relist,
      ACTION(.work = request_resync), resync_options, ROLE_ADMIN, STREAM_OF_MESSAGES,
-     .may_defer = true},
+     .may_defer = true, .scoping = SCOPING_PIPELINE},
     {0},
 };

@@ -91,7 +91,7 @@ static void handle_run(struct call *call)
     struct client_run *run = xmalloc(sizeof *run);
 
     *run = (struct client_run){call, request_of(call)};
-    store_submit(api_of(call)->store, prepare_work, on_prepared, run);
+    handler_write(call, prepare_work, on_prepared, run);
 }
 
 static void handle_replay(struct call *call)
@@ -129,21 +129,25 @@ static const struct parameter replay_start[] = {
 
 const struct route run_routes[] = {
     {"POST", "/pipelines/{id}/check", "Try its connections", handle_run, RUN(CHECK), one_side,
-     ROLE_ADMIN, NO_BODY("/pipeline_check"), STREAM_OF_MESSAGES},
+     ROLE_ADMIN, NO_BODY("/pipeline_check"), STREAM_OF_MESSAGES, .scoping = SCOPING_PIPELINE},
     {"POST", "/pipelines/{id}/draft/check", "Try the connections of an edit that is not stored",
-     handle_run, RUN(CHECK), one_side, ROLE_ADMIN, .body = "PipelineInput", STREAM_OF_MESSAGES},
+     handle_run, RUN(CHECK), one_side, ROLE_ADMIN, .body = "PipelineInput", STREAM_OF_MESSAGES,
+     .scoping = SCOPING_PIPELINE},
     {"POST", "/pipelines/{id}/draft/discover", "List the streams of an edit that is not stored",
-     handle_run, RUN(DISCOVER), .role = ROLE_ADMIN, .body = "PipelineInput", STREAM_OF_MESSAGES},
+     handle_run, RUN(DISCOVER), .role = ROLE_ADMIN, .body = "PipelineInput", STREAM_OF_MESSAGES,
+     .scoping = SCOPING_PIPELINE},
     {"POST", "/pipelines/{id}/setup", "Make its tables, and add missing columns", handle_run,
-     RUN(SETUP), one_side, ROLE_ADMIN, NO_BODY("/pipeline_setup"), STREAM_OF_MESSAGES},
+     RUN(SETUP), one_side, ROLE_ADMIN, NO_BODY("/pipeline_setup"), STREAM_OF_MESSAGES,
+     .scoping = SCOPING_PIPELINE},
     {"POST", "/pipelines/{id}/teardown", "Give up its streams", handle_run, RUN(TEARDOWN), one_side,
-     ROLE_ADMIN, NO_BODY("/pipeline_teardown"), STREAM_OF_MESSAGES},
+     ROLE_ADMIN, NO_BODY("/pipeline_teardown"), STREAM_OF_MESSAGES, .scoping = SCOPING_PIPELINE},
     {"POST", "/pipelines/{id}/sync", "Catch up now", handle_run, RUN(SYNC), sync_limits, ROLE_ADMIN,
-     NO_BODY("/pipeline_sync"), STREAM_OF_MESSAGES},
+     NO_BODY("/pipeline_sync"), STREAM_OF_MESSAGES, .scoping = SCOPING_PIPELINE},
     {"POST", "/pipelines/{id}/sync_batch", "Catch up now, and answer with the eof alone",
-     handle_run, RUN(SYNC), sync_limits, ROLE_ADMIN, NO_BODY("/pipeline_sync"), .answer = "Eof"},
+     handle_run, RUN(SYNC), sync_limits, ROLE_ADMIN, NO_BODY("/pipeline_sync"), .answer = "Eof",
+     .scoping = SCOPING_PIPELINE},
     {"POST", "/pipelines/{id}/simulate_webhook_sync", "Apply its recent events again",
      handle_replay, RUN(SYNC), replay_start, ROLE_ADMIN, NO_BODY("/pipeline_sync"),
-     STREAM_OF_MESSAGES},
+     STREAM_OF_MESSAGES, .scoping = SCOPING_PIPELINE},
     {0},
 };

@@ -123,7 +123,9 @@ static void handle_stateless(struct call *call)
     handler_submit(call, fill_pipeline, on_filled, call);
 }
 
-#define STATELESS(name) handle_stateless, ACTION(.operation = OPERATION_##name), .role = ROLE_ADMIN
+#define STATELESS(name)                                                                            \
+    handle_stateless, ACTION(.operation = OPERATION_##name), .role = ROLE_ADMIN,                   \
+                                                             .scoping = SCOPING_BODY
 
 const struct route stateless_routes[] = {
     {"POST", "/pipeline_check", "Try a pipeline's connections", STATELESS(CHECK),

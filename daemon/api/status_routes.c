@@ -4,6 +4,7 @@
 #include "common/clock.h"
 #include "common/health.h"
 #include "common/json.h"
+#include "common/label_selector.h"
 #include "common/timer.h"
 #include "config.h"
 #include "pipeline/render.h"
@@ -26,8 +27,9 @@ static void handle_health(struct call *call)
 
 static void handle_caller(struct call *call)
 {
-    AUTO_JSON json_t *caller =
-        json_pack("{ss ss}", "name", call->caller_name, "role", role_names[call->role]);
+    AUTO_FREE char *scope = call->scope ? label_selector_format(call->scope) : NULL;
+    AUTO_JSON json_t *caller = json_pack("{ss ss ss*}", "name", call->caller_name, "role",
+                                         role_names[call->role], "scope", scope);
 
     call_answer(call, HTTP_OK, caller);
 }
@@ -72,7 +74,7 @@ static void handle_ready(struct call *call)
     *probe =
         (struct probe){call, must_allocate(evtimer_new(call->server->loop, on_probe_late, probe))};
     timer_start(probe->deadline, SECONDS_UNTIL_UNREADY);
-    store_submit(api_of(call)->store, probe_work, on_probed, probe);
+    handler_write(call, probe_work, on_probed, probe);
 }
 
 static void add_total(json_t *counts)
@@ -106,12 +108,12 @@ static void on_summarized(void *context, json_t *summary, const struct error *er
         call_fail(call, error);
         return;
     }
-    AUTO_JSON json_t *status =
-        json_pack("{ss ss so}", "version", PACKAGE_VERSION, "started_at",
-                  time_format_ms(api_of(call)->started_ms).text, "workers", workers_answer(call));
+    AUTO_JSON json_t *status = json_pack("{ss ss so*}", "version", PACKAGE_VERSION, "started_at",
+                                         time_format_ms(api_of(call)->started_ms).text, "workers",
+                                         call->scope ? NULL : workers_answer(call));
 
     json_object_update(status, summary);
-    json_object_set_new(status, "troubles", health_list());
+    json_object_set_new(status, "troubles", call->scope ? json_array() : health_list());
     call_answer(call, HTTP_OK, status);
 }
 
@@ -124,10 +126,10 @@ const struct route status_routes[] = {
     {"GET", "/health", "Whether the daemon is up", handle_health, .role = ROLE_ANYONE,
      .answer = "Health"},
     {"GET", "/ready", "Whether it can serve requests", handle_ready, .role = ROLE_READ,
-     .answer = "Readiness"},
+     .answer = "Readiness", .scoping = SCOPING_NEEDLESS},
     {"GET", "/status", "What is running, failing and stale", handle_status, .role = ROLE_READ,
-     .answer = "Status"},
+     .answer = "Status", .scoping = SCOPING_FILTERED},
     {"GET", "/caller", "The caller's name and role", handle_caller, .role = ROLE_READ,
-     .answer = "Caller"},
+     .answer = "Caller", .scoping = SCOPING_NEEDLESS},
     {0},
 };

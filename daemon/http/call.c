@@ -18,7 +18,7 @@ static const struct {
 } status_of_code[] = {
     {"bad_signature", 401},  {"unauthorized", 401},       {"forbidden", 403},
     {"not_allowed", 403},    {"method_not_allowed", 405}, {"generation_differs", 412},
-    {"body_too_large", 413},
+    {"body_too_large", 413}, {"out_of_scope", 403},
 };
 
 struct call *call_new(const struct server_listener *listener, struct evhttp_request *request)

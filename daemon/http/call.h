@@ -18,6 +18,7 @@ struct call {
     const char *caller_name;  /* the token's name or the local user; NULL for a stranger */
     const char *actor;        /* how logs and histories name the caller */
     const json_t *allow_list; /* NULL for a local caller */
+    const json_t *scope;      /* the token's label selector, or NULL */
     const char *if_match;     /* or NULL */
 
     const struct route *route;

@@ -11,6 +11,17 @@ struct call;
 
 enum listener { LISTENER_SOCKET, LISTENER_REMOTE, LISTENER_WEBHOOKS, LISTENER_COUNT };
 
+/* How a route is limited for a token with a selector. One that says nothing is closed to it. */
+enum scoping {
+    SCOPING_REFUSED,
+    SCOPING_PIPELINE,   /* its {id} is a pipeline, which must be in scope */
+    SCOPING_JOB,        /* its {id} is a job, whose pipeline must be */
+    SCOPING_CREDENTIAL, /* its {id} is a credential, which must be */
+    SCOPING_BODY,       /* its body has the pipeline or the credential, which must be */
+    SCOPING_FILTERED,   /* it lists and counts only what is in scope */
+    SCOPING_NEEDLESS,   /* it tells nothing of any pipeline */
+};
+
 /* A table of these ends with a route that has no path. */
 struct route {
     const char *method;
@@ -19,7 +30,8 @@ struct route {
     void (*handle)(struct call *call);
     const struct action *action; /* for a handler that routes share; http/ does not look inside */
     const struct parameter *parameters;
-    enum role role;         /* the weakest that may call it */
+    enum role role; /* the weakest that may call it */
+    enum scoping scoping;
     bool signed_by_sender;  /* so it is served on the webhook listener, with no token */
     bool for_browsers;      /* so it is served only by --listen, and is no part of the API */
     const char *body;       /* the name in schemas.json of the JSON object that it takes, if any */

@@ -46,6 +46,18 @@ static void identify_caller(struct call *call, enum listener listener)
     call->caller_name = token ? arena_text(&call->arena, token->name) : NULL;
     call->actor = token ? arena_printf(&call->arena, "token %s", token->name) : "network";
     call->role = token ? token->role : ROLE_ANYONE;
+    /* The token file may be reloaded before the call ends. */
+    call->scope = token ? arena_own(&call->arena, json_incref(token->scope)) : NULL;
+}
+
+static bool authorize_scope(const struct call *call, struct error *error)
+{
+    const struct route *route = call->route;
+
+    if (!call->scope || !route || route->role == ROLE_ANYONE || route->scoping != SCOPING_REFUSED)
+        return true;
+    return error_set(error, ERROR_INVALID, "forbidden", "%s %s needs a token with no selector",
+                     route->method, route->path);
 }
 
 /* The one check of who may call what. A stranger does not learn even whether a route exists. */
@@ -54,7 +66,7 @@ static bool authorize(struct call *call, enum listener listener, struct error *e
     const struct route *route = call->route;
 
     if (listener == LISTENER_WEBHOOKS || call->role <= (route ? route->role : ROLE_READ))
-        return true;
+        return authorize_scope(call, error);
     if (call->role == ROLE_ANYONE || !route) {
         call_remove_header(call, "Allow");
         call_add_header(call, "WWW-Authenticate", "Bearer realm=\"syncd\"");

@@ -1,6 +1,8 @@
 #include "http/tokens.h"
 
 #include "common/file.h"
+#include "common/json.h"
+#include "common/label_selector.h"
 #include "common/text.h"
 
 #include <ctype.h>
@@ -40,18 +42,38 @@ static bool fits_a_header(const char *secret)
     return !secret[size] && size >= SHORTEST_TOKEN && size <= LONGEST_TOKEN;
 }
 
+/*
+ * Reads the words after the token, and returns what is wrong with them, or NULL. A value may hold
+ * no blank and no #, since "env!=live team=a" would be one term that matches every pipeline.
+ */
+static const char *take_scope(json_t *terms, char **rest)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct error error;
+
+    for (const char *word; (word = strtok_r(NULL, blanks, rest)) && *word != '#';) {
+        if (strchr(word, '#') || (text.size && text.data[text.size - 1] != ','))
+            return "the selector's terms must be joined by commas, and hold no blank or #";
+        buffer_add_text(&text, word);
+    }
+    if (text.size && !label_selector_parse(terms, text.data, &error))
+        return "each term of the selector must be NAME=VALUE, NAME!=VALUE or NAME";
+    return json_array_size(terms) > MOST_SELECTOR_TERMS ? "a selector has at most 8 terms" : NULL;
+}
+
 /* Returns what is wrong with the line, or NULL. */
 static const char *take_line(struct tokens *tokens, char *line)
 {
     char *rest;
     const char *name = strtok_r(line, blanks, &rest), *role = strtok_r(NULL, blanks, &rest);
-    const char *secret = strtok_r(NULL, blanks, &rest), *more = strtok_r(NULL, blanks, &rest);
+    const char *secret = strtok_r(NULL, blanks, &rest);
+    AUTO_JSON json_t *terms = json_array();
     struct token token = {.role = ROLE_READ};
 
     if (!name || *name == '#')
         return NULL;
-    if (!secret || (more && *more != '#'))
-        return "it must have three words";
+    if (!secret)
+        return "it must have at least three words";
     if (strcasecmp(role, role_names[ROLE_ADMIN]) == 0)
         token.role = ROLE_ADMIN;
     else if (strcasecmp(role, role_names[ROLE_READ]) != 0)
@@ -64,6 +86,12 @@ static const char *take_line(struct tokens *tokens, char *line)
         return "an earlier line has the same token";
     if (tokens->count == MOST_TOKENS)
         return "there may be at most 1,000 tokens";
+
+    const char *problem = take_scope(terms, &rest);
+
+    if (problem)
+        return problem;
+    token.scope = json_array_size(terms) ? json_incref(terms) : NULL;
     text_copy(token.name, sizeof token.name, name);
     SHA256((const unsigned char *)secret, strlen(secret), token.digest);
     tokens->each = xreallocarray(tokens->each, tokens->count + 1, sizeof token);
@@ -90,7 +118,8 @@ bool tokens_load(struct tokens *tokens, const char *path, struct error *error)
         tokens_release(&loaded);
         error_set(error, ERROR_INVALID, "invalid_tokens", "%s, line %zu: %s", path, number,
                   problem);
-        return error_hint(error, "write NAME ROLE TOKEN; to make a token: openssl rand -hex 32");
+        return error_hint(error, "write NAME ROLE TOKEN [SELECTOR]; to make a token: "
+                                 "openssl rand -hex 32");
     }
     tokens_release(tokens);
     *tokens = loaded;
@@ -99,6 +128,8 @@ bool tokens_load(struct tokens *tokens, const char *path, struct error *error)
 
 void tokens_release(struct tokens *tokens)
 {
+    for (size_t i = 0; i < tokens->count; i++)
+        json_decref(tokens->each[i].scope);
     free(tokens->each);
     *tokens = (struct tokens){0};
 }

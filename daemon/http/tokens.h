@@ -1,4 +1,7 @@
-/* Bearer tokens, from a file with a line "NAME ROLE TOKEN" for each. Only their hashes are kept. */
+/*
+ * Bearer tokens, from a file with a line "NAME ROLE TOKEN [SELECTOR]" for each. Only their hashes
+ * are kept.
+ */
 #pragma once
 
 #include "common/error.h"
@@ -14,6 +17,7 @@ extern const char *const role_names[];
 struct token {
     char name[65];
     enum role role;
+    json_t *scope; /* a label selector, or NULL for every pipeline */
     unsigned char digest[32];
 };
 

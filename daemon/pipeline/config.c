@@ -12,18 +12,26 @@ static const char *type_of(const json_t *document, enum side side)
     return document_type(document_side(document, side));
 }
 
+bool config_lacks_credential(struct transaction *transaction, const json_t *document,
+                             enum side side)
+{
+    AUTO_FREE char *field =
+        xasprintf("%s.%s.credential_id", side_name(side), type_of(document, side));
+
+    if (transaction_failed(transaction))
+        return false;
+    error_invalid(&transaction->error, field, "there is no credential \"%.80s\"",
+                  document_credential_id(document, side));
+    return error_hint(&transaction->error, "to see those that exist, run: syncctl credential list");
+}
+
 json_t *config_credential(struct transaction *transaction, const json_t *document, enum side side)
 {
     const char *id = document_credential_id(document, side);
     const struct credential *credential = id ? credentials_find(transaction, id) : NULL;
 
-    if (id && !credential && !transaction_failed(transaction)) {
-        AUTO_FREE char *field =
-            xasprintf("%s.%s.credential_id", side_name(side), type_of(document, side));
-
-        error_invalid(&transaction->error, field, "there is no credential \"%.80s\"", id);
-        error_hint(&transaction->error, "to see those that exist, run: syncctl credential list");
-    }
+    if (id && !credential)
+        config_lacks_credential(transaction, document, side);
     return credential ? credentials_document(transaction, credential) : NULL;
 }
 
@@ -80,6 +88,16 @@ void pipeline_pin_config(struct transaction *transaction, struct pipeline *pipel
             json_object_del(pipeline_config(document, side), key);
     pipeline->pinned = pins;
     pipelines_set_document(transaction, pipeline, document);
+    if (side == SIDE_SOURCE)
+        config_index_account(transaction, pipeline);
+}
+
+void config_index_account(struct transaction *transaction, const struct pipeline *pipeline)
+{
+    const json_t *filled = pipeline_filled(transaction, pipeline);
+
+    if (filled)
+        pipelines_set_account(transaction, pipeline->id, pipeline_account(filled));
 }
 
 const json_t *config_keep_pins(struct transaction *transaction, const struct pipeline *pipeline,

@@ -10,6 +10,9 @@
 
 /* The credential that a side names. NULL if it names none, or on failure. */
 json_t *config_credential(struct transaction *transaction, const json_t *document, enum side side);
+/* Fails the transaction, saying that the credential which the side names does not exist. */
+bool config_lacks_credential(struct transaction *transaction, const json_t *document,
+                             enum side side);
 /* A copy of a pipeline's document with its credentials filled in. NULL on failure. */
 json_t *config_fill(struct transaction *transaction, const json_t *document);
 /* The same for a stored pipeline. */
@@ -28,3 +31,6 @@ void pipeline_pin_config(struct transaction *transaction, struct pipeline *pipel
  */
 const json_t *config_keep_pins(struct transaction *transaction, const struct pipeline *pipeline,
                                const json_t *stored, json_t *edited);
+
+/* Stores the account of the pipeline's source where lists can filter by it. */
+void config_index_account(struct transaction *transaction, const struct pipeline *pipeline);

@@ -9,6 +9,7 @@
 #include "pipeline/config.h"
 #include "pipeline/document.h"
 #include "pipeline/edit.h"
+#include "pipeline/scope.h"
 #include "pipeline/validate.h"
 #include "store/pipelines.h"
 #include "store/states.h"
@@ -54,10 +55,12 @@ static const json_t *document_to_change(struct transaction *transaction,
 
 /* Restores the redacted secrets of `edited`, and checks it. `stored` is NULL for a new credential.
  */
-static bool validate(const struct caller *caller, const json_t *stored, json_t *edited,
-                     struct error *error)
+static bool validate(struct transaction *transaction, const struct caller *caller,
+                     const json_t *stored, json_t *edited)
 {
-    return secrets_restore(edited, stored, error) &&
+    struct error *error = &transaction->error;
+
+    return scope_check_credential(transaction, edited) && secrets_restore(edited, stored, error) &&
            allow_list_check(caller->allow_list, stored, edited, NULL, "", error) &&
            credential_validate(edited, error);
 }
@@ -65,7 +68,7 @@ static bool validate(const struct caller *caller, const json_t *stored, json_t *
 static const struct credential *create(struct transaction *transaction, const struct caller *caller,
                                        json_t *document)
 {
-    if (!validate(caller, NULL, document, &transaction->error))
+    if (!validate(transaction, caller, NULL, document))
         return NULL;
 
     const char *id = document_id(document);
@@ -157,6 +160,13 @@ static void rotate_user(struct rotation *rotation, const struct caller *caller,
         propose_checks(rotation, &state->pipeline, after);
 }
 
+static void save(struct transaction *transaction, const struct caller *caller, const json_t *edited)
+{
+    credentials_save(transaction, edited);
+    transaction_notice(transaction, LOG_INFO, NULL, "credential %s changed by %s",
+                       document_id(edited), caller->actor);
+}
+
 /* Stores the credential, which is an edit of each pipeline that uses it. */
 static void rotate(struct rotation rotation, const struct caller *caller, const json_t *edited)
 {
@@ -165,9 +175,7 @@ static void rotate(struct rotation rotation, const struct caller *caller, const 
 
     for (size_t i = 0; i < rotation.users.count; i++)
         json_array_append(befores, pipeline_filled(transaction, &rotation.users.items[i]));
-    credentials_save(transaction, edited);
-    transaction_notice(transaction, LOG_INFO, NULL, "credential %s changed by %s", rotation.id,
-                       caller->actor);
+    save(transaction, caller, edited);
     for (size_t i = 0; i < rotation.users.count && !transaction_failed(transaction); i++)
         rotate_user(&rotation, caller, &rotation.users.items[i], json_array_get(befores, i));
 }
@@ -183,10 +191,17 @@ static const struct credential *replace(struct transaction *transaction,
         error_invalid(error, "type", "is \"%s\", and cannot be changed", type);
         return NULL;
     }
-    if (!document_require_id(edited, id, error) || !validate(caller, stored, edited, error))
+    if (!document_require_id(edited, id, error) || !validate(transaction, caller, stored, edited))
         return NULL;
-    if (!json_equal(edited, stored))
+
+    bool changes = !json_equal(edited, stored);
+
+    if ((changes || confirms) && !scope_check_users(transaction, id))
+        return NULL;
+    if (!json_equal(document_config(edited), document_config(stored)))
         rotate(rotation_begin(transaction, id, proposal), caller, edited);
+    else if (changes)
+        save(transaction, caller, edited); /* new labels are no edit of its pipelines */
     else if (confirms)
         confirm(rotation_begin(transaction, id, proposal));
     return credential_require(transaction, id);
@@ -229,15 +244,20 @@ const struct credential *credential_patch(struct transaction *transaction,
         document_merge(merged, changes);
         json_object_set_new(edited, type, merged);
     }
-    json_object_update_missing_new(edited, json_deep_copy(stored));
-    return replace(transaction, caller, stored, edited, true, proposal);
+
+    json_t *whole = transaction_own(transaction, json_deep_copy(stored));
+
+    document_merge(whole, edited);
+    return replace(transaction, caller, stored, whole, true, proposal);
 }
 
 void credential_delete(struct transaction *transaction, const struct caller *caller, const char *id)
 {
     const struct credential *credential = lock_for_change(transaction, caller, id);
 
-    if (credential && credential->used_by) {
+    if (!credential || !scope_check_users(transaction, id))
+        return;
+    if (credential->used_by) {
         error_set(&transaction->error, ERROR_CONFLICT, "in_use",
                   "the credential \"%s\" is in use by %lld pipeline%s", id,
                   (long long)credential->used_by, credential->used_by == 1 ? "" : "s");

@@ -69,6 +69,11 @@ void document_set_config(json_t *holder, json_t *config)
     json_object_set_new(holder, document_type(holder), config);
 }
 
+json_t *document_labels(const json_t *document)
+{
+    return json_object_get(document, "labels");
+}
+
 json_t *document_side(const json_t *pipeline, enum side side)
 {
     return json_object_get(pipeline, side_name(side));

@@ -25,6 +25,9 @@ const char *document_type(const json_t *holder); /* "" if it has none */
 json_t *document_config(const json_t *holder);
 void document_set_config(json_t *holder, json_t *config); /* consumes `config` */
 
+/* Of a pipeline or a credential; NULL if it has none. */
+json_t *document_labels(const json_t *document);
+
 json_t *document_side(const json_t *pipeline, enum side side);
 const char *document_credential_id(const json_t *pipeline, enum side side);
 /* A credential made of the settings that the side gives itself, under the id that it names. */

@@ -7,6 +7,7 @@
 #include "pipeline/compare.h"
 #include "pipeline/config.h"
 #include "pipeline/document.h"
+#include "pipeline/scope.h"
 #include "pipeline/validate.h"
 #include "store/checkpoints.h"
 #include "store/leftovers.h"
@@ -42,6 +43,7 @@ bool edit_apply(struct transaction *transaction, struct pipeline_state *state, c
     if (edit.old_address)
         edit.old_document = pipelines_seal_for_job(transaction, state->pipeline.id, before);
     state->pipeline.poll_interval_ms = pipeline_poll_interval_ms(after);
+    pipelines_set_account(transaction, state->pipeline.id, pipeline_account(after));
     request.edit = &edit;
     workflow_request(state, &request);
     states_save(transaction, state);
@@ -90,6 +92,9 @@ static void import_sync_state(struct transaction *transaction, const char *id, c
 
 static struct pipeline_state *insert(struct transaction *transaction, const char *id)
 {
+    if (!scope_admit_pipeline(transaction, (struct scope_subject){id, true, .may_create = true}))
+        return NULL;
+
     struct pipeline_state *state = states_create(transaction, id);
 
     if (!state && !transaction_failed(transaction)) {
@@ -104,7 +109,8 @@ static const struct pipeline *create(struct transaction *transaction, const stru
                                      json_t *document, const json_t *body,
                                      struct proposal *proposal)
 {
-    json_t *filled = secrets_restore(document, NULL, &transaction->error)
+    json_t *filled = scope_check_pipeline(transaction, NULL, document) &&
+                             secrets_restore(document, NULL, &transaction->error)
                          ? validate_document(transaction, caller, NULL, document)
                          : NULL;
 

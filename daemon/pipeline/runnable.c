@@ -3,6 +3,7 @@
 #include "engine/secrets.h"
 #include "pipeline/config.h"
 #include "pipeline/document.h"
+#include "pipeline/scope.h"
 #include "pipeline/validate.h"
 #include "store/pipelines.h"
 
@@ -37,8 +38,12 @@ json_t *runnable_stateless(struct transaction *transaction, const struct caller 
 {
     struct error *error = &transaction->error;
     const char *id = document_id(document);
-    json_t *filled =
-        secrets_restore(document, NULL, error) ? config_fill(transaction, document) : NULL;
+    bool is_in_scope = operation == OPERATION_DISCOVER
+                           ? scope_check_sides(transaction, NULL, document)
+                           : scope_check_pipeline(transaction, NULL, document);
+    json_t *filled = is_in_scope && secrets_restore(document, NULL, error)
+                         ? config_fill(transaction, document)
+                         : NULL;
 
     if (!filled || !validate_addresses(transaction, caller, NULL, document, filled))
         return NULL;

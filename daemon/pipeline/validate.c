@@ -7,6 +7,7 @@
 #include "pipeline/allow_list.h"
 #include "pipeline/config.h"
 #include "pipeline/document.h"
+#include "pipeline/scope.h"
 #include "store/credentials.h"
 
 #include <sys/stat.h>
@@ -28,7 +29,10 @@ const json_t *validate_complete_edit(struct transaction *transaction,
         !validate_not_deleted(transaction, pipeline) ||
         !secrets_restore(edited, stored, &transaction->error))
         return NULL;
-    return config_keep_pins(transaction, pipeline, stored, edited);
+
+    const json_t *pins = config_keep_pins(transaction, pipeline, stored, edited);
+
+    return scope_check_pipeline(transaction, stored, edited) ? pins : NULL;
 }
 
 /* Turns an error about "stripe.x" into an error about "source.stripe.x". */

@@ -10,8 +10,9 @@
 bool validate_not_deleted(struct transaction *transaction, const struct pipeline *pipeline)
     MUST_CHECK;
 /*
- * Completes `edited` with the id, the secrets and the pinned keys of the `stored` document. Returns
- * what the pipeline's `pinned` must be if the edit is stored, or NULL on failure.
+ * Completes `edited` with the id, the secrets and the pinned keys of the `stored` document, and
+ * checks it against the caller's scope. Returns what the pipeline's `pinned` must be if the edit is
+ * stored, or NULL on failure.
  */
 const json_t *validate_complete_edit(struct transaction *transaction,
                                      const struct pipeline *pipeline, const json_t *stored,

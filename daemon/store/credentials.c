@@ -2,11 +2,14 @@
 
 #include "common/json.h"
 #include "common/mapping.h"
+#include "store/labels.h"
 #include "store/seal.h"
 
 #define SELECT_CREDENTIALS                                                                         \
-    "SELECT *, (SELECT count(*) FROM pipelines WHERE source_credential = credentials.id"           \
-    " OR destination_credential = credentials.id) AS used_by FROM credentials"
+    "SELECT *, (SELECT count(*) FROM pipelines WHERE (source_credential = credentials.id"          \
+    " OR destination_credential = credentials.id) AND " IN_SCOPE(                                  \
+        "pipelines.id") ")"                                                                        \
+                        " AS used_by FROM credentials"
 
 void credentials_lock(struct transaction *transaction)
 {
@@ -36,7 +39,7 @@ static struct credentials credentials_of(struct transaction *transaction, const 
 static struct credentials select_credentials(struct transaction *transaction, const char *sql,
                                              json_t *parameters)
 {
-    return credentials_of(transaction, transaction_rows(transaction, sql, parameters));
+    return credentials_of(transaction, labels_rows_in_scope(transaction, sql, parameters));
 }
 
 const struct credential *credentials_find(struct transaction *transaction, const char *id)
@@ -58,10 +61,15 @@ const struct credential *credentials_find_counted(struct transaction *transactio
 
 struct credentials credentials_list(struct transaction *transaction, struct page page)
 {
-    return select_credentials(transaction,
-                              SELECT_CREDENTIALS " WHERE id > coalesce($after_name, '')"
-                                                 " ORDER BY id LIMIT $limit + 1",
-                              page_parameters(page, NULL));
+    AUTO_BUFFER struct buffer sql = {0};
+    json_t *parameters = page_parameters(page, NULL);
+
+    buffer_add_text(&sql, SELECT_CREDENTIALS " WHERE id > coalesce($after_name, '')");
+    if (transaction->scope)
+        buffer_add_text(&sql, " AND id IN (SELECT credential_id FROM credential_labels)");
+    labels_add_filter(&sql, parameters, LABELS_OF_CREDENTIAL, "credentials.id", transaction->scope);
+    buffer_add_text(&sql, " ORDER BY id LIMIT $limit + 1");
+    return select_credentials(transaction, sql.data, parameters);
 }
 
 json_t *credentials_document(struct transaction *transaction, const struct credential *credential)
@@ -78,6 +86,7 @@ void credentials_save(struct transaction *transaction, const json_t *document)
                      " DO UPDATE SET document = excluded.document, updated_at = $now",
                      json_pack("{ss sO}", "id", id, "document",
                                seal_document(transaction, "credentials", id, document)));
+    labels_store(transaction, LABELS_OF_CREDENTIAL, id, json_object_get(document, "labels"));
 }
 
 void credentials_remove(struct transaction *transaction, const char *id)

@@ -7,7 +7,7 @@ struct credential {
     const char *id;
     const char *document; /* sealed */
     int64_t created_at, updated_at;
-    int64_t used_by; /* how many pipelines name it; not set by credentials_find */
+    int64_t used_by; /* how many pipelines in scope name it; not set by credentials_find */
 };
 
 struct credentials {
@@ -21,7 +21,7 @@ void credentials_lock(struct transaction *transaction);
 const struct credential *credentials_find(struct transaction *transaction, const char *id);
 /* The same with `used_by`, whose count takes as long as there are users. */
 const struct credential *credentials_find_counted(struct transaction *transaction, const char *id);
-/* By id. */
+/* By id. With a scope, only those that have labels, and match it. */
 struct credentials credentials_list(struct transaction *transaction, struct page page);
 /* With its secrets. NULL on failure. */
 json_t *credentials_document(struct transaction *transaction, const struct credential *credential);

@@ -3,6 +3,7 @@
 #include "common/buffer.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "store/labels.h"
 #include "store/rows.h"
 #include "workflows/job_kind.h"
 
@@ -342,36 +343,42 @@ struct jobs jobs_all_current(struct transaction *transaction)
                        NULL);
 }
 
+#define IS_IN_SCOPE IN_SCOPE("jobs.pipeline_id")
+
+/* A filter is in the text only if it is given, so that the database can use its index. */
 struct jobs jobs_list(struct transaction *transaction, const char *pipeline_id, const char *state,
                       struct page page)
 {
-    return select_jobs(
-        transaction,
-        "SELECT * FROM jobs WHERE id < coalesce($after_number, id + 1)"
-        " AND pipeline_id = coalesce($pipeline, pipeline_id)"
-        " AND (state = coalesce($state, state)"
-        " OR (state = 'stopping' AND $state = 'running'))"
-        " ORDER BY id DESC LIMIT $limit + 1",
-        page_parameters(page, json_pack("{ss? ss?}", "pipeline", pipeline_id, "state", state)));
+    AUTO_FREE char *sql = xasprintf("SELECT * FROM jobs WHERE " IS_IN_SCOPE
+                                    "%s%s%s ORDER BY id DESC LIMIT $limit + 1",
+                                    page.has_after_number ? " AND id < $after_number" : "",
+                                    pipeline_id ? " AND pipeline_id = $pipeline" : "",
+                                    text_equal(state, "running") ? " AND " IS_RUNNING
+                                    : state                      ? " AND state = $state"
+                                                                 : "");
+    json_t *values = json_pack("{ss? ss?}", "pipeline", pipeline_id, "state", state);
+
+    return jobs_of(transaction,
+                   labels_rows_in_scope(transaction, sql, page_parameters(page, values)));
 }
 
 json_t *jobs_counts(struct transaction *transaction)
 {
-    return transaction_row(transaction,
-                           "SELECT count(*) FILTER (WHERE state = 'queued') AS queued,"
-                           " count(*) FILTER (WHERE state = 'queued' AND run_at <= $now) AS due,"
-                           " count(*) FILTER (WHERE " IS_RUNNING ") AS running"
-                           " FROM jobs WHERE " IS_CURRENT,
-                           NULL);
+    static const char sql[] = "SELECT count(*) FILTER (WHERE state = 'queued') AS queued,"
+                              " count(*) FILTER (WHERE state = 'queued' AND run_at <= $now) AS due,"
+                              " count(*) FILTER (WHERE " IS_RUNNING ") AS running"
+                              " FROM jobs WHERE " IS_CURRENT " AND " IS_IN_SCOPE;
+
+    return json_array_get(labels_rows_in_scope(transaction, sql, NULL), 0);
 }
 
 int64_t jobs_longest_wait(struct transaction *transaction)
 {
-    const json_t *row = transaction_row(
-        transaction,
-        "SELECT min(run_at) AS since FROM jobs AS due WHERE state = 'queued' AND run_at <= $now"
-        " AND pipeline_id NOT IN (SELECT pipeline_id FROM jobs WHERE " IS_RUNNING ")",
-        NULL);
+    static const char sql[] =
+        "SELECT min(run_at) AS since FROM jobs WHERE state = 'queued' AND run_at <= $now"
+        " AND pipeline_id NOT IN (SELECT pipeline_id FROM jobs WHERE " IS_RUNNING ")"
+        " AND " IS_IN_SCOPE;
+    const json_t *row = json_array_get(labels_rows_in_scope(transaction, sql, NULL), 0);
 
     return transaction->now - json_int_or(row, "since", transaction->now);
 }

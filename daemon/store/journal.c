@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "store/pipelines.h"
 
 _Static_assert(LOG_INFO == 1 && LOG_ERROR == 3, "stores hold these numbers as `severity`");
 
@@ -10,6 +11,7 @@ static const struct {
     int days;
 } expiries[] = {
     {"DELETE FROM history WHERE created_at < $before", 365},
+    {"DELETE FROM deleted_pipelines WHERE deleted_at < $before", 365},
     {"DELETE FROM logs WHERE created_at < $before", 30},
     {"DELETE FROM leftovers WHERE created_at < $before", 30},
     {"DELETE FROM jobs WHERE finished_at < $before AND id NOT IN"
@@ -72,12 +74,15 @@ void journal_add_log(struct transaction *transaction, const char *pipeline_id, e
 
 json_t *journal_history(struct transaction *transaction, const char *pipeline_id, struct page page)
 {
-    return transaction_rows(transaction,
-                            "SELECT id, created_at AS at, from_status AS \"from\","
-                            " to_status AS \"to\", event, detail, actor, generation FROM history"
-                            " WHERE pipeline_id = $id AND id < coalesce($after_number, id + 1)"
-                            " ORDER BY id DESC LIMIT $limit + 1",
-                            page_parameters(page, json_pack("{ss}", "id", pipeline_id)));
+    json_int_t since = pipelines_visible_since(transaction, pipeline_id);
+
+    return transaction_rows(
+        transaction,
+        "SELECT id, created_at AS at, from_status AS \"from\","
+        " to_status AS \"to\", event, detail, actor, generation FROM history"
+        " WHERE pipeline_id = $id AND id < coalesce($after_number, id + 1)"
+        " AND created_at >= $since ORDER BY id DESC LIMIT $limit + 1",
+        page_parameters(page, json_pack("{ss sI}", "id", pipeline_id, "since", since)));
 }
 
 json_t *journal_logs(struct transaction *transaction, const char *pipeline_id,

@@ -3,6 +3,7 @@
 #include "common/buffer.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "store/labels.h"
 #include "store/rows.h"
 #include "store/seal.h"
 
@@ -24,10 +25,12 @@
     "(desired_status = 'active' AND (coalesce(source_warning, setup_warning, webhook_warning)"     \
     " IS NOT NULL OR restored_at > $now - 24 * 3600 * 1000))"
 
+#define IS_IN_SCOPE IN_SCOPE("pipelines.id")
+
 static struct pipelines select_pipelines(struct transaction *transaction, const char *sql,
                                          json_t *parameters)
 {
-    const json_t *rows = transaction_rows(transaction, sql, parameters);
+    const json_t *rows = labels_rows_in_scope(transaction, sql, parameters);
 
     return (struct pipelines){rows_to_pipelines(transaction, rows), json_array_size(rows)};
 }
@@ -53,10 +56,46 @@ const struct pipeline *pipelines_require(struct transaction *transaction, const 
     return pipeline;
 }
 
+bool pipelines_find_holder(struct transaction *transaction, const char *id, bool locks,
+                           struct id_holder *holder)
+{
+    const json_t *row = json_array_get(
+        lookup_rows(transaction, locks ? &pipeline_to_change : &pipeline_by_id, id), 0);
+
+    *holder = (struct id_holder){.is_deleted = !row};
+    if (row)
+        holder->labels = labels_find(transaction, LABELS_OF_PIPELINE, id);
+    else if ((row = transaction_row(transaction, "SELECT * FROM deleted_pipelines WHERE id = $id",
+                                    json_pack("{ss}", "id", id))))
+        holder->labels =
+            transaction_own(transaction, json_loads(json_text(row, "label_set"), 0, NULL));
+    holder->created_at = json_int_or(row, "created_at", 0);
+    return row;
+}
+
+int64_t pipelines_visible_since(struct transaction *transaction, const char *id)
+{
+    struct id_holder holder = {0};
+
+    return transaction->scope && pipelines_find_holder(transaction, id, false, &holder)
+               ? holder.created_at
+               : 0;
+}
+
 void pipelines_remove(struct transaction *transaction, const char *id)
 {
-    transaction_rows(transaction, "DELETE FROM pipelines WHERE id = $id",
-                     json_pack("{ss}", "id", id));
+    json_t *labels = labels_find(transaction, LABELS_OF_PIPELINE, id);
+    const json_t *row =
+        transaction_row(transaction, "DELETE FROM pipelines WHERE id = $id RETURNING created_at",
+                        json_pack("{ss}", "id", id));
+
+    /* After the deletion, which has made room in a store that was full. */
+    transaction_ask(transaction,
+                    "INSERT INTO deleted_pipelines VALUES ($id, $labels, $created_at, $now)"
+                    " ON CONFLICT (id) DO UPDATE SET label_set = excluded.label_set,"
+                    " created_at = excluded.created_at, deleted_at = excluded.deleted_at",
+                    json_pack("{ss sO sI}", "id", id, "labels", labels, "created_at",
+                              (json_int_t)json_int_or(row, "created_at", 0)));
 }
 
 json_t *pipelines_document(struct transaction *transaction, const struct pipeline *pipeline)
@@ -78,34 +117,26 @@ json_t *pipelines_open_for_job(struct transaction *transaction, const char *id, 
 void pipelines_set_document(struct transaction *transaction, struct pipeline *pipeline,
                             const json_t *document)
 {
-    const char *id = pipeline->id, *name;
-    json_t *value;
+    const char *id = pipeline->id;
 
     pipeline->document = json_string_value(seal_document(transaction, "pipelines", id, document));
-    transaction_rows(transaction, "DELETE FROM labels WHERE pipeline_id = $id",
-                     json_pack("{ss}", "id", id));
-    json_object_foreach (json_object_get(document, "labels"), name, value)
-        transaction_rows(transaction,
-                         "INSERT INTO labels VALUES ($id, $name || '=' || $value)"
-                         " ON CONFLICT DO NOTHING",
-                         json_pack("{ss ss sO}", "id", id, "name", name, "value", value));
+    labels_store(transaction, LABELS_OF_PIPELINE, id, json_object_get(document, "labels"));
 }
 
-static void add_label_filter(struct buffer *sql, json_t *parameters, size_t n, const char *filter)
+void pipelines_set_account(struct transaction *transaction, const char *id, const char *account_id)
 {
-    AUTO_FREE char *parameter = xasprintf("label%zu", n);
-    const char *equals = strchr(filter, '=');
-    bool negated = equals && equals > filter && equals[-1] == '!';
-    int name_size = (int)strcspn(filter, "=") - negated;
+    transaction_write(transaction, "pipelines", id,
+                      "UPDATE pipelines SET account_id = $account " EACH_ROW " WHERE id = $id",
+                      json_pack("{ss ss}", "id", id, "account", account_id ? account_id : ""));
+}
 
-    json_object_set_new(parameters, parameter,
-                        json_sprintf("%.*s%s", name_size, filter, equals ? equals : "="));
-    buffer_printf(sql, " AND %sEXISTS (SELECT 1 FROM labels WHERE pipeline_id = pipelines.id AND ",
-                  negated ? "NOT " : "");
-    if (equals)
-        buffer_printf(sql, "label = $%s)", parameter);
-    else
-        buffer_printf(sql, "substr(label, 1, length($%s)) = $%s)", parameter, parameter);
+struct pipelines pipelines_lacking_account(struct transaction *transaction, int limit, bool locks)
+{
+    AUTO_FREE char *sql =
+        xasprintf("SELECT * FROM pipelines WHERE account_id IS NULL ORDER BY id LIMIT $limit%s",
+                  locks ? transaction->driver->lock_row : "");
+
+    return select_pipelines(transaction, sql, json_pack("{si}", "limit", limit));
 }
 
 /* Not LIKE, whose pattern SQLite limits to less than a query may hold. */
@@ -116,7 +147,8 @@ static void add_search(struct buffer *sql, json_t *parameters, const char *text)
     for (char *at = lower; *at; at++)
         *at = (char)tolower((unsigned char)*at);
     json_object_set_new(parameters, "part", json_string(lower));
-    buffer_add_text(sql, " AND (replace(lower(id), $part, '') <> lower(id) OR id IN"
+    buffer_add_text(sql, " AND (replace(lower(id), $part, '') <> lower(id) OR"
+                         " replace(lower(account_id), $part, '') <> lower(account_id) OR id IN"
                          " (SELECT pipeline_id FROM labels"
                          " WHERE replace(lower(label), $part, '') <> lower(label)))");
 }
@@ -125,15 +157,15 @@ struct pipelines pipelines_list(struct transaction *transaction,
                                 const struct pipeline_filter *filter, struct page page)
 {
     AUTO_BUFFER struct buffer sql = {0};
-    json_t *label,
-        *parameters = page_parameters(
-            page, json_pack("{ss? ss? sI}", "status", filter->status, "credential",
-                            filter->credential_id, "fresh_from",
-                            (json_int_t)(transaction->now - (int64_t)(filter->lag * 1000))));
-    size_t i;
+    json_t *parameters = page_parameters(
+        page, json_pack("{ss? ss? ss? sI}", "status", filter->status, "credential",
+                        filter->credential_id, "account", filter->account_id, "fresh_from",
+                        (json_int_t)(transaction->now - (int64_t)(filter->lag * 1000))));
 
     buffer_add_text(&sql, "SELECT * FROM pipelines WHERE id > coalesce($after_name, '')"
-                          " AND status = coalesce($status, status)");
+                          " AND status = coalesce($status, status) AND " IS_IN_SCOPE);
+    if (filter->account_id)
+        buffer_add_text(&sql, " AND account_id = $account");
     if (filter->credential_id)
         buffer_add_text(&sql, " AND $credential IN (source_credential, destination_credential)");
     if (filter->has_lag)
@@ -142,8 +174,7 @@ struct pipelines pipelines_list(struct transaction *transaction,
         buffer_printf(&sql, " AND %s", filter->problem == PROBLEM_STALE ? IS_STALE : IS_FAILING);
     if (filter->search && *filter->search)
         add_search(&sql, parameters, filter->search);
-    json_array_foreach (filter->labels, i, label)
-        add_label_filter(&sql, parameters, i, json_string_value(label));
+    labels_add_filter(&sql, parameters, LABELS_OF_PIPELINE, "pipelines.id", filter->labels);
     buffer_add_text(&sql, " ORDER BY id LIMIT $limit + 1");
     return select_pipelines(transaction, sql.data, parameters);
 }
@@ -159,16 +190,10 @@ struct pipelines pipelines_using(struct transaction *transaction, const char *cr
 
 json_t *pipelines_counts(struct transaction *transaction)
 {
-    return transaction_rows(
-        transaction, "SELECT status, count(*) AS count FROM pipelines GROUP BY status", NULL);
-}
-
-json_t *pipelines_labels(struct transaction *transaction, struct page page)
-{
-    return transaction_rows(transaction,
-                            "SELECT label, count(*) AS count FROM labels GROUP BY label"
-                            " ORDER BY count DESC, label LIMIT $limit + 1",
-                            page_parameters(page, NULL));
+    return labels_rows_in_scope(transaction,
+                                "SELECT status, count(*) AS count FROM pipelines WHERE " IS_IN_SCOPE
+                                " GROUP BY status",
+                                NULL);
 }
 
 bool pipelines_is_stale(struct transaction *transaction, const char *id)
@@ -185,7 +210,8 @@ struct pipelines pipelines_unhealthy(struct transaction *transaction)
         " webhook_refused_at, restored_at, CASE WHEN " IS_FAILING
         " THEN 1 ELSE 0 END AS is_failing,"
         " CASE WHEN " IS_STALE " THEN 1 ELSE 0 END AS is_stale FROM pipelines"
-        " WHERE " IS_FAILING " OR " IS_STALE " OR " MAY_WARN " OR drift_rows > 0 OR owed_count > 0"
+        " WHERE (" IS_FAILING " OR " IS_STALE " OR " MAY_WARN " OR drift_rows > 0"
+        " OR owed_count > 0) AND " IS_IN_SCOPE
         " ORDER BY coalesce(failing_since, synced_through), id",
         NULL);
 }
@@ -198,16 +224,17 @@ struct pipelines pipelines_active(struct transaction *transaction)
 
 json_t *pipelines_gauges(struct transaction *transaction)
 {
-    return transaction_rows(transaction,
-                            "SELECT id, coalesce(synced_through, created_at) AS through,"
-                            " reads_used, reads_projected FROM pipelines"
-                            " LEFT JOIN checkpoints ON pipeline_id = id"
-                            " WHERE desired_status = 'active' ORDER BY id",
-                            NULL);
+    return labels_rows_in_scope(transaction,
+                                "SELECT id, coalesce(synced_through, created_at) AS through,"
+                                " reads_used, reads_projected FROM pipelines"
+                                " LEFT JOIN checkpoints ON pipeline_id = id"
+                                " WHERE desired_status = 'active' AND " IS_IN_SCOPE " ORDER BY id",
+                                NULL);
 }
 
 json_t *pipelines_with_events(struct transaction *transaction)
 {
-    return transaction_rows(transaction,
-                            "SELECT id, inbox_depth FROM pipelines WHERE inbox_depth > 0", NULL);
+    return labels_rows_in_scope(
+        transaction, "SELECT id, inbox_depth FROM pipelines WHERE inbox_depth > 0 AND " IS_IN_SCOPE,
+        NULL);
 }

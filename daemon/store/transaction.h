@@ -26,7 +26,8 @@ struct transaction {
     void *connection;
     const char *location; /* of the store */
     struct keyring *keyring;
-    int64_t now; /* the database's clock, in milliseconds */
+    int64_t now;         /* the database's clock, in milliseconds */
+    const json_t *scope; /* the label selector of the caller's token, or NULL; see labels.h */
     struct error error;
     bool is_dry_run;    /* set it to undo the changes and still succeed */
     struct arena arena; /* what is freed at the end */

@@ -204,8 +204,13 @@ bool credential_validate(json_t *credential, struct error *error)
 
     json_object_del(schema, "required");
     json_object_set_new(schema, "minProperties", json_integer(1));
-    return validate_holder(credential, json_pack("{s{}}", "id"), connector->type, schema, "",
-                           error);
+
+    AUTO_JSON json_t *pipeline = pipeline_schema();
+    json_t *properties =
+        json_pack("{s{} sO}", "id", "labels", json_at(pipeline, "properties.labels"));
+
+    return validate_holder(credential, properties, connector->type, schema, "", error) &&
+           validate_labels(json_object_get(credential, "labels"), error);
 }
 
 bool pipeline_fill_credential(json_t *pipeline, enum side side, const json_t *credential,

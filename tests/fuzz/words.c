@@ -85,7 +85,7 @@ static void check_selector(const struct invocation *invocation)
         AUTO_JSON json_t *alone = json_pack("[O]", term);
         AUTO_JSON json_t *labels = json_pack("{s% s}", text, size, equals ? equals + 1 : "any");
 
-        assert(size && selector_matches(alone, labels) == (text[size] != '!'));
+        assert(size && label_selector_matches(alone, labels) == (text[size] != '!'));
         assert(selector_is_positive(alone) == (text[size] != '!'));
     }
 }

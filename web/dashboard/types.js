@@ -92,7 +92,7 @@
  * @property {string} version
  * @property {Record<Phase | "total", number>} pipelines
  * @property {{due: number}} jobs
- * @property {{busy: number, limit: number}} workers
+ * @property {{busy: number, limit: number}} [workers] absent for a token with a selector
  * @property {{failing: number, stale: number}} problems
  * @property {{id: string, failing_since: string, last_error: Problem | null}[]} failing
  * @property {Staleness[]} stale

@@ -17,7 +17,8 @@ export function daemonLine({ version, workers, jobs }) {
   return h(
     "p",
     { class: "muted small" },
-    `syncd ${version} · ${workers.busy} of ${plural(workers.limit, "worker")} busy`,
+    `syncd ${version}`,
+    workers && ` · ${workers.busy} of ${plural(workers.limit, "worker")} busy`,
     jobs.due > 0 && ` · ${plural(jobs.due, "job")} waiting`,
   );
 }
