@@ -55,6 +55,8 @@ static void pack_stream(json_t *state, const struct listing *listing,
         json_t *shared = json_child(state, pace_of(selected));
 
         keep_lowest(shared, "listed_at", listing->history.listed_at);
+        if (listing->history.checked_at)
+            keep_lowest(shared, "checked_at", listing->history.checked_at);
         keep_lowest(shared, "look", listing->history.scan);
         keep_lowest(shared, "swept_at", listing->history.swept_at);
         keep_lowest(shared, "sweep_interval", listing->history.sweep_interval);

@@ -188,8 +188,11 @@ static bool read_unchecked(struct listing *listing, const struct selected_stream
     AUTO_JSON json_t *rows =
         stale_rows(listing, selected, unseen_after(listing, resumes ? listing->checked_id : ""));
 
-    if (spares_unlisted(listing, selected->resource))
+    if (spares_unlisted(listing, selected->resource)) {
         listing->history.spared_at = listing->walk.stamp;
+        if (json_is_true(selected->resource->unlisted) && !listing->history.checked_at)
+            listing->history.checked_at = listing->history.listed_at;
+    }
     if (json_is_object(rows)) {
         wait_for_table(listing, selected, rows);
         return false;

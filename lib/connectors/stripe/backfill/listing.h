@@ -45,6 +45,7 @@ struct history {
     int64_t sweep_interval, digest;
     int64_t deep_at;      /* when the last sweep began that went days back */
     int64_t spared_at;    /* when the last walk began that left unlisted rows to the events */
+    int64_t checked_at;   /* `listed_at` from before such walks, if any row may be unlisted; or 0 */
     int64_t wants_relist; /* 1 if its rows refer to a stream that has been loaded since */
     int64_t lost_at, lost_through; /* when a fetch was last dropped, and the lowest `through` */
 };

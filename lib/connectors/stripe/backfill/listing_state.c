@@ -26,19 +26,13 @@ struct number_field {
 
 /* `scan` is stored as "look". */
 static const struct number_field history_fields[] = {
-    NUMBER(history, listed_at),
-    NUMBER(history, swept_at),
-    NUMBER(history, floor),
-    {"look", offsetof(struct history, scan)},
-    NUMBER(history, cost),
-    NUMBER(history, sweep_interval),
-    NUMBER(history, digest),
-    NUMBER(history, deep_at),
-    NUMBER(history, wants_relist),
-    NUMBER(history, lost_at),
-    NUMBER(history, lost_through),
-    NUMBER(history, spared_at),
-    {0},
+    NUMBER(history, listed_at),    NUMBER(history, swept_at),
+    NUMBER(history, floor),        {"look", offsetof(struct history, scan)},
+    NUMBER(history, cost),         NUMBER(history, sweep_interval),
+    NUMBER(history, digest),       NUMBER(history, deep_at),
+    NUMBER(history, wants_relist), NUMBER(history, lost_at),
+    NUMBER(history, lost_through), NUMBER(history, spared_at),
+    NUMBER(history, checked_at),   {0},
 };
 
 static const struct number_field walk_fields[] = {

@@ -349,6 +349,7 @@ void listing_end_walk(struct listing *listing)
         history->digest = walk->digest;
     if (kind != WALK_RECENT) {
         history->listed_at = walk->stamp;
+        history->checked_at = history->spared_at < walk->stamp ? 0 : history->checked_at;
         history->cost = walk->requests + listing->fetches.requests;
     }
     fetches_hand_over(&listing->fetches, &listing->account->event_fetches);

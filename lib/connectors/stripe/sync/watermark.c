@@ -35,13 +35,15 @@ int64_t watermark_of_stream(const struct listing *listing, const struct selected
 
 int64_t watermark_listed_at(const struct listing *listing, const struct selected_stream *selected)
 {
+    const struct history *history = &listing->history;
+    bool has_spared = history->checked_at && json_is_true(selected->resource->unlisted);
     struct owed_tally tally = EMPTY_TALLY;
 
     /* A walk ends without its refused fetches, which move to the events' queue. */
     fetches_tally(&listing->account->event_fetches, selected->resource, &tally);
     return tally.count || listing->owed_relist.since
                ? 0
-               : MIN(listing->history.listed_at,
+               : MIN(has_spared ? history->checked_at : history->listed_at,
                      views_listed_at(listing->backfill, selected->resource));
 }
 

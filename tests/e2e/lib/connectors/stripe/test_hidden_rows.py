@@ -49,6 +49,25 @@ def test_each_customer_is_asked_once_and_last_and_then_events_follow(stripe, acc
 
 
 @on_sqlite
+def test_a_relist_that_spares_hidden_rows_does_not_claim_them(stripe, account, sync, destination):
+    customer = account.add("customer")
+    outage = stripe.refuse("/v1/customers")
+    sync(expect=None)
+    account.attach_payment_method(customer)
+    stripe.clock.skip(5)
+    sync(expect=None)
+    stripe.clock.skip(5)
+    changed_at = stripe.clock.now()
+    account.update("payment_method", account.ids("payment_method")[0], {"customer": None},
+                   event=None)
+    stripe.clock.skip(8 * DAY)
+    outage.end()
+    listed_at = status_of(sync(), "payment_method")["listed_at"]
+    assert destination.value("SELECT customer FROM @payment_method") == customer
+    assert datetime.fromisoformat(listed_at).timestamp() < changed_at
+
+
+@on_sqlite
 def test_customers_are_asked_again_once_events_are_lost(stripe, account, sync, destination):
     customer = account.add("customer")
     sync(["payment_method"])
