@@ -41,6 +41,7 @@ include contrib/Makemodule.am
 include ctl/Makemodule.am
 include daemon/Makemodule.am
 include daemon/api/Makemodule.am
+include daemon/fleet/Makemodule.am
 include daemon/http/Makemodule.am
 include daemon/pipeline/Makemodule.am
 include daemon/scheduler/Makemodule.am

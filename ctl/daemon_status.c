@@ -4,10 +4,16 @@
 
 #include <inttypes.h>
 
-static const char details[] = "The exit status is 0 whenever the daemon answers.\n"
+static const struct flag flags[] = {
+    {"check", NULL, "Exit with 1 if any pipeline is failing, stale or drifted", NULL, 0},
+    {0},
+};
+
+static const char details[] = "Without --check, the exit status is 0 whenever the daemon answers.\n"
                               "\n"
-                              "Example:\n"
-                              "  syncctl status -o json";
+                              "Examples:\n"
+                              "  syncctl status -o json\n"
+                              "  syncctl status --check >/dev/null";
 
 enum { MOST_SHOWN = 20 };
 
@@ -59,6 +65,28 @@ static const struct column fields[] = {
     {"Store", "store", format_plain},          {"Pipelines", "pipelines", format_counts},
     {"Jobs", "jobs", format_counts},           {"Workers", "workers", format_workers},
     {"Problems", "problems", format_problems}, {0},
+};
+
+static char *format_host(const json_t *daemon)
+{
+    return xasprintf("%s%s", json_text_or(daemon, "host", ""),
+                     json_flag_or(daemon, "self", false) ? " (this one)" : "");
+}
+
+static char *format_yes_or_no(const json_t *flag)
+{
+    return xstrdup(json_is_true(flag) ? "yes" : "no");
+}
+
+static const struct column daemon_columns[] = {
+    {"DAEMON", NULL, format_host},
+    {"PID", "pid", format_plain},
+    {"VERSION", "version", format_plain},
+    {"WORKERS", "workers", format_count},
+    {"NOTIFIES", "notifies", format_yes_or_no},
+    {"STARTED", "started_at", format_relative},
+    {"SEEN", "seen_at", format_relative},
+    {0},
 };
 
 static void output_stale(const json_t *pipeline)
@@ -124,18 +152,14 @@ static void output_some(const json_t *status, const char *problem, void (*output
     output_unlisted(status, problem, listed);
 }
 
-static bool handle(struct session *session, struct error *error)
+static void output_status(const json_t *status)
 {
-    AUTO_JSON json_t *status = client_get(&session->client, "/status", error);
-
-    if (!status)
-        return false;
-    if (session->json) {
-        output_json(status);
-        return true;
-    }
     json_object_set(json_at(status, "problems"), "troubles", json_at(status, "troubles"));
     output_fields(fields, status);
+    if (json_array_size(json_at(status, "daemons"))) {
+        putchar('\n');
+        output_table(daemon_columns, json_at(status, "daemons"));
+    }
     for (size_t i = 0; i < json_array_size(json_at(status, "troubles")); i++)
         output_daemon_problem(json_array_get(json_at(status, "troubles"), i));
     output_problems(json_at(status, "failing"));
@@ -143,13 +167,38 @@ static bool handle(struct session *session, struct error *error)
     output_some(status, "stale", output_stale);
     output_some(status, "warned", output_warned);
     output_some(status, "drifted", output_drifted);
-    return true;
+}
+
+static bool check(const json_t *problems, struct error *error)
+{
+    AUTO_JSON json_t *counts =
+        json_pack("{sO* sO* sO*}", "failing", json_at(problems, "failing"), "stale",
+                  json_at(problems, "stale"), "drifted", json_at(problems, "drifted"));
+    AUTO_FREE char *text = format_counts(counts);
+
+    return text_equal(text, "none") ||
+           error_set(error, ERROR_BLOCKED, "unhealthy", "pipelines need attention: %s", text);
+}
+
+static bool handle(struct session *session, struct error *error)
+{
+    AUTO_JSON json_t *status = client_get(&session->client, "/status", error);
+
+    if (!status)
+        return false;
+    if (session->json)
+        output_json(status);
+    else
+        output_status(status);
+    return !flag_given(session->invocation, "check") ||
+           (output_flush(error) && check(json_at(status, "problems"), error));
 }
 
 static const struct subcommand daemon_status = {
     .command.name = "status",
     .command.summary = "Show how the daemon is doing, and what is failing or stale",
     .command.details = details,
+    .command.flags = flags,
     .command.run = session_run,
     .handle = handle,
 };

@@ -112,6 +112,42 @@ static const struct column owed_columns[] = {
     {"CAUSE", "error", format_error},    {0},
 };
 
+static char *format_next_time(const json_t *schedule)
+{
+    if (text_equal(json_text(schedule, "state"), "started"))
+        return xstrdup("running now");
+    return format_relative(json_at(schedule, "next_run_at"));
+}
+
+static char *format_stream_names(const json_t *names)
+{
+    struct buffer text = {0};
+
+    for (size_t i = 0; i < json_array_size(names); i++)
+        buffer_printf(&text, "%s%s", i ? "," : "", json_string_value(json_array_get(names, i)));
+    return text.size ? text.data : xstrdup("all");
+}
+
+static char *format_result(const json_t *run)
+{
+    const char *said = json_text(json_at(run, "error"), "message");
+
+    if (!json_is_object(run))
+        return NULL;
+    return xasprintf("%s: %s", json_text_or(run, "state", ""),
+                     said ? said : json_text_or(run, "summary", ""));
+}
+
+static const struct column schedule_columns[] = {
+    {"SCHEDULE", "cron", format_plain},
+    {"RUN", "run", format_plain},
+    {"STREAMS", "streams", format_stream_names},
+    {"NEXT", NULL, format_next_time},
+    {"LAST", "last_run.finished_at", format_relative},
+    {"RESULT", "last_run", format_result},
+    {0},
+};
+
 static void print_section(const struct column *columns, const json_t *items)
 {
     if (!json_array_size(items))
@@ -138,6 +174,7 @@ static bool print_description(struct session *session, const json_t *status, str
     output_fields(status_fields, status);
     print_section(stream_columns, streams);
     print_section(owed_columns, json_at(status, "owed"));
+    print_section(schedule_columns, json_at(status, "schedules"));
     print_section(history_columns, json_at(history, "data"));
     return true;
 }

@@ -3,10 +3,11 @@
 
 static const struct flag flags[] = {
     LIMIT_FLAG,
+    {"deleted", NULL, "That of the deleted pipelines which had this id", NULL, 0},
     {0},
 };
 
-static const char details[] = "The newest comes first.\n"
+static const char details[] = "The newest comes first. History stays after a deletion.\n"
                               "\n"
                               "Example:\n"
                               "  syncctl pipeline history billing -n 10";
@@ -14,6 +15,8 @@ static const char details[] = "The newest comes first.\n"
 static bool handle(struct session *session, struct error *error)
 {
     session_pipeline_path(session, "/history");
+    path_add_query(&session->path, "deleted",
+                   flag_given(session->invocation, "deleted") ? "true" : NULL);
     return session_print_list(session, history_columns, "history", error);
 }
 

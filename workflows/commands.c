@@ -3,6 +3,7 @@
 #include "workflows/copy_status.h"
 #include "workflows/kinds/release_destination.h"
 #include "workflows/kinds/relist.h"
+#include "workflows/kinds/schedule.h"
 #include "workflows/plan.h"
 #include "workflows/redirect.h"
 #include "workflows/takeover.h"
@@ -54,7 +55,13 @@ void workflow_request(struct pipeline_state *state, const struct user_request *r
     bool deletes = request->sets_status && wish == DESIRED_DELETED;
     bool restarts = starts && (is_new_wish || pipeline->failing_since);
 
+    if (request->schedules)
+        schedule_set_all(state, request->schedules);
     if (!request->edit && !is_new_wish && !restarts && !deletes) {
+        if (request->schedules) {
+            state_note_quiet_edit(state, request->actor, request->detail);
+            workflow_plan(state);
+        }
         if (starts)
             workflow_retry(state);
         return;
@@ -76,6 +83,26 @@ void workflow_retry(struct pipeline_state *state)
     if (sync)
         sync->retries_owed = true;
     state_hasten_jobs(state);
+}
+
+void workflow_retry_job(struct pipeline_state *state, struct job *job)
+{
+    if (job->kind != &schedule_job)
+        workflow_retry(state);
+    else if (job->state != JOB_STARTED && job->run_at > state->now)
+        job->run_at = state->now;
+}
+
+void workflow_cancel_relist(struct pipeline_state *state, struct job *job, const char *actor)
+{
+    relist_cancel(state, job, actor, "it was canceled");
+    workflow_plan(state);
+}
+
+void workflow_fire_schedule(struct pipeline_state *state)
+{
+    schedule_fire(state);
+    workflow_plan(state);
 }
 
 bool workflow_wake(struct pipeline_state *state)

@@ -1,6 +1,7 @@
 /* What people, and the daemon itself, can ask of a pipeline's workflow. No I/O. */
 #pragma once
 
+#include "engine/schedule.h"
 #include "workflows/job_kind.h"
 
 /* How a pipeline's document has changed. */
@@ -17,6 +18,8 @@ struct user_request {
     const char *actor;
     const char *detail;      /* for the history; may be NULL */
     const struct edit *edit; /* or NULL */
+    /* The new list, or NULL. With no `edit`, it stops no run and sets nothing up again. */
+    const struct schedules *schedules;
     /* A request for "active" also retries whatever is failing or owed. */
     bool sets_status;
     enum desired_status status;
@@ -27,6 +30,12 @@ struct user_request {
 void workflow_request(struct pipeline_state *state, const struct user_request *request);
 /* Tries failed jobs, owed work and skipped streams again now. */
 void workflow_retry(struct pipeline_state *state);
+/* Makes a job due now. For any but a schedule, that is workflow_retry. */
+void workflow_retry_job(struct pipeline_state *state, struct job *job);
+/* Cancels a verify or a resync. */
+void workflow_cancel_relist(struct pipeline_state *state, struct job *job, const char *actor);
+/* Starts the verify or the resync of the schedule that has been due for longest, if any is. */
+void workflow_fire_schedule(struct pipeline_state *state);
 /* Runs a sleeping sync for events that have come, unless it is backing off. Says if it does. */
 bool workflow_wake(struct pipeline_state *state);
 /* Pauses the pipeline of a store that was restored, with that as its error. */

@@ -10,12 +10,14 @@
 #include <sys/queue.h>
 
 enum job_state {
-    JOB_NEW,      /* only inside the transaction that creates it */
-    JOB_WAITING,  /* for its pipeline to reach a phase in which it may run */
-    JOB_QUEUED,   /* it is claimed once `run_at` has come */
-    JOB_RUNNING,  /* under a lease */
-    JOB_STOPPING, /* still running, and told to stop */
-    JOB_LISTING,  /* a verify or a resync that the pipeline's sync runs are carrying out */
+    JOB_NEW,       /* only inside the transaction that creates it */
+    JOB_WAITING,   /* for its pipeline to reach a phase in which it may run */
+    JOB_QUEUED,    /* it is claimed once `run_at` has come */
+    JOB_RUNNING,   /* under a lease */
+    JOB_STOPPING,  /* still running, and told to stop */
+    JOB_LISTING,   /* a verify or a resync that the pipeline's sync runs are carrying out */
+    JOB_SCHEDULED, /* a schedule that fires once `run_at` has come */
+    JOB_STARTED,   /* a schedule whose verify or resync has not ended */
     JOB_DONE,
     JOB_FAILED,
     JOB_CANCELED,
@@ -30,6 +32,7 @@ enum job_event {
     JOB_ON_FINISH,
     JOB_ON_FAIL,
     JOB_ON_CANCEL,
+    JOB_ON_REST, /* the run that a schedule started has ended */
 };
 
 /* Times are the store's, in milliseconds. */
@@ -45,7 +48,8 @@ struct job {
     int64_t created_at, finished_at;
 
     int64_t run_at;
-    int64_t due_at; /* what `run_at` would be without pushed events */
+    /* What `run_at` would be without pushed events. For a schedule, when it was worked out. */
+    int64_t due_at;
     /* A client's job runs only in its owner, ahead of the others, and has a lease at once. */
     bool has_client;
     bool is_long;                /* so it may not use the workers that are kept for short jobs */
@@ -60,17 +64,17 @@ struct job {
     /* Of a sync. */
     bool retries_owed; /* its next run tries owed work and skipped streams at once */
 
-    /* Of a verify or a resync. */
-    const json_t *request; /* as relist_request_render gives it */
-    const json_t *progress;
+    /* Of a verify, a resync or a schedule. */
+    const json_t *request;  /* as relist_request_render or schedule_render gives it */
+    const json_t *progress; /* for a schedule, its last result */
 
     /* Of a release_destination. */
     const char *document; /* the sealed pipeline, as it was run for that destination */
     const char *address, *destination_id;
 };
 
-/* The first is for jobs that run in a worker, and the second for those that a sync carries. */
-extern const struct workflow run_workflow, relist_workflow;
+/* For jobs that run in a worker, for those that a sync carries, and for schedules. */
+extern const struct workflow run_workflow, relist_workflow, schedule_workflow;
 extern const char *const job_state_names[];
 
 bool job_is_running(const struct job *job);

@@ -1,6 +1,6 @@
 #include "workflows/plan.h"
 
-#include "workflows/job_kind.h"
+#include "workflows/kinds/schedule.h"
 
 #include <assert.h>
 
@@ -53,5 +53,6 @@ void workflow_plan(struct pipeline_state *state)
     FOR_EACH_OPEN_JOB (job, state)
         if (job->kind->prepare && !job->has_client && !job_is_running(job))
             place_job(state, job);
+    schedule_plan(state);
     assert_invariants(state);
 }

@@ -31,11 +31,11 @@ void state_log(struct pipeline_state *state, enum log_level level, const char *m
 }
 
 void state_log_job_event(struct pipeline_state *state, const struct job *job, enum job_event event,
-                         const char *actor)
+                         const char *actor, const char *detail)
 {
     add_entry(state, (struct journal_entry){
                          .type = ENTRY_HISTORY,
-                         .text = job->last_error ? job->last_error->message : NULL,
+                         .text = detail,
                          .from = state->pipeline.status,
                          .to = state->pipeline.status,
                          .event = arena_printf(state->arena, "%s_%s", job->kind->name,
@@ -43,6 +43,25 @@ void state_log_job_event(struct pipeline_state *state, const struct job *job, en
                          .actor = actor,
                          .job = job,
                      });
+}
+
+void state_note_quiet_edit(struct pipeline_state *state, const char *actor, const char *detail)
+{
+    struct pipeline *pipeline = &state->pipeline;
+    struct job *job;
+
+    /* Whatever was up to date with the last generation is up to date with this one. */
+    FOR_EACH_OPEN_JOB (job, state)
+        job->generation += job->generation == pipeline->generation;
+    pipeline->observed_generation += pipeline->observed_generation == pipeline->generation;
+    pipeline->generation++;
+    pipeline->updated_at = state->now;
+    add_entry(state, (struct journal_entry){.type = ENTRY_HISTORY,
+                                            .text = detail,
+                                            .from = pipeline->status,
+                                            .to = pipeline->status,
+                                            .event = pipeline_workflow.event_names[ON_EDIT],
+                                            .actor = actor});
 }
 
 void state_add_leftover(struct pipeline_state *state, const struct error *leftover)

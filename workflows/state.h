@@ -70,5 +70,7 @@ bool state_job_is_current(const struct pipeline_state *state, const struct job *
 void state_log(struct pipeline_state *state, enum log_level level, const char *message);
 /* Records what has happened to a job, in the pipeline's history. */
 void state_log_job_event(struct pipeline_state *state, const struct job *job, enum job_event event,
-                         const char *actor);
+                         const char *actor, const char *detail);
+/* Records an edit that leaves the pipeline's phase and its runs as they are. */
+void state_note_quiet_edit(struct pipeline_state *state, const char *actor, const char *detail);
 void state_add_leftover(struct pipeline_state *state, const struct error *leftover);

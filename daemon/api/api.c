@@ -10,7 +10,8 @@ static const struct route *const route_tables[] = {
 };
 
 struct api *api_new(struct event_base *loop, struct store *store, struct scheduler *scheduler,
-                    const struct access *access, size_t most_clients)
+                    const struct daemon_entry *self, const struct access *access,
+                    size_t most_clients)
 {
     struct api *api = xmalloc(sizeof *api);
 
@@ -18,7 +19,7 @@ struct api *api_new(struct event_base *loop, struct store *store, struct schedul
         .server = {loop, route_tables, api, access, most_clients},
         .store = store,
         .scheduler = scheduler,
-        .started_ms = clock_wall_ms(),
+        .self = self,
         .started = clock_monotonic(),
     };
     return api;

@@ -1,14 +1,18 @@
 /* The REST API: the tables of routes, served over HTTP. */
 #pragma once
 
+#include "fleet/fleet.h"
 #include "http/server.h"
-#include "scheduler/scheduler.h"
 
 struct api;
 
-/* `access` is borrowed, and may be reloaded between callbacks. `most_clients` is per listener. */
+/*
+ * `self` and `access` are borrowed, and `access` may be reloaded between callbacks. `most_clients`
+ * is per listener.
+ */
 struct api *api_new(struct event_base *loop, struct store *store, struct scheduler *scheduler,
-                    const struct access *access, size_t most_clients);
+                    const struct daemon_entry *self, const struct access *access,
+                    size_t most_clients);
 void api_free(struct api *api);
 
 /* Serves on a socket that is listening, and takes the socket over. */

@@ -5,12 +5,13 @@
 #include "pipeline/caller.h"
 #include "pipeline/proposal.h"
 #include "scheduler/scheduler.h"
+#include "store/daemons.h"
 
 struct api {
     struct server server;
     struct store *store;
     struct scheduler *scheduler;
-    int64_t started_ms;
+    const struct daemon_entry *self;
     double started;          /* on the monotonic clock */
     json_t *schemas;         /* schemas.json, from its first use */
     double next_refusal_log; /* when a refused webhook may next be logged */

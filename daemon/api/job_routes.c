@@ -38,7 +38,7 @@ static const struct parameter job_filters[] = {
     AFTER_NUMBER,
     {"pipeline", PARAMETER_TEXT, .summary = "Only this pipeline's"},
     {"state", PARAMETER_TEXT, "Only those in this state",
-     .choices = "queued, running, waiting, listing, done, failed, canceled"},
+     .choices = "queued, running, waiting, listing, scheduled, started, done, failed, canceled"},
     {0},
 };
 

@@ -1,12 +1,12 @@
 /* /metrics, in Prometheus's text format. */
 #include "api/routes.h"
 
-#include "common/buffer.h"
+#include "api/info_metric.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "pipeline/render.h"
+#include "store/notifications.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #define MEDIA_METRICS "text/plain; version=0.0.4; charset=utf-8"
@@ -21,6 +21,7 @@ static const struct metric {
     {"pipelines", "gauge", "pipelines", "status", "Pipelines, by status."},
     {"pipelines_failing", "gauge", "problems.causes", "code", "Failing pipelines, by error code."},
     {"pipelines_stale", "gauge", "problems.stale", NULL, "Active pipelines that are stale."},
+    {"pipeline_info", "gauge", "info", "pipeline", "1 for each pipeline, with its labels."},
     {"pipeline_stale_seconds", "gauge", "stale_seconds", "pipeline",
      "The lag of each pipeline that is further behind than its polling accounts for."},
     {"pipeline_reads_used", "gauge", "reads_used", "pipeline",
@@ -45,6 +46,9 @@ static const struct metric {
     {"jobs_longest_wait_seconds", "gauge", "longest_wait", NULL,
      "For how long the oldest due job has waited for a worker or a connection."},
     {"jobs_running", "gauge", "jobs.running", NULL, "Jobs that are running."},
+    {"daemons", "gauge", "daemons", NULL, "Live daemons that use the store."},
+    {"notification_wait_seconds", "gauge", "notification_wait", NULL,
+     "For how long the oldest notification has been undelivered."},
     {"job_runs_total", "counter", "totals.runs", "kind", "Runs that have ended."},
     {"job_failures_total", "counter", "totals.failures", "kind", "Runs that have failed."},
     {"job_seconds_total", "counter", "totals.seconds", "kind", "Time taken by ended runs."},
@@ -97,7 +101,26 @@ static void measure_problems(json_t *measured, const struct pipeline *pipeline, 
         set_seconds(measured, "stale_seconds", id, 1000 * pipeline_lag(pipeline, now));
 }
 
-/* A healthy pipeline has three series and a paused one none, so that a large fleet stays cheap. */
+static void measure_daemons(json_t *measured, struct transaction *transaction,
+                            const struct daemon_entry *self)
+{
+    struct outbox outbox = notifications_load(transaction, false);
+    const struct notification *head = outbox_head(&outbox);
+
+    json_set_nonzero(measured, "daemons", (int64_t)daemons_live(transaction, self).count);
+    json_set_nonzero(measured, "notification_wait",
+                     head ? MAX(transaction->now - head->created_at, 0) / 1000 : 0);
+}
+
+static json_t *print_info(struct transaction *transaction)
+{
+    AUTO_BUFFER struct buffer info = {0};
+
+    info_metric_print(&info, pipelines_with_labels(transaction));
+    return json_string_nocheck(buffer_text(&info));
+}
+
+/* A healthy pipeline has four series and a paused one one, so that a large fleet stays cheap. */
 static json_t *measure_store(struct transaction *transaction, const struct call *call)
 {
     struct status_summary summary = status_summarize(transaction);
@@ -106,7 +129,9 @@ static json_t *measure_store(struct transaction *transaction, const struct call 
     json_t *measured = render_counts(transaction, &summary), *row;
     size_t i;
 
-    (void)call;
+    json_object_set_new(measured, "info", print_info(transaction));
+    if (!call->scope)
+        measure_daemons(measured, transaction, api_of(call)->self);
     for (i = 0; i < summary.unhealthy.count; i++)
         measure_problems(measured, &summary.unhealthy.items[i], transaction->now);
     json_array_foreach (with_events, i, row)
@@ -145,11 +170,12 @@ static void measure_process(json_t *measured, const struct call *call)
     const struct api *api = api_of(call);
     struct pool_figures pool = pool_figures(pool_of(call));
 
-    json_object_update_new(
-        measured, json_pack("{sI so si si sO so}", "start_time", (json_int_t)api->started_ms / 1000,
-                            "workers", workers_answer(call), "workers_started", (int)pool.started,
-                            "workers_died", (int)pool.died, "answers", api->server.answers,
-                            "totals", measure_runs(scheduler_totals(api->scheduler))));
+    json_object_update_new(measured,
+                           json_pack("{sI so si si sO so}", "start_time",
+                                     (json_int_t)api->self->started_at / 1000, "workers",
+                                     workers_answer(call), "workers_started", (int)pool.started,
+                                     "workers_died", (int)pool.died, "answers", api->server.answers,
+                                     "totals", measure_runs(scheduler_totals(api->scheduler))));
     for (size_t i = 0; i < LISTENER_COUNT; i++) {
         const struct clients *clients = api->server.listeners[i].clients;
 
@@ -167,16 +193,7 @@ static void print_series(struct buffer *text, const char *opening, const char *k
                          const json_t *value)
 {
     buffer_add_text(text, opening);
-    while (*key) {
-        size_t plain = strcspn(key, "\"\\\n");
-
-        buffer_add(text, key, plain);
-        if (!*(key += plain))
-            break;
-        buffer_add_char(text, '\\');
-        buffer_add(text, *key == '\n' ? "n" : key, 1);
-        key++;
-    }
+    metric_add_label_value(text, key);
     if (json_is_integer(value))
         buffer_printf(text, "\"} %lld\n", json_integer_value(value));
     else
@@ -194,6 +211,8 @@ static void print_metric(struct buffer *text, const struct metric *metric, json_
                   metric->name, metric->type);
     if (!metric->label)
         buffer_printf(text, "syncd_%s %.15g\n", metric->name, json_number_value(value));
+    else if (json_is_string(value)) /* its series, already printed */
+        buffer_add_text(text, json_string_value(value));
     json_object_foreach (value, key, each)
         print_series(text, opening, key, each);
 }

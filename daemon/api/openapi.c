@@ -156,7 +156,8 @@ static void handle_openapi(struct call *call)
     json_t *schemas = openapi_schemas(), *paths = json_object();
     AUTO_JSON json_t *pipeline = pipeline_schema();
 
-    /* schemas.json refers to `Streams`, which the engine defines. */
+    /* schemas.json refers to these two, which the engine defines. */
+    json_object_set(schemas, "Schedules", json_at(pipeline, "properties.schedules"));
     json_object_set(schemas, "Streams", json_at(pipeline, "properties.streams"));
     for (const struct route *const *table = call->server->routes; *table; table++)
         for (const struct route *route = *table; route->path; route++)

@@ -121,10 +121,24 @@ static json_t *with_times(json_t *rows)
     return json_incref(rows);
 }
 
+/* Earlier pipelines with the id are shown only on request, and may have been another tenant's. */
 static json_t *get_history(struct transaction *transaction, const struct call *call)
 {
-    pipelines_require(transaction, call->id);
-    return page_answer(call, with_times(journal_history(transaction, call->id, page_of(call))));
+    bool wants_deleted = json_flag_or(call->query, "deleted", false);
+    struct id_holder holder;
+
+    if (!transaction_require(transaction,
+                             pipelines_find_holder(transaction, call->id, false, &holder),
+                             "pipeline", call->id))
+        return NULL;
+    if (!holder.is_deleted && !wants_deleted)
+        return page_answer(call, with_times(journal_history(transaction, call->id, page_of(call))));
+
+    int64_t since = holder.is_deleted ? holder.created_at : INT64_MAX;
+
+    return page_answer(call, with_times(journal_deleted_history(
+                                 transaction, call->id, wants_deleted && !call->scope ? 0 : since,
+                                 page_of(call))));
 }
 
 static json_t *get_logs(struct transaction *transaction, const struct call *call)
@@ -147,7 +161,13 @@ static json_t *get_samples(struct transaction *transaction, const struct call *c
 }
 
 static const struct parameter first_page[] = {LIMIT, {0}};
-static const struct parameter numbered_page[] = {LIMIT, AFTER_NUMBER, {0}};
+
+static const struct parameter history_filters[] = {
+    LIMIT,
+    AFTER_NUMBER,
+    {"deleted", PARAMETER_FLAG, .summary = "That of the deleted pipelines which had this id"},
+    {0},
+};
 
 static const struct parameter pipeline_filters[] = {
     LIMIT,
@@ -181,7 +201,7 @@ const struct route pipeline_routes[] = {
     {"GET", "/pipelines/{id}/status", "Its progress and errors", handle_transaction,
      ACTION(.work = get_status, .lookups = render_status_lookups), .role = ROLE_READ,
      .answer = "PipelineStatus", .scoping = SCOPING_PIPELINE},
-    {"GET", "/pipelines/{id}/history", "Its transitions", TRANSACT(get_history), numbered_page,
+    {"GET", "/pipelines/{id}/history", "Its transitions", TRANSACT(get_history), history_filters,
      ROLE_READ, .answer = "History", .scoping = SCOPING_PIPELINE},
     {"GET", "/pipelines/{id}/logs", "Its log", TRANSACT(get_logs), log_filters, ROLE_READ,
      .answer = "Log", .scoping = SCOPING_PIPELINE},

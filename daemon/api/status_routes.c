@@ -5,6 +5,7 @@
 #include "common/health.h"
 #include "common/json.h"
 #include "common/label_selector.h"
+#include "common/text.h"
 #include "common/timer.h"
 #include "config.h"
 #include "pipeline/render.h"
@@ -88,14 +89,31 @@ static void add_total(json_t *counts)
     json_object_set_new(counts, "total", json_integer(total));
 }
 
+static json_t *list_daemons(struct transaction *transaction, const struct daemon_entry *self)
+{
+    struct daemon_entries live = daemons_live(transaction, self);
+    json_t *list = json_array();
+
+    for (const struct daemon_entry *each = live.items; each < live.items + live.count; each++)
+        json_array_append_new(
+            list, json_pack("{ss so sI ss sI sb ss ss sb}", "id", each->id, "host",
+                            json_lossy_string(each->host), "pid", (json_int_t)each->pid, "version",
+                            each->version, "workers", (json_int_t)each->workers, "notifies",
+                            each->notifies, "started_at", time_format_ms(each->started_at).text,
+                            "seen_at", time_format_ms(each->seen_at).text, "self",
+                            text_equal(each->id, self->id)));
+    return list;
+}
+
 static json_t *summarize(struct transaction *transaction, const struct call *call)
 {
     struct status_summary summary = status_summarize(transaction);
     json_t *answer = render_counts(transaction, &summary);
 
-    (void)call;
     add_total(json_child(answer, "pipelines"));
     json_object_set_new(answer, "store", json_string(transaction->driver->name));
+    if (!call->scope)
+        json_object_set_new(answer, "daemons", list_daemons(transaction, api_of(call)->self));
     json_object_update_new(answer, render_problems(transaction, &summary));
     return answer;
 }
@@ -109,8 +127,8 @@ static void on_summarized(void *context, json_t *summary, const struct error *er
         return;
     }
     AUTO_JSON json_t *status = json_pack("{ss ss so*}", "version", PACKAGE_VERSION, "started_at",
-                                         time_format_ms(api_of(call)->started_ms).text, "workers",
-                                         call->scope ? NULL : workers_answer(call));
+                                         time_format_ms(api_of(call)->self->started_at).text,
+                                         "workers", call->scope ? NULL : workers_answer(call));
 
     json_object_update(status, summary);
     json_object_set_new(status, "troubles", call->scope ? json_array() : health_list());

@@ -5,14 +5,18 @@
 #include "cmd/systemd.h"
 #include "common/cli/command.h"
 #include "common/clock.h"
+#include "common/file.h"
 #include "common/json.h"
 #include "common/paths.h"
+#include "common/text.h"
 #include "common/timer.h"
 #include "config.h"
+#include "fleet/post.h"
 #include "http/listen.h"
 
 #include <event2/thread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -27,10 +31,12 @@ struct daemon {
     char *socket;
     struct listeners listeners;
     struct scheduler_settings settings;
+    char *notify_url; /* or NULL */
 
     struct event_base *loop;
     struct store *store;
     struct scheduler *scheduler;
+    struct fleet *fleet;
     struct api *api;
     struct event *signals[COUNT_OF(stop_signals)], *reload_signal, *shutdown_timer;
     bool owns_socket, failed;
@@ -46,6 +52,27 @@ static bool read_period(const struct invocation *invocation, const char *name, d
             error_usage(error, "--%s must be from a second to a day", name));
 }
 
+static bool read_notify_url(struct daemon *daemon, const struct invocation *invocation,
+                            struct error *error)
+{
+    const char *url = flag_value(invocation, "notify-url");
+    const char *path = flag_value(invocation, "notify-url-file");
+
+    if (url && path)
+        return error_usage(error, "give --notify-url or --notify-url-file, not both");
+    /* An error about the file would quote its name. */
+    if (path && strstr(path, "://"))
+        return error_usage(error, "--notify-url-file takes a file; for a URL, give --notify-url");
+
+    AUTO_FREE char *text = path ? file_read_text(path, error) : xstrdup(url);
+
+    if (!text)
+        return !path;
+    daemon->notify_url = xstrdup(text_trim(text));
+    return post_check_url(daemon->notify_url,
+                          path ? "what --notify-url-file holds" : "--notify-url", error);
+}
+
 static bool read_settings(struct daemon *daemon, const struct invocation *invocation,
                           struct error *error)
 {
@@ -59,7 +86,7 @@ static bool read_settings(struct daemon *daemon, const struct invocation *invoca
         !flag_integer(invocation, "connections", 1, 1000, &connections, error) ||
         !read_period(invocation, "lease", &lease, error) ||
         !read_period(invocation, "time-slice", &time_slice, error) ||
-        !connector_flags_apply(invocation, error))
+        !read_notify_url(daemon, invocation, error) || !connector_flags_apply(invocation, error))
         return false;
     if (level_name && !log_level_parse(level_name, &level))
         return error_usage(error, "--log-level must be debug, info, warn or error, not \"%s\"",
@@ -77,7 +104,8 @@ EVENT_CALLBACK(watch_shutdown)
     struct daemon *daemon = context;
     double elapsed = clock_monotonic() - daemon->stopping_since;
 
-    if (scheduler_is_drained(daemon->scheduler) && api_is_drained(daemon->api)) {
+    if (scheduler_is_drained(daemon->scheduler) && fleet_is_drained(daemon->fleet) &&
+        api_is_drained(daemon->api)) {
         /* The last answers are still to be written. */
         struct timeval moment = timeval_of(SHUTDOWN_STEP);
 
@@ -100,6 +128,7 @@ static void stop(struct daemon *daemon)
     log_write(LOG_INFO, NULL, again ? "killing the workers" : "shutting down");
     notify_systemd("STOPPING=1");
     api_drain(daemon->api);
+    fleet_drain(daemon->fleet);
     scheduler_drain(daemon->scheduler, again);
     if (!again) {
         daemon->stopping_since = clock_monotonic();
@@ -167,8 +196,10 @@ static bool start(struct daemon *daemon, struct error *error)
         !(daemon->scheduler = scheduler_new(daemon->loop, daemon->store, &daemon->settings, error)))
         return false;
     store_on_unusable(daemon->store, on_store_unusable, daemon);
-    daemon->api = api_new(daemon->loop, daemon->store, daemon->scheduler, &daemon->listeners.access,
-                          (size_t)daemon->listeners.most_clients);
+    daemon->fleet = fleet_new(daemon->loop, daemon->store, daemon->scheduler,
+                              daemon->settings.workers, daemon->notify_url);
+    daemon->api = api_new(daemon->loop, daemon->store, daemon->scheduler, fleet_self(daemon->fleet),
+                          &daemon->listeners.access, (size_t)daemon->listeners.most_clients);
     return open_listeners(daemon, error);
 }
 
@@ -179,6 +210,7 @@ static void release(struct daemon *daemon)
         unlink(daemon->socket);
     api_free(daemon->api);
     store_close(daemon->store);
+    fleet_free(daemon->fleet);
     scheduler_free(daemon->scheduler);
     if (daemon->loop) {
         for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
@@ -190,6 +222,7 @@ static void release(struct daemon *daemon)
     store_location_release(&daemon->location);
     access_release(&daemon->listeners.access);
     free(daemon->socket);
+    free(daemon->notify_url);
 }
 
 static bool serve(struct daemon *daemon, struct error *error)

@@ -2,6 +2,7 @@
 
 #include "store/inbox.h"
 #include "store/jobs.h"
+#include "store/journal.h"
 #include "store/leftovers.h"
 #include "store/pipelines.h"
 #include "store/space.h"
@@ -37,7 +38,14 @@ static void remove_without_teardown(struct transaction *transaction,
                           "delete it with --drop-data");
         leftovers_add(transaction, pipeline->id, &left);
     }
-    pipelines_remove(transaction, pipeline->id);
+    journal_add_history(transaction, pipeline->id,
+                        &(struct journal_entry){.text = "without a teardown",
+                                                .from = pipeline->status,
+                                                .to = STATUS_GONE,
+                                                .event = pipeline_workflow.event_names[ON_DELETE],
+                                                .actor = actor,
+                                                .generation = pipeline->generation});
+    states_remove(transaction, pipeline->id);
 }
 
 void deletion_begin(struct transaction *transaction, const struct caller *caller,

@@ -125,14 +125,29 @@ bool document_takes_default_streams(const json_t *pipeline)
 
 const char *document_describe_edit(const json_t *before, const json_t *after, struct arena *arena)
 {
-    static const char *const keys[] = {"labels", "source", "destination", "streams",
-                                       "default_streams"};
+    static const char *const keys[] = {"labels",  "source",          "destination",
+                                       "streams", "default_streams", "schedules"};
     const char *detail = NULL;
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (json_differ_at(before, after, keys[i]))
             detail = arena_printf(arena, "%s %s", detail ? detail : "changed:", keys[i]);
     return detail;
+}
+
+bool documents_differ_in_schedules(const json_t *one, const json_t *other)
+{
+    return json_differ_at(one, other, "schedules");
+}
+
+bool documents_differ_beyond_schedules(const json_t *one, const json_t *other)
+{
+    AUTO_JSON json_t *first = json_copy((json_t *)one);
+    AUTO_JSON json_t *second = json_copy((json_t *)other);
+
+    json_object_del(first, "schedules");
+    json_object_del(second, "schedules");
+    return !json_equal(first, second);
 }
 
 struct config_keys document_config_keys(const struct connector *connector, struct arena *arena)

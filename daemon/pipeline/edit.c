@@ -60,6 +60,17 @@ static struct user_request take_request(const struct caller *caller, json_t *doc
     return request;
 }
 
+/* NULL if they are as in `stored`, which is NULL for a new pipeline. */
+static const struct schedules *changed_schedules(struct transaction *transaction,
+                                                 const json_t *stored, const json_t *document)
+{
+    struct schedules schedules = schedules_of(document, &transaction->arena);
+
+    return documents_differ_in_schedules(stored, document)
+               ? arena_copy(&transaction->arena, &schedules, sizeof schedules)
+               : NULL;
+}
+
 static void set_document(struct transaction *transaction, struct pipeline *pipeline,
                          const json_t *document)
 {
@@ -129,6 +140,7 @@ static const struct pipeline *create(struct transaction *transaction, const stru
     if (!state)
         return NULL;
     leftovers_clear(transaction, id);
+    request.schedules = changed_schedules(transaction, NULL, document);
     set_document(transaction, &state->pipeline, document);
     import_sync_state(transaction, id, body);
     if (!edit_apply(transaction, state, NULL, filled, request))
@@ -175,7 +187,10 @@ static const struct pipeline *replace(struct transaction *transaction, const str
     struct user_request request = take_request(caller, edited);
 
     request.detail = document_describe_edit(stored, edited, &transaction->arena);
-    if (!request.detail) {
+    request.schedules = changed_schedules(transaction, stored, edited);
+    if (!documents_differ_beyond_schedules(stored, edited)) {
+        if (request.schedules)
+            set_document(transaction, pipeline, edited);
         workflow_request(state, &request);
         states_save(transaction, state);
         return pipeline;

@@ -3,6 +3,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/resolve.h"
+#include "pipeline/relist_rules.h"
 #include "pipeline/runnable.h"
 #include "store/jobs.h"
 #include "store/states.h"
@@ -21,16 +22,6 @@ const struct job *job_require(struct transaction *transaction, const char *id)
     return job;
 }
 
-static bool refuse_stream(const struct catalog *catalog, const char *name, struct error *error)
-{
-    struct nearest nearest = {.typed = name};
-
-    for (size_t i = 0; i < catalog->count; i++)
-        nearest_offer(&nearest, catalog->streams[i].name);
-    error_invalid(error, "streams", "the pipeline has no stream \"%.80s\"", name);
-    return nearest.best ? error_hint(error, "did you mean \"%s\"?", nearest.best) : false;
-}
-
 /* In the catalog's order, so that the same streams make the same request. */
 static bool add_streams(json_t *streams, const struct catalog *catalog, const char *names,
                         struct error *error)
@@ -40,8 +31,8 @@ static bool add_streams(json_t *streams, const struct catalog *catalog, const ch
 
     for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
         name = text_trim(name);
-        if (!catalog_find(catalog, name))
-            return refuse_stream(catalog, name, error);
+        if (!relist_check_stream(catalog, name, "streams", error))
+            return false;
         json_array_append_new(named, json_string(name));
     }
     for (size_t i = 0; i < catalog->count; i++)
@@ -55,14 +46,9 @@ static bool complete_relist(struct relist_request *request, const json_t *filled
 {
     struct catalog *catalog = resolve_catalog(filled, error);
     bool is_valid = catalog && add_streams(request->streams, catalog, stream_names, error);
-    const struct destination *destination = is_valid ? resolve_destination(filled, error) : NULL;
 
     catalog_free(catalog);
-    if (destination && request->compares && !destination->read_rows)
-        return error_invalid(error, "destination",
-                             "%s cannot be read back, and so cannot be verified",
-                             destination->connector.type);
-    return destination != NULL;
+    return is_valid && relist_check_destination(filled, request, "destination", error);
 }
 
 const struct job *job_request_relist(struct transaction *transaction, const struct caller *caller,
@@ -112,7 +98,7 @@ const struct job *job_cancel(struct transaction *transaction, const struct calle
                    state->pipeline.id);
         return NULL;
     }
-    relist_cancel(state, job, caller->actor, "it was canceled");
+    workflow_cancel_relist(state, job, caller->actor);
     states_save(transaction, state);
     return job;
 }
@@ -120,7 +106,7 @@ const struct job *job_cancel(struct transaction *transaction, const struct calle
 const struct job *job_retry(struct transaction *transaction, const char *id)
 {
     struct pipeline_state *state;
-    const struct job *job = load_open_job(transaction, id, &state);
+    struct job *job = load_open_job(transaction, id, &state);
 
     if (!state)
         return NULL;
@@ -130,7 +116,7 @@ const struct job *job_retry(struct transaction *transaction, const char *id)
                    state->pipeline.id);
         return NULL;
     }
-    workflow_retry(state);
+    workflow_retry_job(state, job);
     states_save(transaction, state);
     return job;
 }

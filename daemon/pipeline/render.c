@@ -5,6 +5,7 @@
 #include "engine/secrets.h"
 #include "store/checkpoints.h"
 #include "workflows/copy_status.h"
+#include "workflows/kinds/schedule.h"
 
 enum { MOST_FAILING_LISTED = 20 };
 
@@ -84,6 +85,14 @@ static json_t *render_relist_request(const struct job *job)
     return view;
 }
 
+static json_t *render_schedule_request(const struct job *job)
+{
+    json_t *view = json_deep_copy(job->request);
+
+    json_object_del(view, "position");
+    return view;
+}
+
 json_t *render_job(struct transaction *transaction, const struct job *job)
 {
     if (!job)
@@ -96,7 +105,9 @@ json_t *render_job(struct transaction *transaction, const struct job *job)
         (json_int_t)job->epoch, "last_error", error_or_null(job->last_error), "created_at",
         time_or_null(job->created_at), "finished_at", time_or_null(job->finished_at));
 
-    if (job->request)
+    if (job->kind == &schedule_job)
+        json_object_set_new(view, "request", render_schedule_request(job));
+    else if (job->request)
         json_object_update_new(view,
                                json_pack("{so sf sO? ss?}", "request", render_relist_request(job),
                                          "fraction", json_number_or(job->progress, "fraction", 0),
@@ -166,9 +177,46 @@ static json_t *render_progress(const struct pipeline *pipeline, json_t *progress
                      "streams", streams);
 }
 
-const struct lookup *const render_status_lookups[] = {&pipeline_by_id,      &stored_progress,
-                                                      &current_job,         &pipeline_if_stale,
-                                                      &last_requested_jobs, NULL};
+static json_t *render_schedule_result(struct schedule_result result)
+{
+    if (!result.job_id)
+        return json_null();
+    return json_pack("{sI ss? so so ss? so}", "job_id", (json_int_t)result.job_id, "state",
+                     job_state_names[result.state], "started_at", time_or_null(result.started_at),
+                     "finished_at", time_or_null(result.finished_at), "summary", result.summary,
+                     "error", error_or_null(result.error));
+}
+
+static json_t *render_schedule(struct transaction *transaction, const struct pipeline *pipeline,
+                               const struct job *job)
+{
+    json_t *view = render_schedule_request(job);
+    bool is_active = pipeline->desired_status == DESIRED_ACTIVE;
+
+    json_object_update_new(
+        view,
+        json_pack("{sI ss so so}", "job_id", (json_int_t)job->id, "state", job_shown_state(job),
+                  "next_run_at", time_or_null(is_active ? job->run_at : 0), "last_run",
+                  render_schedule_result(schedule_result_of(job, &transaction->arena))));
+    return view;
+}
+
+/* In the order of the pipeline's document. */
+static json_t *render_schedules(struct transaction *transaction, const struct pipeline *pipeline)
+{
+    struct jobs open = jobs_unfinished(transaction, pipeline->id);
+    json_t *views = json_array();
+
+    for (int64_t position = 0; position < (int64_t)open.count; position++)
+        for (const struct job *job = open.items; job < open.items + open.count; job++)
+            if (job->kind == &schedule_job && schedule_parse(job->request).position == position)
+                json_array_append_new(views, render_schedule(transaction, pipeline, job));
+    return views;
+}
+
+const struct lookup *const render_status_lookups[] = {
+    &pipeline_by_id,      &stored_progress, &current_job, &pipeline_if_stale,
+    &last_requested_jobs, &unfinished_jobs, NULL};
 
 json_t *render_status(struct transaction *transaction, const struct pipeline *pipeline)
 {
@@ -195,6 +243,7 @@ json_t *render_status(struct transaction *transaction, const struct pipeline *pi
                   "resync",
                   render_job(transaction, jobs_last_of_kind(transaction, id, &resync_job)), "stale",
                   stale, "drift", render_drift(pipeline)));
+    json_object_set_new(view, "schedules", render_schedules(transaction, pipeline));
     json_object_update_new(view, render_progress(pipeline, progress));
     return view;
 }

@@ -64,7 +64,8 @@ int64_t jobs_insert(struct transaction *transaction, const struct job *job)
 
 const struct lookup unfinished_jobs = {
     "SELECT * FROM jobs WHERE pipeline_id = $id"
-    " AND state IN ('waiting', 'queued', 'running', 'stopping', 'listing') ORDER BY id",
+    " AND state IN ('waiting', 'queued', 'running', 'stopping', 'listing', 'scheduled', 'started')"
+    " ORDER BY id",
     "pipeline_id", false};
 
 struct jobs jobs_unfinished(struct transaction *transaction, const char *pipeline_id)

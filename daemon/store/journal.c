@@ -2,9 +2,16 @@
 
 #include "common/clock.h"
 #include "common/json.h"
-#include "store/pipelines.h"
 
 _Static_assert(LOG_INFO == 1 && LOG_ERROR == 3, "stores hold these numbers as `severity`");
+
+#define HISTORY_COLUMNS                                                                            \
+    "pipeline_id, created_at, from_status, to_status, event, detail, actor, generation"
+#define SELECT_HISTORY                                                                             \
+    "SELECT id, created_at AS at, from_status AS \"from\", to_status AS \"to\", event, detail,"    \
+    " actor, generation FROM "
+#define IS_ON_PAGE                                                                                 \
+    "pipeline_id = $id AND id < coalesce($after_number, id + 1) ORDER BY id DESC LIMIT $limit + 1"
 
 static const struct {
     const char *sql;
@@ -12,6 +19,7 @@ static const struct {
 } expiries[] = {
     {"DELETE FROM history WHERE created_at < $before", 365},
     {"DELETE FROM deleted_pipelines WHERE deleted_at < $before", 365},
+    {"DELETE FROM deleted_history WHERE created_at < $before", 365},
     {"DELETE FROM logs WHERE created_at < $before", 30},
     {"DELETE FROM leftovers WHERE created_at < $before", 30},
     {"DELETE FROM jobs WHERE finished_at < $before AND id NOT IN"
@@ -19,19 +27,22 @@ static const struct {
      7},
 };
 
-/* To find a pipeline's oldest rows takes a walk over all the others, so few writes do it. */
-static void trim_sometimes(struct transaction *transaction, const char *table,
-                           const char *pipeline_id)
+static void trim(struct transaction *transaction, const char *table, const char *pipeline_id)
 {
-    if (arc4random_uniform(JOURNAL_WRITES_FOR_EACH_TRIM))
-        return;
-
     AUTO_FREE char *sql = xasprintf("DELETE FROM %s WHERE pipeline_id = $id AND id <= (SELECT id"
                                     " FROM %s WHERE pipeline_id = $id ORDER BY id DESC"
                                     " LIMIT 1 OFFSET %d)",
                                     table, table, JOURNAL_ROWS_KEPT);
 
     transaction_write(transaction, table, pipeline_id, sql, json_pack("{ss}", "id", pipeline_id));
+}
+
+/* To find a pipeline's oldest rows takes a walk over all the others, so few writes do it. */
+static void trim_sometimes(struct transaction *transaction, const char *table,
+                           const char *pipeline_id)
+{
+    if (!arc4random_uniform(JOURNAL_WRITES_FOR_EACH_TRIM))
+        trim(transaction, table, pipeline_id);
 }
 
 void journal_add_history(struct transaction *transaction, const char *pipeline_id,
@@ -49,8 +60,7 @@ void journal_add_history(struct transaction *transaction, const char *pipeline_i
                                : arena_printf(arena, "%s: %s -> %s", entry->event, from, to));
     transaction_write(
         transaction, "history", pipeline_id,
-        "INSERT INTO history (pipeline_id, created_at, from_status, to_status, event,"
-        " detail, actor, generation)"
+        "INSERT INTO history (" HISTORY_COLUMNS ")"
         " SELECT $id, $now, $from, $to, $event, $detail, $actor, $generation " EACH_ROW,
         json_pack("{ss ss ss ss ss? ss sI}", "id", pipeline_id, "from", from, "to", to, "event",
                   entry->event, "detail", detail, "actor", entry->actor ? entry->actor : "syncd",
@@ -72,17 +82,27 @@ void journal_add_log(struct transaction *transaction, const char *pipeline_id, e
     trim_sometimes(transaction, "logs", pipeline_id);
 }
 
+void journal_keep_history(struct transaction *transaction, const char *pipeline_id)
+{
+    transaction_ask(transaction,
+                    "INSERT INTO deleted_history (" HISTORY_COLUMNS ") SELECT " HISTORY_COLUMNS
+                    " FROM history WHERE pipeline_id = $id ORDER BY id",
+                    json_pack("{ss}", "id", pipeline_id));
+    trim(transaction, "deleted_history", pipeline_id);
+}
+
 json_t *journal_history(struct transaction *transaction, const char *pipeline_id, struct page page)
 {
-    json_int_t since = pipelines_visible_since(transaction, pipeline_id);
+    return transaction_rows(transaction, SELECT_HISTORY "history WHERE " IS_ON_PAGE,
+                            page_parameters(page, json_pack("{ss}", "id", pipeline_id)));
+}
 
+json_t *journal_deleted_history(struct transaction *transaction, const char *pipeline_id,
+                                int64_t since, struct page page)
+{
     return transaction_rows(
-        transaction,
-        "SELECT id, created_at AS at, from_status AS \"from\","
-        " to_status AS \"to\", event, detail, actor, generation FROM history"
-        " WHERE pipeline_id = $id AND id < coalesce($after_number, id + 1)"
-        " AND created_at >= $since ORDER BY id DESC LIMIT $limit + 1",
-        page_parameters(page, json_pack("{ss sI}", "id", pipeline_id, "since", since)));
+        transaction, SELECT_HISTORY "deleted_history WHERE created_at >= $since AND " IS_ON_PAGE,
+        page_parameters(page, json_pack("{ss sI}", "id", pipeline_id, "since", (json_int_t)since)));
 }
 
 json_t *journal_logs(struct transaction *transaction, const char *pipeline_id,

@@ -14,8 +14,14 @@ void journal_add_history(struct transaction *transaction, const char *pipeline_i
 void journal_add_log(struct transaction *transaction, const char *pipeline_id, enum log_level level,
                      const char *message);
 
+/* For a deletion: adds the pipeline's history to that of the deleted ones with its id. */
+void journal_keep_history(struct transaction *transaction, const char *pipeline_id);
+
 /* These give rows that go straight into an answer, newest first. */
 json_t *journal_history(struct transaction *transaction, const char *pipeline_id, struct page page);
+/* That of the deleted pipelines with this id, from the time `since` on. */
+json_t *journal_deleted_history(struct transaction *transaction, const char *pipeline_id,
+                                int64_t since, struct page page);
 /* If `after` is not negative, oldest first from after that id. */
 json_t *journal_logs(struct transaction *transaction, const char *pipeline_id,
                      enum log_level lowest, int64_t after, struct page page);

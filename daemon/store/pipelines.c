@@ -4,23 +4,13 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "store/labels.h"
+#include "store/pipeline_conditions.h"
 #include "store/rows.h"
 #include "store/seal.h"
 
 #include <ctype.h>
 #include <string.h>
 
-/* A person who pauses a pipeline has seen to it. One that the daemon paused still needs them. */
-#define IS_FAILING "(failing_since IS NOT NULL AND (desired_status <> 'paused' OR actor IS NULL))"
-/*
- * Behind by over 20 minutes, which allows an idle pipeline two failed polls, by over three of its
- * own intervals, and by 15 minutes more than its source expects. A first load may rightly take
- * hours, so only its time of failing counts.
- */
-#define BEHIND "$now - coalesce(synced_through, unsynced_since, failing_since)"
-#define IS_STALE                                                                                   \
-    "(desired_status = 'active' AND " BEHIND " > 20 * 60 * 1000 AND " BEHIND                       \
-    " > 3 * poll_interval_ms AND " BEHIND " > source_interval_ms + 15 * 60 * 1000)"
 #define MAY_WARN                                                                                   \
     "(desired_status = 'active' AND (coalesce(source_warning, setup_warning, webhook_warning)"     \
     " IS NOT NULL OR restored_at > $now - 24 * 3600 * 1000))"
@@ -71,15 +61,6 @@ bool pipelines_find_holder(struct transaction *transaction, const char *id, bool
             transaction_own(transaction, json_loads(json_text(row, "label_set"), 0, NULL));
     holder->created_at = json_int_or(row, "created_at", 0);
     return row;
-}
-
-int64_t pipelines_visible_since(struct transaction *transaction, const char *id)
-{
-    struct id_holder holder = {0};
-
-    return transaction->scope && pipelines_find_holder(transaction, id, false, &holder)
-               ? holder.created_at
-               : 0;
 }
 
 void pipelines_remove(struct transaction *transaction, const char *id)
@@ -236,5 +217,14 @@ json_t *pipelines_with_events(struct transaction *transaction)
 {
     return labels_rows_in_scope(
         transaction, "SELECT id, inbox_depth FROM pipelines WHERE inbox_depth > 0 AND " IS_IN_SCOPE,
+        NULL);
+}
+
+json_t *pipelines_with_labels(struct transaction *transaction)
+{
+    return labels_rows_in_scope(
+        transaction,
+        "SELECT id, label FROM pipelines LEFT JOIN labels ON pipeline_id = id"
+        " WHERE " IS_IN_SCOPE " ORDER BY id, label",
         NULL);
 }

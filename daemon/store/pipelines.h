@@ -25,10 +25,8 @@ struct id_holder {
 /* False if there is neither. `locks` keeps others from changing a live one's labels. */
 bool pipelines_find_holder(struct transaction *transaction, const char *id, bool locks,
                            struct id_holder *holder);
-/* What was recorded under the id before this time is hidden from the scope: it was another's. */
-int64_t pipelines_visible_since(struct transaction *transaction, const char *id);
 
-/* Deletes it with its checkpoint, jobs, inbox, history and logs. */
+/* For states_remove: deletes it with its checkpoint, jobs, inbox, history and logs. */
 void pipelines_remove(struct transaction *transaction, const char *id);
 
 /* What its user wrote, but for `desired_status`, and with its secrets. NULL on failure. */
@@ -77,6 +75,8 @@ bool pipelines_is_stale(struct transaction *transaction, const char *id);
 json_t *pipelines_counts(struct transaction *transaction);
 /* {"id", "through", "reads_used", "reads_projected"} of all that are active. */
 json_t *pipelines_gauges(struct transaction *transaction);
+/* {"id", "label"} for each label of each pipeline, in order. With none, "label" is null. */
+json_t *pipelines_with_labels(struct transaction *transaction);
 /* {"id", "inbox_depth"} of those whose inbox is not empty. */
 json_t *pipelines_with_events(struct transaction *transaction);
 

@@ -5,6 +5,7 @@
 #include "store/journal.h"
 #include "store/leftovers.h"
 #include "store/rows.h"
+#include "workflows/job_kind.h"
 
 static void remember(struct pipeline_state *state)
 {
@@ -77,12 +78,33 @@ static void write_entry(struct transaction *transaction, const char *id,
     }
 }
 
+static void note_topics(struct transaction *transaction, const struct pipeline_state *state)
+{
+    const struct pipeline *now = &state->pipeline, *before = state->stored;
+    const struct job *job;
+
+    transaction->has_changed[TOPIC_HEALTH] |= now->status != before->status ||
+                                              now->failing_since != before->failing_since ||
+                                              now->drift_rows != before->drift_rows;
+    TAILQ_FOREACH (job, &state->jobs, link)
+        transaction->has_changed[TOPIC_SCHEDULES] |=
+            job->kind == &schedule_job && (!job->stored || job->state != job->stored->state ||
+                                           job->run_at != job->stored->run_at);
+}
+
+void states_remove(struct transaction *transaction, const char *id)
+{
+    journal_keep_history(transaction, id);
+    pipelines_remove(transaction, id);
+}
+
 void states_save(struct transaction *transaction, struct pipeline_state *state)
 {
     const char *id = state->pipeline.id;
     const struct journal_entry *entry;
     struct job *job;
 
+    note_topics(transaction, state);
     TAILQ_FOREACH (job, &state->jobs, link) {
         if (job->stored)
             rows_update(transaction, "jobs", job_columns, job, job->stored, json_integer(job->id),
@@ -97,7 +119,7 @@ void states_save(struct transaction *transaction, struct pipeline_state *state)
         checkpoints_remove(transaction, id);
     state->drops_checkpoint = false;
     if (state->pipeline.phase == PHASE_GONE)
-        pipelines_remove(transaction, id);
+        states_remove(transaction, id);
     else
         rows_update(transaction, "pipelines", pipeline_columns, &state->pipeline, state->stored,
                     json_string(id), id);

@@ -23,3 +23,5 @@ struct pipeline_state *states_create(struct transaction *transaction, const char
  * A pipeline that is gone is deleted.
  */
 void states_save(struct transaction *transaction, struct pipeline_state *state);
+/* Deletes a pipeline whose state is loaded, in any phase. Its history is kept. */
+void states_remove(struct transaction *transaction, const char *id);

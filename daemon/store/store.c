@@ -21,6 +21,10 @@ struct store {
     void *listener;
     store_unusable *on_unusable;
     void *owner;
+    struct {
+        store_called *called;
+        void *context;
+    } watchers[TOPIC_COUNT];
 };
 
 static void migrate_work(struct transaction *transaction, void *context)
@@ -64,6 +68,10 @@ static void on_reported(void *context, const struct submission *submission)
 {
     struct store *store = context;
 
+    for (enum topic topic = 0; topic < TOPIC_COUNT; topic++)
+        if (submission->transaction.has_changed[topic] && store->watchers[topic].called &&
+            !transaction_failed(&submission->transaction))
+            store->watchers[topic].called(store->watchers[topic].context);
     if (submission->found_unusable && store->on_unusable) {
         store->on_unusable(store->owner, &submission->transaction.error);
         store->on_unusable = NULL;
@@ -130,6 +138,12 @@ void store_listen(struct store *store, const char *owner, store_called *called, 
     store->listener_name = owner;
     store->on_called = called;
     store->listener = context;
+}
+
+void store_watch(struct store *store, enum topic topic, store_called *called, void *context)
+{
+    store->watchers[topic].called = called;
+    store->watchers[topic].context = context;
 }
 
 void store_on_unusable(struct store *store, store_unusable *callback, void *context)

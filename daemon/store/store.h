@@ -83,5 +83,7 @@ void store_submit_statement(struct store *store, store_work *work, store_done *d
 typedef void store_called(void *context);
 
 void store_listen(struct store *store, const char *owner, store_called *called, void *context);
+/* Calls back after each of this daemon's commits that has changed the topic. It has one watcher. */
+void store_watch(struct store *store, enum topic topic, store_called *called, void *context);
 /* False behind a pooler and during an outage. The daemon must then poll for such changes. */
 bool store_is_listening(const struct store *store);

@@ -21,6 +21,9 @@ struct preloaded {
     json_t *rows_by_key;
 };
 
+/* What a transaction can tell the rest of its own daemon that it has changed; see store_watch. */
+enum topic { TOPIC_HEALTH, TOPIC_SCHEDULES, TOPIC_COUNT };
+
 struct transaction {
     const struct driver *driver;
     void *connection;
@@ -32,6 +35,7 @@ struct transaction {
     bool is_dry_run;    /* set it to undo the changes and still succeed */
     struct arena arena; /* what is freed at the end */
     json_t *notices;    /* lines for the process's log, written only after a commit */
+    bool has_changed[TOPIC_COUNT];
 
     /* NULL if each statement runs at once. Transactions that share a commit share this too. */
     struct statement_queue *queue;

@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "engine/field_paths.h"
 #include "engine/resolve.h"
+#include "engine/schedule.h"
 #include "engine/schema.h"
 
 #include <ctype.h>
@@ -132,9 +133,10 @@ bool pipeline_validate_shape(const json_t *pipeline, struct error *error)
 
     if (!json_is_object(pipeline))
         return error_invalid(error, "", "a pipeline must be a JSON object");
-    return schema_check(schema, pipeline, "", error) &&
+    return schedules_are_supported(pipeline, error) && schema_check(schema, pipeline, "", error) &&
            (!json_text(pipeline, "id") || pipeline_validate_id(json_text(pipeline, "id"), error)) &&
            validate_labels(json_object_get(pipeline, "labels"), error) &&
+           schedules_validate(pipeline, error) &&
            validate_time_ranges(json_object_get(pipeline, "streams"), error);
 }
 

@@ -251,5 +251,14 @@ json_t *run_eof_of_success(void)
 struct relist_finding relist_finding_of(const json_t *stream)
 {
     return (struct relist_finding){text_equal(json_text(stream, "status"), "completed"),
-                                   json_int_or(stream, "remaining", 0)};
+                                   json_int_or(stream, "remaining", 0),
+                                   json_int_or(stream, "checked", 0),
+                                   json_int_or(stream, "missing", 0),
+                                   json_int_or(stream, "different", 0),
+                                   json_int_or(stream, "extra", 0)};
+}
+
+json_t *relist_shown_streams(const json_t *shown)
+{
+    return json_object_get(shown, "streams");
 }

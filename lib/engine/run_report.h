@@ -93,6 +93,9 @@ json_t *run_eof_of_success(void);
 struct relist_finding {
     bool is_complete;
     int64_t differences; /* that remain */
+    int64_t checked, missing, different, extra;
 };
 
 struct relist_finding relist_finding_of(const json_t *stream);
+/* The `streams` in a relist_status's `shown`, or NULL. */
+json_t *relist_shown_streams(const json_t *shown);

@@ -10,6 +10,7 @@ from harness import (ROOT, Daemon, Postgres, Programs, Sheets, Sqlite, Sync, dis
                      pipeline_config)
 from harness.browser import Browser
 from harness.machine import Machine, compile_machine
+from harness.receiver import Receiver
 from harness.servers import SharedStore
 
 
@@ -102,6 +103,12 @@ def machine_library(tmp_path_factory):
 def machine(machine_library, programs, stripe):
     """Moves the clocks and fills the disk of a daemon that is started with `machine.env`."""
     return Machine(machine_library, programs, stripe)
+
+
+@pytest.fixture
+def receiver(cleanup):
+    """Takes the notifications of a daemon that is started with `receiver.flags`."""
+    return cleanup.enter_context(closing(Receiver()))
 
 
 @pytest.fixture

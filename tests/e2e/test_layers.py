@@ -27,6 +27,7 @@ LAYERS = [
     ["daemon/store"],
     ["daemon/pipeline", "daemon/worker"],
     ["daemon/scheduler", "daemon/http"],
+    ["daemon/fleet"],
     ["daemon/api"],
     ["daemon/cmd"],
     ["daemon"],

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "workflows/copy_status.h"
+#include "workflows/kinds/relist_summary.h"
 
 const struct job_kind verify_job = {
     .name = "verify", .workflow = &relist_workflow, .phases = SYNC_PHASES, .starts_long = true};
@@ -26,8 +27,13 @@ static struct relist_request request_of(const struct pipeline_state *state, cons
 static void move(struct pipeline_state *state, struct job *job, enum job_event event,
                  const char *actor)
 {
+    const char *result = relist_summarize_result(job, state->arena);
+    const char *problem = job->last_error ? job->last_error->message : NULL;
+
     state_move_job(state, job, event);
-    state_log_job_event(state, job, event, actor);
+    if (result && problem)
+        result = arena_printf(state->arena, "%s; %s", result, problem);
+    state_log_job_event(state, job, event, actor, result ? result : problem);
 }
 
 static struct job *add(struct pipeline_state *state, const struct relist_request *request,
@@ -36,7 +42,8 @@ static struct job *add(struct pipeline_state *state, const struct relist_request
     struct job *job = state_add_job(state, request->compares ? &verify_job : &resync_job);
 
     job->request = arena_own(state->arena, relist_request_render(request));
-    state_log_job_event(state, job, JOB_ON_REQUEST, actor);
+    state_log_job_event(state, job, JOB_ON_REQUEST, actor,
+                        relist_summarize_request(job, state->arena));
     state_hasten_jobs(state);
     return job;
 }
@@ -79,6 +86,16 @@ void relist_owe_resync(struct pipeline_state *state)
             return;
     if (state->pipeline.desired_status != DESIRED_DELETED)
         add(state, &(struct relist_request){.is_owed = true}, NULL);
+}
+
+bool relist_is_requested(const struct job *job)
+{
+    struct relist_request request;
+
+    if (!job->kind || job->kind->workflow != &relist_workflow)
+        return false;
+    relist_request_parse(&request, job->request);
+    return !request.is_owed;
 }
 
 struct job *relist_current(const struct pipeline_state *state)
@@ -142,7 +159,7 @@ void relist_cancel_requested(struct pipeline_state *state, const char *reason)
     struct job *job;
 
     FOR_EACH_RELIST (job, state)
-        if (!request_of(state, job).is_owed)
+        if (relist_is_requested(job))
             relist_cancel(state, job, NULL, reason);
 }
 
@@ -151,7 +168,7 @@ void relist_fail_requested(struct pipeline_state *state, const struct error *err
     struct job *job;
 
     FOR_EACH_RELIST (job, state)
-        if (!request_of(state, job).is_owed) {
+        if (relist_is_requested(job)) {
             job->last_error = arena_error(state->arena, error);
             move(state, job, JOB_ON_FAIL, NULL);
         }

@@ -12,6 +12,8 @@ struct job *relist_add(struct pipeline_state *state, const struct relist_request
 /* Adds a resync that nobody asked for. It waits through pauses, edits and failures. */
 void relist_owe_resync(struct pipeline_state *state);
 
+/* Whether the job is a verify or a resync, and not one that is owed. */
+bool relist_is_requested(const struct job *job);
 /* The job that is listing, or else the next one, or NULL. */
 struct job *relist_current(const struct pipeline_state *state);
 /* The relisting for a sync run that is beginning. Its id is NULL if there is none. */

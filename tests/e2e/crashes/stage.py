@@ -8,6 +8,7 @@ from contextlib import closing
 from fakes.stripe import FakeStripe
 from harness import (Daemon, Postgres, PostgresServer, Programs, Sheets, Sqlite, eventually,
                      free_port, pipeline_config)
+from harness.receiver import Receiver
 from harness.servers import SharedStore
 
 PIPELINE = "/pipelines/books"
@@ -56,6 +57,12 @@ class Stage:
             self.store_flags += ["--store", url]
         self.daemon = self.own(Daemon(self.programs, name,
                                       [*self.store_flags, "--webhook-listen", self.address]))
+
+    def add_receiver(self):
+        """Call it before `start`."""
+        receiver = self.own(Receiver())
+        self.daemon.flags += receiver.flags
+        return receiver
 
     def config(self, **source):
         """It polls only when it is told to, so that no boundary depends on the time."""
@@ -152,4 +159,5 @@ class Stage:
         if self.store.kind == "postgres" and "jobs" in self.store.tables():
             # In place of waiting for the dead daemon's leases to run out.
             self.store.query("UPDATE @jobs SET lease_until = 0 WHERE lease_until IS NOT NULL")
+            self.store.query("UPDATE @notifications SET run_at = 0 WHERE state = 'sending'")
         self.daemon.process = self.daemon.spawn()

@@ -166,12 +166,52 @@ def verify_with_repair(stage):
     yield from relist(stage, "verify", "&repair=true")
 
 
+def scheduled_repair(stage):
+    """Its time has passed while the daemon was down. It runs once, and knows how that ended."""
+    load(stage, events_overlap=1)
+    change(stage, event=None)
+    stage.call("PATCH", PIPELINE, {"schedules": [{"cron": "0 0 29 2 */7", "run": "repair"}]})
+    stage.daemon.stop()
+    stage.store.query("UPDATE @jobs SET run_at = 60000 WHERE kind = 'schedule'")
+    yield
+    stage.start()
+    stage.until(lambda: bool(stage.status()["schedules"][0]["last_run"]), "the repair")
+    stage.rests("ready")
+    stage.gate.disarm()
+    status = stage.until(stage.status, "its status")
+    [schedule] = status["schedules"]
+    assert (schedule["state"], schedule["last_run"]["state"]) == ("scheduled", "done"), schedule
+    assert schedule["last_run"]["job_id"] == status["verify"]["id"]
+    stage.assert_exact()
+    stage.assert_history(*LOADED, "edit", "verify_requested", "verify_begun", "verify_finished")
+
+
+def notifications(stage):
+    """A verify leaves drift, and the first try to tell of it is refused."""
+    receiver = stage.add_receiver()
+    load(stage, events_overlap=1)
+    change(stage, event=None)
+    receiver.status = 503
+    yield
+    stage.call("POST", f"{PIPELINE}/verify?wait=false", None, 202, lambda: stage.status()["verify"])
+    stage.until(lambda: bool(receiver.tries), "the first try")
+    receiver.status = 200
+    stage.until(lambda: receiver.accepted and not stage.store.query("SELECT * FROM @notifications"),
+                "the delivery")
+    stage.rests("ready")
+    assert receiver.told("books") == ["drift"]
+    assert all(message == receiver.tries[0] for message in receiver.tries)
+    # Only a death between the answer and its commit may repeat it.
+    assert len(receiver.accepted) <= 1 + bool(stage.gate.fatal)
+
+
 def delete(stage, query=""):
     load(stage, webhook_url=stage.webhook_url)
     yield
     stage.call("DELETE", PIPELINE + query, took_effect=lambda: not stage.exists()
                or stage.status()["status"] == "teardown")
     gone(stage)
+    stage.assert_history(*LOADED, "delete", "torn_down")
     if not query:
         stage.assert_exact()
 

@@ -114,8 +114,9 @@ def test_a_pipeline_is_created_with_a_credential_that_is_then_rotated(site, stri
 def test_an_edit_keeps_an_adjusted_default_selection(site, pipeline, postgres, browser):
     streams = [{"name": "customer", "exclude_fields": ["email"]},
                {"name": "product", "enabled": False}]
+    schedules = [{"cron": "@daily", "run": "verify"}]
     site.daemon.create("books", {**pipeline(postgres, streams), "default_streams": True,
-                                 "desired_status": "paused"})
+                                 "schedules": schedules, "desired_status": "paused"})
     visit(browser, site, "#/pipelines/books/edit")
     browser.find("[data-stream=product]", "not synced")
     browser.click("summary", "Following changes")
@@ -126,6 +127,7 @@ def test_an_edit_keeps_an_adjusted_default_selection(site, pipeline, postgres, b
     saved = site.daemon.get("/pipelines/books")
     assert saved["source"]["stripe"]["poll_interval"] == 60
     assert (saved["streams"], saved["default_streams"]) == (streams, True)
+    assert saved["schedules"] == schedules
 
 
 def test_an_edit_keeps_what_it_does_not_show_and_what_others_changed(site, stripe, account, cleanup,

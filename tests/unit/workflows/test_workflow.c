@@ -4,6 +4,7 @@
 #include "common/buffer.h"
 #include "common/embed.h"
 #include "workflows/job_kind.h"
+#include "workflows/notification.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -55,8 +56,10 @@ static void every_phase_and_job_state_is_in_a_table(void **state)
 {
     (void)state;
     assert_int_equal(reachable(&pipeline_workflow, IN(0)), IN(PHASE_COUNT) - 1);
-    assert_int_equal(reachable(&run_workflow, IN(0)) | reachable(&relist_workflow, IN(0)),
+    assert_int_equal(reachable(&run_workflow, IN(0)) | reachable(&relist_workflow, IN(0)) |
+                         reachable(&schedule_workflow, IN(0)),
                      IN(JOB_CANCELED + 1) - 1);
+    assert_int_equal(reachable(&notification_workflow, IN(0)), IN(NOTIFICATION_FAILED + 1) - 1);
 }
 
 static void draw_arrow(struct buffer *diagram, const struct workflow *workflow, unsigned from,
@@ -117,7 +120,9 @@ static void the_manual_shows_each_job_kind_with_its_phases(void **state)
 #define OF_EACH_WORKFLOW(test) \
     {#test " (pipeline)", test, NULL, NULL, (void *)&pipeline_workflow}, \
     {#test " (run)", test, NULL, NULL, (void *)&run_workflow}, \
-    {#test " (relist)", test, NULL, NULL, (void *)&relist_workflow}
+    {#test " (relist)", test, NULL, NULL, (void *)&relist_workflow}, \
+    {#test " (schedule)", test, NULL, NULL, (void *)&schedule_workflow}, \
+    {#test " (notification)", test, NULL, NULL, (void *)&notification_workflow}
 /* clang-format on */
 
 int main(void)

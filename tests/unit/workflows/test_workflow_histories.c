@@ -3,12 +3,14 @@
 
 #include "tests/unit/workflows/test_workflow_world.h"
 
+#include "common/clock.h"
 #include "workflows/kinds/relist.h"
+#include "workflows/kinds/schedule.h"
 #include "workflows/plan.h"
 
 #include <string.h>
 
-enum { SEEDS = 4000, LONGEST_HISTORY = 60, STEPS_TO_SETTLE = 40 };
+enum { SEEDS = 4000, LONGEST_HISTORY = 60, STEPS_TO_SETTLE = 100 };
 
 static unsigned pick(unsigned *seed, unsigned count)
 {
@@ -21,7 +23,7 @@ static void give_command(struct world *world, unsigned *seed)
     static const struct job_kind *const for_clients[] = {&setup_job, &sync_job, &teardown_job};
     struct pipeline_state *state = world->state;
     bool is_live = state->pipeline.desired_status != DESIRED_DELETED;
-    unsigned choice = pick(seed, 40);
+    unsigned choice = pick(seed, 46);
     struct error error;
 
     if (!choice)
@@ -35,13 +37,15 @@ static void give_command(struct world *world, unsigned *seed)
     else if (choice < 18)
         relist_owe_resync(state);
     else if (choice < 19 && relist_current(state))
-        relist_cancel(state, relist_current(state), "me", "canceled");
+        workflow_cancel_relist(state, relist_current(state), "me");
     else if (is_live && choice < 22)
         relist_add(state, &(struct relist_request){.compares = pick(seed, 2)}, "me", &error);
     else if (is_live && choice < 25)
         workflow_add_client_job(state, for_clients[pick(seed, 3)], "daemon", 1000);
     else if (choice < 26 && state->pipeline.desired_status == DESIRED_ACTIVE)
         workflow_pause_restored(state);
+    else if (is_live && choice >= 40)
+        world_set_schedules(world, pick(seed, 8));
     else if (is_live)
         world_wish(world, choice < 31 ? DESIRED_PAUSED : DESIRED_ACTIVE, false);
     world_save(world);
@@ -51,12 +55,30 @@ static void take_random_step(struct world *world, unsigned *seed)
 {
     if (pick(seed, 4) == 0)
         give_command(world, seed);
+    else if (pick(seed, 8) == 0)
+        world_fire(world, pick(seed, DAY));
     else if (!world->running)
         world_claim(world);
     else if (world->request.operation == OPERATION_SYNC && pick(seed, 4) == 0)
         world_report_progress(world);
     else
         world_end_run(world, pick(seed, 2) ? ENDS_WELL : pick(seed, ENDING_COUNT));
+}
+
+static void assert_schedules_sound(const struct pipeline_state *state)
+{
+    unsigned started = 0, requested = 0;
+    const struct job *job;
+
+    FOR_EACH_OPEN_JOB (job, state) {
+        started += job->state == JOB_STARTED;
+        requested += relist_is_requested(job);
+        if (job->kind == &schedule_job)
+            assert_true(job->run_at > job->due_at);
+        if (job->state == JOB_SCHEDULED)
+            assert_true(workflow_allows(state, job->kind));
+    }
+    assert_true(started <= requested && requested <= 1);
 }
 
 static void assert_sound(const struct world *world)
@@ -80,6 +102,7 @@ static void assert_sound(const struct world *world)
                 pipeline->phase == PHASE_PAUSING);
     assert_int_equal(pipeline->observed_generation < pipeline->generation,
                      pipeline->phase == PHASE_PAUSING);
+    assert_schedules_sound(state);
     /* Every command and report has left a plan that needs no change. */
     workflow_plan(state);
     assert_int_equal(pipeline->phase, before.phase);
@@ -92,6 +115,9 @@ static void settle(struct world *world)
     for (int i = 0; i < STEPS_TO_SETTLE && world->state->pipeline.phase != PHASE_GONE; i++) {
         if (world->state->pipeline.phase == PHASE_DISPLACED)
             world_wish(world, DESIRED_ACTIVE, false);
+        /* The later rounds let the last scheduled run end. */
+        if (i < STEPS_TO_SETTLE / 4)
+            world_fire(world, 0);
         if (world->running || world_claim(world))
             world_end_run(world, ENDS_WELL);
     }
@@ -117,16 +143,17 @@ static void assert_at_goal(const struct world *world)
     assert_null(pipeline->last_error);
     assert_null(pipeline->setup_warning);
     FOR_EACH_OPEN_JOB (job, world->state)
-        assert_ptr_equal(job->kind, &sync_job);
+        assert_true(job->kind == &sync_job || job->state == JOB_SCHEDULED);
 }
 
 static void every_history_ends_where_its_user_asked(void **state)
 {
-    unsigned phases = 0;
+    unsigned phases = 0, job_states = 0;
 
     (void)state;
     for (unsigned first = 1; first <= SEEDS; first++) {
         unsigned seed = first, length = pick(&seed, LONGEST_HISTORY);
+        const struct job *job;
         struct world world;
 
         world_init(&world);
@@ -134,12 +161,15 @@ static void every_history_ends_where_its_user_asked(void **state)
             take_random_step(&world, &seed);
             assert_sound(&world);
             phases |= IN(world.state->pipeline.phase);
+            FOR_EACH_OPEN_JOB (job, world.state)
+                job_states |= IN(job->state);
         }
         settle(&world);
         assert_at_goal(&world);
         world_release(&world);
     }
     assert_int_equal(phases | IN(PHASE_NEW), IN(PHASE_COUNT) - 1);
+    assert_int_equal(job_states | IN(JOB_NEW), IN(JOB_DONE) - 1);
 }
 
 static int make_ready_world(void **state)
@@ -291,6 +321,74 @@ static void a_job_of_an_unknown_kind_is_left_alone(void **state)
     assert_memory_equal(&job, &before, sizeof job);
 }
 
+static void missed_times_run_once_and_in_turn(void **state)
+{
+    struct world *world = *state;
+
+    world_set_schedules(world, IN(0) | IN(2));
+    assert_null(world_fire(world, 0));
+    assert_ptr_equal(world_fire(world, 30L * DAY + 10L * MINUTE)->kind, &verify_job);
+    world_run(world, &sync_job, ENDS_WELL);
+    assert_ptr_equal(world_fire(world, 0)->kind, &resync_job);
+    world_run(world, &sync_job, ENDS_WELL);
+    assert_null(world_fire(world, 0));
+}
+
+static void a_schedule_keeps_its_time_through_a_pause_and_a_failure(void **state)
+{
+    struct world *world = *state;
+
+    world_set_schedules(world, IN(0));
+    world_wish(world, DESIRED_PAUSED, false);
+    assert_null(world_fire(world, DAY));
+    world_wish(world, DESIRED_ACTIVE, false);
+    world_run(world, &setup_job, ENDS_WELL);
+    world_run(world, &sync_job, ENDS_BLOCKED);
+    assert_null(world_fire(world, 0));
+    world_run(world, &sync_job, ENDS_WELL);
+
+    const struct job *verify = world_fire(world, 0);
+
+    world_run(world, &sync_job, ENDS_WELL);
+    assert_null(world_fire(world, 0));
+
+    struct schedule_result result =
+        schedule_result_of(state_open_job(world->state, &schedule_job), &world->arena);
+
+    assert_int_equal(result.job_id, verify->id);
+    assert_int_equal(result.state, JOB_DONE);
+}
+
+static void an_edit_of_the_schedules_leaves_the_rest_alone(void **state)
+{
+    struct world *world = *state;
+
+    world_set_schedules(world, IN(2));
+    world_claim(world);
+
+    const struct job *sync = world->running, *kept = state_open_job(world->state, &schedule_job);
+    int64_t generation = world->state->pipeline.generation, run_at = kept->run_at;
+
+    world->state->now += 1000L * DAY;
+    world_set_schedules(world, IN(0) | IN(2));
+    assert_int_equal(world->state->pipeline.observed_generation, generation + 1);
+    assert_int_equal(kept->run_at, run_at);
+    assert_int_equal(sync->state, JOB_RUNNING);
+    world_end_run(world, ENDS_WELL);
+    assert_int_equal(sync->state, JOB_QUEUED);
+    assert_int_equal(world->state->pipeline.phase, PHASE_READY);
+}
+
+static void a_schedule_recovers_from_a_clock_that_was_ahead(void **state)
+{
+    struct world *world = *state;
+
+    world->state->now += 1000L * 365 * DAY;
+    world_set_schedules(world, IN(0));
+    assert_null(world_fire(world, -365L * DAY));
+    assert_non_null(world_fire(world, HOUR));
+}
+
 #define FROM_READY(test) cmocka_unit_test_setup_teardown(test, make_ready_world, free_world)
 
 int main(void)
@@ -307,6 +405,10 @@ int main(void)
         FROM_READY(an_owed_resync_outlives_edits_and_failures),
         FROM_READY(a_request_for_a_whole_resync_joins_an_owed_one),
         FROM_READY(a_job_of_an_unknown_kind_is_left_alone),
+        FROM_READY(missed_times_run_once_and_in_turn),
+        FROM_READY(a_schedule_keeps_its_time_through_a_pause_and_a_failure),
+        FROM_READY(an_edit_of_the_schedules_leaves_the_rest_alone),
+        FROM_READY(a_schedule_recovers_from_a_clock_that_was_ahead),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 #include "tests/unit/workflows/test_workflow_world.h"
 
 #include "common/json.h"
+#include "workflows/kinds/relist.h"
 #include "workflows/plan.h"
 #include "workflows/runs.h"
 
@@ -54,6 +55,34 @@ void world_edit(struct world *world, int place)
     world->place = place;
     workflow_request(world->state, &(struct user_request){.actor = "me", .edit = &edit});
     world_save(world);
+}
+
+void world_set_schedules(struct world *world, unsigned chosen)
+{
+    struct schedule all[] = {{.cron = "0 * * * *", .run = SCHEDULED_VERIFY},
+                             {.cron = "*/30 * * * *", .run = SCHEDULED_REPAIR},
+                             {.cron = "0 3 * * *", .run = SCHEDULED_RESYNC}};
+    struct schedules schedules = {all, 0};
+
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (chosen & IN(i))
+            all[schedules.count++] = all[i];
+    workflow_request(world->state, &(struct user_request){.actor = "me", .schedules = &schedules});
+    world_save(world);
+}
+
+struct job *world_fire(struct world *world, int64_t seconds_later)
+{
+    const struct job *before = relist_current(world->state);
+    int64_t last_id = world->last_id;
+
+    world->state->now += 1000 * seconds_later;
+    for (int daemon = 0; daemon < 3; daemon++) {
+        workflow_fire_schedule(world->state);
+        world_save(world);
+    }
+    assert_in_range(world->last_id, last_id, last_id + !before);
+    return before ? NULL : relist_current(world->state);
 }
 
 bool world_claim(struct world *world)

@@ -90,6 +90,7 @@ function pipelineFields({ stored, initial }, connectors, credentials, signal) {
       destination: destination.read(),
       streams: streams.read(),
       default_streams: initial?.default_streams,
+      schedules: initial?.schedules,
     }),
   };
 }

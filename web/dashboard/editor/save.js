@@ -18,8 +18,8 @@ const OVERTAKEN = {
  * @param {Json} pipeline
  * @returns {Json}
  */
-export function editable({ id, labels, source, destination, streams, default_streams }) {
-  return { id, labels, source, destination, streams, default_streams };
+export function editable({ id, labels, source, destination, streams, default_streams, schedules }) {
+  return { id, labels, source, destination, streams, default_streams, schedules };
 }
 
 /**

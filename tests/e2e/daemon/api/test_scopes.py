@@ -208,7 +208,8 @@ def test_what_outlives_a_pipeline_keeps_its_scope(tenants):
     daemon.api("POST", "/pipelines", reused, expect=201)
     history = tenants.api("GET", f"/pipelines/{THEIRS}/history").json["data"]
     assert history and "ready" not in {row["to"] for row in history}
-    assert tenants.api("GET", f"/pipelines/{THEIRS}/leftovers").json["data"] == []
+    for route in "leftovers", "history?deleted=true":
+        assert tenants.api("GET", f"/pipelines/{THEIRS}/{route}").json["data"] == []
 
 
 def test_a_selector_that_could_be_misread_is_refused(new_daemon, programs, paused):

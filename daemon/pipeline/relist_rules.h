@@ -1,0 +1,13 @@
+/* What a verify or a resync may ask of a pipeline, whether a caller or a schedule asks. */
+#pragma once
+
+#include "engine/catalog.h"
+#include "engine/run_request.h"
+
+/* These two fail with an error about the key `field`. */
+bool relist_check_stream(const struct catalog *catalog, const char *name, const char *field,
+                         struct error *error) MUST_CHECK;
+bool relist_check_destination(const json_t *filled, const struct relist_request *request,
+                              const char *field, struct error *error) MUST_CHECK;
+/* Checks each schedule of a pipeline that is otherwise valid. */
+bool relist_check_schedules(const json_t *filled, struct error *error) MUST_CHECK;
