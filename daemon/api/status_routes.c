@@ -75,7 +75,8 @@ static void handle_ready(struct call *call)
     *probe =
         (struct probe){call, must_allocate(evtimer_new(call->server->loop, on_probe_late, probe))};
     timer_start(probe->deadline, SECONDS_UNTIL_UNREADY);
-    handler_write(call, probe_work, on_probed, probe);
+    /* Not handler_write, since the call may be answered and freed before the work runs. */
+    store_submit(api_of(call)->store, probe_work, on_probed, probe);
 }
 
 static void add_total(json_t *counts)
