@@ -20,8 +20,17 @@ struct follower {
 static json_t *request_relist(struct transaction *transaction, const struct call *call,
                               struct relist_request request)
 {
+    const json_t *after = json_object_get(call->query, "created_after");
+    const json_t *before = json_object_get(call->query, "created_before");
     struct caller caller = caller_of(call);
 
+    request.gte = json_integer_value(after);
+    request.lt = json_integer_value(before);
+    request.has_range = after || before;
+    if (before && request.gte >= request.lt) {
+        error_invalid(&transaction->error, "created_before", "must be later than created_after");
+        return NULL;
+    }
     return render_job(transaction, job_request_relist(transaction, &caller, call->id,
                                                       json_text(call->query, "streams"), request));
 }
@@ -36,17 +45,7 @@ static json_t *request_verify(struct transaction *transaction, const struct call
 
 static json_t *request_resync(struct transaction *transaction, const struct call *call)
 {
-    const json_t *after = json_object_get(call->query, "created_after");
-    const json_t *before = json_object_get(call->query, "created_before");
-    struct relist_request request = {.has_range = after || before,
-                                     .gte = json_integer_value(after),
-                                     .lt = json_integer_value(before)};
-
-    if (before && request.gte >= request.lt) {
-        error_invalid(&transaction->error, "created_before", "must be later than created_after");
-        return NULL;
-    }
-    return request_relist(transaction, call, request);
+    return request_relist(transaction, call, (struct relist_request){0});
 }
 
 /* A job that is not over has more to do, which goes on without this client. */
@@ -131,20 +130,19 @@ static void handle_relist(struct call *call)
 /* clang-format off */
 #define STREAMS {"streams", PARAMETER_TEXT, .summary = "Only these, separated by commas"}
 #define WAIT {"wait", PARAMETER_FLAG, "If false, answer with the job at once", .otherwise = "true"}
+#define RANGE \
+    {"created_after", PARAMETER_TIME, .summary = "Only objects created at or after this time"}, \
+    {"created_before", PARAMETER_TIME, .summary = "Only objects created before this time"}
 /* clang-format on */
 
 static const struct parameter verify_options[] = {
-    STREAMS,
-    WAIT,
-    {"repair", PARAMETER_FLAG, .summary = "Also write what differs"},
-    {0},
+    STREAMS, WAIT, RANGE, {"repair", PARAMETER_FLAG, .summary = "Also write what differs"}, {0},
 };
 
 static const struct parameter resync_options[] = {
     STREAMS,
     WAIT,
-    {"created_after", PARAMETER_TIME, .summary = "Only objects created at or after this time"},
-    {"created_before", PARAMETER_TIME, .summary = "Only objects created before this time"},
+    RANGE,
     {0},
 };
 

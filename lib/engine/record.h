@@ -94,6 +94,9 @@ struct stale_query {
     bool can_wait;   /* a locked table does not end the run; see record_queue_stale_rows */
     bool in_sets;    /* only children of the walk's IDS_OF_SETS */
     const char *spared_field; /* optional: leaves out the rows in which this field is false */
+    /* Optional, in its place: may leave out the rows whose Unix time there is not in the range. */
+    const char *time_field;
+    int64_t gte, lt;
     /*
      * Optional: an array of ids. The destination may then give `"mentions": false` with each row
      * whose data has none of them as a string.

@@ -5,6 +5,7 @@
 #include "common/text.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 static const char *const kind_names[ID_KIND_COUNT] = {
     [IDS_CONFIRMED] = "confirmed", [IDS_OF_SETS] = "sets", [IDS_MENDED] = "mended"};
@@ -96,6 +97,20 @@ bool sql_clear_marks(void *handle, struct error *error)
                            error);
 }
 
+#define FIELD_TEXT "CAST(t._raw_data -> $4 AS text)"
+
+/* Compares texts of ten digits, since a cast could fail on a damaged row. Any other row stays in.
+ */
+static void add_time_range(struct buffer *sql, const struct stale_query *query)
+{
+    const int64_t highest = 9999999999;
+
+    buffer_printf(sql,
+                  "AND coalesce(length(" FIELD_TEXT ") <> 10 OR (" FIELD_TEXT " >= '%010" PRId64
+                  "' AND " FIELD_TEXT " <= '%010" PRId64 "'), true) ",
+                  MIN(query->gte, highest), MIN(query->lt - 1, highest));
+}
+
 /* Selects the stale rows. An owed record stands in for its row, since it will replace that row. */
 static void add_stale_rows(struct buffer *sql, const struct sql_destination *db,
                            const struct stale_query *query)
@@ -106,7 +121,9 @@ static void add_stale_rows(struct buffer *sql, const struct sql_destination *db,
                   " AND {live} ",
                   query->before);
     if (query->spared_field)
-        buffer_add_text(sql, "AND coalesce(CAST(t._raw_data -> $4 AS text), 'null') <> 'false' ");
+        buffer_add_text(sql, "AND coalesce(" FIELD_TEXT ", 'null') <> 'false' ");
+    else if (query->time_field)
+        add_time_range(sql, query);
     if (query->in_sets)
         buffer_add_text(sql, "AND {parent} IN (SELECT e.value FROM " IDS_OF_KIND "'sets') ");
     if (!sql_owes(db, query->stream->name))
@@ -152,10 +169,11 @@ json_t *sql_stale_rows(void *handle, const struct stale_query *query, struct err
     buffer_printf(&sql, "ORDER BY 1 LIMIT %zu", query->limit);
     db->ceiling = query->ceiling;
 
-    AUTO_JSON json_t *rows = sql_fetch(
-        db, query->stream->name, error, sql.data,
-        (const char *[SQL_OWN_VALUES]){query->account_id, query->after_id,
-                                       sql_digits(query->walk).text, query->spared_field});
+    AUTO_JSON json_t *rows =
+        sql_fetch(db, query->stream->name, error, sql.data,
+                  (const char *[SQL_OWN_VALUES]){query->account_id, query->after_id,
+                                                 sql_digits(query->walk).text,
+                                                 query->spared_field ?: query->time_field});
     json_t *row, *result = rows ? json_array() : NULL;
     size_t i;
 

@@ -135,10 +135,13 @@ struct sparing {
 static void spare_row(void *context, const struct record *row)
 {
     const struct sparing *sparing = context;
+    const struct stale_query *query = sparing->query;
     struct slice value =
-        slice_get((struct slice){row->data, row->size}, sparing->query->spared_field);
+        slice_get((struct slice){row->data, row->size}, query->spared_field ?: query->time_field);
+    int64_t time = slice_int_or(value, query->gte);
 
-    if (value.size && value.data[0] == 'f')
+    if (query->spared_field ? value.size && value.data[0] == 'f'
+                            : time < query->gte || time >= query->lt)
         json_object_del(sparing->found, row->id);
 }
 
@@ -149,7 +152,7 @@ static bool spare_rows(struct sheets *sheets, const struct stale_query *query, j
     const char *id;
     json_t *parent_id;
 
-    if (!query->spared_field || !json_object_size(found))
+    if (!(query->spared_field || query->time_field) || !json_object_size(found))
         return true;
     json_object_foreach (found, id, parent_id)
         json_array_append_new(ids, json_string(id));

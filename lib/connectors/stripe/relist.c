@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "connectors/stripe/backfill/schedule.h"
 #include "connectors/stripe/backfill/stream_status.h"
+#include "connectors/stripe/backfill/verify_range.h"
 #include "connectors/stripe/events/poller.h"
 
 #include <math.h>
@@ -90,6 +91,10 @@ static json_t *conclude(struct account_sync *own, const struct connected_account
                                 json_pack("{ss so*}", "status", status, "message",
                                           message_for(selected, accounts.search_failed,
                                                       (int64_t)accounts.revoked + missed)));
+            if (range_is_verified(listing) && !listing->range)
+                json_object_update_missing_new(
+                    json_object_get(result, name),
+                    json_pack("{ss}", "message", "compared in full, and not only in the range"));
             json_object_update(json_object_get(result, name), json_object_get(findings, name));
         }
         TAILQ_REMOVE(&own->backfill.listings, listing, link);

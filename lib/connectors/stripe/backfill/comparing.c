@@ -51,7 +51,10 @@ void listing_start_comparing(struct listing *listing)
     if (walk->kind == WALK_LOAD || !listing_may_compare(listing))
         return;
     walk->number = new_number(listing);
-    walk->checks = walk->checks && !listing->is_view ? CHECK_ASK : CHECK_LEFTOVER;
+    /* A verify of a range also looks for the range's extra rows. */
+    walk->checks = (walk->checks || listing_is_verify(listing)) && !listing->is_view
+                       ? CHECK_ASK
+                       : CHECK_LEFTOVER;
     if (walk->kind == WALK_RELIST && !listing->relist)
         walk->stored_through = stored_through(listing);
 }
@@ -78,7 +81,7 @@ bool listing_prepare_comparing(struct listing *listing)
         .walk = walk->number,
         .stamp = walk->stamp,
         .is_partial = walk->checks != CHECK_ASK,
-        .needs_sets = walk->checks != CHECK_ASK || listing->checking,
+        .needs_sets = walk->checks != CHECK_ASK || listing->checking || listing->range,
     };
     /* Until those requests end, records are written in full. */
     return !walk->number || listing_is_verify(listing) ||

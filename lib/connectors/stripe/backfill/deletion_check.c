@@ -50,6 +50,14 @@ static json_t *stale_rows(const struct listing *listing, const struct selected_s
                                             : selected->via || resource->expires ||
                                                   (spares && json_is_true(resource->unlisted))))
         return NULL;
+    /* In a range, a child goes by its parent, and so only by the sets that were listed. */
+    if (listing->range && !query.in_sets) {
+        if (resource->parent)
+            return NULL;
+        query.time_field = resource->created_field;
+        query.gte = listing->walk.gte;
+        query.lt = listing->walk.lt;
+    }
     query.account_id = listing->account->id;
     query.spared_field = spares ? resource_listed_flag(resource) : query.spared_field;
     query.can_wait = true;
@@ -237,8 +245,8 @@ bool listing_check_stale_rows(struct listing *listing)
     }
 
     /* A set that is compared removes nothing, so its leftovers need a second stage. */
-    bool has_leftovers =
-        listing->walk.number && listing->walk.checks == CHECK_ASK && listing->checking;
+    bool has_leftovers = listing->walk.number && listing->walk.checks == CHECK_ASK &&
+                         (listing->checking || listing->range);
 
     set_check_position(listing, NULL, NULL);
     if (has_leftovers)

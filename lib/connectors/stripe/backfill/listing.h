@@ -108,6 +108,7 @@ struct listing {
     bool is_rationed;                    /* see allowance.h */
     bool per_parent;                     /* the listing costs a request for each parent */
     const struct relist_request *relist; /* the requested resync or verify; NULL if it is regular */
+    const struct relist_request *range;  /* the same, if the walk keeps to its range */
     struct selected_stream *streams;
     size_t stream_count;
 

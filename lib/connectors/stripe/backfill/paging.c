@@ -1,6 +1,7 @@
 #include "connectors/stripe/backfill/paging.h"
 
 #include "common/clock.h"
+#include "common/json.h"
 #include "connectors/stripe/backfill/allowance.h"
 #include "connectors/stripe/backfill/comparing.h"
 #include "connectors/stripe/backfill/deletion_check.h"
@@ -8,6 +9,7 @@
 #include "connectors/stripe/backfill/page_fault.h"
 #include "connectors/stripe/backfill/schedule.h"
 #include "connectors/stripe/backfill/stream_status.h"
+#include "connectors/stripe/backfill/verify_range.h"
 #include "connectors/stripe/core/fetch.h"
 #include "connectors/stripe/core/fetch_retry.h"
 #include "connectors/stripe/core/records.h"
@@ -55,7 +57,11 @@ static void take_page(struct listing *listing, struct window *window, const stru
         listing->walk.rows++;
         listing->splits.rows++;
     }
-    if (listing->walk.rows >= listing_limit(listing)) {
+    if (listing->walk.rows >= listing_limit(listing) && range_is_verified(listing)) {
+        AUTO_JSON json_t *cause = range_cut_by_limit();
+
+        listing_block(listing, root, cause);
+    } else if (listing->walk.rows >= listing_limit(listing)) {
         /* Later walks list everything from this time on, with no limit on the count. */
         if (resource_pass_count(root) == 1 && !root->v2)
             listing->history.floor = created;

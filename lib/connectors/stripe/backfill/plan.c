@@ -5,6 +5,7 @@
 #include "connectors/stripe/backfill/compact_state.h"
 #include "connectors/stripe/backfill/listing_state.h"
 #include "connectors/stripe/backfill/stream_status.h"
+#include "connectors/stripe/backfill/verify_range.h"
 #include "connectors/stripe/backfill/views.h"
 #include "connectors/stripe/core/fetch_retry.h"
 
@@ -78,7 +79,7 @@ static json_t *take_state(struct backfill *backfill, struct selected_stream *sel
     return NULL;
 }
 
-/* Without a range of its own, a requested re-list goes no further back than a limited load did. */
+/* Only a resync of a range goes further back than a limited load did. */
 static int64_t floor_for_relist(const struct backfill *backfill,
                                 const struct selected_stream *selected)
 {
@@ -103,6 +104,7 @@ static struct listing *listing_new(struct backfill *backfill,
     listing->root = resource_root(resource);
     listing->selection = reader_selection(reader, resource);
     listing->relist = relist;
+    listing->range = range_for_stream(reader, selected, relist);
     listing->is_view = selected->via;
     listing->is_rationed = resource->is_listed_once;
     for (const struct resource *top = resource; top->parent; top = top->parent) {
@@ -116,7 +118,7 @@ static struct listing *listing_new(struct backfill *backfill,
 static bool can_join(const struct listing *a, const struct listing *b)
 {
     return a->root == b->root && a->is_view == b->is_view && a->is_rationed == b->is_rationed &&
-           a->relist == b->relist && a->per_parent == b->per_parent &&
+           a->relist == b->relist && a->range == b->range && a->per_parent == b->per_parent &&
            text_equal(a->expands, b->expands) && a->selection->gte == b->selection->gte &&
            a->selection->lt == b->selection->lt && a->selection->limit == b->selection->limit &&
            a->selection->skips_backfill == b->selection->skips_backfill &&
@@ -148,7 +150,7 @@ static struct listing *place_stream(struct backfill *backfill, struct selected_s
 
     follow_own_block(backfill, &selected, relist);
     listing_restore(own, selected.blocked ? NULL : state);
-    if (relist && !state && !relist->has_range)
+    if (relist && !state && (!relist->has_range || relist->compares))
         own->history.floor = floor_for_relist(backfill, &selected);
     TAILQ_FOREACH (listing, &backfill->listings, link)
         if (!selected.blocked && listing_has_readable_streams(listing) && can_join(listing, own) &&

@@ -8,6 +8,7 @@
 #include "connectors/stripe/backfill/deletion_check.h"
 #include "connectors/stripe/backfill/listing_state.h"
 #include "connectors/stripe/backfill/stream_status.h"
+#include "connectors/stripe/backfill/verify_range.h"
 #include "connectors/stripe/core/fetch_retry.h"
 #include "connectors/stripe/core/implied.h"
 
@@ -214,8 +215,7 @@ static void start_walk(struct listing *listing, enum walk_kind kind, int64_t now
 {
     const struct account *account = listing->account;
     const struct selection *selection = listing->selection;
-    const struct relist_request *range =
-        listing->relist && listing->relist->has_range ? listing->relist : NULL;
+    const struct relist_request *range = listing->range;
     struct walk *walk = &listing->walk;
     bool skips = lists_nothing(listing, kind);
 
@@ -272,7 +272,12 @@ void listing_start_if_due(struct listing *listing, int64_t now)
 {
     if (listing->walk.kind != WALK_NONE || listing_due_at(listing) > now)
         return;
-    if (!listing->history.listed_at)
+
+    AUTO_JSON json_t *shortfall = range_shortfall(listing, now);
+
+    if (shortfall)
+        listing_block(listing, listing->root, shortfall);
+    else if (!listing->history.listed_at)
         start_walk(listing, listing->relist ? WALK_RELIST : WALK_LOAD, now);
     else if (relist_due_at(listing) <= now)
         start_walk(listing, WALK_RELIST, now);
