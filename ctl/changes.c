@@ -53,3 +53,19 @@ void changes_print(const json_t *diff)
                          json_object_get(entry, "to"));
     }
 }
+
+void changes_print_reloads(const json_t *reloads)
+{
+    for (size_t i = 0; i < json_array_size(reloads); i++) {
+        const json_t *reload = json_array_get(reloads, i), *streams = json_at(reload, "streams");
+        AUTO_BUFFER struct buffer list = {0};
+
+        for (size_t j = 0; j < json_array_size(streams); j++)
+            buffer_printf(&list, "%s%s", j ? ", " : "",
+                          json_string_value(json_array_get(streams, j)));
+        output_line(stdout, "  ! %s would load again: %s", json_text_or(reload, "pipeline", ""),
+                    json_flag_or(reload, "all", false)
+                        ? "every stream, unless the new destination holds its copy already"
+                        : buffer_text(&list));
+    }
+}

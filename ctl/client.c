@@ -3,7 +3,6 @@
 #include "common/clock.h"
 #include "common/text.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <math.h>
 #include <string.h>
@@ -17,6 +16,8 @@ struct transfer {
     struct client *client;
     const struct request *request;
     CURL *curl;
+    struct curl_slist *headers;
+    char *body;
     struct buffer unread; /* the body, or for a stream the start of its next line */
     json_t *eof;
     double heard_at;
@@ -255,37 +256,57 @@ static void set_destination(CURL *curl, const struct client *client, const char 
     }
 }
 
-json_t *client_send(struct client *client, const struct request *request, struct error *error)
+struct transfer *transfer_begin(struct client *client, const struct request *request,
+                                struct error *error)
 {
-    /* A connection for each request: libcurl repeats a request when a reused connection dies. */
     CURL *curl = must_allocate(curl_easy_init());
-    struct transfer transfer = {client, request, curl, .heard_at = clock_monotonic(),
-                                .error = error};
-    struct curl_slist *headers = make_headers(request);
-    AUTO_FREE char *body = request->body ? json_compact(request->body) : NULL;
+    struct transfer *transfer = xmalloc(sizeof *transfer);
+    char *body = request->body ? json_compact(request->body) : NULL;
 
+    *transfer = (struct transfer){
+        client,        request, curl, make_headers(request), body, .heard_at = clock_monotonic(),
+        .error = error};
     set_destination(curl, client, request->path);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer.detail);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, transfer->detail);
     curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, transfer->headers);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
-    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, transfer);
     if (body || text_equal(request->method, "POST"))
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body ? body : "");
     if (request->slow)
         curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     else
         curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)ceil(fmin(client->timeout, DAY) * 1000));
+    return transfer;
+}
 
-    json_t *answer = read_answer(&transfer, curl_easy_perform(curl));
+CURL *transfer_handle(const struct transfer *transfer)
+{
+    return transfer->curl;
+}
 
-    curl_easy_cleanup(curl);
-    curl_slist_free_all(headers);
-    buffer_free(&transfer.unread);
-    json_decref(transfer.eof);
+json_t *transfer_end(struct transfer *transfer, CURLcode result)
+{
+    json_t *answer = read_answer(transfer, result);
+
+    curl_easy_cleanup(transfer->curl);
+    curl_slist_free_all(transfer->headers);
+    free(transfer->body);
+    buffer_free(&transfer->unread);
+    json_decref(transfer->eof);
+    free(transfer);
     return answer;
+}
+
+json_t *client_send(struct client *client, const struct request *request, struct error *error)
+{
+    /* A connection for each request: libcurl repeats a request when a reused connection dies. */
+    struct transfer *transfer = transfer_begin(client, request, error);
+
+    return transfer_end(transfer, curl_easy_perform(transfer->curl));
 }
 
 json_t *client_get(struct client *client, const char *path, struct error *error)
@@ -336,37 +357,6 @@ bool client_is_cut_off(const struct error *error)
     for (size_t i = 0; i < COUNT_OF(codes); i++)
         if (text_equal(error->code, codes[i]))
             return true;
-    return error->kind == ERROR_TRANSIENT;
-}
-
-static void add_escaped(struct buffer *path, const char *text)
-{
-    char *escaped = must_allocate(curl_easy_escape(NULL, text, 0));
-
-    buffer_add_text(path, escaped);
-    curl_free(escaped);
-}
-
-const char *path_set(struct buffer *path, const char *collection, const char *id, const char *rest)
-{
-    buffer_truncate(path, 0);
-    buffer_printf(path, "/%s/", collection);
-    add_escaped(path, id);
-    buffer_add_text(path, rest);
-    return path->data;
-}
-
-void path_add_query(struct buffer *path, const char *name, const char *value)
-{
-    if (!value)
-        return;
-    buffer_printf(path, "%c%s=", strchr(buffer_text(path), '?') ? '&' : '?', name);
-    add_escaped(path, value);
-}
-
-void path_add_number(struct buffer *path, const char *name, double value)
-{
-    AUTO_FREE char *text = xasprintf("%.15g", value);
-
-    path_add_query(path, name, text);
+    /* A check that ran out of time tells of one pipeline's servers, and not of the daemon. */
+    return error->kind == ERROR_TRANSIENT && !text_equal(error->code, "check_stopped");
 }

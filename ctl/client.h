@@ -4,8 +4,10 @@
  */
 #pragma once
 
-#include "common/buffer.h"
 #include "common/json.h"
+#include "ctl/path.h"
+
+#include <curl/curl.h>
 
 struct client {
     char *address;       /* the socket's path, or a URL with no / at its end */
@@ -36,11 +38,12 @@ json_t *client_get(struct client *client, const char *path, struct error *error)
  */
 json_t *client_list(struct client *client, const char *path, const char *after, size_t limit,
                     struct error *error) MUST_CHECK;
+/* One request under way, for a caller that drives libcurl itself. All arguments are borrowed. */
+struct transfer *transfer_begin(struct client *client, const struct request *request,
+                                struct error *error);
+CURL *transfer_handle(const struct transfer *transfer);
+/* Frees the transfer, and returns as client_send does. */
+json_t *transfer_end(struct transfer *transfer, CURLcode result);
+
 /* Whether the daemon is unreachable, so that any other request would fail too. */
 bool client_is_cut_off(const struct error *error);
-
-/* Makes the path "/collection/id" and then `rest`, with the id escaped. Returns its text. */
-const char *path_set(struct buffer *path, const char *collection, const char *id, const char *rest);
-/* Adds a query parameter, unless `value` is NULL. */
-void path_add_query(struct buffer *path, const char *name, const char *value);
-void path_add_number(struct buffer *path, const char *name, double value);

@@ -1,22 +1,37 @@
 #include "ctl/manifest.h"
 
 #include "common/text.h"
+#include "ctl/defaults.h"
 #include "ctl/input.h"
 
 #include <dirent.h>
 #include <string.h>
 #include <sys/stat.h>
 
-const char *manifest_kind(const json_t *value)
+const char *const declared_kind_names[] = {
+    [DECLARED_CREDENTIAL] = "credential",
+    [DECLARED_PIPELINE] = "pipeline",
+};
+
+const struct declaration *manifest_find(const struct manifest *manifest, enum declared_kind kind,
+                                        const char *id)
 {
-    if (json_object_get(value, "source") || json_object_get(value, "destination"))
-        return "pipeline";
-    return json_object_get(value, "type") ? "credential" : NULL;
+    const json_t *index = id ? json_object_get(manifest->places[kind], id) : NULL;
+
+    return index ? &manifest->items[json_integer_value(index)] : NULL;
 }
 
-bool manifest_declares(const struct manifest *manifest, const char *kind, const char *id)
+void manifest_blame(const struct declaration *declaration, struct error *error)
 {
-    return json_object_get(json_object_get(manifest->places, kind), id) != NULL;
+    const struct document *defaults = declaration->defaults;
+    AUTO_FREE char *key = xstrndup(error->field, strcspn(error->field, "["));
+    AUTO_FREE char *field = xasprintf("defaults.%s", error->field);
+
+    if (defaults && *key && !json_at(declaration->document->value, key) &&
+        json_at(json_object_get(defaults->value, "defaults"), key))
+        error_prefix(error, "from the defaults at %s:%zu", defaults->name,
+                     document_line(defaults, field));
+    document_blame(declaration->document, error);
 }
 
 static bool read_file(struct manifest *manifest, const struct session *session, const char *path,
@@ -78,38 +93,127 @@ static bool read_folder(struct manifest *manifest, const struct session *session
     return succeeded;
 }
 
-static bool admit(struct manifest *manifest, const struct session *session, size_t index,
-                  struct error *error)
+static const struct document *find_defaults(const struct manifest *manifest, const json_t *indexes,
+                                            const char *key)
+{
+    const json_t *index = key ? json_object_get(indexes, key) : NULL;
+
+    return index ? &manifest->documents.items[json_integer_value(index)] : NULL;
+}
+
+static bool admit_defaults(struct manifest *manifest, const struct session *session, size_t index,
+                           struct error *error)
 {
     const struct document *document = &manifest->documents.items[index];
-    const char *kind = manifest_kind(document->value), *id = json_text(document->value, "id");
+    const char *id = json_text(document->value, "id"), *key = id ? id : document->name;
+    json_t *indexes = id ? manifest->named_defaults : manifest->file_defaults;
+    const struct document *first = find_defaults(manifest, indexes, key);
 
-    if (!kind) {
-        error_invalid(error, "", "this is neither a pipeline nor a credential");
-        return error_hint(error, "a pipeline has a source and a destination; a credential, a type");
+    if (!defaults_validate(document->value, error))
+        return false;
+    if (first)
+        return error_invalid(error, "defaults", "%s are also declared at %s:%zu",
+                             id ? "those with this id" : "those of this file", first->name,
+                             document_line(first, "defaults"));
+    json_object_set_new_nocheck(indexes, key, json_integer((json_int_t)index));
+    return input_anchor_paths(session, json_object_get(document->value, "defaults"), NULL,
+                              document->folder, error);
+}
+
+/* Sets the declaration's `kind` and `defaults`. */
+static bool classify(const struct manifest *manifest, struct declaration *declaration,
+                     struct error *error)
+{
+    const json_t *value = declaration->document->value,
+                 *extends = json_object_get(value, "extends");
+    bool has_side = json_object_get(value, "source") || json_object_get(value, "destination");
+
+    if (!has_side && !extends && json_object_get(value, "type")) {
+        declaration->kind = DECLARED_CREDENTIAL;
+        return true;
     }
-    if (!id || !*id)
+    declaration->kind = DECLARED_PIPELINE;
+    declaration->defaults =
+        extends ? find_defaults(manifest, manifest->named_defaults, json_string_value(extends))
+                : find_defaults(manifest, manifest->file_defaults, declaration->document->name);
+    if (extends && !declaration->defaults) {
+        error_invalid(error, "extends", "no document of defaults in the input has this id");
+        return error_hint(error, "give its file too, with another -f");
+    }
+    if (has_side || declaration->defaults)
+        return true;
+    error_invalid(error, "", "this is neither a pipeline nor a credential");
+    return error_hint(error, "a pipeline has a source and a destination; a credential, a type");
+}
+
+static bool admit(struct manifest *manifest, const struct session *session,
+                  const struct document *document, struct error *error)
+{
+    struct declaration new = {.id = json_text(document->value, "id"), .document = document};
+
+    if (!classify(manifest, &new, error))
+        return false;
+
+    const char *kind = declared_kind_names[new.kind];
+    const struct declaration *first = manifest_find(manifest, new.kind, new.id);
+
+    if (!new.id || !*new.id)
         return error_invalid(error, "id", "a %s needs one to be applied, as text", kind);
-    if (manifest_declares(manifest, kind, id)) {
-        const struct document *first =
-            &manifest->documents.items[json_int_or(json_object_get(manifest->places, kind), id, 0)];
+    if (first)
+        return error_invalid(error, "id", "the %s \"%.80s\" is also declared at %s:%zu", kind,
+                             new.id, first->document->name, document_line(first->document, "id"));
+    if (!input_anchor_paths(session, document->value, NULL, document->folder, error))
+        return false;
+    new.value = new.defaults ? defaults_apply(new.defaults->value, document->value)
+                             : json_incref(document->value);
+    json_object_set_new(manifest->places[new.kind], new.id,
+                        json_integer((json_int_t)manifest->count));
+    manifest->items[manifest->count++] = new;
+    if (!text_equal(json_text(new.value, "desired_status"), "deleted"))
+        return true;
+    error_invalid(error, "desired_status", "must be active or paused");
+    return error_hint(error, "to delete a pipeline, remove it and apply with --prune");
+}
 
-        return error_invalid(error, "id", "the %s \"%.80s\" is also declared at %s:%zu", kind, id,
-                             first->name, document_line(first, "id"));
-    }
-    if (text_equal(json_text(document->value, "desired_status"), "deleted")) {
-        error_invalid(error, "desired_status", "must be active or paused");
-        return error_hint(error, "to delete a pipeline, remove it and apply with --prune");
-    }
-    json_object_set_new(json_child(manifest->places, kind), id, json_integer((json_int_t)index));
-    return input_anchor_paths(session, document->value, NULL, document->folder, error);
+/* Defaults in a file of their own were surely meant for other files, which would go without. */
+static bool check_defaults_are_used(const struct manifest *manifest, struct error *error)
+{
+    AUTO_JSON json_t *unused = json_copy(manifest->file_defaults);
+
+    for (size_t i = 0; i < manifest->count; i++)
+        if (manifest->items[i].kind == DECLARED_PIPELINE)
+            json_object_del(unused, manifest->items[i].document->name);
+    if (!json_object_size(unused))
+        return true;
+    error_invalid(error, "defaults", "are for the pipelines of their own file, which has none");
+    error_hint(error, "give them an id, and write \"extends: ID\" in the pipelines of other files");
+    return document_blame(
+        find_defaults(manifest, unused, json_object_iter_key(json_object_iter(unused))), error);
+}
+
+static bool admit_all(struct manifest *manifest, const struct session *session, struct error *error)
+{
+    const struct documents *documents = &manifest->documents;
+
+    manifest->items = xcalloc(documents->count + 1, sizeof *manifest->items);
+    for (size_t i = 0; i < documents->count; i++)
+        if (defaults_is_document(documents->items[i].value) &&
+            !admit_defaults(manifest, session, i, error))
+            return document_blame(&documents->items[i], error);
+    for (size_t i = 0; i < documents->count; i++)
+        if (!defaults_is_document(documents->items[i].value) &&
+            !admit(manifest, session, &documents->items[i], error))
+            return document_blame(&documents->items[i], error);
+    return check_defaults_are_used(manifest, error);
 }
 
 bool manifest_read(struct manifest *manifest, const struct session *session, struct error *error)
 {
     const json_t *paths = json_object_get(session->invocation->given, "file");
 
-    *manifest = (struct manifest){.places = json_object()};
+    *manifest = (struct manifest){.places = {json_object(), json_object()},
+                                  .named_defaults = json_object(),
+                                  .file_defaults = json_object()};
     if (!paths)
         return error_usage(error, "give a file or a folder with -f");
     for (size_t i = 0; i < json_array_size(paths); i++) {
@@ -118,10 +222,9 @@ bool manifest_read(struct manifest *manifest, const struct session *session, str
         if (!(is_folder(path) ? read_folder : read_file)(manifest, session, path, error))
             return false;
     }
-    for (size_t i = 0; i < manifest->documents.count; i++)
-        if (!admit(manifest, session, i, error))
-            return document_blame(&manifest->documents.items[i], error);
-    if (manifest->documents.count)
+    if (!admit_all(manifest, session, error))
+        return false;
+    if (manifest->count)
         return true;
     error_invalid(error, "", "the input holds no pipeline or credential");
     return error_hint(error, "in a folder, files must end in .yaml, .yml or .json");
@@ -129,6 +232,12 @@ bool manifest_read(struct manifest *manifest, const struct session *session, str
 
 void manifest_free(struct manifest *manifest)
 {
+    for (size_t i = 0; i < manifest->count; i++)
+        json_decref(manifest->items[i].value);
+    free(manifest->items);
     documents_free(&manifest->documents);
-    json_decref(manifest->places);
+    for (size_t i = 0; i < DECLARED_KINDS; i++)
+        json_decref(manifest->places[i]);
+    json_decref(manifest->named_defaults);
+    json_decref(manifest->file_defaults);
 }

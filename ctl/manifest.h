@@ -1,12 +1,28 @@
-/* The pipelines and credentials that files declare. No daemon is asked. */
+/* The pipelines and credentials that files declare, with their defaults. No daemon is asked. */
 #pragma once
 
 #include "common/cli/document.h"
 #include "ctl/session.h"
 
+enum declared_kind { DECLARED_CREDENTIAL, DECLARED_PIPELINE, DECLARED_KINDS };
+
+/* "credential" and "pipeline" */
+extern const char *const declared_kind_names[];
+
+struct declaration {
+    enum declared_kind kind;
+    const char *id;
+    json_t *value;                   /* with the defaults filled in */
+    const struct document *document; /* as it was written */
+    const struct document *defaults; /* or NULL */
+};
+
 struct manifest {
     struct documents documents;
-    json_t *places; /* by kind and then id, the index of its document */
+    struct declaration *items; /* in the order of the files */
+    size_t count;
+    json_t *places[DECLARED_KINDS];         /* by id, the index in `items` */
+    json_t *named_defaults, *file_defaults; /* by id and by file, the index in `documents` */
 };
 
 /*
@@ -16,6 +32,9 @@ struct manifest {
 bool manifest_read(struct manifest *manifest, const struct session *session, struct error *error)
     MUST_CHECK;
 void manifest_free(struct manifest *manifest);
-/* "pipeline" or "credential"; NULL if it is neither. */
-const char *manifest_kind(const json_t *value);
-bool manifest_declares(const struct manifest *manifest, const char *kind, const char *id);
+
+/* NULL if it is not declared, or `id` is NULL. */
+const struct declaration *manifest_find(const struct manifest *manifest, enum declared_kind kind,
+                                        const char *id);
+/* Puts the file and line of the error's field before its message, and those of a default too. */
+void manifest_blame(const struct declaration *declaration, struct error *error);

@@ -3,6 +3,9 @@
 #include "common/cli/progress.h"
 #include "common/text.h"
 #include "ctl/output.h"
+#include "ctl/request_batch.h"
+#include "ctl/tally.h"
+#include "ctl/targets.h"
 
 struct display {
     bool json;
@@ -74,17 +77,106 @@ static void on_message(void *context, const json_t *message)
             handlers[i].show(display, json_object_get(message, handlers[i].type));
 }
 
-bool operation_run(struct session *session, struct error *error)
+static bool has_succeeded(const json_t *eof, struct error *error)
+{
+    if (!text_equal(json_text(eof, "status"), "failed"))
+        return true;
+    error_from_json(error, json_at(eof, "error"));
+    error->kind = ERROR_BLOCKED;
+    return false;
+}
+
+/* Returns the run's `eof`, or NULL. */
+static json_t *follow_run(struct session *session, struct error *error)
 {
     struct display display = {session->json, progress_view_new(stdout)};
     struct request request = {"POST", session->path.data, .slow = true, .on_message = on_message,
                               .context = &display};
-    AUTO_JSON json_t *eof = client_send(&session->client, &request, error);
+    json_t *eof = client_send(&session->client, &request, error);
 
     progress_view_free(display.view);
-    if (!eof || !text_equal(json_text(eof, "status"), "failed"))
-        return eof != NULL;
-    error_from_json(error, json_at(eof, "error"));
-    error->kind = ERROR_BLOCKED;
-    return false;
+    return eof;
+}
+
+bool operation_run(struct session *session, struct error *error)
+{
+    AUTO_JSON json_t *eof = follow_run(session, error);
+
+    return eof && has_succeeded(eof, error);
+}
+
+/* A run that was stopped, as by a shutdown or its time limit, has shown nothing. */
+static bool has_finished(const json_t *eof, struct error *error)
+{
+    return has_succeeded(eof, error) &&
+           (!json_flag_or(eof, "has_more", false) ||
+            error_set(error, ERROR_BLOCKED, "stopped", "the run was stopped before its end"));
+}
+
+/* One step of several pipelines. */
+struct steps {
+    const json_t *ids;
+    const char *path; /* after each pipeline's own */
+    struct tally tally;
+};
+
+/* `context` is the pipeline's id. */
+static void show_warning(void *context, const json_t *message)
+{
+    const json_t *log = json_object_get(message, "log");
+
+    if (text_equal(json_text(log, "level"), "warn"))
+        output_line(stderr, "warn: pipeline \"%s\": %s", json_string_value(context),
+                    json_text_or(log, "message", ""));
+}
+
+static void prepare_step(void *context, size_t index, struct request *request, struct buffer *path)
+{
+    const struct steps *steps = context;
+    json_t *id = json_array_get(steps->ids, index);
+
+    *request = (struct request){"POST", .slow = true, .on_message = show_warning, .context = id};
+    path_set(path, "pipelines", json_string_value(id), steps->path);
+}
+
+static void finish_step(void *context, size_t index, json_t *eof, const struct error *refusal)
+{
+    struct steps *steps = context;
+    const char *id = json_string_value(json_array_get(steps->ids, index));
+    struct error error;
+
+    if (eof && has_finished(eof, &error))
+        tally_succeed(&steps->tally, id, eof, "ok");
+    else
+        tally_fail(&steps->tally, id, eof, eof ? &error : refusal);
+}
+
+bool operation_run_step(struct session *session, const char *step, const char *failed,
+                        struct error *error)
+{
+    static const char *const sides[] = {"source", "destination", NULL};
+    AUTO_BUFFER struct buffer path = {0};
+
+    if (!session_check_choice(session, "only", sides, error))
+        return false;
+    buffer_add_text(&path, step);
+    path_add_query(&path, "only", flag_given(session->invocation, "only"));
+    if (targets_is_single(session)) {
+        session_pipeline_path(session, path.data);
+
+        AUTO_JSON json_t *eof = follow_run(session, error);
+
+        return eof && has_finished(eof, error);
+    }
+
+    AUTO_JSON json_t *ids = targets_find(session, false, error);
+
+    if (!ids)
+        return false;
+
+    struct steps steps = {ids, path.data, tally_begin(session, json_array_size(ids))};
+    struct request_batch batch = {steps.tally.count, prepare_step, finish_step, &steps};
+
+    return tally_end(&steps.tally, request_batch_send(&session->client, &batch, error), failed,
+                     error);
 }

@@ -1,28 +1,27 @@
 #include "ctl/operation.h"
 #include "ctl/session.h"
+#include "ctl/targets.h"
 
 static const struct flag flags[] = {
+    SELECTOR_FLAG,
     {"only", "SIDE", "Check just the source, or the destination", NULL, 0},
     {0},
 };
 
 static const char details[] = "The exit status is 1 if one cannot.\n"
                               "\n"
-                              "Example:\n"
+                              "Examples:\n"
+                              "  syncctl pipeline check -l team=billing\n"
                               "  syncctl pipeline check billing --only destination";
 
 static bool handle(struct session *session, struct error *error)
 {
-    static const char *const sides[] = {"source", "destination", NULL};
-
-    session_pipeline_path(session, "/check");
-    path_add_query(&session->path, "only", flag_given(session->invocation, "only"));
-    return session_check_choice(session, "only", sides, error) && operation_run(session, error);
+    return operation_run_step(session, "/check", "did not pass the check", error);
 }
 
 static const struct subcommand pipeline_check = {
     .command.name = "pipeline check",
-    TAKES_ID,
+    TAKES_TARGETS,
     .command.summary = "Check that both ends of a pipeline can be reached",
     .command.details = details,
     .command.flags = flags,

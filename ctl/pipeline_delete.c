@@ -113,7 +113,7 @@ static bool handle(struct session *session, struct error *error)
         return error_usage(
             error, "--force leaves the destination alone, so it cannot go with --drop-data");
 
-    AUTO_JSON json_t *ids = targets_find(session, error);
+    AUTO_JSON json_t *ids = targets_find(session, false, error);
     /*
      * Pipelines are torn down in parallel. Only JSON output shows the result that waiting would
      * give.
@@ -123,10 +123,10 @@ static bool handle(struct session *session, struct error *error)
                   drops    ? "&drop_data=true"
                   : forces ? "&force=true"
                            : "");
-    struct request request = {"DELETE", .path = query};
+    struct target_change change = {ids, .request = {"DELETE", .path = query}};
 
     if (!ids || (!flag_given(session->invocation, "yes") && !confirm(session, ids, error)) ||
-        !targets_send(session, ids, request, NULL, error))
+        !targets_send(session, change, error))
         return false;
 
     double deadline = clock_monotonic() + TEARDOWN_PATIENCE;

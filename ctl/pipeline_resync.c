@@ -2,8 +2,6 @@
 #include "ctl/session.h"
 
 static const struct flag flags[] = {
-    {"from", "TIME", "Only objects created at or after this time", NULL, 0},
-    {"to", "TIME", "Only objects created before this time", NULL, 0},
     RELIST_FLAGS,
     {0},
 };
@@ -24,15 +22,15 @@ static const struct column columns[] = {
 
 static bool handle(struct session *session, struct error *error)
 {
-    session_pipeline_path(session, "/resync");
-    path_add_query(&session->path, "created_after", flag_given(session->invocation, "from"));
-    path_add_query(&session->path, "created_before", flag_given(session->invocation, "to"));
-    return relist_run(session, columns, error);
+    static const struct relist_command resync = {"/resync", columns, "done",
+                                                 "were not loaded again"};
+
+    return relist_run(session, &resync, error);
 }
 
 static const struct subcommand pipeline_resync = {
     .command.name = "pipeline resync",
-    TAKES_ID,
+    TAKES_TARGETS,
     .command.summary = "Load a pipeline's streams again, in place",
     .command.details = details,
     .command.flags = flags,

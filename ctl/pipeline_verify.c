@@ -11,7 +11,8 @@ static const char details[] =
     "The exit status is 1 if differences remain or a stream fails. Interrupting it leaves\n"
     "the job running; the same command follows it again, and \"job cancel\" stops it.\n"
     "\n"
-    "Example:\n"
+    "Examples:\n"
+    "  syncctl pipeline verify -l team=billing --from 2026-01-01 --to 2026-02-01\n"
     "  syncctl pipeline verify billing --streams invoice,charge --repair";
 
 static const struct column columns[] = {
@@ -28,18 +29,26 @@ static const struct column columns[] = {
 
 static bool handle(struct session *session, struct error *error)
 {
-    session_pipeline_path(session, flag_given(session->invocation, "repair") ? "/verify?repair=true"
-                                                                             : "/verify");
-    if (!relist_run(session, columns, error))
+    const struct invocation *invocation = session->invocation;
+    struct relist_command verify = {
+        .path = flag_given(invocation, "repair") ? "/verify?repair=true" : "/verify",
+        .columns = columns,
+        .succeeded = flag_given(invocation, "from") || flag_given(invocation, "to")
+                         ? "no differences remain in the range"
+                         : "no differences remain",
+        .failed = "differ, or were not verified",
+    };
+
+    if (!relist_run(session, &verify, error))
         return false;
-    if (!session->json && !flag_given(session->invocation, "no-wait"))
-        output_line(stdout, "no differences remain");
+    if (targets_is_single(session) && !session->json && !flag_given(invocation, "no-wait"))
+        output_line(stdout, "%s", verify.succeeded);
     return true;
 }
 
 static const struct subcommand pipeline_verify = {
     .command.name = "pipeline verify",
-    TAKES_ID,
+    TAKES_TARGETS,
     .command.summary = "Compare a pipeline's tables with Stripe, field by field",
     .command.details = details,
     .command.flags = flags,

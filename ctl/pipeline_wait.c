@@ -1,10 +1,13 @@
+#include "common/text.h"
 #include "ctl/await.h"
 #include "ctl/output.h"
 #include "ctl/session.h"
+#include "ctl/targets.h"
 
 #include <math.h>
 
 static const struct flag flags[] = {
+    SELECTOR_FLAG,
     {"for", "STATUS", "The status to wait for (default: ready)", NULL, 0},
     {"timeout", "SECONDS", "Give up after this long (default: never)", NULL, 0},
     {0},
@@ -15,8 +18,26 @@ static const char details[] =
     "only once the daemon has acted on the latest change. The exit status is 1 if the\n"
     "pipeline fails or time runs out. A restart of the daemon does not end the wait.\n"
     "\n"
-    "Example:\n"
+    "Examples:\n"
+    "  syncctl pipeline wait -l team=billing\n"
     "  syncctl pipeline wait billing --for ready --timeout 10m";
+
+static bool wait_for_several(struct session *session, const struct await *await,
+                             struct error *error)
+{
+    bool for_deletion = text_equal(await->target, "deleted");
+    AUTO_JSON json_t *ids =
+        targets_find(session, for_deletion || text_equal(await->target, "teardown"), error);
+    AUTO_FREE char *failed = xasprintf("did not reach %s", await->target);
+
+    /* Those that are gone match no selector. */
+    if (!ids && !(for_deletion && text_equal(error->code, "not_found")))
+        return false;
+
+    struct tally tally = tally_begin(session, json_array_size(ids));
+
+    return tally_end(&tally, await_pipelines(session, await, ids, &tally, error), failed, error);
+}
 
 static bool handle(struct session *session, struct error *error)
 {
@@ -26,6 +47,8 @@ static bool handle(struct session *session, struct error *error)
     if (!session_check_choice(session, "for", await_targets, error) ||
         !flag_duration(session->invocation, "timeout", &await.timeout, error))
         return false;
+    if (!targets_is_single(session))
+        return wait_for_several(session, &await, error);
 
     AUTO_JSON json_t *status = await_pipeline(session, &await, error);
 
@@ -38,7 +61,7 @@ static bool handle(struct session *session, struct error *error)
 
 static const struct subcommand pipeline_wait = {
     .command.name = "pipeline wait",
-    TAKES_ID,
+    TAKES_TARGETS,
     .command.summary = "Wait until a pipeline has a status",
     .command.details = details,
     .command.flags = flags,

@@ -3,6 +3,9 @@
 #include "common/cli/progress.h"
 #include "common/text.h"
 #include "ctl/columns.h"
+#include "ctl/polling.h"
+#include "ctl/request_batch.h"
+#include "ctl/tally.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -72,7 +75,7 @@ static void print_streams(const struct column *columns, const json_t *job)
         }
 }
 
-static bool judge(const struct session *session, const json_t *job, struct error *error)
+static bool judge(const json_t *job, struct error *error)
 {
     if (!text_equal(json_text(job, "state"), "done")) {
         error_from_json(error, json_object_get(job, "last_error"));
@@ -81,15 +84,13 @@ static bool judge(const struct session *session, const json_t *job, struct error
     }
     if (progress_has_no_differences(job, error))
         return true;
-    return error_hint(error, "run: syncctl pipeline verify %s --repair", session->id);
+    return error_hint(error, "run: syncctl pipeline verify %s --repair",
+                      json_text_or(job, "pipeline_id", "ID"));
 }
 
-bool relist_run(struct session *session, const struct column *columns, struct error *error)
+static bool run_one(struct session *session, const struct column *columns, struct error *error)
 {
     bool waits = !flag_given(session->invocation, "no-wait");
-
-    path_add_query(&session->path, "streams", flag_given(session->invocation, "streams"));
-    path_add_query(&session->path, "wait", "false");
 
     struct request request = {.method = "POST", .path = session->path.data};
     AUTO_JSON json_t *asked = client_send(&session->client, &request, error);
@@ -104,5 +105,107 @@ bool relist_run(struct session *session, const struct column *columns, struct er
         print_streams(columns, job);
     else
         output_line(stdout, "started the %s as job %lld", json_text_or(job, "kind", ""), id);
-    return !waits || judge(session, job, error);
+    return !waits || judge(job, error);
+}
+
+/* The jobs of several pipelines. */
+struct relists {
+    const struct relist_command *command;
+    const char *path;
+    const json_t *ids;
+    json_t *job_ids;   /* in the same order, as texts; null for one that is not to be followed */
+    json_t *explained; /* by pipeline, what it was last said to wait on */
+    bool waits;
+    struct tally tally;
+};
+
+static void prepare_start(void *context, size_t index, struct request *request, struct buffer *path)
+{
+    const struct relists *relists = context;
+
+    request->method = "POST";
+    path_set(path, "pipelines", json_string_value(json_array_get(relists->ids, index)),
+             relists->path);
+}
+
+static void finish_start(void *context, size_t index, json_t *job, const struct error *error)
+{
+    struct relists *relists = context;
+    const char *id = json_string_value(json_array_get(relists->ids, index));
+    long long job_id = json_int_or(job, "id", 0);
+    AUTO_FREE char *started = xasprintf("started as job %lld", job_id);
+
+    if (error)
+        tally_fail(&relists->tally, id, NULL, error);
+    else if (relists->waits)
+        json_array_set_new(relists->job_ids, index, json_sprintf("%lld", job_id));
+    else
+        tally_succeed(&relists->tally, id, job, started);
+}
+
+static bool is_over(void *context, size_t index, json_t *job, const struct error *refusal,
+                    bool is_last)
+{
+    struct relists *relists = context;
+    const char *id = json_string_value(json_array_get(relists->ids, index));
+    const char *cause = json_text(job, "waiting_on");
+    struct error error;
+
+    (void)is_last;
+    if (job && !json_text(job, "finished_at")) {
+        if (cause && !text_equal(cause, json_text(relists->explained, id))) {
+            output_line(stderr, "%s is waiting on: %s", id, cause);
+            json_object_set_new(relists->explained, id, json_string(cause));
+        }
+        return false;
+    }
+    if (job && judge(job, &error))
+        tally_succeed(&relists->tally, id, job, relists->command->succeeded);
+    else
+        tally_fail(&relists->tally, id, job, job ? &error : refusal);
+    return true;
+}
+
+static bool run_several(struct session *session, const struct relist_command *command,
+                        const char *path, struct error *error)
+{
+    AUTO_JSON json_t *ids = targets_find(session, false, error);
+    AUTO_JSON json_t *job_ids = json_array(), *explained = json_object();
+    size_t count = json_array_size(ids);
+
+    if (!ids)
+        return false;
+    while (json_array_size(job_ids) < count)
+        json_array_append_new(job_ids, json_null());
+
+    struct relists relists = {command,
+                              path,
+                              ids,
+                              job_ids,
+                              explained,
+                              !flag_given(session->invocation, "no-wait"),
+                              tally_begin(session, count)};
+    struct request_batch starts = {count, prepare_start, finish_start, &relists};
+    struct polling ends = {"jobs", "", job_ids, INFINITY, is_over, &relists};
+    bool is_complete =
+        request_batch_send(&session->client, &starts, error) && polling_run(session, &ends, error);
+
+    return tally_end(&relists.tally, is_complete,
+                     relists.waits ? command->failed : "were not started", error);
+}
+
+bool relist_run(struct session *session, const struct relist_command *command, struct error *error)
+{
+    const struct invocation *invocation = session->invocation;
+    AUTO_BUFFER struct buffer path = {0};
+
+    buffer_add_text(&path, command->path);
+    path_add_query(&path, "streams", flag_given(invocation, "streams"));
+    path_add_query(&path, "created_after", flag_given(invocation, "from"));
+    path_add_query(&path, "created_before", flag_given(invocation, "to"));
+    path_add_query(&path, "wait", "false");
+    if (!targets_is_single(session))
+        return run_several(session, command, path.data, error);
+    session_pipeline_path(session, path.data);
+    return run_one(session, command->columns, error);
 }

@@ -27,7 +27,8 @@ void selector_set_path(struct session *session, const json_t *terms)
         path_add_query(&session->path, "label", json_string_value(json_array_get(terms, i)));
 }
 
-json_t *selector_find(struct session *session, const json_t *terms, struct error *error)
+json_t *selector_find(struct session *session, const json_t *terms, bool with_deleted,
+                      struct error *error)
 {
     selector_set_path(session, terms);
 
@@ -37,7 +38,7 @@ json_t *selector_find(struct session *session, const json_t *terms, struct error
 
     json_array_foreach (json_object_get(list, "data"), i, pipeline)
         if (json_text(pipeline, "id") &&
-            !text_equal(json_text(pipeline, "desired_status"), "deleted"))
+            (with_deleted || !text_equal(json_text(pipeline, "desired_status"), "deleted")))
             json_array_append(found, pipeline);
     return found;
 }

@@ -14,5 +14,6 @@ json_t *selector_terms(const struct session *session, struct error *error) MUST_
 bool selector_is_positive(const json_t *terms);
 /* Makes the session's path that of the list of pipelines which match. */
 void selector_set_path(struct session *session, const json_t *terms);
-/* An array of the pipelines that match and are not being deleted, or NULL. */
-json_t *selector_find(struct session *session, const json_t *terms, struct error *error) MUST_CHECK;
+/* An array of the pipelines that match, or NULL. `with_deleted` keeps those in their teardown. */
+json_t *selector_find(struct session *session, const json_t *terms, bool with_deleted,
+                      struct error *error) MUST_CHECK;

@@ -139,15 +139,18 @@ static json_t *resolve(const struct document *document, json_t *value, const cha
     json_t *inner;
     size_t index;
 
-    if (is_placeholder(json_string_value(value)) && !text_starts_with(field, "labels.")) {
+    /* A document of defaults has a pipeline's keys one level down. */
+    const char *path = field + (text_starts_with(field, "defaults.") ? strlen("defaults.") : 0);
+
+    if (is_placeholder(json_string_value(value)) && !text_starts_with(path, "labels.")) {
         error_invalid(error, field, "${NAME} is not expanded");
         error_hint(error, "write {\"from_env\": \"NAME\"} in its place");
         return NULL;
     }
-    if (json_is_string(value) && is_duration(field))
+    if (json_is_string(value) && is_duration(path))
         return seconds_of(json_string_value(value), field, error);
     /* A label may have any name. */
-    if (*field && !text_equal(field, "labels") &&
+    if (*field && !text_equal(path, "labels") &&
         (json_object_get(value, "from_env") || json_object_get(value, "from_file")))
         return follow_reference(document, value, field, error);
     json_object_foreach (value, key, inner) {

@@ -33,12 +33,18 @@ static void attempt(struct transaction *transaction, void *context)
     struct proposal *proposal = &change->proposal;
     const struct call *call = change->call;
 
-    *proposal = (struct proposal){0};
+    /* A credential that is assumed by its id alone has no keys to compare. */
+    bool tells_reloads = change->is_dry_run && !json_object_get(call->query, "assume_credentials");
+
+    *proposal = (struct proposal){
+        .reloads = tells_reloads ? transaction_own(transaction, json_array()) : NULL};
     change->answer =
         transaction_own(transaction, call->route->action->change(transaction, call, proposal));
     if (change->answer && proposal->after)
         json_object_set_new(change->answer, "change",
                             diff_documents(proposal->before, proposal->after));
+    if (json_array_size(proposal->reloads))
+        json_object_set(json_object_get(change->answer, "change"), "reloads", proposal->reloads);
     transaction->is_dry_run = change->is_dry_run;
     for (const struct connection_check *check = proposal->checks; check; check = check->next)
         transaction->is_dry_run |= is_needed(change, &check->request);

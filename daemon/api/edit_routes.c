@@ -3,6 +3,7 @@
 
 #include "api/change.h"
 #include "common/json.h"
+#include "pipeline/credential.h"
 #include "pipeline/edit.h"
 #include "pipeline/render.h"
 
@@ -23,17 +24,33 @@ static void handle_create(struct call *call)
     handle_change(call);
 }
 
+/* A dry run may be told of the credentials that will be stored before the real change. */
+static bool assume_credentials(struct transaction *transaction, const struct call *call,
+                               const struct caller *caller)
+{
+    const json_t *assumed = json_object_get(call->body, "assume_credentials");
+
+    if ((assumed || caller->assumed_credentials) && !json_flag_or(call->query, "dry_run", false))
+        return error_invalid(&transaction->error, "assume_credentials", "needs dry_run=true");
+    if (assumed && (!json_is_array(assumed) || json_array_size(assumed) > 2))
+        return error_invalid(&transaction->error, "assume_credentials",
+                             "must be a list of at most two credentials");
+    for (size_t i = 0; i < json_array_size(assumed); i++)
+        if (!credential_assume(transaction, caller, json_array_get(assumed, i)))
+            return false;
+    return true;
+}
+
 static json_t *put_pipeline(struct transaction *transaction, const struct call *call,
                             struct proposal *proposal)
 {
     struct caller caller = caller_of(call);
+    json_t *body = transaction_own(transaction, json_copy(call->body));
 
-    if (caller.assumed_credentials && !json_flag_or(call->query, "dry_run", false)) {
-        error_invalid(&transaction->error, "assume_credentials", "needs dry_run=true");
+    json_object_del(body, "assume_credentials");
+    if (!assume_credentials(transaction, call, &caller))
         return NULL;
-    }
-    return render_pipeline(transaction,
-                           edit_put(transaction, &caller, call->id, call->body, proposal));
+    return render_pipeline(transaction, edit_put(transaction, &caller, call->id, body, proposal));
 }
 
 static json_t *patch_pipeline(struct transaction *transaction, const struct call *call,

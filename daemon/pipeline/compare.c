@@ -140,3 +140,40 @@ struct edit compare_edit(const json_t *before, const json_t *after, struct arena
     }
     return edit;
 }
+
+/* NULL if the source cannot tell, as for a program or an OpenAPI file that is gone. */
+static json_t *stream_digests(const json_t *filled)
+{
+    const struct source *source = source_of(filled);
+    struct error unknown;
+    struct catalog *catalog = source->stream_digests ? resolve_catalog(filled, &unknown) : NULL;
+    json_t *digests =
+        catalog ? source->stream_digests(pipeline_config(filled, SIDE_SOURCE), catalog, &unknown)
+                : NULL;
+
+    catalog_free(catalog);
+    return digests;
+}
+
+struct reload compare_reload(const json_t *before, const json_t *after, struct arena *arena)
+{
+    struct edit edit = compare_edit(before, after, arena);
+    struct reload reload = {
+        /* A destination that keeps no checkpoint of its own relies on the one that is dropped. */
+        .is_total = edit.old_address ||
+                    (edit.changes_destination && !destination_of(after)->read_checkpoint),
+        .streams = arena_own(arena, json_array()),
+    };
+
+    if (reload.is_total || (!edit.changes_streams && !edit.changes_source))
+        return reload;
+
+    AUTO_JSON json_t *old = stream_digests(before), *new = stream_digests(after);
+    const char *name;
+    json_t *digest;
+
+    json_object_foreach (new, name, digest)
+        if (json_object_get(old, name) && !json_equal(json_object_get(old, name), digest))
+            json_array_append_new(reload.streams, json_string(name));
+    return reload;
+}

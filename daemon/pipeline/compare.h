@@ -1,6 +1,6 @@
 /*
  * What differs between two filled-in pipelines, and what an edit must therefore do. The connectors
- * say what their settings mean. No I/O.
+ * say what their settings mean. No connection is made.
  */
 #pragma once
 
@@ -11,6 +11,14 @@
  * `old_document`.
  */
 struct edit compare_edit(const json_t *before, const json_t *after, struct arena *arena);
+/* What a loaded pipeline reads from its source a second time because of an edit. */
+struct reload {
+    bool is_total;   /* it has another destination, unless that proves to hold the same copy */
+    json_t *streams; /* otherwise, an array of their names */
+};
+
+struct reload compare_reload(const json_t *before, const json_t *after, struct arena *arena);
+
 /* Whether the checkpoint of one says nothing of the other's destination. */
 bool pipelines_differ_in_destination(const json_t *one, const json_t *other);
 

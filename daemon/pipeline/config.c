@@ -53,10 +53,16 @@ json_t *pipeline_filled(struct transaction *transaction, const struct pipeline *
     return config_fill(transaction, pipelines_document(transaction, pipeline));
 }
 
+/* A missing credential is left for config_fill to report, since a dry run may yet assume it. */
 static const json_t *config_of_credential(struct transaction *transaction, const json_t *document,
                                           enum side side)
 {
-    return json_object_get(config_credential(transaction, document, side), type_of(document, side));
+    const char *id = document_credential_id(document, side);
+    const struct credential *credential = id ? credentials_find(transaction, id) : NULL;
+
+    return credential ? json_object_get(credentials_document(transaction, credential),
+                                        type_of(document, side))
+                      : NULL;
 }
 
 /* The store finds a change by the JSON's address, so the pins are never changed in place. */

@@ -156,8 +156,10 @@ static void rotate_user(struct rotation *rotation, const struct caller *caller,
         .detail = arena_printf(&transaction->arena, "changed: credential %s", rotation->id),
     };
 
-    if (state && edit_apply(transaction, state, before, after, request))
-        propose_checks(rotation, &state->pipeline, after);
+    if (!state || !edit_apply(transaction, state, before, after, request))
+        return;
+    propose_checks(rotation, &state->pipeline, after);
+    proposal_add_reload(transaction, rotation->proposal, user, before, after);
 }
 
 static void save(struct transaction *transaction, const struct caller *caller, const json_t *edited)
@@ -249,6 +251,24 @@ const struct credential *credential_patch(struct transaction *transaction,
 
     document_merge(whole, edited);
     return replace(transaction, caller, stored, whole, true, proposal);
+}
+
+bool credential_assume(struct transaction *transaction, const struct caller *caller,
+                       const json_t *body)
+{
+    json_t *document = document_of_body(body, &transaction->arena);
+    const char *id = document_id(document) ? document_id(document) : "";
+
+    if (!scope_admit_credential(transaction, (struct scope_subject){id, true, .may_create = true}))
+        return false;
+
+    const struct credential *credential = credentials_find(transaction, id);
+    const json_t *stored = credential ? credentials_document(transaction, credential) : NULL;
+
+    if (transaction_failed(transaction) || !validate(transaction, caller, stored, document))
+        return error_prefix(&transaction->error, "credential \"%.80s\"", id);
+    credentials_save(transaction, document);
+    return true;
 }
 
 void credential_delete(struct transaction *transaction, const struct caller *caller, const char *id)

@@ -24,6 +24,10 @@ const struct credential *credential_patch(struct transaction *transaction,
                                           const struct caller *caller, const char *id,
                                           const json_t *body, struct proposal *proposal);
 
+/* Only for a dry run: stores the credential, and leaves the pipelines that use it alone. */
+bool credential_assume(struct transaction *transaction, const struct caller *caller,
+                       const json_t *body) MUST_CHECK;
+
 /* Fails if a pipeline uses the credential. */
 void credential_delete(struct transaction *transaction, const struct caller *caller,
                        const char *id);

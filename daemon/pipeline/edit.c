@@ -200,6 +200,7 @@ static const struct pipeline *replace(struct transaction *transaction, const str
     if (!edit_apply(transaction, state, before, after, request))
         return NULL;
     propose_checks(transaction, proposal, pipeline->id, before, after);
+    proposal_add_reload(transaction, proposal, pipeline, before, after);
     return pipeline;
 }
 

@@ -1,5 +1,6 @@
 #include "pipeline/proposal.h"
 
+#include "pipeline/compare.h"
 #include "store/checkpoints.h"
 
 void proposal_add_check(struct transaction *transaction, struct proposal *proposal,
@@ -16,4 +17,18 @@ void proposal_add_check(struct transaction *transaction, struct proposal *propos
     };
     *(proposal->checks ? &proposal->last_check->next : &proposal->checks) = check;
     proposal->last_check = check;
+}
+
+void proposal_add_reload(struct transaction *transaction, struct proposal *proposal,
+                         const struct pipeline *pipeline, const json_t *before, const json_t *after)
+{
+    if (!proposal->reloads || !pipeline->was_set_up)
+        return;
+
+    struct reload reload = compare_reload(before, after, &transaction->arena);
+
+    if (reload.is_total || json_array_size(reload.streams))
+        json_array_append_new(proposal->reloads,
+                              json_pack("{ss sb sO}", "pipeline", pipeline->id, "all",
+                                        reload.is_total, "streams", reload.streams));
 }

@@ -6,6 +6,7 @@
 
 #include "engine/connector.h"
 #include "store/transaction.h"
+#include "workflows/pipeline.h"
 
 /* A connection that should be tried before the change is kept. */
 struct connection_check {
@@ -18,8 +19,14 @@ struct proposal {
     /* Set by a PUT: the document as its user would write it. `before` is NULL if the PUT creates.
      */
     const json_t *before, *after;
+    /* If the caller sets it to an array: {"pipeline", "all", "streams"} for each that reloads. */
+    json_t *reloads;
 };
 
 /* Adds a check of one side of the pipeline, whose new filled-in form is `filled`. */
 void proposal_add_check(struct transaction *transaction, struct proposal *proposal,
                         const char *pipeline_id, json_t *filled, enum side side);
+/* Notes what the pipeline would load again. `before` and `after` are its filled-in forms. */
+void proposal_add_reload(struct transaction *transaction, struct proposal *proposal,
+                         const struct pipeline *pipeline, const json_t *before,
+                         const json_t *after);

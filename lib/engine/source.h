@@ -53,6 +53,12 @@ struct source {
     bool (*check_access)(const struct source_request *request, struct error *error);
     /* Optional: the `shapes` of a struct known_fields, which the caller releases. No I/O. */
     json_t *(*field_shapes)(const json_t *config, bool *is_complete);
+    /*
+     * Optional: by stream, a text that changes with each setting that makes the source load that
+     * stream again. The caller releases the object.
+     */
+    json_t *(*stream_digests)(const json_t *config, const struct catalog *catalog,
+                              struct error *error);
     /* Optional: "live" or "test". No I/O. */
     const char *(*mode)(const json_t *config);
     /*

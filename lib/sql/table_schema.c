@@ -166,7 +166,7 @@ static bool plan_fields(struct sql_destination *db, const struct stream *stream,
     else if (row && report)
         sink_log(db->request->sink, LOG_WARN,
                  "table %s lacks columns for some fields, which are in _raw_data only; "
-                 "an explicit setup adds them",
+                 "to add them, run syncctl pipeline setup, or syncd sync --alter-tables",
                  table);
     return found;
 }

@@ -7,6 +7,7 @@
 #include "connectors/stripe/access.h"
 #include "connectors/stripe/catalog/resource.h"
 #include "connectors/stripe/config/stripe_config.h"
+#include "connectors/stripe/core/selection.h"
 #include "connectors/stripe/identity.h"
 #include "connectors/stripe/read.h"
 #include "connectors/stripe/webhooks/signature.h"
@@ -42,6 +43,26 @@ static json_t *discover(const struct connector *self, const json_t *json, struct
     AUTO_RESOURCES const struct resources *resources = resources_open(&config, error);
 
     return resources ? json_incref(resources->discovered) : NULL;
+}
+
+static json_t *stream_digests(const json_t *json, const struct catalog *catalog,
+                              struct error *error)
+{
+    struct stripe_config config = stripe_config_parse(json);
+    AUTO_RESOURCES const struct resources *resources = resources_open(&config, error);
+
+    if (!resources)
+        return NULL;
+
+    struct selection *selections = selections_new(&config, catalog, resources);
+    json_t *digests = json_object();
+
+    for (size_t i = 0; i < resources->count; i++)
+        if (selections[i].stream)
+            json_object_set_new(digests, resources->all[i].name,
+                                json_string(selections[i].schema_digest));
+    selections_free(selections, resources->count);
+    return digests;
 }
 
 static const char *mode(const json_t *config)
@@ -81,6 +102,7 @@ const struct source stripe_source = {
     .identify = identity_pin,
     .check_access = access_check,
     .field_shapes = resources_field_shapes,
+    .stream_digests = stream_digests,
     .mode = mode,
     .setup = webhook_endpoint_setup,
     .teardown = webhook_endpoint_teardown,
