@@ -54,6 +54,7 @@ struct job {
     bool has_client;
     bool is_long;                /* so it may not use the workers that are kept for short jobs */
     const char *destination_key; /* for the limit on connections to one database */
+    const char *lane; /* while it runs: the connection that it shares with other jobs, or NULL */
 
     const char *owner; /* the daemon that holds its lease */
     int64_t lease_until;

@@ -30,6 +30,7 @@ void api_free(struct api *api)
     if (!api)
         return;
     server_release(&api->server);
+    webhook_routes_release(api);
     json_decref(api->schemas);
     free(api);
 }

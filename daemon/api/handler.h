@@ -15,7 +15,7 @@ struct api {
     double started;          /* on the monotonic clock */
     json_t *schemas;         /* schemas.json, from its first use */
     double next_refusal_log; /* when a refused webhook may next be logged */
-    LIST_HEAD(, webhook_batch) webhook_batches;
+    void *webhook_batches;   /* a tree of tsearch(3) */
     size_t stateless_runs;
 };
 

@@ -18,3 +18,6 @@
 extern const struct route status_routes[], metrics_routes[], openapi_routes[], dashboard_routes[],
     pipeline_routes[], edit_routes[], delete_routes[], run_routes[], relist_routes[],
     webhook_routes[], stateless_routes[], meta_routes[], credential_routes[], job_routes[];
+
+/* Frees what the webhook route keeps between calls. */
+void webhook_routes_release(struct api *api);

@@ -4,14 +4,16 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "common/timer.h"
 #include "connectors/registry.h"
 #include "engine/source.h"
 #include "pipeline/webhooks.h"
 
+#include <search.h>
 #include <string.h>
 #include <sys/param.h>
 
-enum { SECONDS_BETWEEN_LOGS = 5, MOST_IN_A_TRANSACTION = 64 };
+enum { SECONDS_BETWEEN_LOGS = 5, MOST_IN_A_TRANSACTION = 64, SECONDS_KEPT = 60 };
 
 struct waiting_call {
     struct call *call;
@@ -19,20 +21,21 @@ struct waiting_call {
 };
 
 /*
- * One pipeline's unanswered webhooks. Those that arrive during a transaction share the next one,
- * and so share its commit and its reading of the secrets. No copy of the secrets is kept to go
- * stale.
+ * One pipeline's unanswered webhooks. Those that arrive during a step of the store share the next
+ * one. An empty batch is kept for a while, since its settings save the next webhook a step.
  */
 struct webhook_batch {
-    LIST_ENTRY(webhook_batch) link;
-    struct api *api;
     char *pipeline_id;
+    struct api *api;
+    json_t *settings; /* with which the waiting webhooks were examined; see pipeline/webhooks.h */
+    struct event *expiry;
     struct waiting_call *waiting; /* oldest first */
     size_t count;
     size_t singles; /* so many of the first calls failed together, and now get a transaction each */
 
     /* The store's thread has these during a transaction. They are of the first calls. */
-    struct webhook storing[MOST_IN_A_TRANSACTION];
+    struct webhook *storing;
+    struct webhook *stored; /* the same with their final verdicts; the transaction owns these */
     size_t storing_count;
     struct webhook_intake intake;
 };
@@ -69,12 +72,71 @@ static void answer(struct call *call, const struct webhook *webhook)
     }
 }
 
+static int compare_batches(const void *one, const void *other)
+{
+    return strcmp(((const struct webhook_batch *)one)->pipeline_id,
+                  ((const struct webhook_batch *)other)->pipeline_id);
+}
+
+static void batch_free(void *context)
+{
+    struct webhook_batch *batch = context;
+
+    event_free(batch->expiry);
+    /* At an exit by force, the store's thread may still be using it. */
+    if (batch->count)
+        return;
+    json_decref(batch->settings);
+    free(batch->storing);
+    free(batch->waiting);
+    free(batch->pipeline_id);
+    free(batch);
+}
+
+static void batch_remove(struct webhook_batch *batch)
+{
+    tdelete(batch, &batch->api->webhook_batches, compare_batches);
+    batch_free(batch);
+}
+
+EVENT_CALLBACK(on_expired)
+{
+    batch_remove(context);
+}
+
+static struct webhook_batch *batch_for(struct api *api, const char *pipeline_id)
+{
+    struct webhook_batch **found =
+        tfind(&(struct webhook_batch){.pipeline_id = (char *)pipeline_id}, &api->webhook_batches,
+              compare_batches);
+
+    if (found)
+        return *found;
+
+    struct webhook_batch *batch = xmalloc(sizeof *batch);
+
+    *batch = (struct webhook_batch){
+        .pipeline_id = xstrdup(pipeline_id),
+        .api = api,
+        .expiry = must_allocate(evtimer_new(api->server.loop, on_expired, batch))};
+    must_allocate(tsearch(batch, &api->webhook_batches, compare_batches));
+    return batch;
+}
+
+void webhook_routes_release(struct api *api)
+{
+    tdestroy(api->webhook_batches, batch_free);
+}
+
+/* The work may run again, so it starts from the verdicts of the examination each time. */
 static void receive_work(struct transaction *transaction, void *context)
 {
     struct webhook_batch *batch = context;
 
-    batch->intake =
-        webhooks_receive(transaction, batch->pipeline_id, batch->storing, batch->storing_count);
+    batch->stored = arena_copy(&transaction->arena, batch->storing,
+                               batch->storing_count * sizeof *batch->storing);
+    batch->intake = webhooks_receive(transaction, batch->pipeline_id, batch->settings,
+                                     batch->stored, batch->storing_count);
 }
 
 static store_done on_received;
@@ -82,20 +144,36 @@ static store_done on_received;
 static void submit(struct webhook_batch *batch)
 {
     batch->storing_count = batch->singles ? 1 : MIN(batch->count, MOST_IN_A_TRANSACTION);
+    batch->storing = xreallocarray(batch->storing, batch->storing_count, sizeof *batch->storing);
     for (size_t i = 0; i < batch->storing_count; i++)
         batch->storing[i] = batch->waiting[i].webhook;
-    store_submit(batch->api->store, receive_work, on_received, batch);
+    store_submit_step(batch->api->store, batch->pipeline_id, webhook_lookups, receive_work,
+                      on_received, batch);
+}
+
+static void adopt_settings(struct webhook_batch *batch)
+{
+    json_decref(batch->settings);
+    batch->settings = json_deep_copy(batch->intake.settings);
+    for (struct waiting_call *each = batch->waiting; each < batch->waiting + batch->count; each++)
+        webhook_examine(&each->webhook, batch->settings, &each->call->arena);
 }
 
 static void on_received(void *context, const struct error *error)
 {
     struct webhook_batch *batch = context;
-    struct waiting_call stored[MOST_IN_A_TRANSACTION];
+    struct call *calls[MOST_IN_A_TRANSACTION];
+    const struct webhook *stored = batch->stored;
     size_t count = batch->storing_count;
 
     /* A webhook that the store cannot hold must not take the others with it. */
     if (error && count > 1 && !store_failure_is_transient(error)) {
         batch->singles = count;
+        submit(batch);
+        return;
+    }
+    if (!error && batch->intake.is_outdated) {
+        adopt_settings(batch);
         submit(batch);
         return;
     }
@@ -107,33 +185,18 @@ static void on_received(void *context, const struct error *error)
     if (!error && batch->intake.has_events)
         scheduler_deliver(batch->api->scheduler, batch->pipeline_id);
     for (size_t i = 0; i < count; i++)
-        stored[i] = (struct waiting_call){batch->waiting[i].call, batch->storing[i]};
+        calls[i] = batch->waiting[i].call;
     batch->count -= count;
     memmove(batch->waiting, batch->waiting + count, batch->count * sizeof *batch->waiting);
     /* The store goes on while the answers are sent. */
     if (batch->count)
         submit(batch);
+    else if (batch->settings)
+        timer_start(batch->expiry, SECONDS_KEPT);
+    else
+        batch_remove(batch);
     for (size_t i = 0; i < count; i++)
-        answer(stored[i].call, error ? NULL : &stored[i].webhook);
-    if (batch->count)
-        return;
-    LIST_REMOVE(batch, link);
-    free(batch->waiting);
-    free(batch->pipeline_id);
-    free(batch);
-}
-
-static struct webhook_batch *batch_for(struct api *api, const char *pipeline_id)
-{
-    struct webhook_batch *batch;
-
-    LIST_FOREACH (batch, &api->webhook_batches, link)
-        if (text_equal(batch->pipeline_id, pipeline_id))
-            return batch;
-    batch = xmalloc(sizeof *batch);
-    *batch = (struct webhook_batch){.api = api, .pipeline_id = xstrdup(pipeline_id)};
-    LIST_INSERT_HEAD(&api->webhook_batches, batch, link);
-    return batch;
+        answer(calls[i], error ? NULL : &stored[i]);
 }
 
 /* Only the store knows the pipeline's source, so the header of every source is passed on. */
@@ -158,9 +221,11 @@ static void handle_webhook(struct call *call)
                               .size = json_string_length(call->body),
                               .signatures = signatures_of(call)};
 
+    event_del(batch->expiry);
+    webhook_examine(&webhook, batch->settings, &call->arena);
     batch->waiting = xreallocarray(batch->waiting, batch->count + 1, sizeof *batch->waiting);
     batch->waiting[batch->count++] = (struct waiting_call){call, webhook};
-    if (!batch->storing_count)
+    if (batch->count == 1)
         submit(batch);
 }
 

@@ -59,7 +59,8 @@ void deletion_begin(struct transaction *transaction, const struct caller *caller
         remove_without_teardown(transaction, &state->pipeline, caller->actor);
         return;
     }
-    inbox_remove(transaction, &state->pipeline, INT64_MAX);
+    inbox_remove(transaction, &state->pipeline,
+                 inbox_oldest(transaction, state->pipeline.id, INT64_MAX));
     workflow_request(state, &(struct user_request){
                                 .actor = caller->actor,
                                 .detail = request->drop_data ? "with its rows" : NULL,

@@ -5,12 +5,16 @@
 #include "common/text.h"
 #include "engine/resolve.h"
 #include "pipeline/config.h"
+#include "store/credentials.h"
 #include "store/inbox.h"
 #include "store/states.h"
 #include "workflows/commands.h"
 #include "workflows/copy_status.h"
 
 #include <string.h>
+
+const struct lookup *const webhook_lookups[] = {STATE_LOOKUPS, &pipeline_credentials, &short_inbox,
+                                                NULL};
 
 static void reject(struct webhook *webhook, enum webhook_verdict verdict, const struct error *error,
                    struct arena *arena)
@@ -20,25 +24,25 @@ static void reject(struct webhook *webhook, enum webhook_verdict verdict, const 
 }
 
 /* The event's id, which the caller frees, or NULL. */
-static char *authenticate(const json_t *filled, const struct webhook *webhook, struct error *error)
+static char *authenticate(const json_t *settings, const struct webhook *webhook,
+                          struct error *error)
 {
-    const struct source *source = resolve_source(filled, error);
+    const struct source *source = settings ? resolve_source(settings, error) : NULL;
 
     if (!source || !source->authenticate) {
-        error_set(error, ERROR_BLOCKED, "no_webhooks", "its source takes no webhooks");
+        error_set(error, ERROR_BLOCKED, "no_webhooks",
+                  settings ? "its source takes no webhooks" : "there is no such pipeline");
         return NULL;
     }
-    return source->authenticate(pipeline_config(filled, SIDE_SOURCE),
+    return source->authenticate(pipeline_config(settings, SIDE_SOURCE),
                                 json_text_or(webhook->signatures, source->signature_header, ""),
                                 webhook->body, webhook->size, clock_wall_ms() / 1000, error);
 }
 
-/* Rejects the webhook, or else adds its event to `events`. */
-static void examine(const json_t *filled, struct webhook *webhook, struct inbox_events *events,
-                    struct arena *arena)
+void webhook_examine(struct webhook *webhook, const json_t *settings, struct arena *arena)
 {
     struct error error;
-    AUTO_FREE char *event_id = authenticate(filled, webhook, &error);
+    AUTO_FREE char *event_id = authenticate(settings, webhook, &error);
 
     if (!event_id && error.kind != ERROR_INVALID) {
         reject(webhook, WEBHOOK_REFUSED, &error, arena);
@@ -50,11 +54,7 @@ static void examine(const json_t *filled, struct webhook *webhook, struct inbox_
     } else {
         webhook->verdict = WEBHOOK_KEPT;
         webhook->error = NULL;
-        events->items[events->count++] = (struct inbox_event){
-            .id = json_string_value(arena_own(arena, json_lossy_string(event_id))),
-            .text = webhook->body,
-            .size = webhook->size,
-        };
+        webhook->event_id = json_string_value(arena_own(arena, json_lossy_string(event_id)));
     }
 }
 
@@ -92,25 +92,35 @@ static void note_verdicts(struct pipeline_state *state, const struct webhook *we
     }
 }
 
-struct webhook_intake webhooks_receive(struct transaction *transaction, const char *pipeline_id,
-                                       struct webhook *webhooks, size_t count)
+/* The pipeline with only its source, or NULL if it takes no webhooks. */
+static json_t *settings_of(struct transaction *transaction, const struct pipeline_state *state)
 {
-    static const struct error no_pipeline = {.message = "there is no such pipeline"};
-    struct arena *arena = &transaction->arena;
-    struct pipeline_state *state = states_load(transaction, pipeline_id);
     const json_t *filled = state && state->pipeline.phase != PHASE_TEARDOWN
                                ? pipeline_filled(transaction, &state->pipeline)
                                : NULL;
+    const char *key = side_name(SIDE_SOURCE);
+
+    return filled
+               ? transaction_own(transaction, json_pack("{sO}", key, json_object_get(filled, key)))
+               : NULL;
+}
+
+struct webhook_intake webhooks_receive(struct transaction *transaction, const char *pipeline_id,
+                                       const json_t *settings, struct webhook *webhooks,
+                                       size_t count)
+{
+    struct arena *arena = &transaction->arena;
+    struct pipeline_state *state = states_load(transaction, pipeline_id);
+    struct webhook_intake intake = {.settings = settings_of(transaction, state)};
     struct inbox_events events = {arena_allocate(arena, count, sizeof *events.items), 0};
 
-    for (size_t i = 0; i < count; i++) {
-        if (filled)
-            examine(filled, &webhooks[i], &events, arena);
-        else
-            reject(&webhooks[i], WEBHOOK_REFUSED, &no_pipeline, arena);
-    }
-    if (!filled)
-        return (struct webhook_intake){0};
+    intake.is_outdated = (settings || intake.settings) && !json_equal(settings, intake.settings);
+    if (intake.is_outdated || !settings)
+        return intake;
+    for (const struct webhook *each = webhooks; each < webhooks + count; each++)
+        if (each->verdict == WEBHOOK_KEPT)
+            events.items[events.count++] =
+                (struct inbox_event){.id = each->event_id, .text = each->body, .size = each->size};
     inbox_add(transaction, &state->pipeline, events);
     for (size_t i = 0, event = 0; i < count; i++)
         if (webhooks[i].verdict == WEBHOOK_KEPT && !events.items[event++].is_kept)
@@ -125,8 +135,8 @@ struct webhook_intake webhooks_receive(struct transaction *transaction, const ch
             reject(&webhooks[i], WEBHOOK_REFUSED, &reason, arena);
         }
 
-    struct webhook_intake intake = {events.count > 0, events.count && workflow_wake(state)};
-
+    intake.has_events = events.count > 0;
+    intake.woke_sync = events.count && workflow_wake(state);
     states_save(transaction, state);
     return intake;
 }

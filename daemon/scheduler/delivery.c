@@ -6,6 +6,9 @@
 /* Between deliveries, so that a stream of events is not a commit in the destination for each. */
 static const double REST = 0.02;
 
+static const struct lookup *const fetch_lookups[] = {&unfinished_jobs, &short_inbox_with_texts,
+                                                     NULL};
+
 /* This writes and locks nothing, so it waits for no disk. */
 static void fetch_work(struct transaction *transaction, void *context)
 {
@@ -50,8 +53,8 @@ void delivery_continue(struct delivery *delivery)
     }
     delivery->is_fetching = true;
     delivery->fetch.acknowledged = delivery->acknowledged;
-    store_submit_step(delivery->store, delivery->ticket.pipeline_id, NULL, fetch_work, on_fetched,
-                      delivery);
+    store_submit_step(delivery->store, delivery->ticket.pipeline_id, fetch_lookups, fetch_work,
+                      on_fetched, delivery);
 }
 
 void delivery_acknowledge(struct delivery *delivery, int64_t sequence)

@@ -2,6 +2,7 @@
 
 #include "pipeline/compare.h"
 #include "pipeline/config.h"
+#include "scheduler/sharing.h"
 #include "store/checkpoints.h"
 #include "store/credentials.h"
 #include "store/inbox.h"
@@ -15,6 +16,8 @@
 const struct lookup *const job_begin_lookups[] = {STATE_LOOKUPS, &pipeline_credentials,
                                                   &stored_state, NULL};
 const struct lookup *const job_report_lookups[] = {STATE_LOOKUPS, &stored_progress, NULL};
+const struct lookup *const job_acknowledgement_lookups[] = {STATE_LOOKUPS, &stored_progress,
+                                                            &short_inbox, NULL};
 
 /* NULL unless the ticket is still good. */
 static struct job *held_job(const struct pipeline_state *state, struct ticket ticket)
@@ -29,8 +32,9 @@ static struct job *held_job(const struct pipeline_state *state, struct ticket ti
 }
 
 static enum job_start begin(struct transaction *transaction, struct ticket ticket,
-                            struct run_request *request)
+                            struct job_beginning *beginning)
 {
+    struct run_request *request = &beginning->request;
     struct pipeline_state *state = states_load(transaction, ticket.pipeline_id);
     struct job *job = held_job(state, ticket);
 
@@ -44,6 +48,7 @@ static enum job_start begin(struct transaction *transaction, struct ticket ticke
                             : pipeline_filled(transaction, &state->pipeline);
     if (request->operation == OPERATION_SYNC)
         request->state = checkpoints_state(transaction, ticket.pipeline_id);
+    beginning->may_share = sharing_suits(state, job, request);
     states_save(transaction, state);
     return state->pipeline.inbox_depth ? START_RUN_WITH_EVENTS : START_RUN;
 }
@@ -51,7 +56,7 @@ static enum job_start begin(struct transaction *transaction, struct ticket ticke
 void job_run_begin(struct transaction *transaction, struct ticket ticket,
                    struct job_beginning *beginning)
 {
-    beginning->start = begin(transaction, ticket, &beginning->request);
+    beginning->start = begin(transaction, ticket, beginning);
 }
 
 static bool has_present_destination(struct transaction *transaction, const struct job *job,
@@ -84,6 +89,9 @@ void job_run_report(struct transaction *transaction, struct ticket ticket, struc
         return;
 
     struct pipeline *pipeline = &state->pipeline;
+    /* This is read before any write, which would drop what was read ahead. */
+    struct inbox_span applied =
+        inbox_oldest(transaction, pipeline->id, report.run->totals.acknowledged);
 
     report.has_present_destination = has_present_destination(transaction, job, pipeline, sent);
     if (report.run->commits_found >= 0 && report.run->commits_found < pipeline->commits) {
@@ -95,7 +103,7 @@ void job_run_report(struct transaction *transaction, struct ticket ticket, struc
             pipeline_pin_config(transaction, pipeline, side, sent, report.run->configs[side]);
     if (job->kind == &sync_job)
         save_checkpoint(transaction, pipeline, &report);
-    inbox_remove(transaction, pipeline, report.run->totals.acknowledged);
+    inbox_remove(transaction, pipeline, applied);
     if (transaction_failed(transaction))
         return;
     workflow_take_report(state, job, &report);

@@ -17,10 +17,13 @@ enum job_start {
 struct job_beginning {
     enum job_start start;
     struct run_request request;
+    bool may_share; /* see sharing.h */
 };
 
 /* What the first two functions look up. */
 extern const struct lookup *const job_begin_lookups[], *const job_report_lookups[];
+/* In place of the second, for a report that acknowledges events. */
+extern const struct lookup *const job_acknowledgement_lookups[];
 
 /* Sets `start`, and completes `request`. What it adds belongs to the transaction. */
 void job_run_begin(struct transaction *transaction, struct ticket ticket,

@@ -9,7 +9,6 @@
 #include "engine/program_lookup.h"
 #include "engine/rate_limiter.h"
 #include "engine/run_report.h"
-#include "engine/wire.h"
 #include "worker/worker.h"
 
 #include <errno.h>
@@ -23,14 +22,19 @@
 
 enum { IDLE_SECONDS = 8, LONGEST_LINE = 64 << 20 };
 
+#define IGNORED_STOP "did not stop when it was told to, and was killed"
+
 struct task {
-    TAILQ_ENTRY(task) link;
+    TAILQ_ENTRY(task) link; /* in the pool's queue, and then in its worker's list */
     struct pool *pool;
+    int64_t number;          /* 0 unless it is for the shared worker */
     struct worker *worker;   /* NULL while it waits */
     struct evbuffer *unsent; /* what it has for its worker meanwhile */
+    struct event *deadline;  /* for running, and then for stopping */
     double longest;
     struct task_observer observer;
-    bool stopped, evicted;
+    bool stopped;
+    bool excused; /* if its worker is killed, that counts as a mere stop */
 };
 
 struct worker {
@@ -38,9 +42,10 @@ struct worker {
     struct pool *pool;
     pid_t pid;
     struct bufferevent *channel; /* NULL once it is retired */
-    struct event *deadline; /* for whatever it is doing: idling, running, stopping or exiting */
-    size_t searched;        /* how much of the input is known to hold no line's end */
-    struct task *task;
+    struct event *deadline;      /* for idling, and then for exiting */
+    size_t searched;             /* how much of the input is known to hold no line's end */
+    TAILQ_HEAD(, task) tasks;    /* one at most, unless it is shared */
+    bool is_shared;
     bool ending;        /* it takes no more tasks */
     const char *killed; /* why, or NULL */
 };
@@ -53,16 +58,23 @@ struct pool {
     TAILQ_HEAD(, task) waiting;
     struct event *dispatcher, *reaper;
     size_t started, died;
+    int64_t last_number;
     bool draining;
 };
+
+static void task_free(struct task *task)
+{
+    evbuffer_free(task->unsent);
+    event_free(task->deadline);
+    free(task);
+}
 
 static void task_end(struct task *task, json_t *eof)
 {
     struct task_observer observer = task->observer;
     struct pool *pool = task->pool;
 
-    evbuffer_free(task->unsent);
-    free(task);
+    task_free(task);
     observer.done(observer.context, eof);
     json_decref(eof);
     event_active(pool->dispatcher, 0, 0);
@@ -70,17 +82,27 @@ static void task_end(struct task *task, json_t *eof)
 }
 
 /* Consumes the payload. */
-static void add_message(struct evbuffer *output, const char *type, json_t *payload)
+static void add_message(struct evbuffer *output, int64_t number, const char *type, json_t *payload)
 {
     AUTO_BUFFER struct buffer line = {0};
 
-    wire_add_message(&line, type, payload);
+    worker_message_add(&line, number, type, payload);
     evbuffer_add(output, line.data, line.size);
 }
 
 static void worker_send(struct worker *worker, const char *type, json_t *payload)
 {
-    add_message(bufferevent_get_output(worker->channel), type, payload);
+    add_message(bufferevent_get_output(worker->channel), 0, type, payload);
+}
+
+/* Returns where the message went, so that bytes can follow it. */
+static struct evbuffer *task_send(struct task *task, const char *type, json_t *payload)
+{
+    struct evbuffer *output =
+        task->worker ? bufferevent_get_output(task->worker->channel) : task->unsent;
+
+    add_message(output, task->number, type, payload);
+    return output;
 }
 
 /* The task fails only once the worker has been reaped, when it surely writes no more. */
@@ -94,6 +116,16 @@ static void worker_kill(struct worker *worker, const char *reason)
     kill(worker->pid, SIGKILL);
 }
 
+static void kill_because_of(struct task *culprit, const char *reason)
+{
+    struct task *task;
+
+    if (!culprit->worker->ending)
+        TAILQ_FOREACH (task, &culprit->worker->tasks, link)
+            task->excused |= task != culprit;
+    worker_kill(culprit->worker, reason);
+}
+
 static void worker_free(struct worker *worker)
 {
     LIST_REMOVE(worker, link);
@@ -103,27 +135,37 @@ static void worker_free(struct worker *worker)
     free(worker);
 }
 
+EVENT_CALLBACK(on_task_deadline)
+{
+    struct task *task = context;
+
+    if (task->stopped)
+        kill_because_of(task, IGNORED_STOP);
+    else
+        task_stop(task);
+}
+
 EVENT_CALLBACK(on_deadline)
 {
     struct worker *worker = context;
 
-    if (worker->ending || (worker->task && worker->task->stopped)) {
-        worker_kill(worker, "did not stop when it was told to, and was killed");
-    } else if (worker->task) {
-        task_stop(worker->task);
-    } else {
-        bufferevent_free(worker->channel);
-        worker->channel = NULL;
-        worker->ending = true;
-        timer_start(worker->deadline, worker->pool->settings.patience);
+    if (worker->ending) {
+        worker_kill(worker, IGNORED_STOP);
+        return;
     }
+    bufferevent_free(worker->channel);
+    worker->channel = NULL;
+    worker->ending = true;
+    timer_start(worker->deadline, worker->pool->settings.patience);
 }
 
-static void take_message(struct worker *worker, const char *type, json_t *payload)
+static void take_message(struct worker *worker, const struct worker_message *message)
 {
-    struct task *task = worker->task;
+    const char *type = message->type;
+    json_t *payload = message->payload;
+    struct task *task;
 
-    if (!task || !payload || text_equal(type, "heartbeat"))
+    if (TAILQ_EMPTY(&worker->tasks) || !payload || text_equal(type, "heartbeat"))
         return;
     if (text_equal(type, "reserve")) {
         struct reservation reservation;
@@ -136,16 +178,22 @@ static void take_message(struct worker *worker, const char *type, json_t *payloa
         catalog_cache_merge(payload);
         return;
     }
+    TAILQ_FOREACH (task, &worker->tasks, link)
+        if (task->number == message->run)
+            break;
+    if (!task)
+        return;
     if (!text_equal(type, "eof")) {
         if (task->observer.message)
             task->observer.message(task->observer.context, type, payload);
         return;
     }
     task_hold(task, false);
-    worker->task = NULL;
+    TAILQ_REMOVE(&worker->tasks, task, link);
     LIST_REMOVE(worker, link);
     LIST_INSERT_HEAD(&worker->pool->workers, worker, link);
-    timer_start(worker->deadline, worker->pool->draining ? 0 : IDLE_SECONDS);
+    if (TAILQ_EMPTY(&worker->tasks))
+        timer_start(worker->deadline, worker->pool->draining ? 0 : IDLE_SECONDS);
     task_end(task, json_incref(payload));
 }
 
@@ -172,7 +220,7 @@ static void on_readable(struct bufferevent *channel, void *context)
         struct worker_message message;
 
         if (worker_message_parse(line, &message))
-            take_message(worker, message.type, message.payload);
+            take_message(worker, &message);
         else
             worker_kill(worker, "sent what is no message, and was killed");
         json_decref(message.json);
@@ -190,8 +238,9 @@ static void on_channel_event(struct bufferevent *channel, short what, void *cont
 
 static void bury(struct worker *worker, int status)
 {
-    struct task *task = worker->task;
+    TAILQ_HEAD(, task) tasks = TAILQ_HEAD_INITIALIZER(tasks);
     struct pool *pool = worker->pool;
+    struct task *task;
     AUTO_FREE char *ending = WIFSIGNALED(status)
                                  ? xasprintf("was ended by signal %d (%s)", WTERMSIG(status),
                                              strsignal(WTERMSIG(status)))
@@ -203,15 +252,23 @@ static void bury(struct worker *worker, int status)
     error_hint(&error, "the job is tried again; if this recurs, see whether the machine is short "
                        "of memory, or the destination hangs");
 
-    bool evicted = task && task->evicted && worker->killed;
+    bool is_fault = TAILQ_EMPTY(&worker->tasks) && status != 0;
 
-    if (!evicted && (task || status != 0)) {
+    TAILQ_CONCAT(&tasks, &worker->tasks, link);
+    TAILQ_FOREACH (task, &tasks, link) {
+        task->excused &= worker->killed != NULL;
+        task->worker = NULL;
+        is_fault |= !task->excused;
+    }
+    if (is_fault) {
         pool->died++;
         log_write(LOG_WARN, NULL, "%s", error.message);
     }
     worker_free(worker);
-    if (task)
-        task_end(task, run_eof_of(pool->draining || evicted ? NULL : &error));
+    while ((task = TAILQ_FIRST(&tasks))) {
+        TAILQ_REMOVE(&tasks, task, link);
+        task_end(task, run_eof_of(pool->draining || task->excused ? NULL : &error));
+    }
 }
 
 EVENT_CALLBACK(on_child_ended)
@@ -252,6 +309,7 @@ static struct worker *worker_new(struct pool *pool)
             must_allocate(bufferevent_socket_new(pool->loop, ends[0], BEV_OPT_CLOSE_ON_FREE)),
         .deadline = must_allocate(evtimer_new(pool->loop, on_deadline, worker)),
     };
+    TAILQ_INIT(&worker->tasks);
     bufferevent_setcb(worker->channel, on_readable, NULL, on_channel_event, worker);
     bufferevent_set_timeouts(worker->channel, &silence, NULL);
     bufferevent_enable(worker->channel, EV_READ);
@@ -268,14 +326,27 @@ static struct worker *worker_new(struct pool *pool)
     return worker;
 }
 
+/* One that is running and can take the task, or NULL. */
+static struct worker *find_worker(struct pool *pool, const struct task *task)
+{
+    struct worker *worker, *idle = NULL;
+
+    LIST_FOREACH (worker, &pool->workers, link) {
+        if (worker->ending)
+            continue;
+        if (worker->is_shared && task->number)
+            return worker;
+        if (!idle && !worker->is_shared && TAILQ_EMPTY(&worker->tasks))
+            idle = worker;
+    }
+    return idle;
+}
+
 static void assign(struct pool *pool, struct task *task)
 {
-    struct worker *worker;
+    struct worker *worker = find_worker(pool, task);
     struct error error;
 
-    LIST_FOREACH (worker, &pool->workers, link)
-        if (!worker->task && !worker->ending)
-            break;
     if (!worker && !(worker = worker_new(pool))) {
         int problem = errno;
 
@@ -286,10 +357,12 @@ static void assign(struct pool *pool, struct task *task)
         task_end(task, run_eof_of(&error));
         return;
     }
-    worker->task = task;
+    worker->is_shared = task->number != 0;
+    TAILQ_INSERT_TAIL(&worker->tasks, task, link);
+    event_del(worker->deadline);
     task->worker = worker;
     bufferevent_write_buffer(worker->channel, task->unsent);
-    timer_start(worker->deadline, task->longest);
+    timer_start(task->deadline, task->longest);
 }
 
 EVENT_CALLBACK(dispatch)
@@ -300,7 +373,7 @@ EVENT_CALLBACK(dispatch)
         bool stopped = task->stopped || pool->draining;
 
         next = TAILQ_NEXT(task, link);
-        if (!stopped && pool_figures(pool).busy >= pool->settings.limit)
+        if (!stopped && !task->number && pool_figures(pool).busy >= pool->settings.limit)
             continue;
         TAILQ_REMOVE(&pool->waiting, task, link);
         if (stopped)
@@ -341,6 +414,8 @@ void pool_free(struct pool *pool)
     for (struct worker *worker = LIST_FIRST(&pool->workers), *next; worker; worker = next) {
         next = LIST_NEXT(worker, link);
         kill(worker->pid, SIGKILL);
+        for (struct task *task; (task = TAILQ_FIRST(&worker->tasks)); task_free(task))
+            TAILQ_REMOVE(&worker->tasks, task, link);
         worker_free(worker);
     }
     event_free(pool->dispatcher);
@@ -357,11 +432,12 @@ struct pool_figures pool_figures(const struct pool *pool)
     const struct task *task;
 
     LIST_FOREACH (worker, &pool->workers, link) {
-        figures.busy += worker->task != NULL;
-        figures.idle += !worker->task && !worker->ending;
+        TAILQ_FOREACH (task, &worker->tasks, link)
+            ++*(worker->is_shared ? &figures.shared : &figures.busy);
+        figures.idle += TAILQ_EMPTY(&worker->tasks) && !worker->is_shared && !worker->ending;
     }
     TAILQ_FOREACH (task, &pool->waiting, link)
-        figures.waiting++;
+        ++*(task->number ? &figures.shared : &figures.waiting);
     return figures;
 }
 
@@ -377,15 +453,16 @@ void pool_answer_reservation(struct pool *pool, pid_t worker, const struct reser
 void pool_drain(struct pool *pool, bool by_force)
 {
     struct worker *worker;
+    struct task *task;
 
     pool->draining = true;
     LIST_FOREACH (worker, &pool->workers, link) {
         if (by_force)
             worker_kill(worker, "did not stop in time for the shutdown, and was killed");
-        else if (worker->task)
-            task_stop(worker->task);
-        else if (!worker->ending)
+        else if (TAILQ_EMPTY(&worker->tasks) && !worker->ending)
             timer_start(worker->deadline, 0);
+        TAILQ_FOREACH (task, &worker->tasks, link)
+            task_stop(task);
     }
     event_active(pool->dispatcher, 0, 0);
 }
@@ -400,11 +477,14 @@ struct task *task_start(struct pool *pool, const struct run_request *request, do
 {
     struct task *task = xmalloc(sizeof *task);
 
-    *task = (struct task){.pool = pool,
-                          .unsent = must_allocate(evbuffer_new()),
-                          .longest = longest,
-                          .observer = *observer};
-    add_message(task->unsent, "run", run_request_render(request));
+    *task =
+        (struct task){.pool = pool,
+                      .number = request->lane ? ++pool->last_number : 0,
+                      .unsent = must_allocate(evbuffer_new()),
+                      .deadline = must_allocate(evtimer_new(pool->loop, on_task_deadline, task)),
+                      .longest = longest,
+                      .observer = *observer};
+    task_send(task, "run", run_request_render(request));
     TAILQ_INSERT_TAIL(&pool->waiting, task, link);
     event_active(pool->dispatcher, 0, 0);
     return task;
@@ -412,13 +492,16 @@ struct task *task_start(struct pool *pool, const struct run_request *request, do
 
 void task_push(struct task *task, const char *event, size_t size, int64_t sequence)
 {
-    struct evbuffer *output =
-        task->worker ? bufferevent_get_output(task->worker->channel) : task->unsent;
     struct pushed_event header = {sequence, (int64_t)size};
 
     /* The bytes follow the line as they are: to quote and unquote them would cost the most. */
-    add_message(output, "push", mapping_render(pushed_event_keys, &header, NULL));
-    evbuffer_add(output, event, size);
+    evbuffer_add(task_send(task, "push", mapping_render(pushed_event_keys, &header, NULL)), event,
+                 size);
+}
+
+void task_hurry(struct task *task)
+{
+    task_send(task, "hurry", json_object());
 }
 
 static void stop_within(struct task *task, double seconds)
@@ -431,8 +514,8 @@ static void stop_within(struct task *task, double seconds)
         event_active(task->pool->dispatcher, 0, 0);
         return;
     }
-    worker_send(task->worker, "stop", json_object());
-    timer_start(task->worker->deadline, seconds);
+    task_send(task, "stop", json_object());
+    timer_start(task->deadline, seconds);
 }
 
 void task_stop(struct task *task)
@@ -442,7 +525,7 @@ void task_stop(struct task *task)
 
 void task_evict(struct task *task, double seconds)
 {
-    task->evicted |= !task->stopped;
+    task->excused |= !task->stopped;
     stop_within(task, seconds);
 }
 
@@ -450,12 +533,12 @@ void task_kill(struct task *task, const char *reason)
 {
     task_stop(task);
     if (task->worker)
-        worker_kill(task->worker, reason);
+        kill_because_of(task, reason);
 }
 
 void task_hold(struct task *task, bool held)
 {
-    if (!task->worker || task->worker->ending || task->stopped)
+    if (!task->worker || task->number || task->worker->ending || task->stopped)
         return;
     if (held)
         bufferevent_disable(task->worker->channel, EV_READ);

@@ -1,6 +1,9 @@
 /*
  * The worker processes. They are started on demand up to a limit, reused, and retired when idle. A
  * worker that dies, falls silent or ignores a stop fails its one task, with the code "worker_died".
+ *
+ * Tasks with a lane all go to one shared worker, which is outside the limit. If that is killed
+ * because of one task, the others count as stopped.
  */
 #pragma once
 
@@ -33,6 +36,7 @@ struct pool_settings {
 
 struct pool_figures {
     size_t busy, idle, waiting, limit;
+    size_t shared;        /* tasks with a lane, which the figures above leave out */
     size_t started, died; /* since the pool was made */
 };
 
@@ -55,6 +59,8 @@ struct task *task_start(struct pool *pool, const struct run_request *request, do
                         const struct task_observer *observer);
 /* Hands it an event, as soon as it has a worker. */
 void task_push(struct task *task, const char *event, size_t size, int64_t sequence);
+/* Asks it to end once it has nothing to do. */
+void task_hurry(struct task *task);
 /* Asks it to end soon, with its work committed. */
 void task_stop(struct task *task);
 /* The same, but it is killed after only `seconds`, which then counts as a mere stop. */

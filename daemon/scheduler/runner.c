@@ -83,7 +83,10 @@ static void report_work(struct transaction *transaction, void *context)
 
 static void submit_report(struct runner *runner)
 {
-    store_submit_step(runner->runners->store, runner->ticket.pipeline_id, job_report_lookups,
+    store_submit_step(runner->runners->store, runner->ticket.pipeline_id,
+                      runner->submitted.report.run->totals.acknowledged
+                          ? job_acknowledgement_lookups
+                          : job_report_lookups,
                       report_work, on_reported, runner);
 }
 
@@ -126,7 +129,7 @@ static void send_report(struct runner *runner)
         .request = runner->has_run ? &runner->submitted.request : NULL,
         .run = run,
         .may_have_run = runner->has_run,
-        .is_slow = seconds_run(runner) > SHORT_JOB,
+        .is_slow = seconds_run(runner) > SHORT_JOB && (!runner->request.lane || run->error),
         .has_settled = has_settled(runner, run),
     };
     adopt_configs(runner, run->configs);
@@ -170,6 +173,62 @@ static void tell_client(const struct runner *runner, const char *type, json_t *p
     runner->client.message(runner->client.context, type, shown);
 }
 
+/* Until a run has stored an event, it may be lingering for the ones that it was started for. */
+static bool can_hurry(const struct runner *runner)
+{
+    return runner->state == RUNNER_RUNNING && runner->request.linger > 0 &&
+           runner->acknowledged_at > 0 && !runner->is_hurried;
+}
+
+static void hurry(struct runner *runner)
+{
+    runner->is_hurried = true;
+    task_hurry(runner->task);
+}
+
+/* A run that its time limit stops in the midst of a fetch comes back as a long job. */
+void runner_hurry_if_in_the_way(struct runner *runner)
+{
+    if (can_hurry(runner) && ((runner->runners->others_wait && !runner->request.lane) ||
+                              seconds_run(runner) > runner->kind->time_limit * 0.9))
+        hurry(runner);
+}
+
+void runners_trim_shared(struct runners *runners, size_t most)
+{
+    for (;;) {
+        struct runner *runner, *idlest = NULL;
+        size_t count = 0;
+
+        TAILQ_FOREACH (runner, &runners->all, link) {
+            if (!runner->request.lane || !runner->task || runner->is_hurried)
+                continue;
+            count++;
+            if (can_hurry(runner) && (!idlest || runner->acknowledged_at < idlest->acknowledged_at))
+                idlest = runner;
+        }
+        if (count <= most || !idlest)
+            return;
+        hurry(idlest);
+    }
+}
+
+static void note_acknowledgement(struct runner *runner)
+{
+    runner->acknowledged_at = clock_monotonic();
+    delivery_acknowledge(&runner->delivery, runner->report->totals.acknowledged);
+    runner_hurry_if_in_the_way(runner);
+}
+
+/* A load that a shared run has found to be needed goes on in a worker of its own. */
+static void stop_if_shared_load(struct runner *runner)
+{
+    const struct run_status *status = &runner->report->status;
+
+    if (runner->request.lane && status->tells_load && !status->is_loaded)
+        runner_stop(runner);
+}
+
 static void on_message(void *context, const char *type, json_t *payload)
 {
     struct runner *runner = context;
@@ -179,9 +238,11 @@ static void on_message(void *context, const char *type, json_t *payload)
     if (text_equal(type, "commits"))
         return;
     if (text_equal(type, "ack"))
-        delivery_acknowledge(&runner->delivery, runner->report->totals.acknowledged);
-    if (text_equal(type, "progress"))
+        note_acknowledgement(runner);
+    if (text_equal(type, "progress")) {
         note_whether_stuck(runner);
+        stop_if_shared_load(runner);
+    }
     if (!runner->has_news && !runner->submitted.report.run)
         timer_start(runner->report_timer, REPORT_DELAY);
     runner->has_news = true;
@@ -375,10 +436,10 @@ void runner_hold(struct runner *runner, bool held)
         task_hold(runner->task, held);
 }
 
-/* A client's job is never stopped for others. */
+/* A client's job is never stopped for others, and stopping a shared run would free nothing. */
 static bool may_preempt(const struct runner *runner)
 {
-    return runner->state == RUNNER_RUNNING && !runner->has_client;
+    return runner->state == RUNNER_RUNNING && !runner->has_client && !runner->request.lane;
 }
 
 bool runner_could_give_way(const struct runner *runner, double time_slice)

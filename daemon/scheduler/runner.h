@@ -29,6 +29,7 @@ struct runners {
     /* The scheduler's. The second is made active when a job has been given back. */
     struct event *wake, *job_ended;
     struct job_totals totals;
+    bool others_wait; /* short jobs lack a worker or a connection */
     bool is_draining;
 };
 
@@ -62,8 +63,9 @@ struct runner {
     struct delivery delivery;
     bool is_stopped;
     bool was_preempted; /* it was stopped because other jobs were waiting */
-    bool is_listening;
-    char *stuck_on; /* the error that its source keeps meeting, if it has stored nothing */
+    bool is_listening, is_hurried;
+    double acknowledged_at; /* when it last stored a pushed event; 0 if it has not */
+    char *stuck_on;         /* the error that its source keeps meeting, if it has stored nothing */
 
     struct run_report *report; /* the news since the last report */
     bool has_news;
@@ -94,6 +96,11 @@ void runner_stop(struct runner *runner);
 void runner_abandon(struct runner *runner);
 /* While it is held, its messages are not read; see task_hold. */
 void runner_hold(struct runner *runner, bool held);
+
+/* Ends its wait for more webhooks, if other jobs could use its worker or its connection. */
+void runner_hurry_if_in_the_way(struct runner *runner);
+/* Hurries the shared runs that have been idle for longest, until `most` are left. */
+void runners_trim_shared(struct runners *runners, size_t most);
 
 /* These two are for when other jobs wait. Each says whether it has stopped the run. */
 

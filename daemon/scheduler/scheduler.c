@@ -9,17 +9,21 @@
 #include "store/journal.h"
 
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* A worker's heartbeat comes every second, and a busy machine may delay a few. */
 enum { LEAST_PATIENCE = 5 };
 /* Seconds between looks at a shared store. */
 enum { QUICK_LOOK = 1, SLOW_LOOK = 5 };
+/* For each worker, the shared one takes this many runs. Each needs some descriptors. */
+enum { SHARED_RUNS = 16, DESCRIPTORS_OF_A_RUN = 12 };
 static const double LONGEST_REST = 0.2;
 
 struct scheduler {
     struct runners runners;
     struct scheduler_settings settings;
+    size_t shared_limit;
     struct event *pruner;
     struct clock_watch clock;
 
@@ -34,6 +38,14 @@ struct scheduler {
 static int long_share(int limit)
 {
     return MAX(1, limit - MAX(1, limit / 4));
+}
+
+static size_t shared_limit(int workers)
+{
+    struct rlimit files = {RLIM_INFINITY, RLIM_INFINITY};
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    return MIN((size_t)workers * SHARED_RUNS, files.rlim_max / DESCRIPTORS_OF_A_RUN);
 }
 
 static struct runner *find_runner(struct scheduler *scheduler, int64_t id, int64_t epoch)
@@ -79,7 +91,9 @@ static void take_turns(struct scheduler *scheduler, struct queue_outlook outlook
     struct runner *runner;
 
     outlook.waiting += (int64_t)pool_figures(scheduler->runners.pool).waiting;
+    scheduler->runners.others_wait = outlook.short_waiting > 0;
     TAILQ_FOREACH (runner, &scheduler->runners.all, link) {
+        runner_hurry_if_in_the_way(runner);
         if (outlook.short_waiting && runner_evict(runner))
             outlook.short_waiting--;
         if (outlook.waiting && runner_yield(runner, scheduler->settings.time_slice))
@@ -138,7 +152,7 @@ static void on_ticked(void *context, const struct error *error)
         clock_watch_look(&scheduler->clock, scheduler->asked_at, (double)tick->now / 1000);
 
     scheduler->outlook = jobs_outlook(tick->outlook_rows);
-    scheduler->ticks_again |= tick->took_back;
+    scheduler->ticks_again |= tick->took_back || (tick->has_shared && scheduler->outlook.waiting);
     tick->rewinds = jump < 0;
     /* If the new time is wrong, pruning by it would take what should be kept. */
     if (jump != 0)
@@ -148,6 +162,10 @@ static void on_ticked(void *context, const struct error *error)
     take_turns(scheduler, scheduler->outlook);
     for (size_t i = 0; i < tick->claimed.count; i++)
         start_job(scheduler, &tick->claimed.items[i], tick->begins ? &tick->beginnings[i] : NULL);
+    /* The rest is kept for pipelines that are about to become busy. */
+    if (tick->has_shared)
+        runners_trim_shared(&scheduler->runners,
+                            scheduler->shared_limit - scheduler->shared_limit / 8);
     tick->begins = true;
     timer_start(scheduler->runners.wake,
                 scheduler->ticks_again || jump != 0 ? 0 : seconds_to_sleep(scheduler));
@@ -178,6 +196,7 @@ static void prepare_tick(struct scheduler *scheduler)
 
     tick->limits = (struct claim_limits){free_workers(scheduler), long_share(settings->workers),
                                          settings->connections, long_share(settings->connections)};
+    tick->shared_room = scheduler->shared_limit - pool_figures(scheduler->runners.pool).shared;
     tick->job_count = tick->preemptible = 0;
     TAILQ_FOREACH (runner, &scheduler->runners.all, link) {
         tick->limits.long_room -= runner->is_long && runner->state != RUNNER_ENDED;
@@ -312,6 +331,7 @@ struct scheduler *scheduler_new(struct event_base *loop, struct store *store,
                     .wake = must_allocate(evtimer_new(loop, on_wake, scheduler)),
                     .job_ended = must_allocate(evtimer_new(loop, on_job_ended, scheduler))},
         .settings = *settings,
+        .shared_limit = shared_limit(settings->workers),
         .pruner = must_allocate(evtimer_new(loop, on_prune_due, scheduler)),
         .clock = NEW_CLOCK_WATCH,
         /* The clock may have been set back while no daemon ran. */

@@ -1,6 +1,7 @@
 #include "scheduler/tick.h"
 
 #include "scheduler/clock_watch.h"
+#include "scheduler/sharing.h"
 
 /* Returns whether any job seems to have been abandoned. */
 static bool renew_leases(struct transaction *transaction, struct tick *tick, const json_t *rows)
@@ -56,6 +57,9 @@ void tick_run(struct transaction *transaction, struct tick *tick)
     tick->claimed = jobs_claim(transaction, tick->lease, tick->limits);
     if (tick->begins)
         begin_claimed(transaction, tick);
+    tick->has_shared =
+        tick->begins && sharing_assign(transaction, tick->lease, tick->limits.per_destination,
+                                       tick->shared_room, tick->claimed, tick->beginnings);
 
     struct jobs abandoned = renew_leases(transaction, tick, held)
                                 ? jobs_abandoned(transaction, tick->lease)

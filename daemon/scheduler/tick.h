@@ -19,13 +19,15 @@ struct tick {
     bool sweeps;  /* end the sessions of daemons that froze while holding locks */
     struct tick_job *jobs;
     size_t job_count;
+    size_t shared_room; /* how many more runs the shared worker can take */
     size_t preemptible; /* how many runs could give way, so how many waiting jobs are of interest */
 
     /* The transaction sets these, and owns the first three. */
     struct jobs claimed;
     struct job_beginning *beginnings; /* by the place in `claimed` */
     const json_t *outlook_rows;
-    bool took_back; /* so there are jobs to claim at once */
+    bool took_back;  /* so there are jobs to claim at once */
+    bool has_shared; /* a claimed job has left its worker and its connection to the next */
     int64_t now;
 };
 

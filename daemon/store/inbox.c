@@ -16,23 +16,61 @@ enum { SMALL_INBOX_BYTES = 1 << 20, ALL_INBOXES_BYTES = 1 << 30 };
 /* For one transaction. SQLite may overwrite what it deletes, which takes room in its log. */
 enum { DISCARDED_EVENTS = 50, DISCARDED_BYTES = 256 << 10 };
 
-static bool holds(struct transaction *transaction, const char *pipeline_id,
-                  const struct inbox_event *event)
+/*
+ * All events of an inbox that has only a few, as each of many busy pipelines has. An empty inbox
+ * gives a row with no id. A longer one gives no row: its events share their round trips anyway.
+ */
+#define SHORT_INBOX(columns)                                                                       \
+    "SELECT own.id AS pipeline_id, inbox.id, size, " columns " FROM pipelines AS own"              \
+    " LEFT JOIN inbox ON inbox.pipeline_id = own.id WHERE own.id = $id AND own.inbox_depth <= 16"  \
+    " ORDER BY inbox.id"
+
+const struct lookup short_inbox = {SHORT_INBOX("event_id"), "pipeline_id", false};
+const struct lookup short_inbox_with_texts = {SHORT_INBOX("inbox.document"), "pipeline_id", false};
+
+/* NULL unless the whole inbox has been read ahead. */
+static const json_t *read_ahead(const struct transaction *transaction, const struct lookup *lookup,
+                                const char *pipeline_id)
 {
-    return transaction_row(transaction,
-                           "SELECT 1 FROM inbox WHERE pipeline_id = $id AND event_id = $event_id",
-                           json_pack("{ss ss}", "id", pipeline_id, "event_id", event->id));
+    const json_t *rows = lookup_preloaded(transaction, lookup, pipeline_id);
+
+    return json_array_size(rows) ? rows : NULL;
+}
+
+/* An object whose keys include the ids of those of the events that wait already. */
+static json_t *waiting_ids(struct transaction *transaction, const char *pipeline_id,
+                           struct inbox_events events)
+{
+    const json_t *whole = read_ahead(transaction, &short_inbox, pipeline_id), *rows, *row;
+    AUTO_JSON json_t *answers = json_pack("[O*]", whole);
+    json_t *ids = transaction_own(transaction, json_object());
+    size_t i, j;
+
+    for (i = 0; !whole && i < events.count; i++)
+        json_array_append(
+            answers,
+            transaction_ask(
+                transaction,
+                "SELECT event_id FROM inbox WHERE pipeline_id = $id AND event_id = $event_id",
+                json_pack("{ss ss}", "id", pipeline_id, "event_id", events.items[i].id)));
+    json_array_foreach (answers, i, rows) {
+        transaction_await(transaction, rows);
+        json_array_foreach (rows, j, row)
+            if (json_text(row, "event_id"))
+                json_object_set_nocheck(ids, json_text(row, "event_id"), json_true());
+    }
+    return ids;
 }
 
 static void insert(struct transaction *transaction, const char *pipeline_id,
                    const struct inbox_event *event)
 {
-    transaction_rows(transaction,
-                     "INSERT INTO inbox (pipeline_id, event_id, size, document)"
-                     " VALUES ($id, $event_id, $size, $document)",
-                     json_pack("{ss ss sI sO}", "id", pipeline_id, "event_id", event->id, "size",
-                               (json_int_t)event->size, "document",
-                               seal_text(transaction, "inbox", pipeline_id, event->text)));
+    transaction_write(transaction, "inbox", pipeline_id,
+                      "INSERT INTO inbox (pipeline_id, event_id, size, document)"
+                      " SELECT $id, $event_id, $size, $document " EACH_ROW,
+                      json_pack("{ss ss sI sO}", "id", pipeline_id, "event_id", event->id, "size",
+                                (json_int_t)event->size, "document",
+                                seal_text(transaction, "inbox", pipeline_id, event->text)));
 }
 
 static bool is_stalled(const struct pipeline *pipeline)
@@ -64,12 +102,14 @@ void inbox_add(struct transaction *transaction, struct pipeline *pipeline,
                struct inbox_events events)
 {
     int64_t room = events.count ? bytes_left(transaction, pipeline) : 0;
+    json_t *waiting = waiting_ids(transaction, pipeline->id, events);
 
     for (struct inbox_event *event = events.items; event < events.items + events.count; event++) {
-        event->is_kept = holds(transaction, pipeline->id, event);
+        event->is_kept = json_object_get(waiting, event->id) != NULL;
         if (event->is_kept || pipeline->inbox_depth >= INBOX_MOST_EVENTS || room <= 0)
             continue;
         insert(transaction, pipeline->id, event);
+        json_object_set_nocheck(waiting, event->id, json_true());
         event->is_kept = true;
         pipeline->inbox_depth++;
         pipeline->inbox_bytes += (int64_t)event->size;
@@ -77,28 +117,48 @@ void inbox_add(struct transaction *transaction, struct pipeline *pipeline,
     }
 }
 
-/* {"events", "bytes"} of those after one sequence, up to and including another. */
-static json_t *measure(struct transaction *transaction, const char *pipeline_id, int64_t after,
-                       int64_t through)
+/* The events after one sequence, up to and including another. `whole` is from read_ahead. */
+static struct inbox_span measure(struct transaction *transaction, const char *pipeline_id,
+                                 const json_t *whole, int64_t after, int64_t through)
 {
-    return transaction_row(transaction,
-                           "SELECT count(*) AS events, sum(size) AS bytes FROM inbox"
-                           " WHERE pipeline_id = $id AND id > $after AND id <= $through",
-                           json_pack("{ss sI sI}", "id", pipeline_id, "after", (json_int_t)after,
-                                     "through", (json_int_t)through));
+    struct inbox_span span = {.through = through};
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (whole, i, row)
+        if (json_int_or(row, "id", 0) > after && json_int_or(row, "id", 0) <= through) {
+            span.events++;
+            span.bytes += json_int_or(row, "size", 0);
+        }
+    if (whole || through <= after)
+        return span;
+    row = transaction_row(transaction,
+                          "SELECT count(*) AS events, sum(size) AS bytes FROM inbox"
+                          " WHERE pipeline_id = $id AND id > $after AND id <= $through",
+                          json_pack("{ss sI sI}", "id", pipeline_id, "after", (json_int_t)after,
+                                    "through", (json_int_t)through));
+    return (struct inbox_span){through, json_int_or(row, "events", 0),
+                               json_int_or(row, "bytes", 0)};
 }
 
-void inbox_remove(struct transaction *transaction, struct pipeline *pipeline, int64_t sequence)
+struct inbox_span inbox_oldest(struct transaction *transaction, const char *pipeline_id,
+                               int64_t sequence)
 {
-    const char *pipeline_id = pipeline->id;
-    const json_t *applied = sequence ? measure(transaction, pipeline_id, 0, sequence) : NULL;
+    return measure(transaction, pipeline_id, read_ahead(transaction, &short_inbox, pipeline_id), 0,
+                   sequence);
+}
 
-    if (!json_int_or(applied, "events", 0))
+void inbox_remove(struct transaction *transaction, struct pipeline *pipeline,
+                  struct inbox_span oldest)
+{
+    if (!oldest.events)
         return;
-    transaction_rows(transaction, "DELETE FROM inbox WHERE pipeline_id = $id AND id <= $sequence",
-                     json_pack("{ss sI}", "id", pipeline_id, "sequence", (json_int_t)sequence));
-    pipeline->inbox_depth -= json_int_or(applied, "events", 0);
-    pipeline->inbox_bytes -= json_int_or(applied, "bytes", 0);
+    transaction_write(
+        transaction, "inbox", pipeline->id,
+        "DELETE FROM inbox WHERE pipeline_id = $id AND id <= $sequence",
+        json_pack("{ss sI}", "id", pipeline->id, "sequence", (json_int_t)oldest.through));
+    pipeline->inbox_depth -= oldest.events;
+    pipeline->inbox_bytes -= oldest.bytes;
 }
 
 bool inbox_discard_some(struct transaction *transaction, struct pipeline *pipeline)
@@ -111,30 +171,34 @@ bool inbox_discard_some(struct transaction *transaction, struct pipeline *pipeli
         json_pack("{ss si si}", "id", pipeline->id, "most", DISCARDED_EVENTS, "bytes",
                   DISCARDED_BYTES));
 
-    inbox_remove(transaction, pipeline, json_int_or(last, "id", 0));
+    inbox_remove(transaction, pipeline,
+                 inbox_oldest(transaction, pipeline->id, json_int_or(last, "id", 0)));
     return json_int_or(last, "id", 0);
 }
 
 /* The sequence up to which the next part may go. */
 static int64_t end_of_part(struct transaction *transaction, const char *pipeline_id,
-                           int64_t acknowledged, int64_t pushed)
+                           const json_t *whole, int64_t acknowledged, int64_t pushed)
 {
-    const json_t *rows = transaction_rows(transaction,
-                                          "SELECT id, size FROM inbox WHERE pipeline_id = $id"
-                                          " AND id > $pushed ORDER BY id LIMIT $part",
-                                          json_pack("{ss sI si}", "id", pipeline_id, "pushed",
-                                                    (json_int_t)pushed, "part", INBOX_PART_EVENTS));
-    const json_t *held =
-        json_array_size(rows) ? measure(transaction, pipeline_id, acknowledged, pushed) : NULL;
-    int64_t events = json_int_or(held, "events", 0), bytes = json_int_or(held, "bytes", 0);
+    const json_t *rows =
+        whole
+            ?: transaction_rows(transaction,
+                                "SELECT id, size FROM inbox WHERE pipeline_id = $id"
+                                " AND id > $pushed ORDER BY id LIMIT $part",
+                                json_pack("{ss sI si}", "id", pipeline_id, "pushed",
+                                          (json_int_t)pushed, "part", INBOX_PART_EVENTS));
+    struct inbox_span held = measure(transaction, pipeline_id, whole,
+                                     json_array_size(rows) ? acknowledged : pushed, pushed);
     int64_t end = pushed;
     json_t *row;
     size_t i;
 
     json_array_foreach (rows, i, row) {
-        if (events++ >= WINDOW_EVENTS || bytes >= WINDOW_BYTES)
+        if (json_int_or(row, "id", 0) <= pushed)
+            continue;
+        if (held.events++ >= WINDOW_EVENTS || held.bytes >= WINDOW_BYTES)
             break;
-        bytes += json_int_or(row, "size", 0);
+        held.bytes += json_int_or(row, "size", 0);
         end = json_int_or(row, "id", 0);
     }
     return end;
@@ -143,27 +207,35 @@ static int64_t end_of_part(struct transaction *transaction, const char *pipeline
 struct inbox_events inbox_next(struct transaction *transaction, const char *pipeline_id,
                                int64_t acknowledged, int64_t pushed)
 {
-    int64_t end = end_of_part(transaction, pipeline_id, acknowledged, pushed);
+    const json_t *whole = read_ahead(transaction, &short_inbox_with_texts, pipeline_id);
+    int64_t end = end_of_part(transaction, pipeline_id, whole, acknowledged, pushed);
 
     if (end == pushed)
         return (struct inbox_events){0};
 
-    json_t *row, *rows = transaction_rows(transaction,
-                                          "SELECT id, document FROM inbox WHERE pipeline_id = $id"
-                                          " AND id > $pushed AND id <= $end ORDER BY id",
-                                          json_pack("{ss sI sI}", "id", pipeline_id, "pushed",
-                                                    (json_int_t)pushed, "end", (json_int_t)end));
-    struct inbox_event *events =
-        arena_allocate(&transaction->arena, json_array_size(rows), sizeof *events);
+    const json_t *row,
+        *rows = whole
+                    ?: transaction_rows(transaction,
+                                        "SELECT id, document FROM inbox WHERE pipeline_id = $id"
+                                        " AND id > $pushed AND id <= $end ORDER BY id",
+                                        json_pack("{ss sI sI}", "id", pipeline_id, "pushed",
+                                                  (json_int_t)pushed, "end", (json_int_t)end));
+    struct inbox_events events = {
+        arena_allocate(&transaction->arena, json_array_size(rows), sizeof *events.items), 0};
     size_t i;
 
     json_array_foreach (rows, i, row) {
+        int64_t sequence = json_int_or(row, "id", 0);
+
+        if (sequence <= pushed || sequence > end)
+            continue;
+
         const json_t *text =
             seal_open_text(transaction, "inbox", pipeline_id, json_text(row, "document"));
 
-        events[i] = (struct inbox_event){.text = json_string_value(text),
-                                         .size = json_string_length(text),
-                                         .sequence = json_int_or(row, "id", 0)};
+        events.items[events.count++] = (struct inbox_event){.text = json_string_value(text),
+                                                            .size = json_string_length(text),
+                                                            .sequence = sequence};
     }
-    return (struct inbox_events){events, json_array_size(rows)};
+    return events;
 }

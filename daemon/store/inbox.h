@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "store/transaction.h"
+#include "store/lookup.h"
 #include "workflows/pipeline.h"
 
 enum { INBOX_MOST_EVENTS = 100000, INBOX_MOST_BYTES = 512 << 20 };
@@ -24,11 +24,23 @@ struct inbox_events {
     size_t count;
 };
 
+/* These spare the functions below their round trips. inbox_next takes the second. */
+extern const struct lookup short_inbox, short_inbox_with_texts;
+
+/* Some consecutive events of an inbox. */
+struct inbox_span {
+    int64_t through; /* the sequence at which it ends */
+    int64_t events, bytes;
+};
+
 /* Adds those that do not wait already. One is not kept if there is no room for it. */
 void inbox_add(struct transaction *transaction, struct pipeline *pipeline,
                struct inbox_events events);
-/* Deletes the events up to and including `sequence`. */
-void inbox_remove(struct transaction *transaction, struct pipeline *pipeline, int64_t sequence);
+/* The events up to and including `sequence`. */
+struct inbox_span inbox_oldest(struct transaction *transaction, const char *pipeline_id,
+                               int64_t sequence);
+void inbox_remove(struct transaction *transaction, struct pipeline *pipeline,
+                  struct inbox_span oldest);
 /* Deletes a few events that were never applied, which needs little room. False if it had none. */
 bool inbox_discard_some(struct transaction *transaction, struct pipeline *pipeline);
 /*

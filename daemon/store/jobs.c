@@ -13,9 +13,11 @@
 
 /* The jobs that run, and the queued ones of clients. A statement reads them once. */
 #define WITH_LEASED                                                                                \
-    "WITH leased AS MATERIALIZED (SELECT pipeline_id, destination_key, heavy,"                     \
+    "WITH leased AS MATERIALIZED (SELECT pipeline_id, destination_key, heavy, lane,"               \
     " state <> 'queued' AS runs FROM jobs WHERE lease_until IS NOT NULL) "
 #define RUNNING "FROM leased WHERE runs"
+/* A lane is one connection for all its jobs, and comes out of the share of long jobs. */
+#define LANES "count(DISTINCT lane)"
 
 /* Holds for a job, named `due`, that only a lack of room keeps from running. */
 #define IS_RUNNABLE                                                                                \
@@ -89,9 +91,11 @@ static struct jobs choose(struct transaction *transaction, struct lease lease,
         WITH_LEASED
         "SELECT " CLAIMED_COLUMNS DUE_AND_OWN
         " WHERE due.heavy <= $heavy AND due.destination_key NOT IN"
-        " (SELECT destination_key " RUNNING " GROUP BY destination_key HAVING count(*) >= $most)"
+        " (SELECT destination_key " RUNNING " GROUP BY destination_key"
+        " HAVING count(*) - count(lane) + " LANES " >= $most)"
         " AND (due.heavy = 0 OR due.destination_key NOT IN (SELECT destination_key " RUNNING
-        " GROUP BY destination_key HAVING sum(heavy) >= $most_heavy))"
+        " GROUP BY destination_key HAVING sum(heavy) > 0 AND sum(heavy) + " LANES
+        " >= $most_heavy))"
         " AND (due.attended = 0 OR due.owner = $owner) AND due.kind IN (%s) AND" IS_RUNNABLE
         " ORDER BY due.run_at LIMIT $room%s",
         known_kinds(transaction), transaction->driver->skip_locked);
@@ -102,21 +106,26 @@ static struct jobs choose(struct transaction *transaction, struct lease lease,
                                  "most_heavy", limits->long_per_destination));
 }
 
-/* Whether the running jobs, which include the claims made since the choice, leave room for it. */
+/*
+ * Whether the running jobs, which include the claims made since the choice, leave room for it. The
+ * jobs of a lane are adjacent.
+ */
 static bool fits(const struct job *chosen, const struct jobs running[2],
                  const struct claim_limits *limits)
 {
-    int all = 0, long_ones = 0;
+    int all = 0, long_ones = 0, lanes = 0;
 
     for (const struct jobs *jobs = running; jobs < running + 2; jobs++)
         for (const struct job *other = jobs->items; other < jobs->items + jobs->count; other++)
-            if (text_equal(other->destination_key, chosen->destination_key)) {
+            if (text_equal(other->destination_key, chosen->destination_key) &&
+                !(other->lane && other > jobs->items && text_equal(other->lane, other[-1].lane))) {
                 all++;
                 long_ones += other->is_long;
+                lanes += other->lane != NULL;
             }
     return all < limits->per_destination &&
-           (!chosen->is_long ||
-            (limits->long_room > 0 && long_ones < limits->long_per_destination));
+           (!chosen->is_long || (limits->long_room > 0 &&
+                                 (!long_ones || long_ones + lanes < limits->long_per_destination)));
 }
 
 static bool has_pipeline(struct jobs jobs, const char *pipeline_id)
@@ -133,12 +142,13 @@ static void take(struct transaction *transaction, struct lease lease, const stru
         transaction, "pipelines", job->pipeline_id,
         "UPDATE pipelines SET epoch = $epoch, fence = fence + 1 " EACH_ROW " WHERE id = $id",
         json_pack("{ss sI}", "id", job->pipeline_id, "epoch", (json_int_t)job->epoch));
-    transaction_write(transaction, "jobs", job->pipeline_id,
-                      "UPDATE jobs SET state = 'running', owner = $owner, epoch = $epoch,"
-                      " lease_until = $until, generation = $generation " EACH_ROW " WHERE id = $id",
-                      json_pack("{sI ss sI sI sI}", "id", (json_int_t)job->id, "owner", lease.owner,
-                                "until", (json_int_t)(transaction->now + lease.ms), "epoch",
-                                (json_int_t)job->epoch, "generation", (json_int_t)job->generation));
+    transaction_write(
+        transaction, "jobs", job->pipeline_id,
+        "UPDATE jobs SET state = 'running', owner = $owner, epoch = $epoch, lane = NULL,"
+        " lease_until = $until, generation = $generation " EACH_ROW " WHERE id = $id",
+        json_pack("{sI ss sI sI sI}", "id", (json_int_t)job->id, "owner", lease.owner, "until",
+                  (json_int_t)(transaction->now + lease.ms), "epoch", (json_int_t)job->epoch,
+                  "generation", (json_int_t)job->generation));
 }
 
 /*
@@ -150,10 +160,11 @@ static void find_rivals(struct transaction *transaction, struct jobs *running, s
 {
     transaction_lock(transaction, "claims");
 
-    struct jobs all = select_jobs(transaction,
-                                  "SELECT pipeline_id, destination_key, heavy, state = 'queued' AS"
-                                  " attended FROM jobs WHERE lease_until IS NOT NULL ORDER BY 4",
-                                  NULL);
+    struct jobs all =
+        select_jobs(transaction,
+                    "SELECT pipeline_id, destination_key, heavy, state = 'queued' AS"
+                    " attended, lane FROM jobs WHERE lease_until IS NOT NULL ORDER BY 4, 5",
+                    NULL);
 
     *running = (struct jobs){all.items, 0};
     while (running->count < all.count && !all.items[running->count].has_client)
@@ -193,9 +204,14 @@ struct jobs jobs_claim(struct transaction *transaction, struct lease lease,
 
 bool jobs_is_held(struct transaction *transaction, struct ticket ticket)
 {
-    return transaction_row(
-        transaction, "SELECT 1 FROM jobs WHERE " IS_HELD,
-        json_pack("{sI sI}", "id", (json_int_t)ticket.id, "epoch", (json_int_t)ticket.epoch));
+    const json_t *row, *rows = lookup_rows(transaction, &unfinished_jobs, ticket.pipeline_id);
+    size_t i;
+
+    json_array_foreach (rows, i, row)
+        if (json_int_or(row, "id", 0) == ticket.id)
+            return json_int_or(row, "epoch", 0) == ticket.epoch &&
+                   json_int_or(row, "lease_until", 0);
+    return false;
 }
 
 /* Where the folder's lock admits one daemon, any other owner has ended. */

@@ -44,7 +44,7 @@ struct claim_limits {
  */
 struct jobs jobs_claim(struct transaction *transaction, struct lease lease,
                        struct claim_limits limits);
-/* Whether the ticket is still good. It takes no lock. */
+/* Whether the ticket is still good. It looks up `unfinished_jobs`, and takes no lock. */
 bool jobs_is_held(struct transaction *transaction, struct ticket ticket);
 
 struct held_job {

@@ -63,6 +63,7 @@ const struct mapping job_columns[] = {
     MAP_AS(job, has_client, "attended"),
     MAP_AS(job, is_long, "heavy"),
     MAP(job, destination_key),
+    MAP(job, lane),
     MAP(job, owner),
     MAP_NULLABLE(job, lease_until),
     MAP(job, epoch),

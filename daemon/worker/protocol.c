@@ -1,6 +1,7 @@
 #include "worker/protocol.h"
 
 #include "common/json.h"
+#include "engine/wire.h"
 
 const struct mapping pushed_event_keys[] = {
     MAP(pushed_event, sequence),
@@ -16,9 +17,19 @@ const struct mapping reservation_keys[] = {
     {0},
 };
 
+void worker_message_add(struct buffer *out, int64_t run, const char *type, json_t *payload)
+{
+    if (run)
+        buffer_printf(out, "%lld ", (long long)run);
+    wire_add_message(out, type, payload);
+}
+
 bool worker_message_parse(const char *line, struct worker_message *message)
 {
-    message->json = json_loads(line, 0, NULL);
+    char *rest;
+
+    message->run = strtoll(line, &rest, 10);
+    message->json = json_loads(rest, 0, NULL);
     message->type = json_text(message->json, "type");
     message->payload = message->type ? json_object_get(message->json, message->type) : NULL;
     return message->type != NULL;

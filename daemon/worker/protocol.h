@@ -1,11 +1,13 @@
 /*
  * What the daemon and a worker say to each other over their socket pair: NDJSON, as
- * {"type": T, T: payload}.
+ * {"type": T, T: payload}. The shared worker has many runs at once, so there a line that is about a
+ * run starts with the run's number.
  *
  * The daemon sends:
  *   lookup        the settings of engine/program_lookup.h
  *   run           a run_request
  *   stop
+ *   hurry         see run_hurry
  *   push          a pushed_event, followed by that many bytes of the event
  *   must_reserve  from now on, the worker reserves its requests in the shared store
  *   reserved      the answer to a `reserve`, with its `wait`
@@ -18,14 +20,18 @@
  */
 #pragma once
 
+#include "common/buffer.h"
 #include "common/mapping.h"
 
 struct worker_message {
     json_t *json; /* the caller releases it */
+    int64_t run;  /* 0 if the line has no number */
     const char *type;
     json_t *payload;
 };
 
+/* Appends a line, and consumes the payload. */
+void worker_message_add(struct buffer *out, int64_t run, const char *type, json_t *payload);
 /* False if the line is no message. */
 bool worker_message_parse(const char *line, struct worker_message *message);
 

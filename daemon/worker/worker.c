@@ -7,15 +7,19 @@
 #include "engine/catalog_cache.h"
 #include "engine/program_lookup.h"
 #include "engine/run.h"
-#include "engine/wire.h"
+#include "engine/run_report.h"
 #include "worker/protocol.h"
 
+#include <fcntl.h>
 #include <malloc.h>
+#include <openssl/crypto.h>
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/queue.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,38 +44,62 @@ static const char *const inherited[] = {
 #endif
 };
 
-struct worker_process {
-    struct rate_limiter *limiter;
-    FILE *output; /* its own lock keeps lines whole */
-    pthread_t thread;
-    bool has_thread;
-    pthread_mutex_t mutex; /* guards `run` */
+/* A run, on a thread of its own, which frees it. */
+struct hosted_run {
+    LIST_ENTRY(hosted_run) link;
+    struct worker_process *worker;
+    int64_t number;
     struct run *run;
     struct run_request request;
     json_t *request_json; /* which the request borrows from */
+    /* A limiter is locked while it waits for a reservation, so each shared run has its own. */
+    struct rate_limiter *own_limiter;
+};
 
-    int64_t asked; /* the number of the last reservation; the limiter's lock guards it */
-    pthread_mutex_t answer_mutex; /* guards what follows */
-    pthread_cond_t has_answer;
-    int64_t answered;
+/* A reservation that awaits its answer. */
+struct question {
+    LIST_ENTRY(question) link;
+    int64_t number;
+    pthread_cond_t answered;
+    bool has_answer;
     double wait;
 };
 
-static void send_message(void *context, const char *type, json_t *payload)
+struct worker_process {
+    struct rate_limiter *limiter;
+    bool must_reserve;
+    FILE *output; /* its own lock keeps lines whole */
+
+    pthread_mutex_t mutex; /* guards what follows */
+    LIST_HEAD(, hosted_run) runs;
+    size_t threads; /* a run's thread outlasts its place in the list */
+    pthread_cond_t thread_ended;
+    LIST_HEAD(, question) questions;
+    int64_t last_question;
+};
+
+static void send_message(struct worker_process *worker, int64_t run, const char *type,
+                         json_t *payload)
 {
-    struct worker_process *worker = context;
     AUTO_BUFFER struct buffer line = {0};
 
-    wire_add_message(&line, type, payload);
+    worker_message_add(&line, run, type, payload);
     fputs(line.data, worker->output);
     fflush(worker->output);
+}
+
+static void send_for_run(void *context, const char *type, json_t *payload)
+{
+    struct hosted_run *hosted = context;
+
+    send_message(hosted->worker, hosted->number, type, payload);
 }
 
 static void *beat(void *context)
 {
     while (true) {
         sleep(1);
-        send_message(context, "heartbeat", json_object());
+        send_message(context, 0, "heartbeat", json_object());
     }
     return NULL;
 }
@@ -80,64 +108,120 @@ static void *beat(void *context)
 static double reserve(void *context, uint64_t key, double seconds)
 {
     struct worker_process *worker = context;
-    double began = clock_monotonic(), wait;
+    double began = clock_monotonic();
     struct timespec deadline = {(time_t)began + ANSWER_PATIENCE, 0};
-    struct reservation reservation = {++worker->asked, (int64_t)(key >> 1),
-                                      (int64_t)(seconds * 1e6), 0};
+    struct question question = {.answered = PTHREAD_COND_INITIALIZER};
     int problem = 0;
 
-    send_message(worker, "reserve", mapping_render(reservation_keys, &reservation, NULL));
-    pthread_mutex_lock(&worker->answer_mutex);
-    while (worker->answered != worker->asked && !problem)
-        problem = pthread_cond_clockwait(&worker->has_answer, &worker->answer_mutex,
-                                         CLOCK_MONOTONIC, &deadline);
-    wait = problem ? -1 : worker->wait + clock_monotonic() - began;
-    pthread_mutex_unlock(&worker->answer_mutex);
-    return wait;
+    pthread_mutex_lock(&worker->mutex);
+    question.number = ++worker->last_question;
+    LIST_INSERT_HEAD(&worker->questions, &question, link);
+    pthread_mutex_unlock(&worker->mutex);
+
+    struct reservation reservation = {question.number, (int64_t)(key >> 1),
+                                      (int64_t)(seconds * 1e6), 0};
+
+    send_message(worker, 0, "reserve", mapping_render(reservation_keys, &reservation, NULL));
+    pthread_mutex_lock(&worker->mutex);
+    while (!question.has_answer && !problem)
+        problem =
+            pthread_cond_clockwait(&question.answered, &worker->mutex, CLOCK_MONOTONIC, &deadline);
+    LIST_REMOVE(&question, link);
+    pthread_mutex_unlock(&worker->mutex);
+    return question.has_answer ? question.wait + clock_monotonic() - began : -1;
 }
 
 static void take_answer(struct worker_process *worker, const json_t *payload)
 {
     struct reservation answer;
+    struct question *question;
 
     mapping_parse(reservation_keys, payload, &answer, NULL);
-    pthread_mutex_lock(&worker->answer_mutex);
-    /* A late answer may follow that to a later question. */
-    if (answer.number > worker->answered) {
-        worker->answered = answer.number;
-        worker->wait = (double)answer.wait / 1e6;
-    }
-    pthread_cond_signal(&worker->has_answer);
-    pthread_mutex_unlock(&worker->answer_mutex);
+    pthread_mutex_lock(&worker->mutex);
+    LIST_FOREACH (question, &worker->questions, link)
+        if (question->number == answer.number) {
+            question->has_answer = true;
+            question->wait = (double)answer.wait / 1e6;
+            pthread_cond_signal(&question->answered);
+        }
+    pthread_mutex_unlock(&worker->mutex);
 }
 
 static void *execute(void *context)
 {
-    struct worker_process *worker = context;
-    json_t *eof = run_execute(worker->run), *news = catalog_cache_take_news();
+    struct hosted_run *hosted = context;
+    struct worker_process *worker = hosted->worker;
+    json_t *eof = run_execute(hosted->run), *news = catalog_cache_take_news();
 
     pthread_mutex_lock(&worker->mutex);
-    run_free(worker->run);
-    worker->run = NULL;
-    json_decref(worker->request_json);
+    LIST_REMOVE(hosted, link);
+
+    bool was_last = LIST_EMPTY(&worker->runs);
+
     pthread_mutex_unlock(&worker->mutex);
+    run_free(hosted->run);
+    json_decref(hosted->request_json);
+    rate_limiter_free(hosted->own_limiter);
     if (news)
-        send_message(worker, "catalogs", news);
-    send_message(worker, "eof", eof);
+        send_message(worker, 0, "catalogs", news);
+    send_for_run(hosted, "eof", eof);
+    free(hosted);
     /* A first load's peak is not what an idle worker should hold. */
-    malloc_trim(0);
+    if (was_last)
+        malloc_trim(0);
+    /* OpenSSL would do this as the thread ends, when the process may be shutting it down. */
+    OPENSSL_thread_stop();
+    pthread_mutex_lock(&worker->mutex);
+    worker->threads--;
+    pthread_cond_signal(&worker->thread_ended);
+    pthread_mutex_unlock(&worker->mutex);
     return NULL;
 }
 
-static bool start_run(struct worker_process *worker, json_t *request)
+static void make_reserve(struct worker_process *worker, struct rate_limiter *limiter)
 {
-    if (worker->has_thread)
-        pthread_join(worker->thread, NULL);
-    worker->request_json = json_incref(request);
-    run_request_parse(&worker->request, request);
-    worker->run = run_new(&worker->request, worker->limiter, &(struct sink){send_message, worker});
-    worker->has_thread = pthread_create(&worker->thread, NULL, execute, worker) == 0;
-    return worker->has_thread;
+    if (worker->must_reserve)
+        rate_limiter_set_reserver(limiter, &(struct reserver){reserve, worker});
+}
+
+/* Each shared run has some descriptors. No program is started from there to inherit the limit. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+static bool start_run(struct worker_process *worker, int64_t number, json_t *request)
+{
+    struct rate_limiter *own_limiter = NULL;
+    struct error error;
+    pthread_t thread;
+
+    if (number) {
+        raise_descriptor_limit();
+        own_limiter = rate_limiter_attach(fcntl(WORKER_LIMITER, F_DUPFD_CLOEXEC, 0), &error);
+        if (!own_limiter) {
+            send_message(worker, number, "eof", run_eof_of(&error));
+            return true;
+        }
+        make_reserve(worker, own_limiter);
+    }
+    struct hosted_run *hosted = xmalloc(sizeof *hosted);
+
+    *hosted = (struct hosted_run){.worker = worker,
+                                  .number = number,
+                                  .request_json = json_incref(request),
+                                  .own_limiter = own_limiter};
+    run_request_parse(&hosted->request, request);
+    hosted->run = run_new(&hosted->request, own_limiter ?: worker->limiter,
+                          &(struct sink){send_for_run, hosted});
+    pthread_mutex_lock(&worker->mutex);
+    LIST_INSERT_HEAD(&worker->runs, hosted, link);
+    worker->threads++;
+    pthread_mutex_unlock(&worker->mutex);
+    return pthread_create(&thread, NULL, execute, hosted) == 0 && pthread_detach(thread) == 0;
 }
 
 static bool obey(struct worker_process *worker, const char *line)
@@ -148,6 +232,7 @@ static bool obey(struct worker_process *worker, const char *line)
     const char *type = message.type;
     json_t *payload = message.payload;
     struct pushed_event pushed = {0};
+    struct hosted_run *hosted;
 
     if (text_equal(type, "push"))
         mapping_parse(pushed_event_keys, payload, &pushed, NULL);
@@ -158,21 +243,28 @@ static bool obey(struct worker_process *worker, const char *line)
     if (event && fread(event, 1, size, stdin) != size)
         return false;
     if (text_equal(type, "run"))
-        return start_run(worker, payload);
+        return start_run(worker, message.run, payload);
     if (text_equal(type, "lookup"))
         program_lookup_configure(json_incref(payload));
-    if (text_equal(type, "must_reserve"))
-        rate_limiter_set_reserver(worker->limiter, &(struct reserver){reserve, worker});
+    if (text_equal(type, "must_reserve")) {
+        worker->must_reserve = true;
+        make_reserve(worker, worker->limiter);
+    }
     if (text_equal(type, "catalogs"))
         catalog_cache_merge(payload);
     if (text_equal(type, "reserved"))
         take_answer(worker, payload);
     /* These may cross the `eof` of the run that they were meant for. */
     pthread_mutex_lock(&worker->mutex);
-    if (worker->run && text_equal(type, "stop"))
-        run_stop(worker->run);
-    if (worker->run && event)
-        run_push(worker->run, event, size, pushed.sequence);
+    LIST_FOREACH (hosted, &worker->runs, link)
+        if (hosted->number == message.run)
+            break;
+    if (hosted && text_equal(type, "stop"))
+        run_stop(hosted->run);
+    if (hosted && text_equal(type, "hurry"))
+        run_hurry(hosted->run);
+    if (hosted && event)
+        run_push(hosted->run, event, size, pushed.sequence);
     pthread_mutex_unlock(&worker->mutex);
     return is_sound;
 }
@@ -187,19 +279,18 @@ static void serve(struct worker_process *worker)
         sound = obey(worker, line);
     /* A run that nobody supervises must not go on, and it cannot be unwound from here. */
     pthread_mutex_lock(&worker->mutex);
-    if (worker->run || !sound)
+    if (!LIST_EMPTY(&worker->runs) || !sound)
         _exit(1);
+    while (worker->threads)
+        pthread_cond_wait(&worker->thread_ended, &worker->mutex);
     pthread_mutex_unlock(&worker->mutex);
-    if (worker->has_thread)
-        pthread_join(worker->thread, NULL);
 }
 
 int worker_main(void)
 {
     /* Static, since the heartbeat's thread outlives this function. */
     static struct worker_process worker = {.mutex = PTHREAD_MUTEX_INITIALIZER,
-                                           .answer_mutex = PTHREAD_MUTEX_INITIALIZER,
-                                           .has_answer = PTHREAD_COND_INITIALIZER};
+                                           .thread_ended = PTHREAD_COND_INITIALIZER};
     struct error error;
     struct stat input;
     pthread_t heart;

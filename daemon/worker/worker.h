@@ -1,4 +1,4 @@
-/* A worker process: runs the engine for the daemon, one request at a time. See protocol.h. */
+/* A worker process: runs the engine for the daemon, each request on a thread. See protocol.h. */
 #pragma once
 
 #include <sys/types.h>

@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "engine/connector.h"
+#include "engine/lanes.h"
 #include "engine/record.h"
 #include "engine/record_queue.h"
 
@@ -45,7 +46,8 @@ struct destination_request {
     bool tells_commits; /* send `commits` (see run.h) after setup, on opening and after a write */
     bool alter_tables;  /* setup: also add missing columns to tables that have rows */
     bool drop_data;     /* teardown: also delete the pipeline's rows */
-    const char *spared_id; /* teardown: do nothing if the destination holds this id; or NULL */
+    const char *spared_id;    /* teardown: do nothing if the destination holds this id; or NULL */
+    struct lane_member *lane; /* if set, each connection must be borrowed through it */
 };
 
 /*
@@ -144,6 +146,12 @@ struct destination {
      */
     void *(*open)(const struct destination_request *request, struct error *error);
     void (*close)(void *handle);
+    /*
+     * Optional, for a destination that can use a `lane`; with none, they do nothing. `give_back`
+     * lends the handle's connection to other runs. Only `borrow` or `close` may follow it.
+     */
+    void (*give_back)(void *handle);
+    bool (*borrow)(void *handle, struct error *error);
     /* Optional: called after the last write of a successful run. A failure here fails the run. */
     bool (*finish)(void *handle, struct error *error);
     /* Optional: the stored checkpoint, as an object of states by key. */

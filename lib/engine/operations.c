@@ -88,6 +88,7 @@ struct destination_request operation_destination_request(const struct operation_
         .tells_commits = context->request->tells_commits,
         .alter_tables = context->request->alter_tables,
         .drop_data = context->request->drop_data,
+        .lane = context->lane,
         .spared_id = context->request->spared_id,
     };
 }

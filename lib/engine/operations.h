@@ -15,6 +15,7 @@ struct operation_context {
     json_t *pipeline; /* a copy of the request's, in which the source's config gets pinned */
     const struct sink *sink;
     struct rate_limiter *limiter;
+    struct lane_member *lane; /* or NULL */
     struct record_queue *queue;
     struct run_progress *run_progress;
     const struct source *source;

@@ -48,7 +48,7 @@ struct record_queue {
     json_t *answer;
     json_t *stamps; /* the answers that have not been taken, by ticket */
     double soft_deadline, hard_deadline;
-    bool closed, broken, stopped;
+    bool closed, broken, stopped, hurried;
 };
 
 static void unlock(struct record_queue **queue)
@@ -417,6 +417,17 @@ void record_queue_stop(struct record_queue *queue)
         queue->hard_deadline = fmin(queue->hard_deadline, clock_monotonic() + STOP_GRACE_SECONDS);
     }
     announce(queue, &queue->stopped);
+}
+
+void record_queue_hurry(struct record_queue *queue)
+{
+    announce(queue, &queue->hurried);
+}
+
+bool record_queue_is_hurried(struct record_queue *queue)
+{
+    LOCK(queue);
+    return queue->hurried;
 }
 
 const char *record_queue_stop_reason(struct record_queue *queue)

@@ -75,6 +75,8 @@ bool record_queue_has_owed_rows(struct record_queue *queue);
 
 /* Whether the source should finish the requests in flight, and start no more. */
 bool record_queue_is_stopping(struct record_queue *queue);
+/* Whether the source should no longer `linger` once it has nothing to do. */
+bool record_queue_is_hurried(struct record_queue *queue);
 /* Whether the source must return at once: the hard deadline has passed, or the writer failed. */
 bool record_queue_is_cut(struct record_queue *queue);
 /* Seconds until the next deadline, at which either of the two above may become true. */

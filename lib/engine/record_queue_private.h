@@ -82,6 +82,7 @@ void record_queue_break(struct record_queue *queue);
 /* Says that the source has returned, so no more items will come. */
 void record_queue_close(struct record_queue *queue);
 void record_queue_stop(struct record_queue *queue);
+void record_queue_hurry(struct record_queue *queue);
 
 /* Why the source was told to stop: "aborted", "state_limit" or "time_limit". */
 const char *record_queue_stop_reason(struct record_queue *queue);

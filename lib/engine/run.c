@@ -170,6 +170,8 @@ json_t *run_execute(struct run *run)
         .pipeline = pipeline,
         .sink = &run->sink,
         .limiter = run->limiter,
+        .lane = run->request->lane ? lanes_join(run->request->lane_destination, run->request->lane)
+                                   : NULL,
         .queue = run->queue,
         .input = run->input,
         .run_progress = run_progress_new(run->request, &run->sink),
@@ -183,6 +185,7 @@ json_t *run_execute(struct run *run)
                                    has_more ? record_queue_stop_reason(run->queue) : "complete",
                                    done || interrupted ? NULL : &error);
 
+    lanes_leave(context.lane);
     run_progress_free(context.run_progress);
     catalog_free(context.catalog);
     connector_unload((const struct connector *)context.source);
@@ -194,6 +197,12 @@ void run_stop(struct run *run)
 {
     if (run->queue)
         record_queue_stop(run->queue);
+}
+
+void run_hurry(struct run *run)
+{
+    if (run->queue)
+        record_queue_hurry(run->queue);
 }
 
 void run_push(struct run *run, const char *event, size_t size, int64_t sequence)

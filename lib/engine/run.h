@@ -63,5 +63,7 @@ json_t *run_execute(struct run *run);
 
 /* Ends the run soon, and commits what was read. `has_more` in `eof` says whether work is left. */
 void run_stop(struct run *run);
+/* Cancels the `linger`, so that the run ends as soon as it has nothing to do. */
+void run_hurry(struct run *run);
 /* Hands the source a pushed event, as JSON text. Sequences must rise. */
 void run_push(struct run *run, const char *event, size_t size, int64_t sequence);

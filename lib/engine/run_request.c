@@ -57,6 +57,8 @@ static const struct mapping request_keys[] = {
     MAP(run_request, short_waits),
     MAP(run_request, tells_commits),
     MAP(run_request, checkpoints),
+    MAP(run_request, lane),
+    MAP(run_request, lane_destination),
     {0},
 };
 

@@ -85,6 +85,9 @@ struct run_request {
     bool short_waits;     /* the destination may time out early, since a retry follows a failure */
     bool tells_commits;   /* send `commits` messages */
     bool checkpoints;     /* send `checkpoint` in place of `source_state` and `stream_status` */
+
+    /* If set, the run borrows its connections to the destination; see lanes.h. */
+    const char *lane, *lane_destination;
 };
 
 /* The request borrows from the JSON. */

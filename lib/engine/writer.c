@@ -196,6 +196,18 @@ static const struct query *collect(struct writer *writer, struct pending *pendin
     return NULL;
 }
 
+static bool borrow_connection(struct writer *writer)
+{
+    return !writer->destination->borrow ||
+           writer->destination->borrow(writer->handle, &writer->error);
+}
+
+static void give_connection_back(struct writer *writer)
+{
+    if (writer->destination->give_back)
+        writer->destination->give_back(writer->handle);
+}
+
 bool writer_is_unfinished(const struct writer *writer)
 {
     return writer->destination->is_unfinished && writer->destination->is_unfinished(writer->handle);
@@ -210,6 +222,8 @@ void *writer_main(void *argument)
     writer->retry_at = INFINITY;
     writer->failed = !retry_owed(writer);
     while (!writer->failed) {
+        give_connection_back(writer);
+
         bool is_busy = writer_is_unfinished(writer) && !record_queue_is_stopping(writer->queue);
         double wake_at = fmin(run_progress_publish(writer->run_progress), writer->retry_at);
         struct item *item =
@@ -220,14 +234,15 @@ void *writer_main(void *argument)
 
         const struct query *query = collect(writer, &pending, item);
 
-        writer->failed = !commit(writer, &pending) || (query && !answer(writer, query));
+        writer->failed = !borrow_connection(writer) || !commit(writer, &pending) ||
+                         (query && !answer(writer, query));
     }
     /*
      * Retry once more: a foreign key may have refused a row only because a later row was missing.
      */
     writer->retries_now = retries_at_end;
     if (!writer->failed && retries_at_end && !record_queue_is_stopping(writer->queue))
-        writer->failed = !retry_owed(writer);
+        writer->failed = !borrow_connection(writer) || !retry_owed(writer);
     if (writer->failed)
         record_queue_break(writer->queue);
     pending_clear(&pending);

@@ -54,7 +54,51 @@ void sql_close(void *handle)
     if (!db)
         return;
     db->dialect->disconnect(db);
+    if (db->has_borrowed)
+        lanes_give_back(db->request->lane, (struct kept_connection){0});
     sql_release(db);
+}
+
+static bool take_connection(struct sql_destination *db, enum connection_purpose purpose,
+                            struct error *error)
+{
+    /* Longer than a wait for a locked table. A run that fails is next run with its own connection.
+     */
+    enum { LANE_SECONDS = 15 };
+    void *kept = NULL;
+
+    if (db->request->lane) {
+        AUTO_FREE char *address = db->dialect->address(db);
+
+        db->has_borrowed = lanes_borrow(db->request->lane, address, LANE_SECONDS, &kept, error);
+        if (!db->has_borrowed)
+            return false;
+    }
+    if (kept)
+        db->dialect->attach(db, kept);
+    return db->dialect->connect(db, purpose, error);
+}
+
+bool sql_borrow(void *handle, struct error *error)
+{
+    struct sql_destination *db = handle;
+
+    return !db->request->lane || db->has_borrowed || take_connection(db, CONNECT_AGAIN, error);
+}
+
+void sql_give_back(void *handle)
+{
+    struct sql_destination *db = handle;
+
+    if (!db->has_borrowed)
+        return;
+
+    struct kept_connection kept = db->dialect->detach(db);
+
+    db->dialect->disconnect(db);
+    db->has_borrowed = false;
+    kept.address = db->dialect->address(db);
+    lanes_give_back(db->request->lane, kept);
 }
 
 static bool connect_and(struct sql_destination *db, enum connection_purpose purpose, sql_step *step,
@@ -62,7 +106,7 @@ static bool connect_and(struct sql_destination *db, enum connection_purpose purp
 {
     const struct dialect *dialect = db->dialect;
 
-    if (!dialect->connect(db, purpose, error))
+    if (!take_connection(db, purpose, error))
         return false;
     if (!step || step(db, error))
         return true;

@@ -32,6 +32,8 @@ struct sql_destination {
     bool must_release_savepoint; /* put off, so that it can share the next script's round trip */
     json_t *checkpoint_rows;     /* (key, state) as read on opening; NULL once used or outdated */
 
+    bool has_borrowed; /* its connection from the request's lane */
+
     json_t *owed; /* a summary of `_owed`: lines of owed_to_json, grouped by stream */
     bool owed_is_stale;
     json_t *locked;  /* by name, the streams whose tables could not be read at the last try */
@@ -45,6 +47,7 @@ struct sql_destination {
 enum connection_purpose {
     CONNECT_TO_WRITE,   /* creates the database if it is missing */
     CONNECT_IF_EXISTS,  /* creates nothing */
+    CONNECT_AGAIN,      /* an open handle has given its connection back, and goes on */
     CONNECT_TO_RESERVE, /* creates nothing, and commits need not survive a power cut */
 };
 
@@ -79,6 +82,14 @@ struct dialect {
                     struct error *error);
     /* Called even if `connect` has failed. */
     void (*disconnect)(struct sql_destination *db);
+    /*
+     * These three pass a connection between handles with the same `address`, which the caller
+     * frees. `detach` leaves in the handle a connection that is unfit for reuse. `attach` closes
+     * such a one, and `connect` follows it.
+     */
+    char *(*address)(struct sql_destination *db);
+    struct kept_connection (*detach)(struct sql_destination *db);
+    void (*attach)(struct sql_destination *db, void *connection);
     /* Optional, after a "lock_timeout": ends an earlier runner's session. True if there was one. */
     bool (*evict_frozen_runner)(struct sql_destination *db);
 
@@ -145,6 +156,8 @@ char *sql_render_ddl(const struct destination_request *request);
 void *sql_open(const struct destination_request *request, struct error *error);
 void *sql_open_reserver(const struct destination_request *request, struct error *error);
 void sql_close(void *handle);
+void sql_give_back(void *handle);
+bool sql_borrow(void *handle, struct error *error);
 bool sql_reserve(void *handle, uint64_t key, double seconds, double *wait, struct error *error);
 bool sql_write(void *handle, const struct batch *batch, struct error *error);
 json_t *sql_retry_owed(void *handle, bool at_once, struct error *error);
@@ -169,8 +182,8 @@ bool sql_clear_marks(void *handle, struct error *error);
     .dialect = (its_dialect), .read_stamps = sql_read_stamps, .setup = sql_setup,                  \
     .check_claims = sql_check_claims, .teardown = sql_teardown, .sample = sql_sample,              \
     .schema = sql_render_ddl, .open = sql_open, .open_reserver = sql_open_reserver,                \
-    .close = sql_close, .reserve = sql_reserve, .write = sql_write,                                \
-    .read_checkpoint = sql_read_checkpoint, .retry_owed = sql_retry_owed,                          \
+    .close = sql_close, .give_back = sql_give_back, .borrow = sql_borrow, .reserve = sql_reserve,  \
+    .write = sql_write, .read_checkpoint = sql_read_checkpoint, .retry_owed = sql_retry_owed,      \
     .is_unfinished = sql_is_unfinished, .stale_rows = sql_stale_rows, .read_rows = sql_read_rows,  \
     .read_marks = sql_read_marks, .read_set = sql_read_set, .read_ids = sql_read_ids,              \
     .count_checked = sql_count_checked, .clear_marks = sql_clear_marks,                            \

@@ -5,8 +5,8 @@ import sys
 
 from harness import disposable_postgres
 
-from . import (changes, first_load, growth, idle, idle_month, idle_sync, relist, steps, unlimited,
-               webhooks)
+from . import (busy, changes, first_load, growth, idle, idle_month, idle_sync, relist, steps,
+               unlimited, webhooks)
 from .support import Bench
 
 BENCHMARKS = {
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "idle-sync": idle_sync,
     "relist": relist,
     "webhooks": webhooks,
+    "busy": busy,
     "steps": steps,
     "idle": idle,
 }

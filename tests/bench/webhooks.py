@@ -1,35 +1,27 @@
 """Webhooks over TCP: how soon their rows are committed, and how many are taken in."""
 
 import json
-import select
-import socket
 import statistics
 import time
 from contextlib import closing, contextmanager
 
 import psycopg2
 
-from fakes.stripe.webhooks import signature
 from harness import Daemon, Postgres, eventually, free_port, pipeline_config
 
+from . import busy
 from .daemons import cpu_seconds, durable_postgres
+from .senders import SECRET, Senders, signed_request
 from .support import Result
 
-SECRET = "whsec_bench"
 RATE, PACED_EVENTS = 200, 4000
-FLOOD_EVENTS, CONNECTIONS = 30_000, 200
+FLOOD_EVENTS = 30_000
 
 # Postgres sends a notification once its transaction has committed.
 ANNOUNCE_ROWS = """
     CREATE FUNCTION @announce() RETURNS trigger LANGUAGE plpgsql
         AS $$ BEGIN PERFORM pg_notify('rows', NEW.id); RETURN NULL; END $$;
     CREATE TRIGGER announce AFTER INSERT ON @charge FOR EACH ROW EXECUTE FUNCTION @announce()"""
-
-
-def signed_request(body):
-    return (f"POST /webhooks/live HTTP/1.1\r\nHost: localhost\r\n"
-            f"Stripe-Signature: {signature(body, SECRET)}\r\n"
-            f"Content-Length: {len(body)}\r\n\r\n".encode() + body)
 
 
 def signed_requests(account, count):
@@ -45,32 +37,6 @@ def signed_requests(account, count):
         body = text.replace("NUMBER", str(number)).replace('"SECOND"', str(second)).encode()
         requests.append(signed_request(body))
     return requests
-
-
-class Senders:
-    """Kept-alive connections, each with one request under way at most."""
-
-    def __init__(self, port):
-        self._port, self._idle, self.busy = port, [], []
-
-    def send(self, request):
-        while len(self.busy) >= CONNECTIONS:
-            self.take_answers(None)
-        sender = (self._idle.pop() if self._idle else
-                  socket.create_connection(("127.0.0.1", self._port)))
-        sender.sendall(request)
-        self.busy.append(sender)
-
-    def take_answers(self, timeout, others=()):
-        for sender in set(select.select([*self.busy, *others], [], [], timeout)[0]) - {*others}:
-            answer = sender.recv(4096)
-            assert answer.startswith(b"HTTP/1.1 200") and answer.endswith(b"}\n"), answer
-            self.busy.remove(sender)
-            self._idle.append(sender)
-
-    def close(self):
-        for sender in self._idle + self.busy:
-            sender.close()
 
 
 @contextmanager
@@ -151,3 +117,4 @@ def measure(bench):
     with durable_postgres() as server:
         yield from measure_delay(bench, server)
         yield from measure_intake(bench, server)
+        yield from busy.measure_fleet(bench, server, busy.FLEETS[0])

@@ -1,11 +1,12 @@
 #include "connectors/postgres/connection_cache.h"
 
 #include "common/clock.h"
-#include "common/json.h"
+#include "common/text.h"
 
 #include <math.h>
 #include <poll.h>
 #include <pthread.h>
+#include <string.h>
 
 /* Short, so that an idle pipeline holds no connection and a revoked login soon stops working. */
 static const double KEPT_SECONDS = 0.25, OLDEST_SECONDS = 30;
@@ -13,20 +14,21 @@ static const double KEPT_SECONDS = 0.25, OLDEST_SECONDS = 30;
 static struct {
     pthread_mutex_t lock;
     struct pg_connection connection;
-    json_t *address;
+    char *address;
     double kept_until;
     bool watched;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static json_t *address_of(const struct pg_settings *settings)
+char *connection_address(const struct pg_settings *settings)
 {
-    return json_pack("[s s?]", settings->url, settings->ca_pem);
+    return xasprintf("%zu %s%s", strlen(settings->url ?: ""), settings->url ?: "",
+                     settings->ca_pem ?: "");
 }
 
 static void discard(void)
 {
     pg_close(&cache.connection);
-    json_decref(cache.address);
+    free(cache.address);
     cache.address = NULL;
 }
 
@@ -60,7 +62,7 @@ static void *discard_when_unwanted(void *context)
 }
 
 /* Input on an idle connection means that the server is ending the session. */
-static bool is_reusable(const struct pg_connection *connection)
+bool connection_is_reusable(const struct pg_connection *connection)
 {
     return connection->server && clock_monotonic() - connection->opened_at < OLDEST_SECONDS &&
            PQtransactionStatus(connection->server) == PQTRANS_IDLE &&
@@ -70,10 +72,10 @@ static bool is_reusable(const struct pg_connection *connection)
 bool connection_cache_open(struct pg_connection *connection, const struct pg_settings *settings,
                            struct error *error)
 {
-    AUTO_JSON json_t *address = address_of(settings);
+    AUTO_FREE char *address = connection_address(settings);
 
     pthread_mutex_lock(&cache.lock);
-    if (json_equal(address, cache.address) && is_reusable(&cache.connection)) {
+    if (text_equal(address, cache.address) && connection_is_reusable(&cache.connection)) {
         connection->server = cache.connection.server;
         connection->opened_at = cache.connection.opened_at;
         cache.connection.server = NULL;
@@ -88,7 +90,7 @@ void connection_cache_close(struct pg_connection *connection, const struct pg_se
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_t watcher;
 
-    if (!is_reusable(connection)) {
+    if (!connection_is_reusable(connection)) {
         pg_close(connection);
         return;
     }
@@ -97,7 +99,7 @@ void connection_cache_close(struct pg_connection *connection, const struct pg_se
     discard();
     cache.connection = *connection;
     connection->server = NULL;
-    cache.address = address_of(settings);
+    cache.address = connection_address(settings);
     cache.kept_until = clock_monotonic() + KEPT_SECONDS;
     if (!cache.watched && pthread_create(&watcher, NULL, discard_when_unwanted, NULL) == 0)
         cache.watched = pthread_detach(watcher) == 0;

@@ -6,6 +6,11 @@
 
 #include "pg/connection.h"
 
+/* Text that is equal for settings that may share a connection. The caller frees it. */
+char *connection_address(const struct pg_settings *settings);
+/* Whether it is open, outside a transaction, and young enough that its login is likely to hold. */
+bool connection_is_reusable(const struct pg_connection *connection);
+
 /* Like pg_open, but takes the cached connection if it was opened with the same settings. */
 bool connection_cache_open(struct pg_connection *connection, const struct pg_settings *settings,
                            struct error *error) MUST_CHECK;

@@ -151,14 +151,13 @@ static bool open_connection(struct sql_destination *db, enum connection_purpose 
     const struct postgres_config *config = &postgres_of(db)->config;
     struct pg_connection *connection = connection_of(db);
 
-    (void)purpose;
     connection->statement_seconds = request->alter_tables || request->drop_data ? REWRITE_SECONDS
                                     : request->short_waits ? SHORT_STATEMENT_SECONDS
                                                            : STATEMENT_SECONDS;
-    if (!connection_cache_open(connection, &config->settings, error))
+    if (!connection->server && !connection_cache_open(connection, &config->settings, error))
         return false;
     if (PQserverVersion(connection->server) >= OLDEST_SERVER)
-        return config->schema || postgres_find_schema(db, error);
+        return config->schema || purpose == CONNECT_AGAIN || postgres_find_schema(db, error);
     error_set(error, ERROR_BLOCKED, "server_too_old", "this Postgres has no generated columns");
     return error_hint(error, "use Postgres 12 or later");
 }
@@ -166,6 +165,42 @@ static bool open_connection(struct sql_destination *db, enum connection_purpose 
 static void close_connection(struct sql_destination *db)
 {
     connection_cache_close(connection_of(db), &postgres_of(db)->config.settings);
+}
+
+static char *address(struct sql_destination *db)
+{
+    return connection_address(&postgres_of(db)->config.settings);
+}
+
+static void close_kept(void *connection)
+{
+    pg_close(connection);
+    free(connection);
+}
+
+static struct kept_connection detach(struct sql_destination *db)
+{
+    struct pg_connection *connection = connection_of(db);
+
+    if (!connection_is_reusable(connection))
+        return (struct kept_connection){0};
+
+    struct pg_connection *kept = xmalloc(sizeof *kept);
+
+    *kept = *connection;
+    connection->server = NULL;
+    return (struct kept_connection){.connection = kept, .close = close_kept};
+}
+
+static void attach(struct sql_destination *db, void *connection)
+{
+    struct pg_connection *kept = connection;
+
+    if (connection_is_reusable(kept)) {
+        *connection_of(db) = *kept;
+        kept->server = NULL;
+    }
+    close_kept(kept);
 }
 
 /*
@@ -221,6 +256,9 @@ static const struct dialect dialect = {
     .configure = configure,
     .connect = open_connection,
     .disconnect = close_connection,
+    .address = address,
+    .detach = detach,
+    .attach = attach,
     .evict_frozen_runner = evict_frozen_runner,
     .define_field = define_field,
     .execute = execute,

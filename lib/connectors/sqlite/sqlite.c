@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <pthread.h>
 #include <sqlite3.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -180,15 +181,25 @@ static json_t *query(struct sql_destination *db, const char *sql,
     return result == SQLITE_DONE || fail(db, error) ? json_incref(rows) : NULL;
 }
 
-static bool begin(struct sql_destination *db, bool writing, struct error *error)
+static bool has_moved(sqlite3 *database)
 {
     int moved = 0;
 
+    sqlite3_file_control(database, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    return moved;
+}
+
+static bool fail_as_moved(const struct sql_destination *db, struct error *error)
+{
+    return error_set(error, ERROR_TRANSIENT, "table_dropped", "%s was moved or removed",
+                     path_of(db));
+}
+
+static bool begin(struct sql_destination *db, bool writing, struct error *error)
+{
     /* Writes to a file that has been removed would succeed, and be lost. */
-    sqlite3_file_control(database_of(db), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-    if (moved)
-        return error_set(error, ERROR_TRANSIENT, "table_dropped", "%s was moved or removed",
-                         path_of(db));
+    if (has_moved(database_of(db)))
+        return fail_as_moved(db, error);
     return execute(db, writing ? "BEGIN IMMEDIATE" : "BEGIN", error);
 }
 
@@ -309,28 +320,75 @@ static bool switch_to_wal(struct sql_destination *db, struct error *error)
     return true;
 }
 
-static bool open_file(struct sql_destination *db, enum connection_purpose purpose,
-                      struct error *error)
+static bool open_database(struct sql_destination *db, enum connection_purpose purpose,
+                          struct error *error)
 {
-    sqlite3 **database = &((struct sqlite *)db)->database;
+    /* No other thread may open the file before make_file has closed it. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     /* The "./" makes SQLite take ":memory:" and "file:..." as plain file names. */
     AUTO_FREE char *path = xasprintf("%s%s", *path_of(db) == '/' ? "" : "./", path_of(db));
+
+    if (purpose == CONNECT_AGAIN && is_absent(db))
+        return fail_as_moved(db, error);
+    pthread_mutex_lock(&lock);
+
+    bool opened = (purpose != CONNECT_TO_WRITE || make_file(db, error)) &&
+                  (sqlite3_open_v2(path, &((struct sqlite *)db)->database, SQLITE_OPEN_READWRITE,
+                                   NULL) == SQLITE_OK ||
+                   fail(db, error));
+
+    pthread_mutex_unlock(&lock);
+    if (!opened)
+        return false;
+
     /* The last statement reads the file, and so shows whether it is a database. */
     AUTO_FREE char *script =
         xasprintf("PRAGMA journal_size_limit = %d; PRAGMA synchronous = %s; PRAGMA schema_version",
                   LOG_BYTES_KEPT, purpose == CONNECT_TO_RESERVE ? "NORMAL" : "FULL");
 
-    if (purpose == CONNECT_TO_WRITE && !make_file(db, error))
-        return false;
-    if (sqlite3_open_v2(path, database, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
-        return fail(db, error);
-    sqlite3_busy_handler(*database, wait_for_lock, NULL);
-    return execute(db, script, error) && (purpose != CONNECT_TO_WRITE || switch_to_wal(db, error));
+    sqlite3_busy_handler(database_of(db), wait_for_lock, NULL);
+    return execute(db, script, error);
+}
+
+static bool open_file(struct sql_destination *db, enum connection_purpose purpose,
+                      struct error *error)
+{
+    return (database_of(db) || open_database(db, purpose, error)) &&
+           (purpose != CONNECT_TO_WRITE || switch_to_wal(db, error));
 }
 
 static void close_file(struct sql_destination *db)
 {
     sqlite3_close(database_of(db));
+    ((struct sqlite *)db)->database = NULL;
+}
+
+static char *address(struct sql_destination *db)
+{
+    return xstrdup(path_of(db));
+}
+
+static void close_kept(void *database)
+{
+    sqlite3_close(database);
+}
+
+static struct kept_connection detach(struct sql_destination *db)
+{
+    sqlite3 *database = database_of(db);
+
+    if (!sqlite3_get_autocommit(database))
+        return (struct kept_connection){0};
+    ((struct sqlite *)db)->database = NULL;
+    return (struct kept_connection){.connection = database, .close = close_kept};
+}
+
+static void attach(struct sql_destination *db, void *database)
+{
+    if (has_moved(database))
+        close_kept(database);
+    else
+        ((struct sqlite *)db)->database = database;
 }
 
 static const struct dialect dialect = {
@@ -353,6 +411,9 @@ static const struct dialect dialect = {
     .is_absent = is_absent,
     .connect = open_file,
     .disconnect = close_file,
+    .address = address,
+    .detach = detach,
+    .attach = attach,
     .define_field = define_field,
     .execute = execute,
     .query = query,

@@ -81,8 +81,10 @@ static bool should_stay_open(const struct session *session)
 /* Whether the read should stay open even with nothing to do. */
 static bool waits(const struct session *session)
 {
-    bool lingers = isinf(session->linger_until) ? !needs_operator(session)
-                                                : clock_monotonic() < session->linger_until;
+    bool lingers = isinf(session->linger_until)
+                       ? !needs_operator(session)
+                       : clock_monotonic() < session->linger_until &&
+                             !record_queue_is_hurried(session->reader.queue);
 
     return !session->reader.failed && (session->reader.relist || lingers);
 }

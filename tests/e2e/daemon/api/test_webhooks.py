@@ -181,3 +181,57 @@ def test_webhooks_are_applied_during_a_first_load(account, daemon, pipeline, sql
     post(daemon, account.update("customer", oldest, {"name": "pushed"}))
     eventually(lambda: (sqlite.row("customer", oldest) or {}).get("name") == "pushed", "the row")
     assert daemon.get("/pipelines/live")["status"] == "backfill"
+
+
+@pytest.mark.parametrize("inline", [True, False], ids=["inline", "credential"])
+def test_a_rotated_secret_counts_at_once_on_every_daemon(
+        account, new_daemon, store, pipeline, sqlite, inline):
+    def statuses(*secrets):
+        event = account.update("customer", account.add("customer"), {"name": "new"})
+        return [post(taker, event, secret=secret).status for secret in secrets]
+
+    def rotate(secret):
+        if inline:
+            config["source"]["stripe"]["webhook_secret"] = secret
+            editor.api("PATCH", "/pipelines/live", {"source": config["source"]}, expect=200)
+        else:
+            editor.api("PATCH", "/credentials/own", {"stripe": {"webhook_secret": secret}},
+                       expect=200)
+
+    taker, editor = (new_daemon(name, *store.flags()).start() for name in ("taker", "editor"))
+    config = pipeline(sqlite, ["customer"], webhook_secret=SECRET, poll_events=False)
+    if not inline:
+        source = config["source"]["stripe"]
+        secrets = {name: source.pop(name) for name in ("api_key", "webhook_secret", "base_url")}
+        editor.api("POST", "/credentials", {"id": "own", "type": "stripe", "stripe": secrets},
+                   expect=201)
+        source["credential_id"] = "own"
+    assert statuses(SECRET) == [401]
+    editor.create("live", config)
+    assert statuses(SECRET, "whsec_second") == [200, 401]
+    rotate("whsec_second")
+    assert statuses(SECRET, "whsec_second") == [401, 200]
+    rotate("whsec_third")
+    assert statuses("whsec_third", "whsec_second") == [200, 401]
+    editor.api("DELETE", "/pipelines/live?force=true", expect=200)
+    assert statuses("whsec_third") == [401]
+
+
+def test_an_inbox_in_postgres_keeps_each_event_once(account, new_daemon, store, go_live, sqlite):
+    """It is read ahead while it is short, and asked about each event after that."""
+    customers = account.seed("customer", 40)
+    daemon = new_daemon("syncd", *store.flags()).start()
+    go_live(daemon, sqlite)
+    for part in customers[:5], customers[5:]:
+        pause(daemon)
+        events = [account.update("customer", each, {"name": "pushed"}) for each in part]
+        with ThreadPoolExecutor(8) as senders:
+            answers = senders.map(lambda event: post(daemon, event).status,
+                                  [event for event in events for _ in range(3)] + events)
+            assert set(answers) == {200}
+        assert depth(daemon) == len(part)
+        daemon.ctl("pipeline", "start", "live")
+        sqlite.becomes_exact(account, "customer")
+        eventually(lambda: depth(daemon) == 0, "an empty inbox")
+    assert store.query("SELECT inbox_bytes, (SELECT count(*) FROM syncd.inbox)"
+                       " FROM syncd.pipelines") == [(0, 0)]

@@ -42,6 +42,7 @@ static inline size_t random_below(unsigned short *seed, size_t limit)
 
 /* Each runs the tests of one file, and returns how many failed. */
 int test_batches(void);
+int test_lanes(void);
 int test_rate_limiters(void);
 int test_catalogs(void);
 int test_fields(void);
