@@ -2,12 +2,15 @@
 
 import os
 
+import pytest
+
 from soak import faults, levels
 from soak.storm import Storm
 
 
-def test_a_short_storm_ends_exact(programs):
-    storm = Storm(12, int(os.environ.get("SEED", 1)))
+@pytest.mark.parametrize("daemons", [1, 3])
+def test_a_short_storm_ends_exact(programs, daemons):
+    storm = Storm(12, int(os.environ.get("SEED", 1)), daemons)
     # A request that hangs holds its run for longer than a test may take.
     storm.play(programs, barred=[faults.stripe_hangs])
     assert storm.counts["comparisons"]

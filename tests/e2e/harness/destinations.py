@@ -145,6 +145,10 @@ class Postgres(Destination):
 
     def close(self):
         self._execute(f"DROP SCHEMA IF EXISTS {quoted(self.schema)} CASCADE", ())
+        self.disconnect()
+
+    def disconnect(self):
+        """Unlike `close`, it leaves the schema."""
         self._connection.close()
 
     def _settings(self):

@@ -20,7 +20,7 @@ SHORTEST_JUDGED = 15  # minutes; caches are still filling before that
 
 def report(storm, judged):
     print(", ".join(f"{count} {name}" for name, count in storm.counts.most_common()))
-    print(f"\n{'Median of the last daemon, in its':<34}{'1st':>8}{'2nd':>8}{'3rd third':>14}")
+    print(f"\n{'Median since the last kill, in the':<34}{'1st':>8}{'2nd':>8}{'3rd third':>14}")
     growing = levels.growing(storm.samples) if judged else []
     for name in levels.SLACK:
         medians = "".join(f"{value:>8.0f}" for value in levels.thirds(storm.samples, name))
@@ -34,11 +34,13 @@ def main():
     parser.add_argument("minutes", nargs="?", type=positive, default=30, metavar="MINUTES",
                         help=f"30; growth is judged from {SHORTEST_JUDGED}")
     parser.add_argument("--seed", type=positive, default=1, help="of the changes and faults (1)")
+    parser.add_argument("--daemons", type=positive, default=3,
+                        help="3; one has its store in SQLite, and several in Postgres")
     options = parser.parse_args()
 
     folder = Path(tempfile.mkdtemp(prefix="syncd-soak-"))
     print(f"Logs and copies are in {folder}, which stays if the soak fails.", flush=True)
-    storm = Storm(options.minutes * 60, options.seed, partial(print, flush=True))
+    storm = Storm(options.minutes * 60, options.seed, options.daemons, partial(print, flush=True))
     try:
         with closing(Programs(ROOT / os.environ.get("SYNCD_BUILD", "build"), folder)) as programs:
             storm.play(programs)

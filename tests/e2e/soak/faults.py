@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 import psycopg2
 
-from fakes.stripe import FAULTS, Refusal
+from fakes.stripe import API_KEY, FAULTS, Refusal
 
 from .fleet import KINDS, STREAMS
 
@@ -28,11 +28,12 @@ def frozen(pids):
 
 
 def some_workers(fleet, random):
-    return [pid for pid in fleet.daemon.process.children if random.random() < 0.6]
+    return [pid for daemon in fleet.daemons for pid in daemon.process.children
+            if random.random() < 0.6]
 
 
-def backends(fleet, what):
-    with closing(psycopg2.connect(fleet.postgres.url)) as connection:
+def backends(server, what):
+    with closing(psycopg2.connect(server.url)) as connection:
         cursor = connection.cursor()
         cursor.execute(f"SELECT {what} FROM pg_stat_activity"
                        " WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()")
@@ -50,13 +51,45 @@ def freeze_workers(fleet, random):
 
 
 def kill_daemon(fleet, random):
-    fleet.daemon.process.signal(signal.SIGKILL)
-    fleet.daemon.process.wait()
-    fleet.daemon.start()
+    """Where there are others, it stays down for a while, so that they take its work."""
+    daemon = random.choice(fleet.daemons)
+    daemon.process.signal(signal.SIGKILL)
+    daemon.process.wait()
+    if fleet.store_server:
+        return down(daemon)
+    daemon.start()
+    return None
+
+
+def down(daemon):
+    yield
+    daemon.start()
 
 
 def freeze_daemon(fleet, random):
-    yield from frozen([fleet.daemon.process.pid])
+    yield from frozen([random.choice(fleet.daemons).process.pid])
+
+
+def store_drops(fleet, random):
+    if fleet.store_server:
+        backends(fleet.store_server, "pg_terminate_backend(pid)")
+
+
+def store_crashes(fleet, random):
+    if fleet.store_server:
+        fleet.store_server.crash_and_restart()
+
+
+def key_revoked(fleet, random):
+    fleet.stripe.keys[API_KEY].revoked = True
+    yield
+    fleet.stripe.keys[API_KEY].revoked = False
+
+
+def receiver_down(fleet, random):
+    fleet.receiver.status = 503
+    yield
+    fleet.receiver.status = 200
 
 
 def stripe_outage(fleet, random):
@@ -81,11 +114,11 @@ def stripe_hangs(fleet, random):
 
 
 def postgres_drops(fleet, random):
-    backends(fleet, "pg_terminate_backend(pid)")
+    backends(fleet.postgres, "pg_terminate_backend(pid)")
 
 
 def postgres_hangs(fleet, random):
-    yield from frozen(backends(fleet, "pid"))
+    yield from frozen(backends(fleet.postgres, "pid"))
 
 
 def postgres_crashes(fleet, random):
@@ -94,36 +127,39 @@ def postgres_crashes(fleet, random):
 
 def pause(fleet, random):
     name = random.choice(list(KINDS))
-    fleet.edit(name, desired_status="paused")
+    fleet.edit(random.choice(fleet.daemons), name, desired_status="paused")
     yield
-    fleet.edit(name, desired_status="active")
+    fleet.edit(random.choice(fleet.daemons), name, desired_status="active")
 
 
 def edit(fleet, random):
     """Leaves a stream or one of its fields out for a while, so that it is loaded again."""
     name, stream = random.choice(list(KINDS)), random.choice(STREAMS)
     narrowed = random.choice([[], [{**stream, "exclude_fields": ["metadata"]}]])
-    fleet.edit(name, streams=[each for each in STREAMS if each != stream] + narrowed)
+    fleet.edit(random.choice(fleet.daemons), name,
+               streams=[each for each in STREAMS if each != stream] + narrowed)
     yield
-    fleet.edit(name, streams=STREAMS)
+    fleet.edit(random.choice(fleet.daemons), name, streams=STREAMS)
 
 
 def verify(fleet, random):
     """With no repair, which would hide a wrong copy."""
-    answer = fleet.daemon.api("POST", f"/pipelines/{random.choice(list(KINDS))}/verify?wait=false")
-    assert answer.status in (202, 409), answer
+    fleet.call(random.choice(fleet.daemons), "POST",
+               f"/pipelines/{random.choice(list(KINDS))}/verify?wait=false", expect=(202, 409))
 
 
 def watch(fleet, random):
     name = random.choice(list(KINDS))
     for path in ("/metrics", "/status", "/pipelines", "/jobs", f"/pipelines/{name}/status",
                  f"/pipelines/{name}/history", f"/pipelines/{name}/logs"):
-        fleet.daemon.api("GET", path, expect=200)
+        fleet.call(random.choice(fleet.daemons), "GET", path)
 
 
-# Two lanes run side by side. All that needs the daemon's API is in the one that freezes it.
+# The lanes run side by side. All that needs a daemon's API is in the one that freezes it.
 LANES = [
-    [kill_workers, freeze_workers, kill_daemon, freeze_daemon, pause, edit, verify, watch],
+    [kill_workers, freeze_workers, kill_daemon, freeze_daemon, pause, edit, verify, watch,
+     store_drops, store_crashes],
     [kill_workers, stripe_outage, stripe_429s, stripe_flaky, stripe_hangs, postgres_drops,
-     postgres_hangs, postgres_crashes],
+     postgres_hangs, postgres_crashes, key_revoked],
+    [receiver_down],
 ]

@@ -17,14 +17,23 @@ def usage(pid):
     return int(fields["RssAnon"].split()[0]), len(os.listdir(f"/proc/{pid}/fd"))
 
 
+def store_size(fleet):
+    """In Postgres, that of the live rows, since the files' size follows the vacuum."""
+    with fleet.store() as store:
+        if store.kind == "sqlite":
+            return [path.stat().st_size >> 10 for path in (store.path, Path(f"{store.path}-wal"))]
+        return [sum(store.value(f"SELECT coalesce(sum(pg_column_size(own.*)), 0) FROM @{name} own")
+                    for name in store.tables()) >> 10, 0]
+
+
 def measure(fleet):
-    daemon, store = fleet.daemon.process, fleet.store.path
-    workers = [(0, 0)]
-    for pid in daemon.children:
+    """Of the daemons and of their workers, the largest counts."""
+    daemons, workers = [usage(each.process.pid) for each in fleet.daemons], [(0, 0)]
+    for pid in (pid for each in fleet.daemons for pid in each.process.children):
         with suppress(OSError, KeyError):  # it has just ended
             workers.append(usage(pid))
-    files = [path.stat().st_size >> 10 for path in (store, Path(f"{store}-wal"))]
-    return dict(zip(SLACK, [*usage(daemon.pid), *map(max, zip(*workers)), *files]))
+    return dict(zip(SLACK, [*map(max, zip(*daemons)), *map(max, zip(*workers)),
+                            *store_size(fleet)]))
 
 
 def thirds(samples, name):

@@ -3,6 +3,7 @@
 A seed fixes the order of the changes and of each lane's faults; the machine decides how they meet.
 """
 
+import signal
 import time
 from collections import Counter
 from contextlib import ExitStack, closing
@@ -54,8 +55,9 @@ class Lane:
 
 
 class Storm:
-    def __init__(self, seconds, seed, say=print):
-        self.samples = []  # of the last daemon
+    def __init__(self, seconds, seed, daemon_count, say=print):
+        self.samples = []  # since the last kill of a daemon
+        self._daemon_count = daemon_count
         self.counts = Counter()
         self.notes = []
         self._seconds, self._seed, self._say = seconds, seed, say
@@ -66,7 +68,7 @@ class Storm:
             stripe = cleanup.enter_context(FakeStripe(self._seed))
             stripe.dates_on_arrival = True
             world = World(stripe, Random(self._seed), self._remember, Timeline(tables=()))
-            fleet = Fleet(cleanup, programs, stripe)
+            fleet = Fleet(cleanup, programs, stripe, self._daemon_count)
             fleet.start()
             pace = min(1, self._seconds / ROUND)
             lanes = [cleanup.enter_context(closing(
@@ -83,12 +85,13 @@ class Storm:
         while self._elapsed() < end:
             world.change(*world.pick())
             self.counts["changes"] += 1
-            # A leak shows only in a long life, so the daemon is killed in the first quarter alone.
+            # A leak shows only in a long life, so daemons are killed in the first quarter alone.
             spared = self._elapsed() > self._seconds / 4
             for lane in lanes:
                 lane.step([*barred, faults.kill_daemon] if spared else barred)
-            assert fleet.daemon.process.returncode is None, fleet.daemon.process
-            if spared:
+            ends = {daemon.process.returncode for daemon in fleet.daemons}
+            assert ends <= {None, -signal.SIGKILL}, [daemon.process for daemon in fleet.daemons]
+            if spared and ends == {None}:
                 self.samples.append(levels.measure(fleet))
             time.sleep(TICK)
 
@@ -99,6 +102,8 @@ class Storm:
         world.skip(LONGEST_LAG + 5)
         fleet.settle()
         self.counts["comparisons"] += 1
+        self.counts["scheduled verifies"] = len(fleet.firings())
+        self.counts["notifications"] = len(fleet.receiver.accepted)
         self.counts["requests"] += len(fleet.stripe.requests)
         self.counts["webhooks"] += len(fleet.stripe.endpoints.deliveries)
         for log in (fleet.stripe.requests, fleet.stripe.endpoints.deliveries, world.events):
