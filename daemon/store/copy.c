@@ -126,8 +126,9 @@ static int64_t copy_rows(struct direct *source, struct direct *target, copy_fini
     tables = list_tables(target->path ? to : from);
     json_array_foreach (tables, i, table)
         copy_table(from, to, table);
-    /* The daemons that hold these leases work on the original store. */
-    transaction_rows(to, "UPDATE jobs SET lease_until = 0 WHERE lease_until IS NOT NULL", NULL);
+    /* The daemons that hold these leases work on the original store. A time of 0 would read as
+     * none. */
+    transaction_rows(to, "UPDATE jobs SET lease_until = 1 WHERE lease_until IS NOT NULL", NULL);
     if (finish)
         finish(to);
 

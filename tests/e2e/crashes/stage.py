@@ -158,6 +158,6 @@ class Stage:
             raise ChildProcessError(self.daemon.process)
         if self.store.kind == "postgres" and "jobs" in self.store.tables():
             # In place of waiting for the dead daemon's leases to run out.
-            self.store.query("UPDATE @jobs SET lease_until = 0 WHERE lease_until IS NOT NULL")
+            self.store.query("UPDATE @jobs SET lease_until = 1 WHERE lease_until IS NOT NULL")
             self.store.query("UPDATE @notifications SET run_at = 0 WHERE state = 'sending'")
         self.daemon.process = self.daemon.spawn()

@@ -182,6 +182,21 @@ def test_moving_into_postgres_and_back(stripe, account, new_site, furnish, sqlit
     assert not stripe.requests_to("/v1/customers")
 
 
+def test_a_job_that_was_running_goes_on_after_a_move(stripe, account, new_site, pipeline, sqlite):
+    old, new = new_site("old", "sqlite"), new_site("new", "postgres")
+    account.seed("customer", 3)
+    stripe.fail("hang")
+    old.daemon.start().api("POST", "/pipelines?skip_check=true",
+                           {"id": "live", **pipeline(sqlite, ["customer"])}, expect=201)
+    eventually(lambda: bool(stripe.requests), "the setup's request")
+    old.daemon.kill()
+    new.run("migrate", "--from", old.store.path)
+    new.daemon.start().ctl("pipeline", "start", "live")
+    new.daemon.reaches("live", "ready")
+    sqlite.assert_exact(account, "customer")
+    assert not new.store.query("SELECT id FROM @jobs WHERE owner IS NULL AND lease_until >= 0")
+
+
 def test_the_store_that_a_move_left_behind_is_not_taken_for_the_live_one(new_site, tmp_path):
     old, new = new_site("old", "sqlite"), new_site("new", "postgres")
     old.daemon.start().stop()
