@@ -18,7 +18,7 @@ SAMPLE = [
     ("store.sqlite", "INSERT INTO migrations", "restore/sqlite/sqlite/syncd"),
     ("store.sqlite", "UPDATE pipelines SET document", "rekey/sqlite/sqlite/syncd"),
     ("store.postgres", "", "edit_with_reload/postgres/sqlite/syncd"),
-    ("store.sqlite", "UPDATE jobs SET state", "scheduled_repair/sqlite/sqlite/syncd"),
+    ("store.sqlite", "INSERT INTO jobs", "scheduled_repair/sqlite/sqlite/syncd"),
     ("store.sqlite", "INSERT INTO alerts", "notifications/sqlite/sqlite/syncd"),
     ("notify.post", "", "notifications/postgres/sqlite/syncd"),
     ("file", "", "first_start/sqlite/sqlite/syncd"),

@@ -187,13 +187,16 @@ def scheduled_repair(stage):
 
 
 def notifications(stage):
-    """A verify leaves drift, and the first try to tell of it is refused."""
-    receiver = stage.add_receiver()
+    """A verify has left drift, and the first try to tell of it is refused."""
     load(stage, events_overlap=1)
     change(stage, event=None)
+    stage.call("POST", f"{PIPELINE}/verify")
+    stage.rests("ready")
+    stage.daemon.stop()
+    receiver = stage.add_receiver()
     receiver.status = 503
     yield
-    stage.call("POST", f"{PIPELINE}/verify?wait=false", None, 202, lambda: stage.status()["verify"])
+    stage.start()
     stage.until(lambda: bool(receiver.tries), "the first try")
     receiver.status = 200
     stage.until(lambda: receiver.accepted and not stage.store.query("SELECT * FROM @notifications"),
