@@ -60,6 +60,8 @@ static const struct metric {
     {"workers_busy", "gauge", "workers.busy", NULL, "Workers that are running something."},
     {"workers_idle", "gauge", "workers.idle", NULL, "Workers that wait to be reused."},
     {"workers_limit", "gauge", "workers.limit", NULL, "How many workers may be busy."},
+    {"shared_runs", "gauge", "shared_runs", NULL,
+     "Runs that follow webhooks in the shared worker."},
     {"worker_starts_total", "counter", "workers_started", NULL, "Workers started."},
     {"worker_deaths_total", "counter", "workers_died", NULL,
      "Workers that crashed or were killed."},
@@ -176,6 +178,7 @@ static void measure_process(json_t *measured, const struct call *call)
                                      workers_answer(call), "workers_started", (int)pool.started,
                                      "workers_died", (int)pool.died, "answers", api->server.answers,
                                      "totals", measure_runs(scheduler_totals(api->scheduler))));
+    json_object_set_new(measured, "shared_runs", json_integer((json_int_t)pool.shared));
     for (size_t i = 0; i < LISTENER_COUNT; i++) {
         const struct clients *clients = api->server.listeners[i].clients;
 

@@ -5,6 +5,8 @@
 
 /* Between deliveries, so that a stream of events is not a commit in the destination for each. */
 static const double REST = 0.02;
+/* What a run may hold uncommitted. Shared runs are many, so each gets a part of that. */
+enum { WINDOW_EVENTS = 2000, WINDOW_BYTES = 8 << 20, SHARED_PARTS = 8 };
 
 static const struct lookup *const fetch_lookups[] = {&unfinished_jobs, &short_inbox_with_texts,
                                                      NULL};
@@ -16,8 +18,8 @@ static void fetch_work(struct transaction *transaction, void *context)
 
     delivery->fetch.events = (struct inbox_events){0};
     if (jobs_is_held(transaction, delivery->ticket))
-        delivery->fetch.events = inbox_next(transaction, delivery->ticket.pipeline_id,
-                                            delivery->fetch.acknowledged, delivery->pushed);
+        delivery->fetch.events =
+            inbox_next(transaction, delivery->ticket.pipeline_id, delivery->fetch.window);
 }
 
 static void on_fetched(void *context, const struct error *error)
@@ -52,7 +54,8 @@ void delivery_continue(struct delivery *delivery)
         return;
     }
     delivery->is_fetching = true;
-    delivery->fetch.acknowledged = delivery->acknowledged;
+    delivery->fetch.window.acknowledged = delivery->acknowledged;
+    delivery->fetch.window.pushed = delivery->pushed;
     store_submit_step(delivery->store, delivery->ticket.pipeline_id, fetch_lookups, fetch_work,
                       on_fetched, delivery);
 }
@@ -79,8 +82,13 @@ void delivery_release(struct delivery *delivery)
     event_free(delivery->timer);
 }
 
-void delivery_open(struct delivery *delivery, struct task *task, struct ticket ticket)
+void delivery_open(struct delivery *delivery, struct task *task, struct ticket ticket,
+                   bool is_shared)
 {
+    int64_t parts = is_shared ? SHARED_PARTS : 1;
+
+    delivery->fetch.window.most_events = WINDOW_EVENTS / parts;
+    delivery->fetch.window.most_bytes = WINDOW_BYTES / parts;
     delivery->task = task;
     delivery->ticket = ticket;
 }

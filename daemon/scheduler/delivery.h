@@ -21,7 +21,7 @@ struct delivery {
 
     /* The store's thread has these during a fetch. */
     struct {
-        int64_t acknowledged;
+        struct inbox_window window;
         struct inbox_events events;
     } fetch;
 };
@@ -31,7 +31,8 @@ void delivery_init(struct delivery *delivery, struct event_base *loop, struct st
 void delivery_release(struct delivery *delivery);
 
 /* The task is a sync of the ticket's job. Both are borrowed. */
-void delivery_open(struct delivery *delivery, struct task *task, struct ticket ticket);
+void delivery_open(struct delivery *delivery, struct task *task, struct ticket ticket,
+                   bool is_shared);
 void delivery_close(struct delivery *delivery);
 /* Call it whenever the inbox may have grown. It does nothing unless the delivery is open. */
 void delivery_continue(struct delivery *delivery);

@@ -9,10 +9,8 @@
 #include "workflows/commands.h"
 
 #include <assert.h>
-#include <math.h>
 
 enum {
-    SHORT_JOB = 3, /* seconds within which a job that is not long should end, or store something */
     SETTLED_SECONDS = 5,
     CLIENT_TIME_LIMIT = DAY,
 };
@@ -90,14 +88,14 @@ static void submit_report(struct runner *runner)
                       report_work, on_reported, runner);
 }
 
-static double seconds_run(const struct runner *runner)
+double runner_seconds(const struct runner *runner)
 {
     return runner->started > 0 ? clock_monotonic() - runner->started : 0;
 }
 
 static bool has_settled(const struct runner *runner, const struct run_report *run)
 {
-    bool has_lasted = seconds_run(runner) > SETTLED_SECONDS;
+    bool has_lasted = runner_seconds(runner) > SETTLED_SECONDS;
 
     return (has_lasted && run_report_has_progressed(run)) ||
            (run->status.is_listening && !run->status.waiting_on &&
@@ -129,7 +127,7 @@ static void send_report(struct runner *runner)
         .request = runner->has_run ? &runner->submitted.request : NULL,
         .run = run,
         .may_have_run = runner->has_run,
-        .is_slow = seconds_run(runner) > SHORT_JOB && (!runner->request.lane || run->error),
+        .is_slow = runner_seconds(runner) > SHORT_JOB && (!runner->request.lane || run->error),
         .has_settled = has_settled(runner, run),
     };
     adopt_configs(runner, run->configs);
@@ -173,51 +171,13 @@ static void tell_client(const struct runner *runner, const char *type, json_t *p
     runner->client.message(runner->client.context, type, shown);
 }
 
-/* Until a run has stored an event, it may be lingering for the ones that it was started for. */
-static bool can_hurry(const struct runner *runner)
-{
-    return runner->state == RUNNER_RUNNING && runner->request.linger > 0 &&
-           runner->acknowledged_at > 0 && !runner->is_hurried;
-}
-
-static void hurry(struct runner *runner)
-{
-    runner->is_hurried = true;
-    task_hurry(runner->task);
-}
-
-/* A run that its time limit stops in the midst of a fetch comes back as a long job. */
-void runner_hurry_if_in_the_way(struct runner *runner)
-{
-    if (can_hurry(runner) && ((runner->runners->others_wait && !runner->request.lane) ||
-                              seconds_run(runner) > runner->kind->time_limit * 0.9))
-        hurry(runner);
-}
-
-void runners_trim_shared(struct runners *runners, size_t most)
-{
-    for (;;) {
-        struct runner *runner, *idlest = NULL;
-        size_t count = 0;
-
-        TAILQ_FOREACH (runner, &runners->all, link) {
-            if (!runner->request.lane || !runner->task || runner->is_hurried)
-                continue;
-            count++;
-            if (can_hurry(runner) && (!idlest || runner->acknowledged_at < idlest->acknowledged_at))
-                idlest = runner;
-        }
-        if (count <= most || !idlest)
-            return;
-        hurry(idlest);
-    }
-}
-
 static void note_acknowledgement(struct runner *runner)
 {
+    /* From now on it can give way; see turns.h. */
+    if (runner->acknowledged_at == 0 && runner->runners->others_wait && !runner->request.lane)
+        event_active(runner->runners->wake, 0, 0);
     runner->acknowledged_at = clock_monotonic();
     delivery_acknowledge(&runner->delivery, runner->report->totals.acknowledged);
-    runner_hurry_if_in_the_way(runner);
 }
 
 /* A load that a shared run has found to be needed goes on in a worker of its own. */
@@ -260,7 +220,7 @@ static void count_run(const struct runner *runner)
     assert(kind < JOB_KIND_LIMIT);
     totals->by_kind[kind].runs++;
     totals->by_kind[kind].failures += run->error != NULL;
-    totals->by_kind[kind].seconds += seconds_run(runner);
+    totals->by_kind[kind].seconds += runner_seconds(runner);
     totals->records += run->totals.records;
     totals->requests += run->totals.requests;
     totals->throttled += run->totals.throttled;
@@ -310,7 +270,7 @@ static void start_task(struct runner *runner, const struct job_beginning *beginn
                               runner->has_client ? CLIENT_TIME_LIMIT : runner->kind->time_limit,
                               &(struct task_observer){on_message, on_run_ended, runner});
     if (request->operation == OPERATION_SYNC)
-        delivery_open(&runner->delivery, runner->task, runner->ticket);
+        delivery_open(&runner->delivery, runner->task, runner->ticket, request->lane != NULL);
     if (beginning->start == START_RUN_WITH_EVENTS)
         delivery_continue(&runner->delivery);
 }
@@ -434,39 +394,4 @@ void runner_hold(struct runner *runner, bool held)
 {
     if (runner->task)
         task_hold(runner->task, held);
-}
-
-/* A client's job is never stopped for others, and stopping a shared run would free nothing. */
-static bool may_preempt(const struct runner *runner)
-{
-    return runner->state == RUNNER_RUNNING && !runner->has_client && !runner->request.lane;
-}
-
-bool runner_could_give_way(const struct runner *runner, double time_slice)
-{
-    return may_preempt(runner) &&
-           (runner->stuck_on || seconds_run(runner) >= fmin(time_slice, SHORT_JOB));
-}
-
-bool runner_yield(struct runner *runner, double time_slice)
-{
-    if (!may_preempt(runner) || runner->request.operation != OPERATION_SYNC ||
-        (seconds_run(runner) < time_slice && !runner->stuck_on))
-        return false;
-    runner->was_preempted = true;
-    runner_stop(runner);
-    return true;
-}
-
-/* Short jobs that hang would fill the workers kept for short jobs. They come back as long ones. */
-bool runner_evict(struct runner *runner)
-{
-    if (!may_preempt(runner) || seconds_run(runner) <= SHORT_JOB || runner->is_long ||
-        runner->report->totals.has_records || runner->is_listening)
-        return false;
-    runner->was_preempted = true;
-    /* A worker that waits for its destination does not see a stop. */
-    task_evict(runner->task, SHORT_JOB);
-    runner_stop(runner);
-    return true;
 }

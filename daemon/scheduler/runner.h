@@ -8,6 +8,8 @@
 #include "scheduler/job_run.h"
 
 enum { JOB_KIND_LIMIT = 32 };
+/* Seconds within which a job that is not long should end, or store something. */
+enum { SHORT_JOB = 3 };
 
 /* Of the runs that have ended since the daemon started. */
 struct job_totals {
@@ -97,16 +99,5 @@ void runner_abandon(struct runner *runner);
 /* While it is held, its messages are not read; see task_hold. */
 void runner_hold(struct runner *runner, bool held);
 
-/* Ends its wait for more webhooks, if other jobs could use its worker or its connection. */
-void runner_hurry_if_in_the_way(struct runner *runner);
-/* Hurries the shared runs that have been idle for longest, until `most` are left. */
-void runners_trim_shared(struct runners *runners, size_t most);
-
-/* These two are for when other jobs wait. Each says whether it has stopped the run. */
-
-/* Stops a sync that is stuck, or has had its time slice. */
-bool runner_yield(struct runner *runner, double time_slice);
-/* Stops a job that was claimed as short, and has taken longer with nothing to show. */
-bool runner_evict(struct runner *runner);
-/* False if neither of those two would stop it. */
-bool runner_could_give_way(const struct runner *runner, double time_slice);
+/* Since its job was claimed. */
+double runner_seconds(const struct runner *runner);

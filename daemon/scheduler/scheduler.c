@@ -6,6 +6,7 @@
 #include "scheduler/clock_watch.h"
 #include "scheduler/reservations.h"
 #include "scheduler/tick.h"
+#include "scheduler/turns.h"
 #include "store/journal.h"
 
 #include <sys/param.h>
@@ -85,22 +86,6 @@ static void start_job(struct scheduler *scheduler, const struct job *job,
     runner_start(runner, job, job->has_client ? NULL : beginning);
 }
 
-/* Stops at most as many runs as there are others waiting. */
-static void take_turns(struct scheduler *scheduler, struct queue_outlook outlook)
-{
-    struct runner *runner;
-
-    outlook.waiting += (int64_t)pool_figures(scheduler->runners.pool).waiting;
-    scheduler->runners.others_wait = outlook.short_waiting > 0;
-    TAILQ_FOREACH (runner, &scheduler->runners.all, link) {
-        runner_hurry_if_in_the_way(runner);
-        if (outlook.short_waiting && runner_evict(runner))
-            outlook.short_waiting--;
-        if (outlook.waiting && runner_yield(runner, scheduler->settings.time_slice))
-            outlook.waiting--;
-    }
-}
-
 static double seconds_until(int64_t moment, int64_t now)
 {
     return moment ? (double)(moment - now) / 1000 + 0.001 : INFINITY;
@@ -159,13 +144,13 @@ static void on_ticked(void *context, const struct error *error)
         scheduler->prunes_from = now + DAY;
     for (size_t i = 0; i < tick->job_count; i++)
         follow_up(scheduler, &tick->jobs[i]);
-    take_turns(scheduler, scheduler->outlook);
+    turns_take(&scheduler->runners, scheduler->outlook, scheduler->settings.time_slice);
     for (size_t i = 0; i < tick->claimed.count; i++)
         start_job(scheduler, &tick->claimed.items[i], tick->begins ? &tick->beginnings[i] : NULL);
     /* The rest is kept for pipelines that are about to become busy. */
     if (tick->has_shared)
-        runners_trim_shared(&scheduler->runners,
-                            scheduler->shared_limit - scheduler->shared_limit / 8);
+        turns_trim_shared(&scheduler->runners,
+                          scheduler->shared_limit - scheduler->shared_limit / 8);
     tick->begins = true;
     timer_start(scheduler->runners.wake,
                 scheduler->ticks_again || jump != 0 ? 0 : seconds_to_sleep(scheduler));
@@ -200,7 +185,7 @@ static void prepare_tick(struct scheduler *scheduler)
     tick->job_count = tick->preemptible = 0;
     TAILQ_FOREACH (runner, &scheduler->runners.all, link) {
         tick->limits.long_room -= runner->is_long && runner->state != RUNNER_ENDED;
-        tick->preemptible += runner_could_give_way(runner, settings->time_slice);
+        tick->preemptible += turns_could_give_way(runner, settings->time_slice);
         if (!runner->ticket.id)
             continue;
         tick->jobs = xreallocarray(tick->jobs, tick->job_count + 1, sizeof *tick->jobs);

@@ -7,8 +7,6 @@
 
 #include <sys/param.h>
 
-/* What a writer may hold unacknowledged. */
-enum { WINDOW_EVENTS = 2000, WINDOW_BYTES = 8 << 20 };
 /* Disk space that webhooks leave alone: twice the usual size of SQLite's write-ahead log. */
 enum { SPARED_BYTES = 8 << 20 };
 /* An inbox that nothing empties may pass the first only while all together are under the second. */
@@ -178,8 +176,9 @@ bool inbox_discard_some(struct transaction *transaction, struct pipeline *pipeli
 
 /* The sequence up to which the next part may go. */
 static int64_t end_of_part(struct transaction *transaction, const char *pipeline_id,
-                           const json_t *whole, int64_t acknowledged, int64_t pushed)
+                           const json_t *whole, struct inbox_window window)
 {
+    int64_t pushed = window.pushed;
     const json_t *rows =
         whole
             ?: transaction_rows(transaction,
@@ -188,7 +187,7 @@ static int64_t end_of_part(struct transaction *transaction, const char *pipeline
                                 json_pack("{ss sI si}", "id", pipeline_id, "pushed",
                                           (json_int_t)pushed, "part", INBOX_PART_EVENTS));
     struct inbox_span held = measure(transaction, pipeline_id, whole,
-                                     json_array_size(rows) ? acknowledged : pushed, pushed);
+                                     json_array_size(rows) ? window.acknowledged : pushed, pushed);
     int64_t end = pushed;
     json_t *row;
     size_t i;
@@ -196,7 +195,7 @@ static int64_t end_of_part(struct transaction *transaction, const char *pipeline
     json_array_foreach (rows, i, row) {
         if (json_int_or(row, "id", 0) <= pushed)
             continue;
-        if (held.events++ >= WINDOW_EVENTS || held.bytes >= WINDOW_BYTES)
+        if (held.events++ >= window.most_events || held.bytes >= window.most_bytes)
             break;
         held.bytes += json_int_or(row, "size", 0);
         end = json_int_or(row, "id", 0);
@@ -205,10 +204,11 @@ static int64_t end_of_part(struct transaction *transaction, const char *pipeline
 }
 
 struct inbox_events inbox_next(struct transaction *transaction, const char *pipeline_id,
-                               int64_t acknowledged, int64_t pushed)
+                               struct inbox_window window)
 {
+    int64_t pushed = window.pushed;
     const json_t *whole = read_ahead(transaction, &short_inbox_with_texts, pipeline_id);
-    int64_t end = end_of_part(transaction, pipeline_id, whole, acknowledged, pushed);
+    int64_t end = end_of_part(transaction, pipeline_id, whole, window);
 
     if (end == pushed)
         return (struct inbox_events){0};

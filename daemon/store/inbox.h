@@ -43,9 +43,13 @@ void inbox_remove(struct transaction *transaction, struct pipeline *pipeline,
                   struct inbox_span oldest);
 /* Deletes a few events that were never applied, which needs little room. False if it had none. */
 bool inbox_discard_some(struct transaction *transaction, struct pipeline *pipeline);
-/*
- * The events after `pushed`, oldest first: as many as a run may be given while it still has those
- * after `acknowledged`.
- */
+
+/* The events that a run has been given and has not yet committed, and how many it may hold. */
+struct inbox_window {
+    int64_t acknowledged, pushed; /* sequences */
+    int64_t most_events, most_bytes;
+};
+
+/* The events after `pushed`, oldest first: as many as the window has room for. */
 struct inbox_events inbox_next(struct transaction *transaction, const char *pipeline_id,
-                               int64_t acknowledged, int64_t pushed);
+                               struct inbox_window window);

@@ -11,6 +11,8 @@
 #include <string.h>
 
 static const double PROGRESS_INTERVAL = 0.25, CHECKPOINT_INTERVAL = 1;
+/* Hundreds of runs may have lanes, and a message costs the daemon more than a webhook does. */
+enum { LANE_SLOWDOWN = 10 };
 
 /* Progress is kept twice: for this request, and for all requests with its run_id. */
 enum { OF_REQUEST, OF_RUN, TALLY_COUNT };
@@ -317,17 +319,18 @@ static json_t *sync_state(const struct run_progress *tracker)
 
 double run_progress_publish(struct run_progress *tracker)
 {
-    double now = clock_monotonic();
+    double now = clock_monotonic(), slowdown = tracker->request->lane ? LANE_SLOWDOWN : 1;
 
     tracker->state_changed &= tracker->whole_checkpoints;
     if (tracker->progress_changed && now >= tracker->progress_due) {
         derive(tracker, "started");
         tracker->sink->send(tracker->sink->context, "progress", progress_of(tracker, OF_RUN));
         tracker->progress_changed = false;
-        tracker->progress_due = now + PROGRESS_INTERVAL;
+        tracker->progress_due = now + PROGRESS_INTERVAL * slowdown;
     }
     /* A run of under a second needs no checkpoint, since its `eof` has the state. */
-    tracker->checkpoint_due = fmax(tracker->checkpoint_due, tracker->started + CHECKPOINT_INTERVAL);
+    tracker->checkpoint_due =
+        fmax(tracker->checkpoint_due, tracker->started + CHECKPOINT_INTERVAL * slowdown);
     if (tracker->state_changed && now >= tracker->checkpoint_due) {
         derive(tracker, "started");
         tracker->sink->send(tracker->sink->context, "checkpoint", sync_state(tracker));
@@ -335,7 +338,7 @@ double run_progress_publish(struct run_progress *tracker)
         /* Send a large checkpoint less often, as with thousands of connected accounts. */
         tracker->checkpoint_due =
             now +
-            CHECKPOINT_INTERVAL *
+            slowdown * CHECKPOINT_INTERVAL *
                 (1 +
                  (double)json_object_size(json_object_get(tracker->source_state, "streams")) / 250);
     }

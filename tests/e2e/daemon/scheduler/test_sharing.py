@@ -1,14 +1,16 @@
 """Runs that wait for webhooks share a worker, and borrow their connections."""
 
 import os
+import re
 import signal
+import sqlite3
 from contextlib import closing
 from threading import Event
 
 import pytest
 
 from fakes.stripe.catalog import API_VERSION
-from harness import Postgres, eventually
+from harness import Postgres, Sqlite, eventually
 from harness.traffic import Gate
 from harness.webhooks import SECRET, post
 
@@ -16,9 +18,9 @@ from harness.webhooks import SECRET, post
 class Tenants:
     """Loaded pipelines into one destination, each named after its account."""
 
-    def __init__(self, stripe, pipeline, daemon, destination, count):
+    def __init__(self, stripe, pipeline, daemon, destination, count, prefix="acct"):
         self.daemon, self._destination = daemon, destination
-        self.accounts = [stripe.new_account(f"acct_{n}") for n in range(count)]
+        self.accounts = [stripe.new_account(f"{prefix}_{n}") for n in range(count)]
         for account in self.accounts:
             account.seed("customer", 2)
             key = stripe.add_key(f"rk_live_{account.id}", account=account)
@@ -77,6 +79,7 @@ def test_waiting_for_stripe_takes_no_worker_and_no_connection(
     fleet.change()
     eventually(lambda: len(waiting) == 6, "a fetch of each pipeline")
     assert daemon.get("/status")["workers"]["busy"] == 0
+    assert "\nsyncd_shared_runs 6\n" in daemon.api("GET", "/metrics").text
     released.set()
     fleet.become_exact()
     fleet.assert_none_failed()
@@ -188,4 +191,50 @@ def test_a_file_that_is_removed_is_loaded_again(daemon, tenants, sqlite):
     fleet.become_busy()
     for file in sqlite.path.parent.glob(f"{sqlite.path.name}*"):
         file.unlink()
+    fleet.become_busy()
+
+
+def test_more_busy_pipelines_than_the_shared_worker_takes(new_daemon, tenants, sqlite):
+    daemon = new_daemon("syncd", "--workers", "1", "--time-slice", "1d").start()
+    fleet = tenants(daemon, sqlite, 20)
+    for _ in range(2):
+        fleet.become_busy()
+        [shared] = re.findall(r"^syncd_shared_runs (\d+)", daemon.api("GET", "/metrics").text, re.M)
+        assert int(shared) <= 16
+    fleet.assert_none_failed()
+
+
+def test_a_destination_that_hangs_holds_up_no_other(new_daemon, tenants, sqlite, tmp_path):
+    daemon, locked = new_daemon("syncd", "--lease", "5").start(), Sqlite(tmp_path / "locked.db")
+    sound, stuck = tenants(daemon, sqlite, 2), tenants(daemon, locked, 1, "acct_stuck")
+    sound.become_busy()
+    stuck.become_busy()
+    with closing(sqlite3.connect(locked.path, isolation_level=None, timeout=60)) as locker:
+        locker.execute("BEGIN IMMEDIATE")
+        stuck.change()
+        sound.become_busy()
+        # Its run cannot stop, so the shared worker is killed.
+        daemon.api("PATCH", "/pipelines/acct_stuck_0", {"desired_status": "paused"}, expect=200)
+        sound.become_busy()
+        daemon.reaches("acct_stuck_0", "paused")
+        sound.become_busy()
+    assert "did not stop" in daemon.log
+    assert "did not stop" not in daemon.api("GET", "/pipelines/acct_0/logs", expect=200).text
+    daemon.ctl("pipeline", "start", "acct_stuck_0")
+    stuck.become_exact()
+
+
+def test_a_backlog_beyond_the_window_of_a_shared_run_is_drained(daemon, tenants, sqlite):
+    fleet = tenants(daemon, sqlite, 1)
+    fleet.become_busy()
+    with closing(sqlite3.connect(sqlite.path, isolation_level=None, timeout=60)) as locker:
+        locker.execute("BEGIN IMMEDIATE")
+        fleet.change(fleet.accounts * 300)
+    fleet.become_exact()
+
+
+def test_an_emptied_table_is_loaded_again(daemon, tenants, destination):
+    fleet = tenants(daemon, destination, 2)
+    fleet.become_busy()
+    destination.query("DELETE FROM @customer")
     fleet.become_busy()
