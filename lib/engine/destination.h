@@ -81,6 +81,7 @@ struct batch {
      * the key "@" and an account's id gives up the pipeline's claims on that account.
      */
     const json_t *checkpoint;
+    const char *deferred_prefix; /* of the keys whose states are deferred (see source.h); or NULL */
     /*
      * Unless 0: a stored stamp above this cannot be the source's, so any record replaces its row.
      */
@@ -154,8 +155,13 @@ struct destination {
     bool (*borrow)(void *handle, struct error *error);
     /* Optional: called after the last write of a successful run. A failure here fails the run. */
     bool (*finish)(void *handle, struct error *error);
-    /* Optional: the stored checkpoint, as an object of states by key. */
+    /* Optional: the stored checkpoint, as an object of states by key, but for deferred states. */
     json_t *(*read_checkpoint)(void *handle, struct error *error);
+    /*
+     * Optional: an object of states by key, in which a state that is absent or unreadable is null.
+     * Its cost must not depend on how many others there are.
+     */
+    json_t *(*read_states)(void *handle, const struct state_query *query, struct error *error);
     /* Optional: whether `open` made the stream's table, or found that it was emptied. */
     bool (*has_lost_rows)(void *handle, const char *stream);
     /* Optional: whether rows that the pipeline wrote were ever lost, and its checkpoint with them.

@@ -10,7 +10,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { DEFAULT_BATCH_ROWS = 5000 };
+enum { DEFAULT_BATCH_ROWS = 5000, STATES_PER_PAGE = 1000 };
 
 static bool is_of_catalog(const struct catalog *catalog, const char *key)
 {
@@ -55,6 +55,34 @@ static json_t *handed_in_checkpoint(const struct operation_context *context, str
     return json_incref(start);
 }
 
+/* A run that replaces the checkpoint, or defers nothing, needs the deferred states too. */
+static json_t *stored_checkpoint(const struct operation_context *context, struct writer *writer,
+                                 struct error *error)
+{
+    const struct destination *destination = context->destination;
+    AUTO_JSON json_t *stored = destination->read_checkpoint(writer->handle, error);
+    bool has_more = stored && destination->read_states &&
+                    (!writer->deferred_prefix || context->request->reset_state);
+    AUTO_FREE char *after = xstrdup("");
+
+    while (has_more) {
+        struct state_query query = {.after_key = after, .limit = STATES_PER_PAGE};
+        AUTO_JSON json_t *page = destination->read_states(writer->handle, &query, error);
+        const char *key;
+        json_t *state;
+
+        if (!page)
+            return NULL;
+        json_object_foreach (page, key, state) {
+            json_object_set(stored, key, state);
+            free(after);
+            after = xstrdup(key);
+        }
+        has_more = json_object_size(page) == STATES_PER_PAGE;
+    }
+    return json_incref(stored);
+}
+
 /*
  * The checkpoint that the run starts from. Any difference from the destination's is written first:
  * a stream that is deselected for a while must lose its state, or it would miss that time's events.
@@ -64,7 +92,7 @@ static json_t *starting_checkpoint(const struct operation_context *context, stru
 {
     const struct destination *destination = context->destination;
     AUTO_JSON json_t *stored =
-        writer->keeps_checkpoint ? destination->read_checkpoint(writer->handle, error) : NULL;
+        writer->keeps_checkpoint ? stored_checkpoint(context, writer, error) : NULL;
     AUTO_JSON json_t *changes = json_object();
     AUTO_JSON json_t *start = NULL;
     const char *key;
@@ -175,6 +203,19 @@ bool operation_read_source(struct operation_context *context, json_t *checkpoint
     return read;
 }
 
+static void begin_progress(const struct operation_context *context, const struct writer *writer,
+                           json_t *checkpoint)
+{
+    AUTO_JSON json_t *shown = json_object();
+    const char *key;
+    json_t *state;
+
+    json_object_foreach (checkpoint, key, state)
+        if (!writer_defers(writer, key))
+            json_object_set(shown, key, state);
+    run_progress_begin(context->run_progress, context->catalog, shown);
+}
+
 bool operation_transfer(struct operation_context *context, struct writer *writer, producer *produce,
                         struct error *error)
 {
@@ -183,7 +224,9 @@ bool operation_transfer(struct operation_context *context, struct writer *writer
 
     if (!checkpoint)
         return false;
-    run_progress_begin(context->run_progress, context->catalog, checkpoint);
+    if (writer->deferred_prefix)
+        record_queue_defer_states(context->queue);
+    begin_progress(context, writer, checkpoint);
     errno = pthread_create(&thread, NULL, writer_main, writer);
     if (errno)
         return error_set(error, ERROR_TRANSIENT, "system", "cannot start a thread: %m");
@@ -223,6 +266,10 @@ bool operation_fill_destination(struct operation_context *context, producer *pro
 
     if (!writer.handle)
         return false;
+    /* A caller whose state is trusted must be given all of it. */
+    if (writer.keeps_checkpoint && destination->read_states && context->source &&
+        !context->request->trust_state)
+        writer.deferred_prefix = context->source->deferred_prefix;
     for (size_t i = 0; destination->was_emptied && i < context->catalog->count; i++) {
         struct stream *stream = &context->catalog->streams[i];
 

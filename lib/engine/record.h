@@ -82,6 +82,13 @@ struct stamp_query {
     const char *field; /* unless NULL: asks for the time in this field of each row instead */
 };
 
+/* Asks for deferred states (see source.h): those with `keys`, or else a page of all of them. */
+struct state_query {
+    const json_t *keys;    /* an array of strings; or NULL */
+    const char *after_key; /* for paging, in the destination's own order of keys; "" at first */
+    size_t limit;
+};
+
 /* Asks for rows that a complete listing has not touched. */
 struct stale_query {
     const struct stream *stream;

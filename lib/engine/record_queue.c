@@ -32,7 +32,7 @@ struct record_queue {
     struct buffer scratch;
     int64_t states_left, last_ticket;
     double congested_until;
-    bool allows_walks;
+    bool allows_walks, defers_states;
 
     /* The source writes the first two, and the writer the third. */
     _Atomic int64_t ceiling, highest_stamp;
@@ -289,9 +289,24 @@ static json_t *ask(struct record_queue *queue, struct query query)
 
 json_t *record_queue_stale_rows(struct record_queue *queue, const struct stale_query *query)
 {
-    json_t *rows = ask(queue, (struct query){QUERY_STALE_ROWS, query});
+    json_t *rows = ask(queue, (struct query){QUERY_STALE_ROWS, .stale = query});
 
     return rows ? rows : json_array();
+}
+
+void record_queue_defer_states(struct record_queue *queue)
+{
+    queue->defers_states = true;
+}
+
+bool record_queue_defers_states(const struct record_queue *queue)
+{
+    return queue->defers_states;
+}
+
+json_t *record_queue_read_states(struct record_queue *queue, const struct state_query *query)
+{
+    return ask(queue, (struct query){QUERY_STATES, .states = query}) ?: json_object();
 }
 
 void record_queue_allow_walks(struct record_queue *queue)
@@ -306,7 +321,7 @@ bool record_queue_allows_walks(const struct record_queue *queue)
 
 json_t *record_queue_mended(struct record_queue *queue, const struct stale_query *query)
 {
-    return ask(queue, (struct query){QUERY_MENDED, query}) ?: json_array();
+    return ask(queue, (struct query){QUERY_MENDED, .stale = query}) ?: json_array();
 }
 
 void record_queue_end_walk(struct record_queue *queue, const struct stream *stream,
@@ -318,12 +333,12 @@ void record_queue_end_walk(struct record_queue *queue, const struct stream *stre
 
 json_t *record_queue_tally(struct record_queue *queue)
 {
-    return ask(queue, (struct query){QUERY_TALLY, NULL});
+    return ask(queue, (struct query){.kind = QUERY_TALLY});
 }
 
 void record_queue_clear_marks(struct record_queue *queue)
 {
-    json_decref(ask(queue, (struct query){QUERY_CLEAR_MARKS, NULL}));
+    json_decref(ask(queue, (struct query){.kind = QUERY_CLEAR_MARKS}));
 }
 
 void record_queue_answer(struct record_queue *queue, json_t *rows)

@@ -23,6 +23,14 @@ void record_queue_child_set(struct record_queue *queue, const struct child_set *
  * it. With `with_next`, it shares a commit with the next state.
  */
 void record_queue_state(struct record_queue *queue, const char *key, json_t *state, bool with_next);
+/* Whether the destination defers the states with the source's `deferred_prefix`. */
+bool record_queue_defers_states(const struct record_queue *queue);
+/*
+ * Waits for the writer, but causes no commit. Returns an object of states by key, which is empty if
+ * the writer has failed. A state that is asked for by key is the last that was queued, or null. A
+ * page has only what is committed.
+ */
+json_t *record_queue_read_states(struct record_queue *queue, const struct state_query *query);
 /*
  * Consumes `payload`, and passes it on once all that came before it is committed. The types are
  * "stream_status", "ack", and "report": the `source` of a progress message (see run.h), with

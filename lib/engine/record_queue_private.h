@@ -19,8 +19,9 @@ enum item_type {
 
 /* A source's question to the destination. The source blocks until record_queue_answer. */
 struct query {
-    enum { QUERY_STALE_ROWS, QUERY_MENDED, QUERY_TALLY, QUERY_CLEAR_MARKS } kind;
-    const struct stale_query *stale; /* for the first two */
+    enum { QUERY_STALE_ROWS, QUERY_MENDED, QUERY_TALLY, QUERY_CLEAR_MARKS, QUERY_STATES } kind;
+    const struct stale_query *stale;  /* for the first two */
+    const struct state_query *states; /* for the last */
 };
 
 /* One allocation, whose strings follow the struct. */
@@ -72,8 +73,9 @@ void record_queue_answer(struct record_queue *queue, json_t *rows);
 /* Consumes the answer to an ITEM_STAMP_QUERY. */
 void record_queue_give_stamps(struct record_queue *queue, int64_t ticket, json_t *stamps);
 void record_queue_set_owed_rows(struct record_queue *queue, bool has_some);
-/* Call this before the source starts. */
+/* Call these before the source starts. */
 void record_queue_allow_walks(struct record_queue *queue);
+void record_queue_defer_states(struct record_queue *queue);
 /* Says that the destination has failed, and unblocks the source. */
 void record_queue_break(struct record_queue *queue);
 

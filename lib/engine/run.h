@@ -3,7 +3,8 @@
  * ending in `eof`. The engine knows no store. run_report.h parses the messages for a caller.
  *
  * Messages beyond the protocol's:
- *   checkpoint  the whole sync state as committed, at most once a second
+ *   checkpoint  the sync state as committed, at most once a second. Like `ending_state`, it lacks
+ *               the states that the destination defers (see source.h)
  *   commits     {"count", "destination_id"}: the pipeline's commits that the destination holds,
  *               and the destination's id. `setup` sends only the id
  *   lines       a string of whole protocol lines, to pass on as is: the records of `read`, and

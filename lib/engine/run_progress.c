@@ -335,7 +335,7 @@ double run_progress_publish(struct run_progress *tracker)
         derive(tracker, "started");
         tracker->sink->send(tracker->sink->context, "checkpoint", sync_state(tracker));
         tracker->state_changed = false;
-        /* Send a large checkpoint less often, as with thousands of connected accounts. */
+        /* Send a large checkpoint less often, as when no state can be deferred. */
         tracker->checkpoint_due =
             now +
             slowdown * CHECKPOINT_INTERVAL *

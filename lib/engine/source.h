@@ -38,6 +38,13 @@ struct source {
     const char *account_key;           /* names the account, which no edit may change after setup */
     const char *poll_interval_key;     /* gives the seconds between polls */
     const char *const *selection_keys; /* keys that choose which rows load; ends with NULL */
+    /*
+     * States whose keys start with this are too many to load for each run. A destination that has
+     * `read_states` defers them: they are left out of the checkpoint that `read` is given, and out
+     * of all messages, and the source asks for those that it needs. Any that were stored without
+     * being deferred are still in that checkpoint, until the source queues them again.
+     */
+    const char *deferred_prefix;
     /* Whether the source can refetch changes that a destination has missed. True by default. */
     bool (*can_replay_changes)(const json_t *config);
 

@@ -53,6 +53,7 @@ static bool write_items(struct writer *writer, const struct item_list *items)
             json_object_set(checkpoint, item->name, item->json);
     batch_build(&batch, items);
     batch.checkpoint = checkpoint;
+    batch.deferred_prefix = writer->deferred_prefix;
     batch.ceiling = record_queue_ceiling(writer->queue);
 
     bool is_empty = !batch.stream_count && !json_object_size(checkpoint);
@@ -100,6 +101,42 @@ static void give_stamps(struct writer *writer, const struct item *item)
     record_queue_give_stamps(writer->queue, item->ticket, stamps ? stamps : json_object());
 }
 
+static bool borrow_connection(struct writer *writer)
+{
+    return !writer->destination->borrow ||
+           writer->destination->borrow(writer->handle, &writer->error);
+}
+
+static void give_connection_back(struct writer *writer)
+{
+    if (writer->destination->give_back)
+        writer->destination->give_back(writer->handle);
+}
+
+/* The states in `pending` are newer than the stored ones, and may not be ready to commit. */
+static bool give_states(struct writer *writer, const struct pending *pending,
+                        const struct state_query *query)
+{
+    json_t *states = borrow_connection(writer)
+                         ? writer->destination->read_states(writer->handle, query, &writer->error)
+                         : NULL;
+    const struct item *item;
+
+    if (!states)
+        return false;
+    give_connection_back(writer);
+    STAILQ_FOREACH (item, &pending->items, link)
+        if (query->keys && item->type == ITEM_STATE && json_object_get(states, item->name))
+            json_object_set(states, item->name, item->json);
+    record_queue_answer(writer->queue, states);
+    return true;
+}
+
+bool writer_defers(const struct writer *writer, const char *key)
+{
+    return writer->deferred_prefix && text_starts_with(key, writer->deferred_prefix);
+}
+
 static bool commit(struct writer *writer, struct pending *pending)
 {
     const struct item *item;
@@ -111,7 +148,7 @@ static bool commit(struct writer *writer, struct pending *pending)
     if (!write_items(writer, &pending->items) || !retry_owed(writer))
         return false;
     STAILQ_FOREACH (item, &pending->items, link) {
-        if (item->type == ITEM_STATE)
+        if (item->type == ITEM_STATE && !writer_defers(writer, item->name))
             run_progress_add_state(writer->run_progress, item->name, item->json);
         if (item->type == ITEM_MESSAGE)
             run_progress_add_message(writer->run_progress, item->name, item->json);
@@ -182,8 +219,12 @@ static const struct query *collect(struct writer *writer, struct pending *pendin
             continue;
         }
         pending_add(pending, item);
-        if (item->type == ITEM_QUERY && !answer_early(writer, pending, item->query))
+        if (item->type == ITEM_QUERY && item->query->kind == QUERY_STATES)
+            writer->failed = !give_states(writer, pending, item->query->states);
+        else if (item->type == ITEM_QUERY && !answer_early(writer, pending, item->query))
             return item->query;
+        if (writer->failed)
+            break;
         if (!pending->awaits_state &&
             (pending->bytes >= full || pending->rows >= writer->batch_rows))
             break;
@@ -194,18 +235,6 @@ static const struct query *collect(struct writer *writer, struct pending *pendin
             record_queue_next(writer->queue, fmax(timeout, writer->commit_at - clock_monotonic()));
     }
     return NULL;
-}
-
-static bool borrow_connection(struct writer *writer)
-{
-    return !writer->destination->borrow ||
-           writer->destination->borrow(writer->handle, &writer->error);
-}
-
-static void give_connection_back(struct writer *writer)
-{
-    if (writer->destination->give_back)
-        writer->destination->give_back(writer->handle);
 }
 
 bool writer_is_unfinished(const struct writer *writer)
@@ -234,8 +263,8 @@ void *writer_main(void *argument)
 
         const struct query *query = collect(writer, &pending, item);
 
-        writer->failed = !borrow_connection(writer) || !commit(writer, &pending) ||
-                         (query && !answer(writer, query));
+        writer->failed = writer->failed || !borrow_connection(writer) ||
+                         !commit(writer, &pending) || (query && !answer(writer, query));
     }
     /*
      * Retry once more: a foreign key may have refused a row only because a later row was missing.

@@ -15,8 +15,9 @@ struct writer {
     void *handle;
     const struct comparer *comparer; /* NULL if the destination cannot be read back */
     size_t batch_rows;
-    bool keeps_checkpoint; /* in the destination */
-    bool retries_now;      /* rows that were set aside are written again at once */
+    const char *deferred_prefix; /* the source's, if this run defers states; else NULL */
+    bool keeps_checkpoint;       /* in the destination */
+    bool retries_now;            /* rows that were set aside are written again at once */
 
     double commit_at; /* a batch that is not full waits until then */
     double retry_at;  /* when rows that were set aside are next due */
@@ -25,6 +26,7 @@ struct writer {
     struct error error;
 };
 
+bool writer_defers(const struct writer *writer, const char *key);
 /* Whether the destination has work of its own left, for a later run if this one has ended. */
 bool writer_is_unfinished(const struct writer *writer);
 /* The thread's body: runs until the queue is closed and empty, or sets `failed` and `error`. */

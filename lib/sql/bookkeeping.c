@@ -74,15 +74,20 @@ static const struct {
 /* Text columns that format 1 lacked. */
 static const struct {
     const char *table, *name;
+    const char *indexing; /* optional: statements to run after the column is added */
 } later_columns[] = {
-    {"_runners", "store_id"},
-    {"_pipelines", "filter_digest"},
-    {"_pipelines", "account_with_rows"},
-    {"_pipelines", "was_emptied"},
-    {"_pipelines", "scrub_account"},
-    {"_pipelines", "scrub_id"},
-    {"_pipelines", "lost_fields"},
-    {"_pipelines", "options_digest"},
+    {"_runners", "store_id", NULL},
+    {"_pipelines", "filter_digest", NULL},
+    {"_pipelines", "account_with_rows", NULL},
+    {"_pipelines", "was_emptied", NULL},
+    {"_pipelines", "scrub_account", NULL},
+    {"_pipelines", "scrub_id", NULL},
+    {"_pipelines", "lost_fields", NULL},
+    {"_pipelines", "options_digest", NULL},
+    {"_checkpoints", "is_deferred",
+     "DROP INDEX IF EXISTS {schema}_checkpoints_loaded;\n"
+     "CREATE INDEX _checkpoints_loaded ON {schema}_checkpoints "
+     "(pipeline_id, source_account_id, is_deferred) WHERE is_deferred IS NULL;\n"},
 };
 
 bool sql_describe(struct sql_destination *db, const struct buffer *list, struct error *error)
@@ -165,10 +170,13 @@ void bookkeeping_plan(const struct sql_destination *db, struct buffer *sql)
         buffer_printf(sql, "CREATE TABLE %s%s (%s);\n%s", db->schema, bookkeeping[i].name,
                       bookkeeping[i].columns, filling);
     }
-    for (size_t i = 0; i < COUNT_OF(later_columns); i++)
-        if (!table_has_column(sql_table_schema(db, later_columns[i].table), later_columns[i].name))
-            buffer_printf(sql, "ALTER TABLE %s%s ADD COLUMN %s text;\n", db->schema,
-                          later_columns[i].table, later_columns[i].name);
+    for (size_t i = 0; i < COUNT_OF(later_columns); i++) {
+        if (table_has_column(sql_table_schema(db, later_columns[i].table), later_columns[i].name))
+            continue;
+        AUTO_FREE char *indexing = sql_expand(db, NULL, later_columns[i].indexing ?: "");
+        buffer_printf(sql, "ALTER TABLE %s%s ADD COLUMN %s text;\n%s", db->schema,
+                      later_columns[i].table, later_columns[i].name, indexing);
+    }
     if (!db->destination_id)
         add_identity(db, sql);
 }

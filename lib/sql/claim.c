@@ -82,7 +82,7 @@ bool owner_rows_read(struct sql_destination *db, struct owner_rows *stored, stru
         "filter_digest, scrub_account, lost_fields, options_digest, was_emptied "
         "FROM {schema}_pipelines AS p WHERE account_id = {account} AND " MINE
         " UNION ALL SELECT key, state, 'checkpoint', NULL, NULL, NULL, NULL, NULL, NULL "
-        "FROM {schema}_checkpoints WHERE " MINE
+        "FROM {schema}_checkpoints WHERE " LOADED_STATES
         " UNION ALL SELECT (SELECT min(stream) FROM {schema}_owed WHERE " MINE "), "
         "(SELECT min(label) FROM {schema}_parked WHERE " MINE "), "
         "'flags', NULL, NULL, NULL, NULL, NULL, NULL",

@@ -70,7 +70,8 @@ static bool unpark(struct sql_destination *db, const char *label, struct error *
     sql_drop_cached_checkpoint(db);
     return sql_run(db, NULL, error, "DELETE FROM {schema}_checkpoints WHERE " MINE, NULL) &&
            sql_run(db, NULL, error,
-                   "INSERT INTO {schema}_checkpoints SELECT {pipeline}, {account}, key, state "
+                   "INSERT INTO {schema}_checkpoints (pipeline_id, source_account_id, key, state) "
+                   "SELECT {pipeline}, {account}, key, state "
                    "FROM {schema}_parked WHERE " MINE " AND label = $1",
                    label) &&
            sql_run(db, NULL, error, UNPARK, label);

@@ -13,6 +13,8 @@ enum { SQL_NAME_LIMIT = 63 };
 #define LISTED_STREAM "stream IN (SELECT id FROM {list})"
 #define LISTED_KEY                                                                                 \
     "EXISTS (SELECT 1 FROM {list} WHERE substr(key || '.', 1, length(id) + 1) = id || '.')"
+/* The owner's rows of `_checkpoints` that each run loads. An index has just these. */
+#define LOADED_STATES MINE " AND is_deferred IS NULL"
 
 /* NULL unless {table} has a row of the account. The ORDER BY makes the query use an index. */
 #define HAS_ROWS_OF(account)                                                                       \

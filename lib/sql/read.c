@@ -4,20 +4,29 @@
 #include "common/json.h"
 #include "common/json_scan.h"
 
+/* Parses a row of key and state. NULL if it has no state, or one that is not JSON. */
+static json_t *state_in(const json_t *row)
+{
+    return json_loads(sql_cell(row, 1) ?: "", JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+}
+
 json_t *sql_read_checkpoint(void *handle, struct error *error)
 {
     struct sql_destination *db = handle;
+    /* A sample reads bookkeeping that may not have been upgraded. */
+    const char *pattern = table_has_column(sql_table_schema(db, "_checkpoints"), "is_deferred")
+                              ? "SELECT key, state FROM {schema}_checkpoints WHERE " LOADED_STATES
+                              : "SELECT key, state FROM {schema}_checkpoints WHERE " MINE;
     AUTO_JSON json_t *rows =
         json_incref(db->checkpoint_rows)
-            ?: sql_fetch(db, NULL, error, "SELECT key, state FROM {schema}_checkpoints WHERE " MINE,
-                         (const char *[SQL_OWN_VALUES]){NULL});
+            ?: sql_fetch(db, NULL, error, pattern, (const char *[SQL_OWN_VALUES]){NULL});
     AUTO_JSON json_t *checkpoint = rows ? json_object() : NULL;
     const json_t *row;
     size_t i;
 
     sql_drop_cached_checkpoint(db);
     json_array_foreach (rows, i, row) {
-        json_t *state = json_loads(sql_cell(row, 1), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+        json_t *state = state_in(row);
         if (!state) {
             error_set(error, ERROR_BLOCKED, "bad_checkpoint", "checkpoint \"%s\" is not JSON",
                       sql_cell(row, 0));
@@ -27,6 +36,34 @@ json_t *sql_read_checkpoint(void *handle, struct error *error)
         json_object_set_new(checkpoint, sql_cell(row, 0), state);
     }
     return json_incref(checkpoint);
+}
+
+json_t *sql_read_states(void *handle, const struct state_query *query, struct error *error)
+{
+    /* As a join, this could be planned as a scan of all the states. */
+    static const char by_key[] = "SELECT id, (SELECT state FROM {schema}_checkpoints WHERE " MINE
+                                 " AND key = k.id) FROM {list}";
+    static const char page[] = "SELECT key, state FROM {schema}_checkpoints WHERE " MINE
+                               " AND is_deferred IS NOT NULL AND key > $1 "
+                               "ORDER BY key LIMIT CAST($2 AS bigint)";
+    struct sql_digits limit = sql_digits((int64_t)query->limit);
+    AUTO_BUFFER struct buffer list = {0};
+    const json_t *each;
+    size_t i;
+
+    json_array_foreach (query->keys, i, each)
+        sql_list_add(&list, NULL, json_string_value(each), 0, NULL);
+
+    AUTO_JSON json_t *rows =
+        query->keys ? sql_fetch(handle, NULL, error, by_key,
+                                (const char *[SQL_OWN_VALUES]){list.size ? list.data : "[]"})
+                    : sql_fetch(handle, NULL, error, page,
+                                (const char *[SQL_OWN_VALUES]){query->after_key, limit.text});
+    json_t *states = rows ? json_object() : NULL;
+
+    json_array_foreach (rows, i, each)
+        json_object_set_new(states, sql_cell(each, 0), state_in(each) ?: json_null());
+    return states;
 }
 
 /* Postgres prints JSON with spaces, and a person may have put anything into a SQLite row. */

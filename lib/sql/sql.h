@@ -165,6 +165,7 @@ bool sql_is_unfinished(void *handle);
 bool sql_has_lost_rows(void *handle, const char *stream);
 bool sql_was_emptied(void *handle, const char *stream);
 json_t *sql_read_checkpoint(void *handle, struct error *error);
+json_t *sql_read_states(void *handle, const struct state_query *query, struct error *error);
 json_t *sql_stale_rows(void *handle, const struct stale_query *query, struct error *error);
 bool sql_read_rows(void *handle, const struct stream *stream, const char *account_id,
                    const json_t *ids, row_visitor *visit, void *context, struct error *error);
@@ -187,4 +188,5 @@ bool sql_clear_marks(void *handle, struct error *error);
     .is_unfinished = sql_is_unfinished, .stale_rows = sql_stale_rows, .read_rows = sql_read_rows,  \
     .read_marks = sql_read_marks, .read_set = sql_read_set, .read_ids = sql_read_ids,              \
     .count_checked = sql_count_checked, .clear_marks = sql_clear_marks,                            \
-    .has_lost_rows = sql_has_lost_rows, .was_emptied = sql_was_emptied
+    .has_lost_rows = sql_has_lost_rows, .was_emptied = sql_was_emptied,                            \
+    .read_states = sql_read_states

@@ -53,7 +53,8 @@ static bool release_accounts(struct sql_destination *db, const struct buffer *ac
            sql_run_all(db, NULL, error, statements, COUNT_OF(statements), accounts->data);
 }
 
-static bool write_checkpoint(struct sql_destination *db, const json_t *changes, struct error *error)
+static bool write_checkpoint(struct sql_destination *db, const struct batch *batch,
+                             struct error *error)
 {
     AUTO_BUFFER struct buffer stored = {0};
     AUTO_BUFFER struct buffer removed = {0};
@@ -61,9 +62,11 @@ static bool write_checkpoint(struct sql_destination *db, const json_t *changes, 
     const char *key;
     json_t *state;
 
-    json_object_foreach ((json_t *)changes, key, state) {
+    json_object_foreach ((json_t *)batch->checkpoint, key, state) {
         AUTO_FREE char *text = json_compact(state);
-        sql_list_add(json_is_null(state) ? &removed : &stored, NULL, key, 0, text);
+        bool is_deferred = batch->deferred_prefix && text_starts_with(key, batch->deferred_prefix);
+
+        sql_list_add(json_is_null(state) ? &removed : &stored, NULL, key, is_deferred, text);
         if (json_is_null(state) && *key == '@' &&
             !text_equal(key + 1, db->request->owner.account_id))
             sql_list_add(&released, NULL, key + 1, 0, NULL);
@@ -75,9 +78,12 @@ static bool write_checkpoint(struct sql_destination *db, const json_t *changes, 
                                      removed.data)) &&
            (!stored.size || sql_run(db, NULL, error,
                                     "INSERT INTO {schema}_checkpoints "
-                                    "SELECT {pipeline}, {account}, id, note FROM {list} "
+                                    "(pipeline_id, source_account_id, key, state, is_deferred) "
+                                    "SELECT {pipeline}, {account}, id, note, "
+                                    "CASE stamp WHEN 1 THEN 'yes' END FROM {list} "
                                     "WHERE true ON CONFLICT (pipeline_id, source_account_id, key) "
-                                    "DO UPDATE SET state = excluded.state",
+                                    "DO UPDATE SET state = excluded.state, "
+                                    "is_deferred = excluded.is_deferred",
                                     stored.data));
 }
 
@@ -106,7 +112,7 @@ static bool apply(struct commit *commit, const struct batch *batch, bool expects
         ok = write_part(commit, &batch->streams[i], expects_refusals, error);
     if (ok && lowest != INT64_MAX && lowest > commit->pruned_at + DAY)
         ok = prune(db, lowest, error);
-    return ok && write_checkpoint(db, batch->checkpoint, error);
+    return ok && write_checkpoint(db, batch, error);
 }
 
 /* Savepoints cost round trips, so a batch is first tried without, unless a stream owes changes. */

@@ -5,8 +5,8 @@ import sys
 
 from harness import disposable_postgres
 
-from . import (busy, changes, first_load, growth, idle, idle_month, idle_sync, relist, steps,
-               unlimited, webhooks)
+from . import (busy, changes, first_load, growth, idle, idle_month, idle_sync, platform, relist,
+               steps, unlimited, webhooks)
 from .support import Bench
 
 BENCHMARKS = {
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "changes": changes,
     "unlimited": unlimited,
     "growth": growth,
+    "platform": platform,
     "idle-month": idle_month,
     "idle-sync": idle_sync,
     "relist": relist,

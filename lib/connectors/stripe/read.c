@@ -150,6 +150,7 @@ static void report(struct session *session)
     if (should_stay_open(session))
         json_object_update_new(
             report, json_pack("{sf sb}", "next_run_in", 0.0, "listening", !session->reader.relist));
+    connected_save_index(session->connected);
     record_queue_message(session->reader.queue, "report", report);
     session->reported_at = clock_monotonic();
     session->reader.report_is_stale = false;
@@ -210,7 +211,8 @@ static void take_inputs(struct session *session)
     double linger = reader->request->options->linger;
     struct input input;
 
-    while (!events_are_backed_up(&session->own.events) && connected_has_room(session->connected) &&
+    while (!reader->fatal && !events_are_backed_up(&session->own.events) &&
+           connected_has_room(session->connected) &&
            record_queue_take_input(reader->queue, &input)) {
         if (!input.size)
             session->owes_poll = true;
@@ -219,7 +221,9 @@ static void take_inputs(struct session *session)
         else
             sink_log(reader->request->sink, LOG_WARN, "a pushed event is not JSON, and is dropped");
         free(input.text);
-        session->unacknowledged = input.sequence ? input.sequence : session->unacknowledged;
+        /* An event whose account could not be looked up must come again. */
+        if (input.sequence && !reader->fatal)
+            session->unacknowledged = input.sequence;
         session->linger_until = fmax(session->linger_until, clock_monotonic() + linger);
     }
     if (session->owes_poll && !events_await_poll(&session->own.events)) {
@@ -263,10 +267,10 @@ static bool advance(struct session *session)
                                                connected_is_loading(session->connected)));
     do
         save_changes(session);
-    while (!record_queue_is_stopping(reader->queue) && pump(session));
+    while (!record_queue_is_stopping(reader->queue) && !reader->fatal && pump(session));
     /* A pushed event may need no request, and its acknowledgement must not wait for one. */
     save_changes(session);
-    if (record_queue_is_stopping(reader->queue))
+    if (record_queue_is_stopping(reader->queue) || reader->fatal)
         client_wake_at(reader->client, 0);
     if (clock_monotonic() < session->linger_until)
         client_wake_at(reader->client, session->linger_until);
@@ -324,7 +328,7 @@ static void session_init(struct session *session, const struct source_request *r
                                               .for_pushes = reader->request->options->pushed});
     /* Save the scan counter and the re-list before any work that is done for them. */
     session->own.account.changed |= session->own.account.retries_now || reader->relist;
-    session->connected = connected_new(&session->own, checkpoint, full_scan);
+    session->connected = connected_new(&session->own, full_scan);
 
     bool listens = reader->request->options->follow || should_stay_open(session);
     bool endless = listens && !reader->relist;

@@ -7,6 +7,7 @@
 #include "connectors/stripe/access.h"
 #include "connectors/stripe/catalog/resource.h"
 #include "connectors/stripe/config/stripe_config.h"
+#include "connectors/stripe/connect/account_index.h"
 #include "connectors/stripe/core/selection.h"
 #include "connectors/stripe/identity.h"
 #include "connectors/stripe/read.h"
@@ -97,6 +98,7 @@ const struct source stripe_source = {
     .account_key = "account_id",
     .poll_interval_key = "poll_interval",
     .selection_keys = (const char *const[]){"connected_accounts", NULL},
+    .deferred_prefix = ACCOUNT_KEY_PREFIX,
     .can_replay_changes = can_replay_changes,
     .discover = discover,
     .identify = identity_pin,

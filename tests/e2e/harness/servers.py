@@ -111,6 +111,7 @@ class Cable:
         self.plugged, self.hung = Event(), Event()
         self.plugged.set()
         self.refusing = False  # new connections are closed at once
+        self.carried = 0  # bytes, both ways
         self._sign, self._ends, self._dead, self._lock = None, set(), set(), Lock()
         self._thread = Thread(target=self._accept, daemon=True)
         self._thread.start()
@@ -173,6 +174,7 @@ class Cable:
 
     def _until_sign(self, data, *ends):
         with self._lock:
+            self.carried += len(data)
             if self._sign is None or self._sign not in data:
                 return data
             sign, self._sign = self._sign, None

@@ -20,13 +20,19 @@ static void start_search(struct account_discovery *discovery, bool to_the_end)
 /* New accounts are listed first, so a page with none ends the search, except once a day. */
 static void take_page(struct account_discovery *discovery, const struct page *page)
 {
-    bool has_news = false;
+    AUTO_JSON json_t *ids = json_array();
 
     for (struct slice rest = page->objects, object; slice_next(&rest, &object);) {
         AUTO_FREE char *id = slice_text(slice_get(object, "id"));
 
-        has_news |= id && account_states_note_found(discovery->states, id, discovery->found_at);
+        if (stripe_is_account_id(id))
+            json_array_append_new(ids, json_string(id));
     }
+    bool has_news = account_states_note_found(discovery->states, ids, discovery->found_at);
+
+    /* The search has not ended if an account could not be added. */
+    if (account_index_is_damaged(discovery->states->index))
+        return;
     if (page->has_more && (discovery->to_the_end || has_news)) {
         discovery->cursor = slice_text(page->cursor);
         return;
@@ -61,7 +67,7 @@ static void page_done(void *owner, const struct reply *reply)
 void discovery_init(struct account_discovery *discovery, struct account_states *states,
                     bool full_scan)
 {
-    const json_t *global = json_object_get(states->checkpoint, GLOBAL_STATE_KEY);
+    const json_t *global = json_object_get(states->reader->checkpoint, GLOBAL_STATE_KEY);
     const json_t *saved = json_object_get(global, "roster");
 
     *discovery =
@@ -87,6 +93,14 @@ void discovery_init(struct account_discovery *discovery, struct account_states *
          discovery_due_in(discovery) <= 0) &&
         retry_is_due(&discovery->retry, discovery->platform->reader))
         start_search(discovery, full_scan || discovery->cursor);
+}
+
+void discovery_forget(struct reader *reader)
+{
+    json_t *global = json_object_get(reader->checkpoint, GLOBAL_STATE_KEY);
+
+    if (json_object_del(global, "roster") == 0)
+        record_queue_state(reader->queue, GLOBAL_STATE_KEY, json_deep_copy(global), false);
 }
 
 void discovery_release(struct account_discovery *discovery)

@@ -22,6 +22,8 @@ struct account_discovery {
 /* With `full_scan`, all accounts are listed now. */
 void discovery_init(struct account_discovery *discovery, struct account_states *states,
                     bool full_scan);
+/* Call this first, if accounts that were found are lost. The next search then lists them all. */
+void discovery_forget(struct reader *reader);
 void discovery_release(struct account_discovery *discovery);
 void discovery_save(const struct account_discovery *discovery, json_t *global);
 

@@ -8,110 +8,252 @@
 #include "connectors/stripe/backfill/listing_state.h"
 #include "connectors/stripe/sync/watermark.h"
 
-#include <assert.h>
 #include <sys/param.h>
 
-void account_states_init(struct account_states *states, struct account_sync *platform,
-                         json_t *checkpoint)
+static bool defers(const struct account_states *states)
 {
-    *states = (struct account_states){
-        .platform = platform,
-        .checkpoint = checkpoint,
-        .positions = json_object(),
-        .entries = xcalloc(1, sizeof *states->entries), /* C has no arithmetic on NULL */
+    return record_queue_defers_states(states->reader->queue);
+}
+
+struct account_terms account_states_terms(const struct account_states *states)
+{
+    return (struct account_terms){
+        .serial = states->platform->backfill.serial_in_use,
+        .scan = states->platform->account.scan,
+        .retries = states->platform->account.retries,
+        .relist = name_digest(relist_id(states->reader->relist)),
+        .poll_by_ms = states->reader->polls ? states->reader->poll_by_ms : 0,
     };
 }
 
-void account_states_release(struct account_states *states)
+struct account_index *account_states_index(const struct account_states *states)
 {
-    for (size_t i = 0; i < states->count; i++) {
-        assert(!states->entries[i].open);
-        free(states->entries[i].key);
+    struct account_terms terms = account_states_terms(states);
+
+    account_index_set_terms(states->index, &terms);
+    return states->index;
+}
+
+/* An object by id, of those of the accounts that have a state. */
+static json_t *read_states(const struct account_states *states, const json_t *ids)
+{
+    AUTO_JSON json_t *keys = json_array();
+    json_t *by_id = json_object(), *each;
+    size_t i;
+
+    json_array_foreach (ids, i, each)
+        json_array_append_new(keys, json_sprintf("@%s", json_string_value(each)));
+
+    AUTO_JSON json_t *by_key =
+        defers(states) && json_array_size(keys)
+            ? record_queue_read_states(states->reader->queue, &(struct state_query){.keys = keys})
+            : json_incref(states->reader->checkpoint);
+
+    json_array_foreach (keys, i, each) {
+        json_t *stored = json_object_get(by_key, json_string_value(each));
+
+        if (json_is_string(stored))
+            json_object_set(by_id, json_string_value(each) + 1, stored);
     }
-    json_decref(states->positions);
-    free(states->entries);
+    return by_id;
 }
 
-json_t *account_state_load(const struct account_states *states, const struct account_entry *entry)
+json_t *account_state_parse(const json_t *stored)
 {
-    AUTO_JSON json_t *state = json_loads(json_text_or(states->checkpoint, entry->key, ""), 0, NULL);
+    AUTO_JSON json_t *state = json_loads(json_string_value(stored) ?: "", 0, NULL);
 
-    return state && state_is_in_range(state) ? json_incref(state) : json_object();
+    return json_is_object(state) && state_is_in_range(state) ? json_incref(state) : json_object();
 }
 
-static void read_entry(const struct account_states *states, struct account_entry *entry,
-                       const json_t *state)
+/* Keeps the state with the entry. NULL says that the account has none. */
+static void remember(struct account_entry *entry, json_t *stored)
 {
-    const json_t *global = json_object_get(state, GLOBAL_STATE_KEY);
+    json_decref(entry->stored);
+    entry->stored = stored ? json_incref(stored) : json_null();
+}
 
-    entry->due_ms = json_int_or(state, "due_ms", 0);
-    entry->serial = json_int_or(state, "serial", 0);
-    entry->through = json_int_or(state, "through", 0);
-    entry->loaded = !json_flag_or(state, "loading", !entry->serial);
-    entry->revoked = json_flag_or(state, "revoked", false);
-    entry->has_left = json_flag_or(state, "left", false);
-    entry->listed_at = json_int_or(state, "listed_at", 0);
-    entry->owes = json_object_get(state, "owed");
-    entry->warns = json_object_get(state, "warning");
-    entry->skips = json_object_get(state, "denied");
-    entry->retries = json_int_or(global, "retries", 0);
-    entry->unfinished = json_flag_or(state, "unfinished", false);
-    entry->relist_done =
-        text_equal(json_text(state, "job"), relist_id(states->platform->account.reader->relist));
-    entry->polled_ms = json_int_or(global, "polled_ms", 0);
-    entry->scan = json_int_or(global, "look", 0);
+json_t *account_state_load(const struct account_states *states, struct account_entry *entry)
+{
+    if (!entry->stored) {
+        AUTO_JSON json_t *ids = json_pack("[s]", entry->id);
+        AUTO_JSON json_t *found = read_states(states, ids);
+
+        remember(entry, json_object_get(found, entry->id));
+    }
+    json_t *state = account_state_parse(entry->stored);
+
+    if (defers(states) && json_int_or(state, "slot", (int64_t)entry->slot) != (int64_t)entry->slot)
+        account_index_note_damage(states->index);
+    return state;
+}
+
+static void queue_state(struct account_states *states, struct account_entry *entry, json_t *state,
+                        bool with_next)
+{
+    if (defers(states))
+        json_object_set_new(state, "slot", json_integer((json_int_t)entry->slot));
+
+    AUTO_FREE char *key = xasprintf("@%s", entry->id);
+    AUTO_FREE char *text = json_compact(state);
+    json_t *stored = json_string(text);
+
+    remember(entry, stored);
+    if (!defers(states))
+        json_object_set(states->reader->checkpoint, key, stored);
+    record_queue_state(states->reader->queue, key, stored, with_next);
+}
+
+struct account_entry *account_state_add(struct account_states *states, const char *id,
+                                        json_t *state, bool is_stored)
+{
+    struct account_facts facts = account_facts_of(state);
+    struct account_entry *entry = account_index_add(account_states_index(states), id, &facts);
+
+    if (entry &&
+        (!is_stored || (defers(states) && json_int_or(state, "slot", -1) != (int64_t)entry->slot)))
+        queue_state(states, entry, state, true);
+    return entry;
+}
+
+static bool may_follow(const struct account_states *states, const char *id)
+{
+    return stripe_is_account_id(id) && !text_equal(id, states->platform->account.id);
+}
+
+/* Whether the state of an account that is not in memory leads to an entry. */
+static bool has_slot(const struct account_states *states, const json_t *state)
+{
+    return defers(states) && json_object_get(state, "slot");
+}
+
+static struct account_entry *entry_of(const struct account_states *states, const char *id,
+                                      const json_t *state)
+{
+    struct account_entry *entry =
+        account_index_at(account_states_index(states), (size_t)json_int_or(state, "slot", -1));
+
+    if (entry && text_equal(entry->id, id))
+        return entry;
+    account_index_note_damage(states->index);
+    return NULL;
 }
 
 struct account_entry *account_states_find(struct account_states *states, const char *id, bool adds)
 {
-    AUTO_FREE char *key = xasprintf("@%s", id);
-    const json_t *position = json_object_get(states->positions, key);
+    struct account_entry *entry = account_index_recall(states->index, id);
 
-    if (position)
-        return &states->entries[json_integer_value(position)];
-    if (!adds || !stripe_is_account_id(id) || text_equal(id, states->platform->account.id))
-        return NULL;
-    json_object_set_new(states->positions, key, json_integer((json_int_t)states->count));
-    states->entries = xreallocarray(states->entries, states->count + 1, sizeof *states->entries);
+    if (entry || !may_follow(states, id) || !states->reader->config.has_connected_accounts)
+        return entry;
 
-    struct account_entry *entry = &states->entries[states->count++];
+    AUTO_JSON json_t *ids = json_pack("[s]", id);
+    AUTO_JSON json_t *found = read_states(states, ids);
+    AUTO_JSON json_t *state = account_state_parse(json_object_get(found, id));
 
-    *entry = (struct account_entry){.key = xstrdup(key)};
-
-    AUTO_JSON json_t *state = account_state_load(states, entry);
-
-    read_entry(states, entry, state);
-    states->next_check = 0;
+    if (has_slot(states, state)) {
+        entry = entry_of(states, id, state);
+        if (entry)
+            remember(entry, json_object_get(found, id));
+    } else if (adds) {
+        entry = account_state_add(states, id, state, true);
+        account_index_save(states->index, false);
+    }
     return entry;
 }
 
-bool account_states_note_found(struct account_states *states, const char *id, int64_t searched_at)
+/* An account that had left is back: it holds the watermark again, and is due at once. */
+static void note_return(struct account_states *states, struct account_entry *entry)
 {
-    size_t before = states->count;
-    struct account_entry *entry = account_states_find(states, id, true);
+    if (!entry || !(entry->facts.flags & ACCOUNT_HAS_LEFT))
+        return;
 
-    /* Save the account now, so that the next run knows of it even if this run never opens it. */
-    if (entry && !json_object_get(states->checkpoint, entry->key)) {
-        /* The account had not joined at the last search, so the copy is complete until then. */
-        json_t *state = json_sprintf("{\"through\":%lld}", (long long)searched_at);
+    struct account_facts facts = entry->facts;
 
-        entry->through = searched_at;
-        json_object_set(states->checkpoint, entry->key, state);
-        record_queue_state(states->platform->account.reader->queue, entry->key, state, true);
-    }
-    /* An account that had left is back: it holds the watermark again, and is due at once. */
-    if (entry && entry->has_left) {
-        entry->has_left = false;
-        entry->due_ms = 0;
-        states->next_check = 0;
-    }
-    return states->count > before;
+    facts.flags &= ~ACCOUNT_HAS_LEFT;
+    facts.due_ms = 0;
+    account_index_update(states->index, entry, &facts);
 }
 
-bool account_state_lacks_stream(const struct account_states *states,
-                                const struct account_entry *entry)
+bool account_states_note_found(struct account_states *states, const json_t *ids,
+                               int64_t searched_at)
 {
-    return entry->serial && entry->serial < states->platform->backfill.serial_in_use;
+    AUTO_JSON json_t *found = read_states(states, ids);
+    struct account_index *index = account_states_index(states);
+    bool has_news = false;
+    const json_t *each;
+    size_t i;
+
+    json_array_foreach (ids, i, each) {
+        const char *id = json_string_value(each);
+        struct account_entry *entry = account_index_recall(index, id);
+        AUTO_JSON json_t *state = entry ? NULL : account_state_parse(json_object_get(found, id));
+
+        if (has_slot(states, state)) {
+            entry = json_flag_or(state, "left", false) ? entry_of(states, id, state) : NULL;
+        } else if (!entry && may_follow(states, id)) {
+            /* The account had not joined at the last search, so the copy is complete until then. */
+            if (!json_object_get(found, id))
+                json_set_nonzero(state, "through", searched_at);
+            /* Save it now, so that the next run knows of it even if this run never opens it. */
+            entry = account_state_add(states, id, state, false);
+            has_news = true;
+        }
+        note_return(states, entry);
+    }
+    account_index_save(index, false);
+    return has_news;
+}
+
+static bool is_due(const struct account_states *states, const struct account_entry *entry,
+                   const struct account_openings *openings, int64_t now_ms)
+{
+    struct account_terms terms = account_states_terms(states);
+    struct account_tally tally = account_tally_of(entry, &terms);
+
+    return account_tally_opens_at(&tally, openings) <= now_ms;
+}
+
+/* Lists the due accounts of the leaf that has `first`, and reads their states. */
+static void gather_due(struct account_states *states, struct account_entry *first,
+                       const struct account_openings *openings, int64_t now_ms)
+{
+    size_t start = first->slot - first->slot % ACCOUNTS_PER_LEAF;
+    struct account_entry *leaf = first - (first->slot - start);
+    AUTO_JSON json_t *ids = json_array();
+
+    states->due_count = states->due_taken = 0;
+    for (size_t i = 0; i < ACCOUNTS_PER_LEAF && leaf[i].id; i++) {
+        if (!is_due(states, &leaf[i], openings, now_ms))
+            continue;
+        states->due[states->due_count++] = start + i;
+        if (!leaf[i].stored)
+            json_array_append_new(ids, json_string(leaf[i].id));
+    }
+    AUTO_JSON json_t *found = read_states(states, ids);
+
+    for (size_t i = 0; i < states->due_count; i++) {
+        struct account_entry *entry = &leaf[states->due[i] - start];
+
+        if (!entry->stored)
+            remember(entry, json_object_get(found, entry->id));
+    }
+}
+
+struct account_entry *account_states_next_due(struct account_states *states,
+                                              const struct account_openings *openings,
+                                              int64_t now_ms)
+{
+    struct account_index *index = account_states_index(states);
+    struct account_entry *entry;
+
+    while (states->due_taken < states->due_count) {
+        entry = account_index_at(index, states->due[states->due_taken++]);
+        if (entry && is_due(states, entry, openings, now_ms))
+            return entry;
+    }
+    entry = account_index_first_due(index, openings, now_ms);
+    if (entry)
+        gather_due(states, entry, openings, now_ms);
+    return entry;
 }
 
 void account_state_save(struct account_states *states, struct account_entry *entry)
@@ -123,12 +265,13 @@ void account_state_save(struct account_states *states, struct account_entry *ent
     double due_in = account->revoked
                         ? (double)(account->revocation.due - reader_now(account->reader))
                         : account_sync_due_in(sync, watermark.retry_due);
-    bool is_joining =
-        !entry->loaded && !watermark.through && !account_state_lacks_stream(states, entry);
+    struct account_terms terms = account_states_terms(states);
+    bool is_joining = !(entry->facts.flags & ACCOUNT_LOADED) && !watermark.through &&
+                      !account_lacks_stream(&entry->facts, &terms);
 
     compact_state_write(&sync->backfill, state);
     json_set_nonzero(state, "due_ms", clock_wall_ms() + (int64_t)(due_in * 1000));
-    json_set_nonzero(state, "through", is_joining ? entry->through : watermark.through);
+    json_set_nonzero(state, "through", is_joining ? entry->facts.through : watermark.through);
     json_set_nonzero(state, "listed_at", MIN(watermark.listed_at, reader_now(account->reader)));
     json_object_set(state, "owed", json_array_get(watermark.owed, 0));
     json_object_set(state, "warning", account->revoked ? NULL : watermark.warning);
@@ -138,13 +281,15 @@ void account_state_save(struct account_states *states, struct account_entry *ent
     json_object_set(state, "loading", backfill_is_loaded(&sync->backfill) ? NULL : json_true());
     json_object_set(state, "revoked", account->revoked ? json_true() : NULL);
     json_object_set(state, "unfinished", account_sync_is_unfinished(sync) ? json_true() : NULL);
-    read_entry(states, entry, state);
 
-    AUTO_FREE char *text = json_compact(state);
-    json_t *stored = json_string(text);
+    struct account_facts facts = account_facts_of(state);
+    bool may_lag = account_facts_may_lag(&entry->facts, &facts);
 
-    json_object_set(states->checkpoint, entry->key, stored);
-    record_queue_state(account->reader->queue, entry->key, stored, false);
+    account_index_update(account_states_index(states), entry, &facts);
+    /* Most saves only move times on. Those reach the stored index together, before each report. */
+    if (!may_lag)
+        account_index_save(states->index, true);
+    queue_state(states, entry, state, false);
     account->changed = false;
     account->reader->report_is_stale = true;
 }

@@ -1,42 +1,44 @@
 /*
  * The checkpoint of the connected accounts. Each account's state is one JSON string under the key
- * "@" + id. Memory holds only a small entry for each, which is enough to schedule the account
- * without opening it. An account whose state is unreadable is loaded again.
+ * "@" + id, and is read only when it is needed. A deferred state also names its slot in the index.
+ * An account whose state is unreadable is loaded again.
  */
 #pragma once
 
+#include "connectors/stripe/connect/account_index.h"
 #include "connectors/stripe/sync/account_sync.h"
-
-struct account_entry {
-    char *key; /* in the checkpoint */
-    int64_t due_ms, polled_ms, serial, scan, retries, through, listed_at;
-    bool loaded, revoked, has_left, unfinished, relist_done;
-    bool owes, warns, skips;   /* the state has "owed", "warning" or "denied" */
-    bool visited, given_up;    /* in this run */
-    struct account_sync *open; /* NULL while the account is closed */
-};
 
 struct account_states {
     struct account_sync *platform;
-    json_t *checkpoint; /* borrowed, and kept up to date */
-    json_t *positions;  /* indexes into `entries`, by key */
-    struct account_entry *entries;
-    size_t count;
-    double next_check; /* no closed account falls due before this time on clock_monotonic() */
+    struct reader *reader;
+    struct account_index *index; /* use account_states_index */
+    /* The slots of accounts that fell due together, and whose states were read in one query. */
+    size_t due[ACCOUNTS_PER_LEAF], due_count, due_taken;
 };
 
-void account_states_init(struct account_states *states, struct account_sync *platform,
-                         json_t *checkpoint);
-void account_states_release(struct account_states *states);
-/* NULL if the account is unknown and not added. Adding an account moves all entries. */
-struct account_entry *account_states_find(struct account_states *states, const char *id, bool adds);
-/* Notes an account that the platform lists, as of `searched_at` or later. True if it is new. */
-bool account_states_note_found(struct account_states *states, const char *id, int64_t searched_at);
+struct account_terms account_states_terms(const struct account_states *states);
+/* The index, with its tallies under the present terms. */
+struct account_index *account_states_index(const struct account_states *states);
 
+/* NULL if the account is unknown and not added, or if the index is damaged. */
+struct account_entry *account_states_find(struct account_states *states, const char *id, bool adds);
+/* Notes accounts that the platform lists, as of `searched_at` or later. True if any is new. */
+bool account_states_note_found(struct account_states *states, const json_t *ids,
+                               int64_t searched_at);
+/* An account to open now; or NULL. The one that has been due for longest, or a neighbour of it. */
+struct account_entry *account_states_next_due(struct account_states *states,
+                                              const struct account_openings *openings,
+                                              int64_t now_ms);
+
+/* A new object, from a state as it is stored. `stored` may be NULL. */
+json_t *account_state_parse(const json_t *stored);
+/*
+ * Gives an account that has no entry the next slot. `is_stored` is false if the state has to be
+ * written in any case. Save the index afterwards.
+ */
+struct account_entry *account_state_add(struct account_states *states, const char *id,
+                                        json_t *state, bool is_stored);
 /* The account's stored state, as a new object. */
-json_t *account_state_load(const struct account_states *states, const struct account_entry *entry);
+json_t *account_state_load(const struct account_states *states, struct account_entry *entry);
 /* Queues an open account's state, and updates its entry. */
 void account_state_save(struct account_states *states, struct account_entry *entry);
-/* Whether a stream was added, or its settings changed, since the account was last open. */
-bool account_state_lacks_stream(const struct account_states *states,
-                                const struct account_entry *entry);

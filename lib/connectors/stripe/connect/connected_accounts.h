@@ -1,6 +1,6 @@
 /*
  * Syncs the connected accounts that a pipeline follows. Only a few are open at a time, and the rest
- * exist only as stored state, so memory hardly grows with their number. An account that revokes
+ * exist only as stored state, so a run costs what its due accounts cost. An account that revokes
  * access becomes owed work, and does not fail the read.
  */
 #pragma once
@@ -9,12 +9,8 @@
 
 struct connected_accounts;
 
-/*
- * `platform` and `checkpoint` must outlive the result, which keeps the checkpoint up to date. With
- * `full_scan`, all accounts are listed now.
- */
-struct connected_accounts *connected_new(struct account_sync *platform, json_t *checkpoint,
-                                         bool full_scan);
+/* `platform` must outlive the result. With `full_scan`, all accounts are listed now. */
+struct connected_accounts *connected_new(struct account_sync *platform, bool full_scan);
 void connected_free(struct connected_accounts *connected);
 
 /* Opens accounts that are due, closes those that are done, and sends one request if it can. */
@@ -24,6 +20,8 @@ bool connected_is_active(const struct connected_accounts *connected);
 bool connected_is_loading(const struct connected_accounts *connected);
 /* Queues the states of the open accounts that have changed. */
 void connected_save(struct connected_accounts *connected);
+/* Queues the index. Call it before each report, so that no later run knows less than was told. */
+void connected_save_index(struct connected_accounts *connected);
 /* Adds the state of account discovery to the global state. */
 void connected_add_state(const struct connected_accounts *connected, json_t *global);
 

@@ -13,7 +13,7 @@ struct reader {
     struct stripe_config config;
     struct record_queue *queue;
     struct client *client;
-    json_t *checkpoint; /* borrowed; has the current state of all "@" keys but the global one */
+    json_t *checkpoint; /* borrowed; its "@" keys are kept current, but for the global one */
     const struct resources *resources;
     struct selection *selections; /* by resource index */
     struct account *platform;     /* the key's own account */

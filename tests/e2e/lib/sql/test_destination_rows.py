@@ -81,7 +81,7 @@ def test_scrubbed_fields_return_with_the_revert(stripe, account, sync, destinati
     sync([DISCREET])
     # As if the run had been killed between the scrub and its first checkpoint.
     for row in saved:
-        destination.query("REPLACE INTO _checkpoints VALUES (?, ?, ?, ?)", *row)
+        destination.query("REPLACE INTO _checkpoints VALUES (?, ?, ?, ?, ?)", *row)
     sync(["customer"])
     destination.assert_exact(account, "customer")
 

@@ -251,7 +251,8 @@ bool draft_try_write(struct draft *draft)
 {
     struct runner *runner = draft->runner;
     struct batch_stream parts[STREAM_COUNT];
-    struct batch batch = {parts, 0, draft->checkpoint, runner->ceiling};
+    struct batch batch = {
+        .streams = parts, .checkpoint = draft->checkpoint, .ceiling = runner->ceiling};
 
     for (size_t i = 0; i < STREAM_COUNT; i++) {
         struct batch_stream *part = &draft->parts[i];
