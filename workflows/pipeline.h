@@ -102,6 +102,13 @@ struct pipeline {
     const struct error *source_warning, *setup_warning, *webhook_warning;
     int64_t webhook_refused_at;
 
+    /* Its probes; see probing.h. */
+    int64_t probe_at;        /* when the next is due; 0 unless it is being probed */
+    const char *probe_owner; /* the daemon that makes them */
+    int64_t probe_epoch;     /* of the run that offered them */
+    const char *probe_cursor;
+    int64_t probe_requests; /* that no run has counted yet */
+
     bool is_failing, is_stale; /* set only by pipelines_unhealthy */
 };
 

@@ -1,6 +1,7 @@
 #include "workflows/runs.h"
 
 #include "workflows/plan.h"
+#include "workflows/probing.h"
 #include "workflows/takeover.h"
 
 #include <assert.h>
@@ -8,6 +9,7 @@
 bool workflow_begin_run(struct pipeline_state *state, struct job *job, struct run_request *request)
 {
     assert(job->state == JOB_RUNNING);
+    probing_end(state);
     takeover_identify(&state->pipeline, job, request);
     return job->kind->prepare(state, job, request);
 }

@@ -52,9 +52,10 @@ static const struct metric {
     {"job_runs_total", "counter", "totals.runs", "kind", "Runs that have ended."},
     {"job_failures_total", "counter", "totals.failures", "kind", "Runs that have failed."},
     {"job_seconds_total", "counter", "totals.seconds", "kind", "Time taken by ended runs."},
+    {"probes_total", "counter", "probes", "result", "Probes that have stood in for polls."},
     {"records_total", "counter", "totals.records", NULL, "Records written by ended runs."},
     {"source_requests_total", "counter", "totals.requests", NULL,
-     "Requests that ended runs made to their sources."},
+     "Requests that probes and ended runs made to their sources."},
     {"source_throttled_total", "counter", "totals.throttled", NULL,
      "Those of the requests that a rate limit refused."},
     {"workers_busy", "gauge", "workers.busy", NULL, "Workers that are running something."},
@@ -149,7 +150,16 @@ static json_t *measure_store(struct transaction *transaction, const struct call 
     return measured;
 }
 
-static json_t *measure_runs(const struct job_totals *totals)
+static json_t *measure_probes(const struct probe_totals *totals)
+{
+    json_t *counts = json_object();
+
+    for (size_t i = 0; i < PROBE_VERDICT_COUNT; i++)
+        json_set_nonzero(counts, probe_verdict_names[i], totals->by_verdict[i]);
+    return counts;
+}
+
+static json_t *measure_runs(const struct job_totals *totals, const struct probe_totals *probes)
 {
     json_t *runs = json_object(), *failures = json_object(), *seconds = json_object();
 
@@ -164,21 +174,24 @@ static json_t *measure_runs(const struct job_totals *totals)
     }
     return json_pack("{so so so sI sI sI}", "runs", runs, "failures", failures, "seconds", seconds,
                      "records", (json_int_t)totals->records, "requests",
-                     (json_int_t)totals->requests, "throttled", (json_int_t)totals->throttled);
+                     (json_int_t)(totals->requests + probes->requests), "throttled",
+                     (json_int_t)totals->throttled);
 }
 
 static void measure_process(json_t *measured, const struct call *call)
 {
     const struct api *api = api_of(call);
     struct pool_figures pool = pool_figures(pool_of(call));
+    const struct probe_totals *probes = scheduler_probe_totals(api->scheduler);
 
-    json_object_update_new(measured,
-                           json_pack("{sI so si si sO so}", "start_time",
-                                     (json_int_t)api->self->started_at / 1000, "workers",
-                                     workers_answer(call), "workers_started", (int)pool.started,
-                                     "workers_died", (int)pool.died, "answers", api->server.answers,
-                                     "totals", measure_runs(scheduler_totals(api->scheduler))));
+    json_object_update_new(
+        measured,
+        json_pack("{sI so si si sO so}", "start_time", (json_int_t)api->self->started_at / 1000,
+                  "workers", workers_answer(call), "workers_started", (int)pool.started,
+                  "workers_died", (int)pool.died, "answers", api->server.answers, "totals",
+                  measure_runs(scheduler_totals(api->scheduler), probes)));
     json_object_set_new(measured, "shared_runs", json_integer((json_int_t)pool.shared));
+    json_object_set_new(measured, "probes", measure_probes(probes));
     for (size_t i = 0; i < LISTENER_COUNT; i++) {
         const struct clients *clients = api->server.listeners[i].clients;
 

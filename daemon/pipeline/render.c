@@ -142,14 +142,18 @@ static json_t *render_drift(const struct pipeline *pipeline)
                      time_format_ms(pipeline->drift_found_at).text);
 }
 
-static json_t *render_current_job(const struct job *job, const json_t *progress, int64_t now)
+static json_t *render_current_job(const struct pipeline *pipeline, const struct job *job,
+                                  const json_t *progress, int64_t now)
 {
     bool is_running = job && job_is_running(job);
+    int64_t next_at = job && !is_running ? job->run_at : 0;
+
+    if (pipeline->probe_at && pipeline->probe_at < next_at)
+        next_at = pipeline->probe_at;
 
     return json_pack("{sb sI so ss?}", "running", is_running, "attempts",
-                     (json_int_t)(job ? job->failures : 0), "next_run_at",
-                     time_or_null(job && !is_running ? job->run_at : 0), "waiting_on",
-                     status_waiting_on(job, progress, now));
+                     (json_int_t)(job ? job->failures : 0), "next_run_at", time_or_null(next_at),
+                     "waiting_on", status_waiting_on(job, progress, now));
 }
 
 /* The progress is the last run's, so it still has the claims that an edit has since withdrawn. */
@@ -164,12 +168,36 @@ static void withdraw_claims(json_t *progress)
         json_object_update_existing(stream, none);
 }
 
+/* Probes leave the stored progress alone, so what they have found and spent is added here. */
+static void add_probes(const struct pipeline *pipeline, json_t *progress)
+{
+    json_t *source = json_object_get(progress, "source"), *name;
+    json_t *reads = json_object_get(source, "reads");
+    int64_t through = pipeline->synced_through / 1000;
+    AUTO_JSON json_t *claim = json_pack("{ss}", "synced_through", time_format(through).text);
+    size_t i;
+
+    if (pipeline->probe_requests)
+        json_object_set_new(
+            reads, "last_30_days",
+            json_integer(json_int_or(reads, "last_30_days", 0) + pipeline->probe_requests));
+    if (pipeline->probe_requests && through > json_time_or(source, "synced_through", through)) {
+        json_object_update(source, claim);
+        json_array_foreach (json_at(source, "probe.streams"), i, name)
+            json_object_update(
+                json_object_get(json_object_get(progress, "streams"), json_string_value(name)),
+                claim);
+    }
+    json_object_del(source, "probe");
+}
+
 static json_t *render_progress(const struct pipeline *pipeline, json_t *progress)
 {
     json_t *owed = json_array(), *streams = json_object();
 
     if (!pipeline->synced_through && json_is_string(json_at(progress, "source.synced_through")))
         withdraw_claims(progress);
+    add_probes(pipeline, progress);
     json_array_extend(owed, json_object_get(progress, "owed"));
     json_object_update(streams, json_object_get(progress, "streams"));
     return json_pack("{sO? sO? so sO? so}", "reads", json_at(progress, "source.reads"), "accounts",
@@ -233,7 +261,7 @@ json_t *render_status(struct transaction *transaction, const struct pipeline *pi
                         : NULL;
 
     json_object_update_new(view, render_workflow(pipeline));
-    json_object_update_new(view, render_current_job(job, progress, transaction->now));
+    json_object_update_new(view, render_current_job(pipeline, job, progress, transaction->now));
     json_object_update_new(
         view,
         json_pack("{so sI sI so? so? so? so}", "warning", error_or_null(warns ? &warning : NULL),

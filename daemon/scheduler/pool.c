@@ -283,35 +283,48 @@ EVENT_CALLBACK(on_child_ended)
     }
 }
 
-/* NULL on failure, with errno set. */
-static struct worker *worker_new(struct pool *pool)
+struct bufferevent *pool_spawn(struct pool *pool, const char *command, pid_t *pid)
 {
     struct timeval silence = timeval_of(pool->settings.patience);
     int ends[2], problem;
-    pid_t pid;
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return NULL;
-    problem = worker_spawn(ends[1], rate_limiter_descriptor(pool->limiter), &pid);
+    problem = worker_spawn(command, ends[1], rate_limiter_descriptor(pool->limiter), pid);
     close(ends[1]);
     if (problem) {
         close(ends[0]);
         errno = problem;
         return NULL;
     }
+    evutil_make_socket_nonblocking(ends[0]);
+
+    struct bufferevent *channel =
+        must_allocate(bufferevent_socket_new(pool->loop, ends[0], BEV_OPT_CLOSE_ON_FREE));
+
+    bufferevent_set_timeouts(channel, &silence, NULL);
+    return channel;
+}
+
+/* NULL on failure, with errno set. */
+static struct worker *worker_new(struct pool *pool)
+{
+    pid_t pid;
+    struct bufferevent *channel = pool_spawn(pool, "worker", &pid);
+
+    if (!channel)
+        return NULL;
+
     struct worker *worker = xmalloc(sizeof *worker);
 
-    evutil_make_socket_nonblocking(ends[0]);
     *worker = (struct worker){
         .pool = pool,
         .pid = pid,
-        .channel =
-            must_allocate(bufferevent_socket_new(pool->loop, ends[0], BEV_OPT_CLOSE_ON_FREE)),
+        .channel = channel,
         .deadline = must_allocate(evtimer_new(pool->loop, on_deadline, worker)),
     };
     TAILQ_INIT(&worker->tasks);
     bufferevent_setcb(worker->channel, on_readable, NULL, on_channel_event, worker);
-    bufferevent_set_timeouts(worker->channel, &silence, NULL);
     bufferevent_enable(worker->channel, EV_READ);
     LIST_INSERT_HEAD(&pool->workers, worker, link);
     pool->started++;

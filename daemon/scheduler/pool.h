@@ -46,6 +46,12 @@ struct pool *pool_new(struct event_base *loop, const struct pool_settings *setti
 void pool_free(struct pool *pool);
 struct pool_figures pool_figures(const struct pool *pool);
 
+/*
+ * Starts a child that shares the workers' rate limiter, and that the caller reaps. Its channel
+ * times out if the child is silent. NULL on failure, with errno set.
+ */
+struct bufferevent *pool_spawn(struct pool *pool, const char *command, pid_t *pid);
+
 /* Does nothing if the worker is gone. */
 void pool_answer_reservation(struct pool *pool, pid_t worker, const struct reservation *answer);
 

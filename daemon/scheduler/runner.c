@@ -63,6 +63,8 @@ static void on_reported(void *context, const struct error *error)
         timer_start(runner->report_timer, REPORT_RETRY);
         return;
     }
+    if (was_last && runner->submitted.report.run->status.probe_cursor)
+        probes_adopt(runner->runners->probes, runner->ticket.pipeline_id);
     drop_submitted_report(runner);
     if (was_last)
         runner_free(runner);

@@ -6,6 +6,7 @@
 
 #include "scheduler/delivery.h"
 #include "scheduler/job_run.h"
+#include "scheduler/probes.h"
 
 enum { JOB_KIND_LIMIT = 32 };
 /* Seconds within which a job that is not long should end, or store something. */
@@ -26,6 +27,7 @@ struct runners {
     struct event_base *loop;
     struct store *store;
     struct pool *pool;
+    struct probes *probes;
     struct lease lease;
     double patience; /* seconds after which a silent run is given up */
     /* The scheduler's. The second is made active when a job has been given back. */

@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "common/timer.h"
 #include "scheduler/clock_watch.h"
+#include "scheduler/probe_lease.h"
 #include "scheduler/reservations.h"
 #include "scheduler/tick.h"
 #include "scheduler/turns.h"
@@ -26,6 +27,7 @@ struct scheduler {
     struct scheduler_settings settings;
     size_t shared_limit;
     struct event *pruner;
+    struct probe_lease *probe_lease;
     struct clock_watch clock;
 
     struct tick tick; /* the store's thread has it while `is_ticking` */
@@ -327,6 +329,9 @@ struct scheduler *scheduler_new(struct event_base *loop, struct store *store,
         scheduler_free(scheduler);
         return NULL;
     }
+    scheduler->runners.probes =
+        probes_new(store, scheduler->runners.pool, lease.owner, scheduler->runners.wake);
+    scheduler->probe_lease = probe_lease_new(loop, store, lease, scheduler->runners.probes);
     store_listen(store, lease.owner, wake, scheduler);
     scheduler_wake(scheduler);
     /* Not at once: after a boot, the clock may still be wrong. */
@@ -338,6 +343,8 @@ void scheduler_free(struct scheduler *scheduler)
 {
     if (!scheduler)
         return;
+    probe_lease_free(scheduler->probe_lease);
+    probes_free(scheduler->runners.probes);
     pool_free(scheduler->runners.pool);
     event_free(scheduler->runners.wake);
     event_free(scheduler->runners.job_ended);
@@ -355,6 +362,11 @@ struct pool *scheduler_pool(const struct scheduler *scheduler)
 const struct job_totals *scheduler_totals(const struct scheduler *scheduler)
 {
     return &scheduler->runners.totals;
+}
+
+const struct probe_totals *scheduler_probe_totals(const struct scheduler *scheduler)
+{
+    return probes_totals(scheduler->runners.probes);
 }
 
 struct runner *scheduler_run_for_client(struct scheduler *scheduler, const char *pipeline_id,
@@ -375,11 +387,13 @@ void scheduler_drain(struct scheduler *scheduler, bool by_force)
     scheduler->runners.is_draining = true;
     TAILQ_FOREACH (runner, &scheduler->runners.all, link)
         runner_stop(runner);
+    probes_drain(scheduler->runners.probes);
+    probe_lease_release(scheduler->probe_lease);
     pool_drain(scheduler->runners.pool, by_force);
 }
 
 bool scheduler_is_drained(const struct scheduler *scheduler)
 {
     return !scheduler->is_ticking && TAILQ_EMPTY(&scheduler->runners.all) &&
-           pool_is_empty(scheduler->runners.pool);
+           pool_is_empty(scheduler->runners.pool) && probes_are_drained(scheduler->runners.probes);
 }

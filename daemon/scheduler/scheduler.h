@@ -28,6 +28,7 @@ void scheduler_deliver(struct scheduler *scheduler, const char *pipeline_id);
 /* For runs that need no job, since they write nothing. */
 struct pool *scheduler_pool(const struct scheduler *scheduler);
 const struct job_totals *scheduler_totals(const struct scheduler *scheduler);
+const struct probe_totals *scheduler_probe_totals(const struct scheduler *scheduler);
 
 /*
  * Runs a job for a client, in place of the pipeline's own job, which is stopped and goes on

@@ -205,12 +205,13 @@ struct pipelines pipelines_active(struct transaction *transaction)
 
 json_t *pipelines_gauges(struct transaction *transaction)
 {
-    return labels_rows_in_scope(transaction,
-                                "SELECT id, coalesce(synced_through, created_at) AS through,"
-                                " reads_used, reads_projected FROM pipelines"
-                                " LEFT JOIN checkpoints ON pipeline_id = id"
-                                " WHERE desired_status = 'active' AND " IS_IN_SCOPE " ORDER BY id",
-                                NULL);
+    return labels_rows_in_scope(
+        transaction,
+        "SELECT id, coalesce(synced_through, created_at) AS through,"
+        " reads_used + probe_requests AS reads_used, reads_projected FROM pipelines"
+        " LEFT JOIN checkpoints ON pipeline_id = id"
+        " WHERE desired_status = 'active' AND " IS_IN_SCOPE " ORDER BY id",
+        NULL);
 }
 
 json_t *pipelines_with_events(struct transaction *transaction)

@@ -45,6 +45,11 @@ const struct mapping pipeline_columns[] = {
     MAP(pipeline, setup_warning),
     MAP(pipeline, webhook_warning),
     MAP_NULLABLE(pipeline, webhook_refused_at),
+    MAP_NULLABLE(pipeline, probe_at),
+    MAP(pipeline, probe_owner),
+    MAP(pipeline, probe_epoch),
+    MAP(pipeline, probe_cursor),
+    MAP(pipeline, probe_requests),
     /* A query computes these two, and nothing changes them. */
     MAP(pipeline, is_failing),
     MAP(pipeline, is_stale),

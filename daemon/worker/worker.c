@@ -286,23 +286,29 @@ static void serve(struct worker_process *worker)
     pthread_mutex_unlock(&worker->mutex);
 }
 
+struct rate_limiter *worker_settle_in(const char *name, struct error *error)
+{
+    struct stat input;
+
+    if (fstat(WORKER_SOCKET, &input) != 0 || !S_ISSOCK(input.st_mode)) {
+        error_set(error, ERROR_INVALID, "usage", "only \"syncd serve\" starts workers");
+        return NULL;
+    }
+    /* If the daemon has died before this, the socket is at its end. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, name);
+    return rate_limiter_attach(WORKER_LIMITER, error);
+}
+
 int worker_main(void)
 {
     /* Static, since the heartbeat's thread outlives this function. */
     static struct worker_process worker = {.mutex = PTHREAD_MUTEX_INITIALIZER,
                                            .thread_ended = PTHREAD_COND_INITIALIZER};
     struct error error;
-    struct stat input;
     pthread_t heart;
 
-    if (fstat(WORKER_SOCKET, &input) != 0 || !S_ISSOCK(input.st_mode)) {
-        error_set(&error, ERROR_INVALID, "usage", "only \"syncd serve\" starts workers");
-        return error_report(&error);
-    }
-    /* If the daemon has died before this, the socket is at its end. */
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    prctl(PR_SET_NAME, "syncd-worker");
-    if (!(worker.limiter = rate_limiter_attach(WORKER_LIMITER, &error)))
+    if (!(worker.limiter = worker_settle_in("syncd-worker", &error)))
         return error_report(&error);
     worker.output = must_allocate(fdopen(WORKER_SOCKET, "w"));
     if (pthread_create(&heart, NULL, beat, &worker) != 0)
@@ -312,9 +318,10 @@ int worker_main(void)
     return 0;
 }
 
-int worker_spawn(int socket, int limiter, pid_t *pid)
+int worker_spawn(const char *command, int socket, int limiter, pid_t *pid)
 {
-    char *arguments[] = {"syncd", "worker", NULL}, *environment[COUNT_OF(inherited) + 1] = {NULL};
+    char *arguments[] = {"syncd", (char *)command, NULL};
+    char *environment[COUNT_OF(inherited) + 1] = {NULL};
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
     sigset_t blocked;

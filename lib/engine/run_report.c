@@ -101,6 +101,8 @@ static struct run_status parse_status(json_t *progress, const struct run_request
         .next_run_in = json_number_or(source, "next_run_in", -1),
         .interval = json_number_or(source, "interval", 0),
         .waiting_on = run_status_waiting_on(progress),
+        .probe_cursor = json_at(source, "probe.cursor"),
+        .probe_is_gate = json_is_true(json_at(source, "probe.is_gate")),
         .streams = json_object_get(progress, "streams"),
         .warning = parse_error(json_object_get(source, "warning")),
         .failure = progress_find_failure(progress, &failure) ? copy_error(&failure) : NULL,

@@ -30,6 +30,8 @@ struct run_status {
     double interval;        /* seconds by which synced_through may trail when all is well */
     int64_t owed_count;
     const char *waiting_on;
+    json_t *probe_cursor; /* if the source offers probes; see probe.h */
+    bool probe_is_gate;
     json_t *streams;                 /* by name */
     struct error *warning, *failure; /* either may be NULL; the second is a "stream_failed" */
     struct relist_status relist;

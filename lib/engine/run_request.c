@@ -45,6 +45,8 @@ static const struct mapping request_keys[] = {
     MAP(run_request, scheduled),
     MAP(run_request, retry_streams),
     MAP(run_request, pushed),
+    MAP(run_request, probe_cursor),
+    MAP(run_request, probe_requests),
     MAP(run_request, fails_with_relist),
     MAP(run_request, shares_rate_limit),
     MAP(run_request, alter_tables),

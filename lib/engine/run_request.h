@@ -70,6 +70,9 @@ struct run_request {
     bool scheduled;
     bool retry_streams; /* with `scheduled`: try owed work and skipped streams now */
     bool pushed;        /* started for pushed events: make no request that is not due */
+    /* What probes have found since the last run, and at what cost; see probe.h. */
+    const char *probe_cursor;
+    int64_t probe_requests;
     struct relist_request relist;
     bool fails_with_relist; /* unless it finishes with no difference */
     bool shares_rate_limit; /* with other runs into the same destination */

@@ -7,6 +7,7 @@
 #include "workflows/kinds/relist.h"
 #include "workflows/kinds/step.h"
 #include "workflows/kinds/step_retry.h"
+#include "workflows/probing.h"
 #include "workflows/takeover.h"
 
 /* Seconds for which a run waits for another webhook, so that a stream of them shares it. */
@@ -23,6 +24,8 @@ static bool prepare(struct pipeline_state *state, struct job *job, struct run_re
     const struct pipeline *pipeline = &state->pipeline;
 
     request->operation = OPERATION_SYNC;
+    request->probe_cursor = pipeline->probe_cursor;
+    request->probe_requests = pipeline->probe_requests;
     if (job->has_client)
         return true;
     request->scheduled = request->checkpoints = true;
@@ -103,6 +106,9 @@ static void note(struct pipeline_state *state, struct job *job, const struct job
             state->pipeline.synced_through || job->generation == state->pipeline.generation;
         relist_note(state, &status->relist);
         copy_status_note_progress(state, &told);
+        /* The source's report now covers the probes that came before this run. */
+        state->pipeline.probe_cursor = NULL;
+        state->pipeline.probe_requests = 0;
         if (is_current)
             state->pipeline.run_id = status->is_loaded ? NULL : report->request->run_id;
     }
@@ -163,6 +169,7 @@ static struct outcome finish(struct pipeline_state *state, struct job *job,
     outcome.is_long |= is_loading || relists || (run->has_more && !run->status.is_listening);
     /* What arrived as the run was ending found no sleeping job to wake. */
     outcome.wakes = !outcome.failures && (relists || state->pipeline.inbox_depth);
+    probing_begin(state, job, report, &outcome);
     return outcome;
 }
 

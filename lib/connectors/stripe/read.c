@@ -18,6 +18,7 @@
 #include "connectors/stripe/relist.h"
 #include "connectors/stripe/report.h"
 #include "connectors/stripe/sync/account_sync.h"
+#include "connectors/stripe/sync/probe_offer.h"
 #include "connectors/stripe/sync/watermark.h"
 #include "connectors/stripe/webhooks/webhook_endpoint.h"
 #include "connectors/stripe/webhooks/websocket.h"
@@ -147,6 +148,8 @@ static void report(struct session *session)
     if (session->owes && isinf(session->linger_until) && !waits(session))
         client_wake_at(session->reader.client, 0);
     json_object_set_new(report, "job", relist_report(&session->relist, &session->own, &connected));
+    if (session->reader.is_ending)
+        json_object_set_new(report, "probe", probe_offer(&session->own, &watermark));
     if (should_stay_open(session))
         json_object_update_new(
             report, json_pack("{sf sb}", "next_run_in", 0.0, "listening", !session->reader.relist));
@@ -326,6 +329,8 @@ static void session_init(struct session *session, const struct source_request *r
                       &(struct account_start){.stored = checkpoint,
                                               .full_scan = full_scan,
                                               .for_pushes = reader->request->options->pushed});
+    if (session->own.follows_probes)
+        usage_add_reads(&session->usage, request->options->probe_requests);
     /* Save the scan counter and the re-list before any work that is done for them. */
     session->own.account.changed |= session->own.account.retries_now || reader->relist;
     session->connected = connected_new(&session->own, full_scan);

@@ -21,6 +21,11 @@ void usage_from_json(struct usage *usage, const json_t *json)
         usage->reads[i] = json_integer_value(json_array_get(json_object_get(json, "reads"), i));
 }
 
+void usage_add_reads(struct usage *usage, int64_t reads)
+{
+    usage->counted -= reads;
+}
+
 static void update_pace(struct usage *usage, const struct reader *reader)
 {
     int64_t now = reader_now(reader);

@@ -14,6 +14,8 @@ struct usage {
 };
 
 void usage_from_json(struct usage *usage, const json_t *json);
+/* Counts reads that were made outside this run, as today's. */
+void usage_add_reads(struct usage *usage, int64_t reads);
 /* These two first add the requests that the client has made since the last call. */
 json_t *usage_to_json(struct usage *usage, const struct reader *reader);
 json_t *report_make(const struct account_sync *sync, const struct connected_summary *connected,

@@ -10,6 +10,7 @@
 #include "connectors/stripe/connect/account_index.h"
 #include "connectors/stripe/core/selection.h"
 #include "connectors/stripe/identity.h"
+#include "connectors/stripe/probe.h"
 #include "connectors/stripe/read.h"
 #include "connectors/stripe/webhooks/signature.h"
 #include "connectors/stripe/webhooks/webhook_endpoint.h"
@@ -113,4 +114,5 @@ const struct source stripe_source = {
     .plan_webhooks = plan_webhooks,
     .volatile_fields = resources_volatile_fields,
     .read = stripe_read,
+    .probe = &stripe_probe,
 };

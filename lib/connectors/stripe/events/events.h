@@ -34,6 +34,18 @@ struct event_chain {
     struct request request;
 };
 
+enum { OVERLAP_LIMIT = 9 };
+
+/* The events that a poll has read, and that the next one's overlap will show again. */
+struct overlap {
+    bool is_quiet; /* the poll found no news, and all those events are here */
+    size_t count;
+    struct overlap_event {
+        int64_t created;
+        uint64_t hash; /* of its id */
+    } events[OVERLAP_LIMIT];
+};
+
 /*
  * Polls one of Stripe's two event lists. A poll asks for the newest page. If there are more, it
  * leaves them to other chains, so that the next poll need not wait for them.
@@ -54,6 +66,7 @@ struct poller {
     int64_t read_to;    /* all events that were listed by this time are read, or left to a chain */
     int64_t busy_until; /* until then the overlap holds too many pages for each poll to read */
     struct late_events late;
+    struct overlap overlap; /* of this run's last poll */
 
     bool reaches_back;  /* the head's request covers the check for late events */
     bool reads_overlap; /* the next poll reads all of its overlap, however many pages that takes */

@@ -1,5 +1,6 @@
 #include "connectors/stripe/events/poll_page.h"
 
+#include "common/text.h"
 #include "connectors/stripe/events/apply.h"
 #include "connectors/stripe/http/path.h"
 
@@ -128,6 +129,24 @@ static void settle(struct poller *poller, int64_t settles)
     poller->read_to = MAX(poller->read_to, settles);
 }
 
+/* Call it before `polled_at` moves. */
+static void note_overlap(struct poller *poller, const struct event_page *page)
+{
+    struct overlap *overlap = &poller->overlap;
+
+    *overlap = (struct overlap){.is_quiet = true};
+    for (size_t i = 0; overlap->is_quiet && i < page->count; i++) {
+        AUTO_FREE char *id = slice_text(slice_get(page->events[i], "id"));
+        int64_t created = time_of(page->events[i]);
+        bool comes_again = id && created >= poller->settled;
+
+        overlap->is_quiet =
+            created <= poller->polled_at && !(comes_again && overlap->count == OVERLAP_LIMIT);
+        if (overlap->is_quiet && comes_again)
+            overlap->events[overlap->count++] = (struct overlap_event){created, text_hash(0, id)};
+    }
+}
+
 /*
  * A poll's overlap is there for events that are listed late. On a busy account it holds many pages,
  * which every poll would read again. A poll then stops at the last one's start, each second is read
@@ -173,6 +192,8 @@ static void take_first_page(struct poller *poller, struct event_page *page,
         head->span = (struct span){0};
         head->order = (struct event_order){0};
     }
+    note_overlap(poller, page);
+    poller->overlap.is_quiet &= is_whole;
     poller->polled_at = began;
     poller->reads_overlap = false;
     events->first_polled_at = events->first_polled_at ? events->first_polled_at : began;

@@ -14,7 +14,8 @@ enum {
     SWEEP_AFTER = 5 * MINUTE,      /* of refusals; polling closes a shorter gap more cheaply */
     BUSY_SECONDS = 15 * MINUTE, /* after an event, until polls are back at their longest interval */
 };
-static const char *const list_paths[] = {"/v1/events", "/v2/core/events"};
+
+const char *const event_list_paths[] = {"/v1/events", "/v2/core/events"};
 
 void events_explain_refusal(struct error *warning, const char *account_id, const json_t *cause)
 {
@@ -133,7 +134,7 @@ static void send_page(struct event_chain *chain, const struct endpoint *endpoint
 bool poller_pump_head(struct poller *poller)
 {
     struct account *account = poller->events->account;
-    struct endpoint endpoint = account_endpoint(account, list_paths[poller->v2], ANSWER_LIST);
+    struct endpoint endpoint = account_endpoint(account, event_list_paths[poller->v2], ANSWER_LIST);
 
     /* The poll waits for room. If Stripe refuses all chains, they are owed, and it is left out. */
     if (poller->head.is_active && !poller->head.request.transfer &&
@@ -160,7 +161,7 @@ bool poller_pump_head(struct poller *poller)
 bool poller_pump_chains(struct poller *poller)
 {
     struct account *account = poller->events->account;
-    struct endpoint endpoint = account_endpoint(account, list_paths[poller->v2], ANSWER_LIST);
+    struct endpoint endpoint = account_endpoint(account, event_list_paths[poller->v2], ANSWER_LIST);
     struct event_chain *chain, *widest = NULL;
     size_t in_flight = 0;
 

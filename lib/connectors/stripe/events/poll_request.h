@@ -11,3 +11,6 @@ bool poller_pump_head(struct poller *poller);
 bool poller_pump_chains(struct poller *poller);
 /* Fills in the warning for an event list that Stripe refuses. */
 void events_explain_refusal(struct error *warning, const char *account_id, const json_t *cause);
+
+/* Of the lists in v1 and in v2. */
+extern const char *const event_list_paths[];

@@ -168,13 +168,17 @@ double events_idle_reads(const struct events *events)
            (events->pollers[0].enabled + events->pollers[1].enabled);
 }
 
+double events_interval_after_quiet(double interval)
+{
+    return fmin(interval * INTERVAL_GROWTH, LONGEST_INTERVAL);
+}
+
 static void adapt_interval(struct events *events)
 {
     if (!events->has_polled || events_await_poll(events))
         return;
-    events->interval = events->saw_news
-                           ? SHORTEST_INTERVAL
-                           : fmin(events->interval * INTERVAL_GROWTH, LONGEST_INTERVAL);
+    events->interval =
+        events->saw_news ? SHORTEST_INTERVAL : events_interval_after_quiet(events->interval);
     events->has_polled = events->saw_news = false;
     events->account->changed = true;
 }

@@ -16,7 +16,8 @@
 
 enum {
     ANSWER_SIZE_LIMIT = 128 << 20,
-    BUFFERED_BYTES = 3 << 20, /* beyond this, new responses wait in their sockets */
+    PROBE_SIZE_LIMIT = 256 << 10, /* hundreds of probes may be in flight */
+    BUFFERED_BYTES = 3 << 20,     /* beyond this, new responses wait in their sockets */
     CONNECT_SECONDS = 10,
     ANSWER_SECONDS = 80,
     /* If nothing has ever answered, the address is more likely wrong than Stripe is down. */
@@ -42,7 +43,7 @@ struct client {
     struct stripe_config config;
     struct rate_limiter *limiter;
     double retry_seconds, wake_at;
-    CURLM *multi;
+    CURLM *multi; /* NULL if the caller performs the transfers */
     LIST_HEAD(, transfer) transfers;
     size_t in_flight, concurrency, buffered;
     /* Stripe's time is at least clock_monotonic() plus this; 0 while it is unknown. */
@@ -54,20 +55,27 @@ struct client {
     struct error last_failure;
 };
 
-struct client *client_new(const struct stripe_config *config, struct rate_limiter *limiter,
-                          double retry_seconds)
+struct client *client_new_driven(const struct stripe_config *config, struct rate_limiter *limiter)
 {
     struct client *client = xmalloc(sizeof *client);
 
     *client = (struct client){
         .config = *config,
         .limiter = limiter,
-        .retry_seconds = retry_seconds,
         .concurrency = (size_t)config->backfill_concurrency,
         .wake_at = INFINITY,
-        .breaker.jitter_seed = arc4random(),
-        .multi = must_allocate(curl_multi_init()),
     };
+    return client;
+}
+
+struct client *client_new(const struct stripe_config *config, struct rate_limiter *limiter,
+                          double retry_seconds)
+{
+    struct client *client = client_new_driven(config, limiter);
+
+    client->retry_seconds = retry_seconds;
+    client->breaker.jitter_seed = arc4random();
+    client->multi = must_allocate(curl_multi_init());
     curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)client->concurrency);
     return client;
 }
@@ -75,7 +83,7 @@ struct client *client_new(const struct stripe_config *config, struct rate_limite
 void client_free(struct client *client)
 {
     assert(!client || !client->in_flight);
-    if (client)
+    if (client && client->multi)
         curl_multi_cleanup(client->multi);
     free(client);
 }
@@ -121,6 +129,11 @@ void client_back_off_for(struct client *client, double seconds)
 void client_wake_at(struct client *client, double moment)
 {
     client->wake_at = fmin(client->wake_at, moment);
+}
+
+double client_wakes_in(const struct client *client)
+{
+    return client->wake_at - clock_monotonic();
 }
 
 static bool is_due(struct client *client, double now, double wait)
@@ -185,6 +198,7 @@ static size_t receive(char *data, size_t one, size_t size, void *argument)
 {
     struct transfer *transfer = argument;
     struct client *client = transfer->client;
+    size_t limit = client->multi ? ANSWER_SIZE_LIMIT : PROBE_SIZE_LIMIT;
     curl_off_t announced = 0;
 
     (void)one;
@@ -193,10 +207,10 @@ static size_t receive(char *data, size_t one, size_t size, void *argument)
         if (transfer->paused)
             return CURL_WRITEFUNC_PAUSE;
         curl_easy_getinfo(transfer->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &announced);
-        if (announced > 0 && announced <= ANSWER_SIZE_LIMIT)
+        if (announced > 0 && (size_t)announced <= limit)
             buffer_reserve(&transfer->body, (size_t)announced);
     }
-    if (transfer->body.size + size > ANSWER_SIZE_LIMIT)
+    if (transfer->body.size + size > limit)
         return 0;
     buffer_add(&transfer->body, data, size);
     client->buffered += transfer->body.capacity - transfer->charged;
@@ -231,6 +245,18 @@ static double stripe_now(const struct client *client, double now)
     return client->clock_offset != 0 ? now + client->clock_offset : 0;
 }
 
+static void start_transfer(struct client *client, struct transfer *transfer)
+{
+    CURL *easy = transfer->easy;
+
+    /* With HTTP/2, libcurl would go on buffering an answer that is paused. */
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, 32768L);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT, (long)fmin(ANSWER_SECONDS, client->retry_seconds * 3));
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+    curl_multi_add_handle(client->multi, easy);
+}
+
 void client_send(struct client *client, struct request *request, const struct endpoint *endpoint,
                  const char *path)
 {
@@ -256,17 +282,14 @@ void client_send(struct client *client, struct request *request, const struct en
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L); /* an id may be ".." */
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "syncd/" PACKAGE_VERSION);
-    /* With HTTP/2, libcurl would go on buffering an answer that is paused. */
-    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
-    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, 32768L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
-    curl_easy_setopt(easy, CURLOPT_TIMEOUT, (long)fmin(ANSWER_SECONDS, client->retry_seconds * 3));
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT, (long)ANSWER_SECONDS);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->problem);
-    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
-    curl_multi_add_handle(client->multi, easy);
+    if (client->multi)
+        start_transfer(client, transfer);
 
     LIST_INSERT_HEAD(&client->transfers, transfer, link);
     request->transfer = transfer;
@@ -277,7 +300,8 @@ void client_send(struct client *client, struct request *request, const struct en
 /* Takes the transfer out of the client and out of its request, which may then be freed. */
 static void detach(struct client *client, struct transfer *transfer)
 {
-    curl_multi_remove_handle(client->multi, transfer->easy);
+    if (client->multi)
+        curl_multi_remove_handle(client->multi, transfer->easy);
     LIST_REMOVE(transfer, link);
     transfer->request->transfer = NULL;
     client->in_flight--;
@@ -450,6 +474,16 @@ static void finish(struct client *client, struct transfer *transfer, CURLcode re
     transfer_free(transfer);
 }
 
+CURL *client_transfer_of(const struct request *request)
+{
+    return request->transfer->easy;
+}
+
+void client_finish(struct client *client, struct request *request, CURLcode result)
+{
+    finish(client, request->transfer, result);
+}
+
 static bool take_answers(struct client *client)
 {
     struct transfer *transfer;
@@ -533,7 +567,7 @@ const struct error *client_outage(const struct client *client)
 
 struct client_counts client_counts(const struct client *client)
 {
-    return (struct client_counts){client->requests, client->throttled,
+    return (struct client_counts){client->requests, client->throttled, client->reached,
                                   client->last_failure.code[0] ? client->last_failure.message
                                                                : NULL};
 }

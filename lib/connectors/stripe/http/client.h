@@ -11,6 +11,8 @@
 #include "connectors/stripe/http/reply.h"
 #include "engine/source.h"
 
+#include <curl/curl.h>
+
 struct client;
 struct transfer;
 
@@ -37,6 +39,13 @@ struct request {
 /* A failing request is retried for `retry_seconds`. The client copies `config`. */
 struct client *client_new(const struct stripe_config *config, struct rate_limiter *limiter,
                           double retry_seconds);
+/*
+ * A client for probes, which retries nothing and takes only small answers. In place of client_wait,
+ * its caller performs the transfer of each request that it has sent, and then calls client_finish.
+ */
+struct client *client_new_driven(const struct stripe_config *config, struct rate_limiter *limiter);
+CURL *client_transfer_of(const struct request *request);
+void client_finish(struct client *client, struct request *request, CURLcode result);
 /* No request may be in flight. */
 void client_free(struct client *client);
 
@@ -57,6 +66,8 @@ void client_back_off_for(struct client *client, double seconds);
 
 /* Makes the next client_wait return by this time on clock_monotonic(). */
 void client_wake_at(struct client *client, double moment);
+/* The seconds until the earliest such time, as when a request may be admitted. */
+double client_wakes_in(const struct client *client);
 /* Waits until a response is delivered, a request may be admitted, or `queue` has news. */
 void client_wait(struct client *client, struct record_queue *queue);
 
@@ -77,6 +88,7 @@ const struct error *client_outage(const struct client *client);
 
 struct client_counts {
     int64_t requests, throttled;
+    bool has_reached;         /* some request has had an answer, of any kind */
     const char *last_failure; /* the last failure, while nothing has succeeded since; or NULL */
 };
 

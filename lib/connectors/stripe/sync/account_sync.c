@@ -5,12 +5,11 @@
 #include "connectors/stripe/backfill/backfill.h"
 #include "connectors/stripe/events/apply.h"
 #include "connectors/stripe/events/poller.h"
+#include "connectors/stripe/events/probe_cursor.h"
 
 #include <math.h>
 #include <sys/param.h>
 
-/* A walk that is due waits at most this long for the next poll, to share its run. */
-enum { WALK_SLACK = 6 * MINUTE };
 /* A true stamp is at most this many seconds ahead of the last whole second by Stripe's clock. */
 enum { CLOCK_SLACK = 3 };
 
@@ -34,6 +33,15 @@ static int64_t *listed_at(const void *backfill)
     return backfill_listed_at(backfill);
 }
 
+static bool adopt_probes(struct events *events, const char *text)
+{
+    AUTO_JSON json_t *json = json_loads(text, 0, NULL);
+    struct probe_cursor cursor;
+
+    probe_cursor_parse(&cursor, json);
+    return json && probe_cursor_adopt(&cursor, events);
+}
+
 void account_sync_init(struct account_sync *sync, struct reader *reader,
                        const struct account_sync *platform, const struct account_start *start)
 {
@@ -42,6 +50,8 @@ void account_sync_init(struct account_sync *sync, struct reader *reader,
     *sync = (struct account_sync){.clock_request = {.done = clock_done, .owner = sync}};
     account_init(&sync->account, reader, start);
     events_init(&sync->events, &sync->account, listed_at, &sync->backfill);
+    if (options->probe_cursor && !platform)
+        sync->follows_probes = adopt_probes(&sync->events, options->probe_cursor);
     backfill_init(&sync->backfill, &sync->account, platform ? &platform->backfill : NULL);
     if (options->replays && !platform)
         events_rewind(&sync->events, options->replay_after);

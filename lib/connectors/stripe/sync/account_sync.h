@@ -4,8 +4,12 @@
  */
 #pragma once
 
+#include "common/clock.h"
 #include "connectors/stripe/backfill/listing.h"
 #include "connectors/stripe/events/events.h"
+
+/* A walk that is due waits at most this long for the next poll, to share its run. */
+enum { WALK_SLACK = 6 * MINUTE };
 
 struct account_sync {
     struct account account;
@@ -13,6 +17,7 @@ struct account_sync {
     struct backfill backfill;
     struct request clock_request;
     bool needs_clock;
+    bool follows_probes; /* the run goes on from the probes of its request */
 };
 
 /* `platform` is NULL for the key's own account. `sync` must not move afterwards. */
