@@ -31,11 +31,11 @@ enum entry_state {
     ENTRY_LANDED, /* in the queue of results */
 };
 
-struct entry {
+struct probed {
     char *id; /* first, so that an id's address can be the key in a search */
     struct probes *probes;
     enum entry_state state;
-    TAILQ_ENTRY(entry) link;
+    TAILQ_ENTRY(probed) link;
     struct event *timer;
     double due_at; /* on the monotonic clock */
     bool has_news; /* there may be a newer offer than the one that is being worked on */
@@ -55,7 +55,7 @@ struct entry {
 };
 
 struct queue {
-    TAILQ_HEAD(, entry) entries;
+    TAILQ_HEAD(, probed) entries;
     size_t count;
 };
 
@@ -64,7 +64,7 @@ struct batch {
     struct event *timer;
     double began_at, planned_at;
     size_t count;
-    struct entry *entries[LARGEST_BATCH];
+    struct probed *entries[LARGEST_BATCH];
     struct probe_step steps[LARGEST_BATCH];
 };
 
@@ -91,7 +91,7 @@ static int by_id(const void *one, const void *other)
     return strcmp(*(char *const *)one, *(char *const *)other);
 }
 
-static void drop_result(struct entry *entry)
+static void drop_result(struct probed *entry)
 {
     free((char *)entry->result.cursor);
     free((struct error *)entry->result.error);
@@ -100,7 +100,7 @@ static void drop_result(struct entry *entry)
 
 static void entry_free(void *context)
 {
-    struct entry *entry = context;
+    struct probed *entry = context;
 
     drop_result(entry);
     event_free(entry->timer);
@@ -109,7 +109,7 @@ static void entry_free(void *context)
     free(entry);
 }
 
-static void forget(struct entry *entry)
+static void forget(struct probed *entry)
 {
     tdelete(entry, &entry->probes->by_id, by_id);
     entry->probes->count--;
@@ -127,20 +127,20 @@ static void plan(struct batch *batch, double spacing)
     }
 }
 
-static void enqueue(struct queue *queue, struct entry *entry, enum entry_state state)
+static void enqueue(struct queue *queue, struct probed *entry, enum entry_state state)
 {
     entry->state = state;
     TAILQ_INSERT_TAIL(&queue->entries, entry, link);
     queue->count++;
 }
 
-static void dequeue(struct queue *queue, struct entry *entry)
+static void dequeue(struct queue *queue, struct probed *entry)
 {
     TAILQ_REMOVE(&queue->entries, entry, link);
     queue->count--;
 }
 
-static void make_due(struct entry *entry)
+static void make_due(struct probed *entry)
 {
     event_del(entry->timer);
     enqueue(&entry->probes->due[entry->flight.lane], entry, ENTRY_DUE);
@@ -148,7 +148,7 @@ static void make_due(struct entry *entry)
 }
 
 /* Forgets the offer, so that the next check loads the present one. */
-static void start_over(struct entry *entry)
+static void start_over(struct probed *entry)
 {
     entry->epoch = 0;
     entry->has_news = false;
@@ -161,7 +161,7 @@ EVENT_CALLBACK(on_entry_due)
     make_due(context);
 }
 
-static void sleep_until(struct entry *entry, double moment)
+static void sleep_until(struct probed *entry, double moment)
 {
     entry->state = ENTRY_ASLEEP;
     entry->due_at = moment;
@@ -170,7 +170,7 @@ static void sleep_until(struct entry *entry, double moment)
 
 static struct probe_step *add_step(struct batch *batch, struct queue *queue)
 {
-    struct entry *entry = TAILQ_FIRST(&queue->entries);
+    struct probed *entry = TAILQ_FIRST(&queue->entries);
     struct probe_step *step = &batch->steps[batch->count];
 
     dequeue(queue, entry);
@@ -189,7 +189,7 @@ static bool begin_batch(struct batch *batch)
     return !batch->count;
 }
 
-static void take_offer(struct entry *entry, const struct probe_step *step)
+static void take_offer(struct probed *entry, const struct probe_step *step)
 {
     free(entry->source);
     entry->source = xstrdup(step->source);
@@ -200,7 +200,7 @@ static void take_offer(struct entry *entry, const struct probe_step *step)
     entry->due_at = clock_monotonic() + step->due_in;
 }
 
-static void go_on_from_check(struct entry *entry, const struct probe_step *step)
+static void go_on_from_check(struct probed *entry, const struct probe_step *step)
 {
     struct probes *probes = entry->probes;
 
@@ -222,7 +222,7 @@ static void on_checked(void *context, const struct error *error)
     struct batch *batch = &probes->check;
 
     for (size_t i = 0; i < batch->count; i++) {
-        struct entry *entry = batch->entries[i];
+        struct probed *entry = batch->entries[i];
 
         if (entry->has_news)
             start_over(entry);
@@ -267,7 +267,7 @@ EVENT_CALLBACK(on_check_due)
         plan(batch, CHECK_SPACING);
 }
 
-static void go_on_from_save(struct entry *entry, const struct probe_step *step)
+static void go_on_from_save(struct probed *entry, const struct probe_step *step)
 {
     entry->was_silent = step->result.verdict == PROBE_SILENT;
     drop_result(entry);
@@ -282,7 +282,7 @@ static void go_on_from_save(struct entry *entry, const struct probe_step *step)
 }
 
 /* One pipeline may be at fault, so the batch is scattered. */
-static void give_up_saving(struct entry *entry)
+static void give_up_saving(struct probed *entry)
 {
     drop_result(entry);
     sleep_until(entry, clock_monotonic() + MINUTE * (1 + chance()));
@@ -318,7 +318,7 @@ static void save_work(struct transaction *transaction, void *context)
 }
 
 /* The interval counts from when the probe was due, so that the batches do not stretch it. */
-static double next_due_at(const struct entry *entry)
+static double next_due_at(const struct probed *entry)
 {
     return fmax(entry->due_at, entry->flight.sent_at - 2 * CHECK_SPACING) + entry->result.next_in;
 }
@@ -332,7 +332,7 @@ EVENT_CALLBACK(on_save_due)
     if (!begin_batch(batch))
         return;
     while (probes->landed.count && batch->count < LARGEST_BATCH) {
-        struct entry *entry = TAILQ_FIRST(&probes->landed.entries);
+        struct probed *entry = TAILQ_FIRST(&probes->landed.entries);
         struct probe_step *step = add_step(batch, &probes->landed);
 
         step->result = entry->result;
@@ -346,7 +346,7 @@ EVENT_CALLBACK(on_save_due)
         store_submit(probes->store, save_work, on_saved, probes);
 }
 
-static void keep_result(struct entry *entry, const struct probe_result *result)
+static void keep_result(struct probed *entry, const struct probe_result *result)
 {
     struct probes *probes = entry->probes;
     double seconds = clock_monotonic() - entry->flight.sent_at;
@@ -368,7 +368,7 @@ static void keep_result(struct entry *entry, const struct probe_result *result)
 
 static void on_landed(void *owner, const struct probe_result *result)
 {
-    struct entry *entry = owner;
+    struct probed *entry = owner;
     struct probes *probes = entry->probes;
     bool is_setback = result->verdict == PROBE_DEFERRED || result->verdict == PROBE_LOST;
     double pause = result->verdict == PROBE_LOST ? STORE_RETRY : result->next_in;
@@ -417,11 +417,11 @@ void probes_free(struct probes *probes)
     free(probes);
 }
 
-static struct entry *entry_new(struct probes *probes, const char *id)
+static struct probed *entry_new(struct probes *probes, const char *id)
 {
-    struct entry *entry = xmalloc(sizeof *entry);
+    struct probed *entry = xmalloc(sizeof *entry);
 
-    *entry = (struct entry){
+    *entry = (struct probed){
         .id = xstrdup(id),
         .probes = probes,
         .timer = must_allocate(evtimer_new(event_get_base(probes->job_due), on_entry_due, entry)),
@@ -434,8 +434,8 @@ static struct entry *entry_new(struct probes *probes, const char *id)
 
 void probes_adopt(struct probes *probes, const char *pipeline_id)
 {
-    struct entry **found = tfind(&pipeline_id, &probes->by_id, by_id);
-    struct entry *entry = found ? *found : entry_new(probes, pipeline_id);
+    struct probed **found = tfind(&pipeline_id, &probes->by_id, by_id);
+    struct probed *entry = found ? *found : entry_new(probes, pipeline_id);
 
     entry->has_news = true;
     if (entry->state == ENTRY_FLYING)

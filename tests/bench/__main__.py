@@ -5,8 +5,8 @@ import sys
 
 from harness import disposable_postgres
 
-from . import (busy, changes, first_load, growth, idle, idle_month, idle_sync, platform, relist,
-               steps, unlimited, webhooks)
+from . import (busy, changes, first_load, fleet, growth, idle, idle_month, idle_sync, platform,
+               relist, steps, unlimited, webhooks)
 from .support import Bench
 
 BENCHMARKS = {
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "busy": busy,
     "steps": steps,
     "idle": idle,
+    "fleet": fleet,
 }
 
 

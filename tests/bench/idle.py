@@ -66,14 +66,15 @@ def load_pipelines(setting, daemon):
     return (time.monotonic() - start) * 1000 / LOADED
 
 
-def create_paused(setting, daemon, numbers):
+def create_paused(setting, daemon, numbers, settings_of=lambda number: {}):
     """With the model's config, which holds what its setup pinned. Only the daemon can seal one."""
     model = daemon.get(f"/pipelines/{name_of(MODEL)}")
 
     def create(number):
+        source = {**model["source"]["stripe"], **settings_of(number)}
         daemon.api("POST", "/pipelines?skip_check=true", {
             "id": name_of(number), "desired_status": "paused",
-            "source": model["source"], "streams": model["streams"],
+            "source": {"type": "stripe", "stripe": source}, "streams": model["streams"],
             "destination": {"type": "sqlite", "sqlite": {"path": str(file_of(setting, number))}},
         }, expect=201)
 
@@ -94,7 +95,8 @@ def copy_destinations(setting, numbers):
 def copy_rows(daemon):
     """Puts each paused pipeline where the model is, with its checkpoint and its next poll."""
     progress = ("desired_status, phase, status, pinned, epoch, fence, set_up, commits, store_id,"
-                " takes_over, destination_id, synced_through")
+                " takes_over, destination_id, synced_through, probe_at, probe_owner, probe_epoch,"
+                " probe_cursor")
     with closing(sqlite3.connect(daemon.data_dir / "store.db")) as store, store:
         for table, columns in {
             "checkpoints": "version, reads_used, reads_projected, progress, sync_state",
@@ -109,9 +111,9 @@ def copy_rows(daemon):
                       f" WHERE id = ?) WHERE status = 'paused'", [name_of(MODEL)])
 
 
-def copy_model(setting, daemon, numbers):
+def copy_model(setting, daemon, numbers, settings_of=lambda number: {}):
     """Much quicker than to load each. It leaves the daemon stopped."""
-    create_paused(setting, daemon, numbers)
+    create_paused(setting, daemon, numbers, settings_of)
     daemon.stop()
     copy_destinations(setting, numbers)
     copy_rows(daemon)
@@ -126,11 +128,14 @@ def mebibytes_with_workers(pid):
     return total
 
 
-def spread_timers(daemon):
+def spread_timers(daemon, interval=POLL_INTERVAL):
     """Evenly over the interval, as they come to lie after some hours."""
-    Sqlite(daemon.data_dir / "store.db").query(
-        "UPDATE jobs SET run_at = ? + abs(random()) % ? WHERE state = 'queued'",
-        int(time.time() * 1000), POLL_INTERVAL * 1000)
+    store, now = Sqlite(daemon.data_dir / "store.db"), int(time.time() * 1000)
+    store.query("UPDATE pipelines SET probe_at = ? + abs(random()) % ? WHERE probe_at IS NOT NULL",
+                now, interval * 1000)
+    store.query("UPDATE jobs SET run_at = ? + abs(random()) % ? WHERE state = 'queued' AND"
+                " pipeline_id IN (SELECT id FROM pipelines WHERE probe_at IS NULL)",
+                now, interval * 1000)
 
 
 def measure_fleet(setting, daemon, count):
