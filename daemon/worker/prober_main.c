@@ -1,5 +1,6 @@
 #include "worker/prober_main.h"
 
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "common/timer.h"
@@ -16,15 +17,20 @@
 
 /* Results wait this long for others, so that the daemon wakes less often. */
 static const double GATHERING = 0.01;
+/* For the rate limit. After a longer wait, the daemon must confirm that the probe is still wanted.
+ */
+static const double LONGEST_WAIT = 1;
 
-struct flight {
-    TAILQ_ENTRY(flight) link;
+struct hosted_probe {
+    TAILQ_ENTRY(hosted_probe) link;
     struct prober_process *process;
     int64_t number;
     json_t *request; /* which the probe borrows from */
     const struct probe_calls *calls;
     void *probe;
-    CURL *transfer;
+    CURL *transfer; /* NULL while it waits for the rate limit */
+    struct event *timer;
+    double waits_until;
 };
 
 struct prober_process {
@@ -34,7 +40,7 @@ struct prober_process {
     struct bufferevent *channel;
     struct event *sender;
     struct buffer unsent;
-    TAILQ_HEAD(, flight) flights; /* the oldest first */
+    TAILQ_HEAD(, hosted_probe) flights; /* the oldest first */
 };
 
 EVENT_CALLBACK(on_send_due)
@@ -70,7 +76,7 @@ static void send_result(struct prober_process *process, int64_t number,
 
 static void advance(void *owner, CURLcode ended)
 {
-    struct flight *flight = owner;
+    struct hosted_probe *flight = owner;
     struct prober_process *process = flight->process;
     struct probe_result result;
 
@@ -78,11 +84,22 @@ static void advance(void *owner, CURLcode ended)
         transfers_add(process->transfers, flight->transfer, flight);
         return;
     }
+    if (result.verdict == PROBE_DEFERRED &&
+        clock_monotonic() + result.next_in < flight->waits_until) {
+        timer_start(flight->timer, result.next_in);
+        return;
+    }
     send_result(process, flight->number, &result);
+    event_free(flight->timer);
     flight->calls->close(flight->probe);
     TAILQ_REMOVE(&process->flights, flight, link);
     json_decref(flight->request);
     free(flight);
+}
+
+EVENT_CALLBACK(on_wait_over)
+{
+    advance(context, CURLE_OK);
 }
 
 static void start(struct prober_process *process, int64_t number, json_t *request)
@@ -94,12 +111,14 @@ static void start(struct prober_process *process, int64_t number, json_t *reques
         send_result(process, number, &(struct probe_result){.verdict = PROBE_NEWS});
         return;
     }
-    struct flight *flight = xmalloc(sizeof *flight);
+    struct hosted_probe *flight = xmalloc(sizeof *flight);
 
-    *flight = (struct flight){
+    *flight = (struct hosted_probe){
         .process = process,
         .number = number,
         .request = json_incref(request),
+        .timer = must_allocate(evtimer_new(process->loop, on_wait_over, flight)),
+        .waits_until = clock_monotonic() + LONGEST_WAIT,
         .calls = source->probe,
         .probe = source->probe->open(pipeline_config(request, SIDE_SOURCE),
                                      json_object_get(request, "cursor"), process->limiter),
@@ -108,16 +127,17 @@ static void start(struct prober_process *process, int64_t number, json_t *reques
     advance(flight, CURLE_OK);
 }
 
-static void abort_flight(struct flight *flight)
+static void abort_flight(struct hosted_probe *flight)
 {
-    transfers_remove(flight->process->transfers, flight->transfer);
+    if (flight->transfer)
+        transfers_remove(flight->process->transfers, flight->transfer);
     advance(flight, CURLE_OPERATION_TIMEDOUT);
 }
 
 /* The probe's result may have crossed this. */
 static void cancel(struct prober_process *process, int64_t number)
 {
-    struct flight *flight;
+    struct hosted_probe *flight;
 
     TAILQ_FOREACH (flight, &process->flights, link)
         if (flight->number == number)
@@ -161,7 +181,8 @@ static void serve(struct prober_process *process)
     bufferevent_setcb(process->channel, on_readable, NULL, on_hangup, process);
     bufferevent_enable(process->channel, EV_READ);
     event_base_dispatch(process->loop);
-    for (struct flight *flight = TAILQ_FIRST(&process->flights), *next; flight; flight = next) {
+    for (struct hosted_probe *flight = TAILQ_FIRST(&process->flights), *next; flight;
+         flight = next) {
         next = TAILQ_NEXT(flight, link);
         abort_flight(flight);
     }

@@ -48,6 +48,7 @@ struct probe_calls {
     /*
      * Returns the next transfer, which the caller performs, and then calls this again with how it
      * `ended`. After the last, returns NULL and fills `result`, whose pointers last until `close`.
+     * A probe that is deferred may be stepped again after its wait.
      */
     CURL *(*step)(void *probe, CURLcode ended, struct probe_result *result);
     /* No transfer may be under way. */

@@ -100,14 +100,15 @@ static CURL *step(void *handle, CURLcode ended, struct probe_result *result)
     if (probe->verdict == PROBE_QUIET && (!probe->list || probe->list < probe->cursor.list_count)) {
         if (send_page(probe))
             return client_transfer_of(&probe->request);
-        /* To start again would read the first list again, and the second might never get a turn. */
-        probe->verdict = probe->list ? PROBE_NEWS : PROBE_DEFERRED;
+        *result = (struct probe_result){.verdict = PROBE_DEFERRED,
+                                        .requests = client_counts(probe->client).requests,
+                                        .next_in = client_take_wait(probe->client)};
+        return NULL;
     }
-    *result = (struct probe_result){.verdict = probe->verdict,
-                                    .requests = client_counts(probe->client).requests,
-                                    .error = probe->verdict == PROBE_SILENT ? &probe->error : NULL};
-    if (probe->verdict == PROBE_DEFERRED)
-        result->next_in = client_wakes_in(probe->client);
+    *result = (struct probe_result){
+        .verdict = probe->verdict,
+        .requests = client_counts(probe->client).requests,
+        .error = probe->error.code[0] && probe->verdict == PROBE_SILENT ? &probe->error : NULL};
     if (probe->verdict == PROBE_QUIET)
         report_quiet(probe, result);
     return NULL;

@@ -7,6 +7,7 @@
 #include "workflows/kinds/relist.h"
 #include "workflows/kinds/schedule.h"
 #include "workflows/plan.h"
+#include "workflows/probing.h"
 
 #include <string.h>
 
@@ -51,10 +52,26 @@ static void give_command(struct world *world, unsigned *seed)
     world_save(world);
 }
 
+static void end_probe(struct pipeline_state *state, unsigned *seed)
+{
+    static const struct error silence = {ERROR_TRANSIENT, "unreachable", .message = "down"};
+    unsigned choice = pick(seed, 4);
+
+    if (choice == 0)
+        probing_hand_over(state, pick(seed, 2));
+    else if (choice == 1)
+        probing_note_recovery(state);
+    else
+        probing_note_silence(state, &silence, pick(seed, 2));
+}
+
 static void take_random_step(struct world *world, unsigned *seed)
 {
+    world->offer = pick(seed, OFFERS_GATE + 1);
     if (pick(seed, 4) == 0)
         give_command(world, seed);
+    else if (world->state->pipeline.probe_at && pick(seed, 2))
+        end_probe(world->state, seed);
     else if (pick(seed, 8) == 0)
         world_fire(world, pick(seed, DAY));
     else if (!world->running)
@@ -81,6 +98,21 @@ static void assert_schedules_sound(const struct pipeline_state *state)
     assert_true(started <= requested && requested <= 1);
 }
 
+/* Probes are made only for a pipeline that is idle, and a sync is put off only for them. */
+static void assert_probes_sound(const struct pipeline_state *state)
+{
+    const struct job *sync = state_open_job(state, &sync_job);
+
+    if (state->pipeline.probe_at) {
+        assert_int_equal(state->pipeline.phase, PHASE_READY);
+        assert_null(state_running_job(state));
+        assert_non_null(state->pipeline.probe_owner);
+        assert_non_null(state->pipeline.probe_cursor);
+    } else if (sync && state->pipeline.phase == PHASE_READY) {
+        assert_true(sync->run_at <= state->now + 1000L * 6 * MINUTE);
+    }
+}
+
 static void assert_sound(const struct world *world)
 {
     struct pipeline_state *state = world->state;
@@ -103,6 +135,7 @@ static void assert_sound(const struct world *world)
     assert_int_equal(pipeline->observed_generation < pipeline->generation,
                      pipeline->phase == PHASE_PAUSING);
     assert_schedules_sound(state);
+    assert_probes_sound(state);
     /* Every command and report has left a plan that needs no change. */
     workflow_plan(state);
     assert_int_equal(pipeline->phase, before.phase);
@@ -148,7 +181,7 @@ static void assert_at_goal(const struct world *world)
 
 static void every_history_ends_where_its_user_asked(void **state)
 {
-    unsigned phases = 0, job_states = 0;
+    unsigned phases = 0, job_states = 0, probed = 0;
 
     (void)state;
     for (unsigned first = 1; first <= SEEDS; first++) {
@@ -160,6 +193,7 @@ static void every_history_ends_where_its_user_asked(void **state)
         for (unsigned i = 0; i < length && world.state->pipeline.phase != PHASE_GONE; i++) {
             take_random_step(&world, &seed);
             assert_sound(&world);
+            probed += world.state->pipeline.probe_at != 0;
             phases |= IN(world.state->pipeline.phase);
             FOR_EACH_OPEN_JOB (job, world.state)
                 job_states |= IN(job->state);
@@ -168,6 +202,7 @@ static void every_history_ends_where_its_user_asked(void **state)
         assert_at_goal(&world);
         world_release(&world);
     }
+    assert_true(probed > SEEDS);
     assert_int_equal(phases | IN(PHASE_NEW), IN(PHASE_COUNT) - 1);
     assert_int_equal(job_states | IN(JOB_NEW), IN(JOB_DONE) - 1);
 }

@@ -116,8 +116,16 @@ static json_t *progress_of(const struct world *world, bool is_loaded)
 
     if (world->request.operation != OPERATION_SYNC)
         return NULL;
-    return json_pack("{s{sb si so*}}", "source", "loaded", is_loaded, "next_run_in", 60, "job",
-                     id ? json_pack("{ss sb s{}}", "id", id, "done", is_loaded, "streams") : NULL);
+
+    json_t *progress =
+        json_pack("{s{sb si so*}}", "source", "loaded", is_loaded, "next_run_in", 60, "job",
+                  id ? json_pack("{ss sb s{}}", "id", id, "done", is_loaded, "streams") : NULL);
+
+    if (world->offer)
+        json_object_update_new(json_object_get(progress, "source"),
+                               json_pack("{si s{s{} sb}}", "synced_through", 1, "probe", "cursor",
+                                         "is_gate", world->offer == OFFERS_GATE));
+    return progress;
 }
 
 /* Consumes the payload. */

@@ -36,6 +36,7 @@ struct world {
     int run_place;
     bool has_work;
     bool is_slow; /* set by a test: runs take longer than a short job should */
+    enum { OFFERS_NOTHING, OFFERS_PROBES, OFFERS_GATE } offer; /* likewise: what a source offers */
 };
 
 /* The pipeline is created, and active. */

@@ -131,9 +131,12 @@ void client_wake_at(struct client *client, double moment)
     client->wake_at = fmin(client->wake_at, moment);
 }
 
-double client_wakes_in(const struct client *client)
+double client_take_wait(struct client *client)
 {
-    return client->wake_at - clock_monotonic();
+    double seconds = client->wake_at - clock_monotonic();
+
+    client->wake_at = INFINITY;
+    return seconds;
 }
 
 static bool is_due(struct client *client, double now, double wait)

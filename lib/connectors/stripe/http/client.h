@@ -44,6 +44,8 @@ struct client *client_new(const struct stripe_config *config, struct rate_limite
  * its caller performs the transfer of each request that it has sent, and then calls client_finish.
  */
 struct client *client_new_driven(const struct stripe_config *config, struct rate_limiter *limiter);
+/* After client_admit has refused: the seconds until it is worth asking again. */
+double client_take_wait(struct client *client);
 CURL *client_transfer_of(const struct request *request);
 void client_finish(struct client *client, struct request *request, CURLcode result);
 /* No request may be in flight. */
@@ -66,8 +68,6 @@ void client_back_off_for(struct client *client, double seconds);
 
 /* Makes the next client_wait return by this time on clock_monotonic(). */
 void client_wake_at(struct client *client, double moment);
-/* The seconds until the earliest such time, as when a request may be admitted. */
-double client_wakes_in(const struct client *client);
 /* Waits until a response is delivered, a request may be admitted, or `queue` has news. */
 void client_wait(struct client *client, struct record_queue *queue);
 

@@ -62,7 +62,7 @@ def test_any_daemon_steers_a_pipeline_that_another_runs(
     assert not [line for daemon in daemons for line in daemon.log.splitlines() if '"error"' in line]
 
 
-def test_a_routine_poll_calls_no_other_daemon(account, new_daemon, store, pipeline, sqlite):
+def test_a_routine_poll_calls_no_other_daemon(stripe, new_daemon, store, pipeline, sqlite):
     def calls():
         listener.cursor().execute("SELECT")
         return {each.payload for each in listener.notifies}
@@ -75,8 +75,8 @@ def test_a_routine_poll_calls_no_other_daemon(account, new_daemon, store, pipeli
         daemon.reaches("one", "ready")
         assert "" in calls()
         listener.notifies.clear()
-        account.create("customer")
-        sqlite.becomes_exact(account, "customer")
+        stripe.requests.clear()
+        eventually(lambda: len(stripe.requests_to("/v1/events")) > 6, "probes, and then a run")
         assert not calls()
 
 
@@ -194,7 +194,7 @@ def test_both_kinds_of_store_have_the_same_columns(new_daemon, store):
         "SELECT t.name, c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c"
         " WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%'")) == sorted(store.query(
             "SELECT table_name, column_name FROM information_schema.columns"
-            " WHERE table_schema = 'syncd' AND table_name <> 'budgets'"))
+            " WHERE table_schema = 'syncd' AND table_name NOT IN ('budgets', 'probers')"))
 
 
 def test_a_column_that_a_newer_daemon_adds_fails_no_prepared_statement(new_daemon, store):

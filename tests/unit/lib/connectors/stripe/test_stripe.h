@@ -9,3 +9,4 @@ int test_breaker(void);
 int test_timers(void);
 int test_windows(void);
 int test_fetch_plans(void);
+int test_probe_cursors(void);
