@@ -1,4 +1,4 @@
-"""10,000 idle pipelines, polled every 10 s over HTTPS with 250 ms, and then half of them hanging."""
+"""10,000 idle pipelines, polled every 10 s over HTTPS with 250 ms, of which half then hang."""
 
 import fcntl
 import os
@@ -31,9 +31,10 @@ def cpu_of_all(pid):
     ticks = 0
     for each in (pid, *children(pid)):
         try:
-            ticks += sum(map(int, Path(f"/proc/{each}/stat").read_text().split(")")[-1].split()[11:15]))
+            figures = Path(f"/proc/{each}/stat").read_text().rpartition(")")[2].split()
         except OSError:  # a worker has ended
             return cpu_of_all(pid)
+        ticks += sum(map(int, figures[11:15]))
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
@@ -86,8 +87,8 @@ def measure_sound_half(stripe, daemon, case, changed):
     changed_at = time.monotonic()
     peak = max(peak, watch(daemon, WATCH_SECONDS - INTERVAL))
     due = len(sound) * (time.monotonic() - start) / INTERVAL
-    yield Result(f"{case}: the others' polls", 100 * sum(key in sound for key in stripe.polls) / due,
-                 "% of due", at_least=95)
+    made = sum(key in sound for key in stripe.polls)
+    yield Result(f"{case}: the others' polls", 100 * made / due, "% of due", at_least=95)
     watch_until = time.monotonic() + 10 * INTERVAL
     while not stripe.read_at.keys() >= set(changed) and time.monotonic() < watch_until:
         time.sleep(0.1)

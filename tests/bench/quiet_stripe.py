@@ -1,4 +1,4 @@
-"""A Stripe with no objects, over HTTPS, that is cheap enough to answer thousands of polls a second."""
+"""A Stripe with no objects, over HTTPS, that can answer thousands of polls a second."""
 
 import asyncio
 import json

@@ -74,8 +74,8 @@ class Hold:
 
 @pytest.fixture(params=["sqlite_store", "postgres_store"])
 def either(request, new_daemon):
-    shared = request.param == "postgres_store"
-    return new_daemon("syncd", *(request.getfixturevalue("store").flags() if shared else ())).start()
+    flags = request.getfixturevalue("store").flags() if request.param == "postgres_store" else ()
+    return new_daemon("syncd", *flags).start()
 
 
 @pytest.fixture
@@ -218,7 +218,7 @@ def test_a_change_outdates_a_probe_in_flight(stripe, account, either, probed, pi
     either.create("other", pipeline(Sqlite(tmp_path / "other.db"), ["customer"], api_key=other,
                                     poll_interval=QUICK))
     loads = cleanup.enter_context(closing(Gate(stripe, "/v1/products")))
-    with closing(Hold(stripe, lambda request: is_probe(request) and request.key == API_KEY)) as hold:
+    with closing(Hold(stripe, lambda each: is_probe(each) and each.key == API_KEY)) as hold:
         hold.wait()
         if change == "pause":
             either.ctl("pipeline", "pause", "one")
@@ -249,7 +249,8 @@ def test_a_webhook_wakes_a_pipeline_that_is_probed(stripe, account, daemon, prob
     with closing(Hold(stripe)) as hold:
         hold.wait()
         claim = claim_of(status_of(daemon))
-        assert post(daemon, account.update("customer", customer, {"name": "A"}), "one").status == 200
+        event = account.update("customer", customer, {"name": "A"})
+        assert post(daemon, event, "one").status == 200
         sqlite.becomes_exact(account, "customer")
         assert claim_of(status_of(daemon)) >= claim
 
@@ -286,9 +287,9 @@ def test_accounts_that_hang_hold_no_worker_and_keys_stay_apart(stripe, programs,
     accounts = [stripe.new_account(f"acct_{n}") for n in range(4)]
     keys = [stripe.add_key(f"rk_live_{n}", account=each) for n, each in enumerate(accounts)]
     for n, key in enumerate(keys):
-        daemon.create(f"tenant_{n}", pipeline(Sqlite(tmp_path / f"{n}.db"), ["customer"], api_key=key,
-                                        poll_interval=QUICK))
-    with closing(Hold(stripe, lambda request: is_probe(request) and request.key != keys[0])) as hold:
+        daemon.create(f"tenant_{n}", pipeline(Sqlite(tmp_path / f"{n}.db"), ["customer"],
+                                              api_key=key, poll_interval=QUICK))
+    with closing(Hold(stripe, lambda each: is_probe(each) and each.key != keys[0])) as hold:
         hold.wait(3)
         accounts[0].create("customer")
         Sqlite(tmp_path / "0.db").becomes_exact(accounts[0], "customer")
