@@ -1,7 +1,5 @@
 #include "workflows/probing.h"
 
-#include "common/clock.h"
-#include "common/json.h"
 #include "workflows/backoff.h"
 #include "workflows/kinds/step_retry.h"
 
@@ -17,39 +15,6 @@ static struct job *queued_sync(const struct pipeline_state *state)
     return job && job->state == JOB_QUEUED ? job : NULL;
 }
 
-static bool may_probe(const struct pipeline_state *state, const struct job *job,
-                      const struct run_report *run, const struct outcome *outcome)
-{
-    const struct pipeline *pipeline = &state->pipeline;
-
-    if (!run->ended_with_source || !run->status.probe_cursor || !outcome->repeats ||
-        outcome->wakes || job->state == JOB_STOPPING || !state_job_is_current(state, job))
-        return false;
-    if (run->status.probe_is_gate)
-        return pipeline->phase == PHASE_READY && (!outcome->event || outcome->event == ON_LOADED);
-    return outcome->event == ON_LOADED && !run->has_more && !outcome->is_long &&
-           !job->retries_owed && pipeline->synced_through && !pipeline->owed_count;
-}
-
-void probing_begin(struct pipeline_state *state, const struct job *job,
-                   const struct job_report *report, struct outcome *outcome)
-{
-    struct pipeline *pipeline = &state->pipeline;
-    const struct run_status *status = &report->run->status;
-
-    if (!may_probe(state, job, report->run, outcome))
-        return;
-
-    AUTO_FREE char *cursor = json_compact(status->probe_cursor);
-
-    pipeline->probe_at = state->now + (int64_t)(outcome->delay * 1000);
-    pipeline->probe_owner = job->owner;
-    pipeline->probe_epoch = job->epoch;
-    pipeline->probe_cursor = arena_text(state->arena, cursor);
-    /* One poll more than an hour, so that the source's own hourly work comes first. */
-    outcome->delay = backoff_spread(HOUR + MAX(outcome->delay, status->interval), state->chance);
-}
-
 void probing_end(struct pipeline_state *state)
 {
     int64_t due = state->pipeline.probe_at;
@@ -59,8 +24,7 @@ void probing_end(struct pipeline_state *state)
         sync->run_at = MIN(sync->run_at, due);
         sync->due_at = MIN(sync->due_at, due);
     }
-    state->pipeline.probe_at = 0;
-    state->pipeline.probe_owner = NULL;
+    state_drop_probes(state);
 }
 
 void probing_note_quiet(struct pipeline *pipeline, const struct probe_result *result,

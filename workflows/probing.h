@@ -8,10 +8,7 @@
 #include "engine/probe.h"
 #include "workflows/job_kind.h"
 
-/* Takes up the source's offer, if the run's last report has one, and puts the outcome off. */
-void probing_begin(struct pipeline_state *state, const struct job *job,
-                   const struct job_report *report, struct outcome *outcome);
-/* Call it when a run begins or the user changes something, since either outdates the offer. */
+/* Call it when any run begins, since that outdates the offer. kinds/sync.c takes offers up. */
 void probing_end(struct pipeline_state *state);
 
 /* It needs only the pipeline's probe members and `synced_through`, and borrows the cursor. */

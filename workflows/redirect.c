@@ -1,7 +1,6 @@
 #include "workflows/redirect.h"
 
 #include "workflows/job_kind.h"
-#include "workflows/probing.h"
 
 static enum pipeline_event event_for(const struct pipeline_state *state, bool is_edit)
 {
@@ -27,7 +26,7 @@ void workflow_redirect(struct pipeline_state *state, enum desired_status wish, b
     struct pipeline *pipeline = &state->pipeline;
     struct job *job;
 
-    probing_end(state);
+    state_drop_probes(state);
     FOR_EACH_OPEN_JOB (job, state) {
         if (job_is_running(job))
             state_move_job(state, job, JOB_ON_STOP);

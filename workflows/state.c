@@ -100,6 +100,12 @@ void state_set_error(struct pipeline_state *state, const struct error *error)
         pipeline->failing_since = error ? state->now : 0;
 }
 
+void state_drop_probes(struct pipeline_state *state)
+{
+    state->pipeline.probe_at = 0;
+    state->pipeline.probe_owner = NULL;
+}
+
 struct job *state_add_job(struct pipeline_state *state, const struct job_kind *kind)
 {
     struct job *job = arena_allocate(state->arena, 1, sizeof *job);

@@ -51,6 +51,9 @@ void state_advance(struct pipeline_state *state, enum pipeline_event event, cons
 /* With NULL, the pipeline is no longer failing. */
 void state_set_error(struct pipeline_state *state, const struct error *error);
 
+/* No more probes are made. The sync job stays put off, so close it or see probing_end. */
+void state_drop_probes(struct pipeline_state *state);
+
 /* The new job is waiting. */
 struct job *state_add_job(struct pipeline_state *state, const struct job_kind *kind);
 /* Makes a job's transition. A job that is no longer running gives its lease back. */

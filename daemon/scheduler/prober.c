@@ -113,11 +113,15 @@ static struct flight *find_flight(struct prober *prober, int64_t number)
 
 static void take_result(struct prober *prober, const json_t *payload)
 {
-    struct flight *flight = find_flight(prober, json_int_or(payload, "number", 0));
     AUTO_ARENA struct arena arena = {0};
+    struct probe_header header;
     struct probe_result result;
 
+    mapping_parse(probe_header_keys, payload, &header, NULL);
     mapping_parse(probe_result_keys, payload, &result, &arena);
+
+    struct flight *flight = find_flight(prober, header.number);
+
     if (flight)
         land(prober, flight, &result);
 }

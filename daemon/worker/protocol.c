@@ -24,6 +24,8 @@ void worker_message_add(struct buffer *out, int64_t run, const char *type, json_
     wire_add_message(out, type, payload);
 }
 
+const struct mapping probe_header_keys[] = {MAP(probe_header, number), {0}};
+
 bool worker_message_parse(const char *line, struct worker_message *message)
 {
     char *rest;

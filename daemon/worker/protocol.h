@@ -46,4 +46,9 @@ struct reservation {
     int64_t microseconds, wait;
 };
 
-extern const struct mapping pushed_event_keys[], reservation_keys[];
+/* In each message about a probe; see prober_main.h. */
+struct probe_header {
+    int64_t number;
+};
+
+extern const struct mapping pushed_event_keys[], reservation_keys[], probe_header_keys[];

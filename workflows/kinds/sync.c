@@ -1,5 +1,6 @@
 /* sync: loads the streams and follows their changes, for as long as the pipeline runs. */
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/text.h"
 #include "workflows/backoff.h"
 #include "workflows/copy_status.h"
@@ -7,8 +8,9 @@
 #include "workflows/kinds/relist.h"
 #include "workflows/kinds/step.h"
 #include "workflows/kinds/step_retry.h"
-#include "workflows/probing.h"
 #include "workflows/takeover.h"
+
+#include <sys/param.h>
 
 /* Seconds for which a run waits for another webhook, so that a stream of them shares it. */
 enum { LINGER = 2 };
@@ -142,6 +144,40 @@ static struct outcome judge_result(const struct pipeline_state *state, const str
     return outcome;
 }
 
+static bool may_probe(const struct pipeline_state *state, const struct job *job,
+                      const struct run_report *run, const struct outcome *outcome)
+{
+    const struct pipeline *pipeline = &state->pipeline;
+
+    if (!run->ended_with_source || !run->status.probe_cursor || !outcome->repeats ||
+        outcome->wakes || job->state == JOB_STOPPING || !state_job_is_current(state, job))
+        return false;
+    if (run->status.probe_is_gate)
+        return pipeline->phase == PHASE_READY && (!outcome->event || outcome->event == ON_LOADED);
+    return outcome->event == ON_LOADED && !run->has_more && !outcome->is_long &&
+           !job->retries_owed && pipeline->synced_through && !pipeline->owed_count;
+}
+
+/* Takes up the source's offer, if it has made one, and puts the next run off; see probing.h. */
+static void begin_probes(struct pipeline_state *state, const struct job *job,
+                         const struct job_report *report, struct outcome *outcome)
+{
+    struct pipeline *pipeline = &state->pipeline;
+    const struct run_status *status = &report->run->status;
+
+    if (!may_probe(state, job, report->run, outcome))
+        return;
+
+    AUTO_FREE char *cursor = json_compact(status->probe_cursor);
+
+    pipeline->probe_at = state->now + (int64_t)(outcome->delay * 1000);
+    pipeline->probe_owner = job->owner;
+    pipeline->probe_epoch = job->epoch;
+    pipeline->probe_cursor = arena_text(state->arena, cursor);
+    /* One poll more than an hour, so that the source's own hourly work comes first. */
+    outcome->delay = backoff_spread(HOUR + MAX(outcome->delay, status->interval), state->chance);
+}
+
 static struct outcome finish(struct pipeline_state *state, struct job *job,
                              const struct job_report *report)
 {
@@ -169,7 +205,7 @@ static struct outcome finish(struct pipeline_state *state, struct job *job,
     outcome.is_long |= is_loading || relists || (run->has_more && !run->status.is_listening);
     /* What arrived as the run was ending found no sleeping job to wake. */
     outcome.wakes = !outcome.failures && (relists || state->pipeline.inbox_depth);
-    probing_begin(state, job, report, &outcome);
+    begin_probes(state, job, report, &outcome);
     return outcome;
 }
 

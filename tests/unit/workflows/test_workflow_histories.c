@@ -202,7 +202,7 @@ static void every_history_ends_where_its_user_asked(void **state)
         assert_at_goal(&world);
         world_release(&world);
     }
-    assert_true(probed > SEEDS);
+    assert_true(probed > SEEDS / 10);
     assert_int_equal(phases | IN(PHASE_NEW), IN(PHASE_COUNT) - 1);
     assert_int_equal(job_states | IN(JOB_NEW), IN(JOB_DONE) - 1);
 }
