@@ -6,6 +6,7 @@
 
 /* Seconds for which a shared run waits for another webhook. That costs only its memory. */
 enum { SHARED_LINGER = 10 };
+enum { CROWDED_LANE = 20 }; /* jobs */
 
 /* What the running jobs take of one destination. */
 struct usage {
@@ -52,15 +53,17 @@ static struct usage usage_of(struct lane_uses uses, const char *destination_key,
 
 /*
  * Shared runs never give way, so lanes leave half of the connections to other jobs, and one daemon
- * leaves some lanes to the others. A connection also stays free of first loads, since a job needs
- * one to be claimed.
+ * leaves some lanes to the others until its own are crowded. A connection also stays free of first
+ * loads, since a job needs one to be claimed.
  */
 static bool may_add_lane(struct usage usage, int connections)
 {
     if (usage.lanes >= connections / 2)
         return false;
-    return !usage.own_lanes ||
-           (usage.own_lanes < connections / 3 && usage.long_jobs + usage.lanes + 1 < connections);
+    if (!usage.emptiest)
+        return true;
+    return (usage.own_lanes < connections / 3 || usage.emptiest->jobs >= CROWDED_LANE) &&
+           usage.long_jobs + usage.lanes + 1 < connections;
 }
 
 /* NULL if there is none for it. `uses` has room for one more. */

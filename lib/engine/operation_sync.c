@@ -261,6 +261,7 @@ bool operation_fill_destination(struct operation_context *context, producer *pro
         .handle = destination->open(&request, error),
         .batch_rows = batch_rows(destination, request.config),
         .keeps_checkpoint = destination->read_checkpoint && !context->request->no_state,
+        .has_lane = context->lane != NULL,
         .retries_now = !context->request->scheduled || context->request->retry_streams,
     };
 

@@ -204,12 +204,18 @@ static bool answer_early(struct writer *writer, const struct pending *pending,
            !pending->has_changes && clock_monotonic() < writer->commit_at && answer(writer, query);
 }
 
+static bool is_full(const struct writer *writer, const struct pending *pending)
+{
+    size_t full = writer->destination->batch_bytes ? writer->destination->batch_bytes : BATCH_BYTES;
+
+    return !pending->awaits_state &&
+           (pending->bytes >= full || pending->rows >= writer->batch_rows);
+}
+
 /* Takes items until a commit is due. Returns the query that must be answered after it, if any. */
 static const struct query *collect(struct writer *writer, struct pending *pending,
                                    struct item *item)
 {
-    size_t full = writer->destination->batch_bytes ? writer->destination->batch_bytes : BATCH_BYTES;
-
     while (item) {
         /* With no stamps to read, the source need not wait for a commit, which may be rationed. */
         if (item->type == ITEM_STAMP_QUERY && !writer->destination->read_stamps) {
@@ -225,8 +231,7 @@ static const struct query *collect(struct writer *writer, struct pending *pendin
             return item->query;
         if (writer->failed)
             break;
-        if (!pending->awaits_state &&
-            (pending->bytes >= full || pending->rows >= writer->batch_rows))
+        if (is_full(writer, pending))
             break;
 
         double timeout = pending->awaits_state ? INFINITY : pending->ends_in_row ? PAGE_WAIT : 0;
@@ -240,6 +245,33 @@ static const struct query *collect(struct writer *writer, struct pending *pendin
 bool writer_is_unfinished(const struct writer *writer)
 {
     return writer->destination->is_unfinished && writer->destination->is_unfinished(writer->handle);
+}
+
+/* A run that only reports must not queue for a connection, or its next rows would wait twice. */
+static bool needs_connection(const struct writer *writer, const struct pending *pending)
+{
+    const struct item *item;
+
+    STAILQ_FOREACH (item, &pending->items, link)
+        if (item->type != ITEM_MESSAGE)
+            return true;
+    return json_array_size(writer->owed) || writer_is_unfinished(writer);
+}
+
+static bool write_next(struct writer *writer, struct pending *pending, struct item *item)
+{
+    const struct query *query = collect(writer, pending, item);
+
+    if (!writer->failed && writer->has_lane && needs_connection(writer, pending)) {
+        if (!borrow_connection(writer))
+            return false;
+        /* What has come during the wait shares the commit. */
+        if (!query && !is_full(writer, pending))
+            query = collect(writer, pending, record_queue_next(writer->queue, 0));
+        /* give_states may have returned the connection. */
+        writer->failed = writer->failed || !borrow_connection(writer);
+    }
+    return !writer->failed && commit(writer, pending) && (!query || answer(writer, query));
 }
 
 void *writer_main(void *argument)
@@ -260,11 +292,7 @@ void *writer_main(void *argument)
 
         if (!item && !is_busy && record_queue_is_drained(writer->queue))
             break;
-
-        const struct query *query = collect(writer, &pending, item);
-
-        writer->failed = writer->failed || !borrow_connection(writer) ||
-                         !commit(writer, &pending) || (query && !answer(writer, query));
+        writer->failed = !write_next(writer, &pending, item);
     }
     /*
      * Retry once more: a foreign key may have refused a row only because a later row was missing.
