@@ -26,6 +26,7 @@ struct scheduler {
     struct runners runners;
     struct scheduler_settings settings;
     size_t shared_limit;
+    struct reservations *reservations;
     struct event *pruner;
     struct probe_lease *probe_lease;
     struct clock_watch clock;
@@ -271,9 +272,7 @@ void scheduler_deliver(struct scheduler *scheduler, const char *pipeline_id)
 
 static void on_reserve(void *context, pid_t worker, struct reservation reservation)
 {
-    const struct runners *runners = &((struct scheduler *)context)->runners;
-
-    reservations_book(runners->store, runners->pool, worker, reservation);
+    reservations_book(((struct scheduler *)context)->reservations, worker, reservation);
 }
 
 static void prune_work(struct transaction *transaction, void *context)
@@ -332,6 +331,7 @@ struct scheduler *scheduler_new(struct event_base *loop, struct store *store,
     scheduler->runners.probes =
         probes_new(store, scheduler->runners.pool, lease.owner, scheduler->runners.wake);
     scheduler->probe_lease = probe_lease_new(loop, store, lease, scheduler->runners.probes);
+    scheduler->reservations = reservations_new(store, scheduler->runners.pool);
     store_listen(store, lease.owner, wake, scheduler);
     scheduler_wake(scheduler);
     /* Not at once: after a boot, the clock may still be wrong. */
@@ -345,6 +345,7 @@ void scheduler_free(struct scheduler *scheduler)
         return;
     probe_lease_free(scheduler->probe_lease);
     probes_free(scheduler->runners.probes);
+    reservations_free(scheduler->reservations);
     pool_free(scheduler->runners.pool);
     event_free(scheduler->runners.wake);
     event_free(scheduler->runners.job_ended);

@@ -3,8 +3,13 @@
 
 #include "store/transaction.h"
 
+struct booking {
+    int64_t bucket, microseconds;
+    int64_t wait; /* the microseconds that pass until those begin */
+};
+
 /*
- * Books a bucket's next free microseconds, and returns how many pass until they begin. It is one
- * statement, for store_submit_statement.
+ * Books the buckets' next free microseconds, and sets each `wait`. It is one statement, for
+ * store_submit_statement.
  */
-int64_t rate_limits_reserve(struct transaction *transaction, int64_t bucket, int64_t microseconds);
+void rate_limits_reserve(struct transaction *transaction, struct booking *bookings, size_t count);
