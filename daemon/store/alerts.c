@@ -12,8 +12,12 @@
 #define SEVERITY                                                                                   \
     "CASE WHEN status IN ('error', 'paused') THEN 2"                                               \
     " WHEN failing_since <= $now - " TRANSIENT_MS " AND " HAS_SETTLED " THEN 1 ELSE 0 END"
-#define TOLD(what) "coalesce(told_" what ", 0)"
-#define ALL_PIPELINES "FROM pipelines LEFT JOIN alerts ON pipeline_id = id WHERE "
+/*
+ * Not a join. `alerts` is empty until an outage fills it, and a join that Postgres planned for an
+ * empty table reads all of it again for each pipeline.
+ */
+#define TOLD(what) "coalesce((SELECT told_" what " FROM alerts WHERE pipeline_id = id), 0)"
+#define ALL_PIPELINES "FROM pipelines WHERE "
 
 static const struct {
     const char *pipelines; /* those that have this news */
@@ -37,6 +41,9 @@ struct alerts_outlook alerts_look(struct transaction *transaction, bool is_thoro
 {
     AUTO_BUFFER struct buffer sql = {0};
 
+    /* As in the transactions that write. */
+    if (transaction->driver->shared)
+        transaction_ask(transaction, "SET LOCAL enable_seqscan = off", NULL);
     buffer_add_text(&sql, "SELECT (SELECT min(failing_since) FROM pipelines WHERE failing_since >"
                           " $now - " TRANSIENT_MS ") + " TRANSIENT_MS " AS next_at, 0");
     for (enum notification_type type = 0; type < NOTIFICATION_TYPE_COUNT; type++)
