@@ -2,6 +2,7 @@
 
 #include "workflows/backoff.h"
 #include "workflows/kinds/step_retry.h"
+#include "workflows/plan.h"
 
 #include <sys/param.h>
 
@@ -77,6 +78,8 @@ void probing_note_recovery(struct pipeline_state *state)
     /* A webhook does not wake a job that is failing. */
     if (state->pipeline.inbox_depth)
         sync->run_at = MIN(sync->run_at, state->now);
+    /* A schedule may have waited for this. */
+    workflow_plan(state);
 }
 
 int64_t probing_limit(size_t fleet, double chance)

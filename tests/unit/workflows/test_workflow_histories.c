@@ -394,6 +394,17 @@ static void a_schedule_keeps_its_time_through_a_pause_and_a_failure(void **state
     assert_int_equal(result.state, JOB_DONE);
 }
 
+static void a_schedule_that_waited_for_an_outage_runs_when_a_probe_ends_it(void **state)
+{
+    struct world *world = *state;
+
+    world_set_schedules(world, IN(0));
+    probing_note_silence(world->state, &(struct error){.code = "unreachable"}, true);
+    assert_null(world_fire(world, HOUR));
+    probing_note_recovery(world->state);
+    assert_int_equal(state_open_job(world->state, &schedule_job)->state, JOB_SCHEDULED);
+}
+
 static void an_edit_of_the_schedules_leaves_the_rest_alone(void **state)
 {
     struct world *world = *state;
@@ -442,6 +453,7 @@ int main(void)
         FROM_READY(a_job_of_an_unknown_kind_is_left_alone),
         FROM_READY(missed_times_run_once_and_in_turn),
         FROM_READY(a_schedule_keeps_its_time_through_a_pause_and_a_failure),
+        FROM_READY(a_schedule_that_waited_for_an_outage_runs_when_a_probe_ends_it),
         FROM_READY(an_edit_of_the_schedules_leaves_the_rest_alone),
         FROM_READY(a_schedule_recovers_from_a_clock_that_was_ahead),
     };

@@ -40,6 +40,7 @@ def hears(machine, receiver, name, *types):
 
 def stays_quiet(machine, daemon, receiver):
     """Lets more time pass than any look or gathering takes."""
+    machine.hurry_until(lambda: not pending(daemon), "the last delivery", step=1)
     before = len(receiver.tries)
     for _ in range(6):
         machine.skip(20)
