@@ -48,7 +48,8 @@ def test_a_crash_loses_nothing(build, postgres_server, point, write, name, side)
 
 
 def test_the_sample_has_every_point():
-    named = {point for text in SOURCES.values() for line in re.findall("CRASH_AROUND.*", text)
+    named = {point for text in SOURCES.values()
+             for line in re.findall("(?:CRASH_AROUND|crash_if_committing).*", text)
              for point in re.findall('"(.+?)"', line)}
     assert named == {point for point, *_ in SAMPLE}
 

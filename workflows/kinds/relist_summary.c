@@ -5,6 +5,8 @@
 #include "common/text.h"
 #include "engine/run_report.h"
 
+#include <string.h>
+
 /* Room for all of Stripe's streams. A program may have more. */
 enum { LONGEST_LIST = 4000 };
 
@@ -106,6 +108,26 @@ static const char *summarize_resync(json_t *streams, struct arena *arena)
     return arena_printf(arena, "read %s", read.count ? list_finish(&read, arena) : "no stream");
 }
 
+static int by_name(const void *one, const void *other)
+{
+    return strcmp(*(const char *const *)one, *(const char *const *)other);
+}
+
+/* A source reports its streams in the order in which it happened to list them. */
+static json_t *sort_streams(json_t *streams, struct arena *arena)
+{
+    const char **names = arena_allocate(arena, json_object_size(streams), sizeof *names), *name;
+    json_t *sorted = arena_own(arena, json_object()), *unused;
+    size_t count = 0;
+
+    json_object_foreach (streams, name, unused)
+        names[count++] = name;
+    qsort((void *)names, count, sizeof *names, by_name);
+    for (size_t i = 0; i < count; i++)
+        json_object_set(sorted, names[i], json_object_get(streams, names[i]));
+    return sorted;
+}
+
 const char *relist_summarize_result(const struct job *job, struct arena *arena)
 {
     json_t *streams = relist_shown_streams(job->progress);
@@ -114,5 +136,6 @@ const char *relist_summarize_result(const struct job *job, struct arena *arena)
     relist_request_parse(&request, job->request);
     if (!json_object_size(streams))
         return NULL;
-    return (request.compares ? summarize_verify : summarize_resync)(streams, arena);
+    return (request.compares ? summarize_verify : summarize_resync)(sort_streams(streams, arena),
+                                                                    arena);
 }
