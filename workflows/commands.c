@@ -58,11 +58,12 @@ void workflow_request(struct pipeline_state *state, const struct user_request *r
     if (request->schedules)
         schedule_set_all(state, request->schedules);
     if (!request->edit && !is_new_wish && !restarts && !deletes) {
-        if (request->schedules) {
+        if (request->schedules || request->detail) {
             state_note_quiet_edit(state, request->actor, request->detail);
             workflow_plan(state);
         }
-        if (starts)
+        /* Any edit is a sign that someone has seen to what is failing or owed. */
+        if (starts || (request->detail && (pipeline->failing_since || pipeline->owed_count)))
             workflow_retry(state);
         return;
     }

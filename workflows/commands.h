@@ -16,7 +16,7 @@ struct edit {
 
 struct user_request {
     const char *actor;
-    const char *detail;      /* for the history; may be NULL */
+    const char *detail;      /* for the history; with no `edit`, it tells of new labels */
     const struct edit *edit; /* or NULL */
     /* The new list, or NULL. With no `edit`, it stops no run and sets nothing up again. */
     const struct schedules *schedules;

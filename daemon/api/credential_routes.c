@@ -57,6 +57,8 @@ static const struct parameter named_page[] = {LIMIT, AFTER_NAME, {0}};
 static const struct parameter checked[] = {SKIP_CHECK, {0}};
 static const struct parameter put_options[] = {SKIP_CHECK, DRY_RUN, {0}};
 
+#define ROTATION(function) handle_change, ACTION(.change = (function), .is_bulk = true)
+
 const struct route credential_routes[] = {
     {"GET", "/credentials", "List credentials", TRANSACT(list_credentials), named_page, ROLE_READ,
      .answer = "CredentialList", .scoping = SCOPING_FILTERED},
@@ -64,11 +66,11 @@ const struct route credential_routes[] = {
      .body = "CredentialInput", .answer = "Credential", .status = 201, .scoping = SCOPING_BODY},
     {"GET", "/credentials/{id}", "Get a credential", TRANSACT(get_credential), .role = ROLE_READ,
      .answer = "Credential", .versioned = true, .scoping = SCOPING_CREDENTIAL},
-    {"PUT", "/credentials/{id}", "Create or replace a credential", CHANGE(put_credential),
+    {"PUT", "/credentials/{id}", "Create or replace a credential", ROTATION(put_credential),
      put_options, ROLE_ADMIN, .body = "CredentialInput", .answer = "Credential",
      .scoping = SCOPING_CREDENTIAL},
-    {"PATCH", "/credentials/{id}", "Change a credential's keys", CHANGE(patch_credential), checked,
-     ROLE_ADMIN, .body = "Changes", .answer = "Credential", .scoping = SCOPING_CREDENTIAL},
+    {"PATCH", "/credentials/{id}", "Change a credential's keys", ROTATION(patch_credential),
+     checked, ROLE_ADMIN, .body = "Changes", .answer = "Credential", .scoping = SCOPING_CREDENTIAL},
     {"DELETE", "/credentials/{id}", "Delete a credential that no pipeline uses",
      TRANSACT(delete_credential), .role = ROLE_ADMIN, .answer = "Deletion",
      .scoping = SCOPING_CREDENTIAL},

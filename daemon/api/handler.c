@@ -102,8 +102,11 @@ static struct scoped_work *scoped_work_new(struct scoped_work work)
 
 void handler_write(const struct call *call, store_work *work, store_done *done, void *context)
 {
-    store_submit(api_of(call)->store, run_in_scope, on_run_in_scope,
-                 scoped_work_new((struct scoped_work){call, true, work, done, context}));
+    const struct action *action = call->route->action;
+
+    (action && action->is_bulk ? store_submit_alone : store_submit)(
+        api_of(call)->store, run_in_scope, on_run_in_scope,
+        scoped_work_new((struct scoped_work){call, true, work, done, context}));
 }
 
 void handler_read(const struct call *call, store_work *work, store_done *done, void *context)

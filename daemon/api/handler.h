@@ -31,6 +31,7 @@ struct action {
     /* For handle_change: work that also says which connections to try. */
     json_t *(*change)(struct transaction *transaction, const struct call *call,
                       struct proposal *proposal);
+    bool is_bulk;             /* its work may write the rows of every pipeline */
     enum operation operation; /* for a route that streams a run */
 };
 

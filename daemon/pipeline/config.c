@@ -35,17 +35,25 @@ json_t *config_credential(struct transaction *transaction, const json_t *documen
     return credential ? credentials_document(transaction, credential) : NULL;
 }
 
-json_t *config_fill(struct transaction *transaction, const json_t *document)
+json_t *config_fill_from(struct transaction *transaction, const json_t *document, json_t *known)
 {
     json_t *filled = transaction_own(transaction, json_deep_copy(document));
 
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
-        const json_t *credential = config_credential(transaction, document, side);
+        const char *id = document_credential_id(document, side);
+        json_t *credential = id ? json_object_get(known, id) : NULL;
 
+        if (id && !credential && (credential = config_credential(transaction, document, side)))
+            json_object_set(known, id, credential);
         if (credential && !pipeline_fill_credential(filled, side, credential, &transaction->error))
             return NULL;
     }
     return transaction_failed(transaction) ? NULL : filled;
+}
+
+json_t *config_fill(struct transaction *transaction, const json_t *document)
+{
+    return config_fill_from(transaction, document, NULL);
 }
 
 json_t *pipeline_filled(struct transaction *transaction, const struct pipeline *pipeline)

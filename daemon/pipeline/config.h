@@ -15,6 +15,8 @@ bool config_lacks_credential(struct transaction *transaction, const json_t *docu
                              enum side side);
 /* A copy of a pipeline's document with its credentials filled in. NULL on failure. */
 json_t *config_fill(struct transaction *transaction, const json_t *document);
+/* The same for one of many. `known`, an object, keeps the credentials that were read, by id. */
+json_t *config_fill_from(struct transaction *transaction, const json_t *document, json_t *known);
 /* The same for a stored pipeline. */
 json_t *pipeline_filled(struct transaction *transaction, const struct pipeline *pipeline);
 

@@ -21,6 +21,7 @@ struct rotation {
     struct pipelines users;
     struct proposal *proposal;
     json_t *checked; /* the set of source keys and destination keys that have a check */
+    json_t *old_credentials, *new_credentials; /* by id, as config_fill_from keeps them */
 };
 
 const struct credential *credential_require(struct transaction *transaction, const char *id)
@@ -114,7 +115,12 @@ static void propose_checks(struct rotation *rotation, const struct pipeline *pip
 static struct rotation rotation_begin(struct transaction *transaction, const char *id,
                                       struct proposal *proposal)
 {
-    return (struct rotation){transaction, id, pipelines_using(transaction, id), proposal,
+    return (struct rotation){transaction,
+                             id,
+                             pipelines_using(transaction, id),
+                             proposal,
+                             transaction_own(transaction, json_object()),
+                             transaction_own(transaction, json_object()),
                              transaction_own(transaction, json_object())};
 }
 
@@ -128,7 +134,9 @@ static void confirm(struct rotation rotation)
         struct pipeline_state *state =
             user->failing_since ? states_load(transaction, user->id) : NULL;
 
-        propose_checks(&rotation, user, pipeline_filled(transaction, user));
+        propose_checks(&rotation, user,
+                       config_fill_from(transaction, pipelines_document(transaction, user),
+                                        rotation.old_credentials));
         if (!state)
             continue;
         workflow_retry(state);
@@ -136,13 +144,13 @@ static void confirm(struct rotation rotation)
     }
 }
 
-/* `before` is the pipeline as it was filled in with the old credential. */
 static void rotate_user(struct rotation *rotation, const struct caller *caller,
-                        const struct pipeline *user, const json_t *before)
+                        const struct pipeline *user)
 {
     struct transaction *transaction = rotation->transaction;
     const json_t *document = pipelines_document(transaction, user);
-    json_t *after = config_fill(transaction, document);
+    const json_t *before = config_fill_from(transaction, document, rotation->old_credentials);
+    json_t *after = config_fill_from(transaction, document, rotation->new_credentials);
 
     /* A pipeline may itself name the address to which the new secret would go. */
     if (!after || !validate_addresses(transaction, caller, before, document, after) ||
@@ -170,16 +178,15 @@ static void save(struct transaction *transaction, const struct caller *caller, c
 }
 
 /* Stores the credential, which is an edit of each pipeline that uses it. */
-static void rotate(struct rotation rotation, const struct caller *caller, const json_t *edited)
+static void rotate(struct rotation rotation, const struct caller *caller, const json_t *stored,
+                   const json_t *edited)
 {
     struct transaction *transaction = rotation.transaction;
-    AUTO_JSON json_t *befores = json_array();
 
-    for (size_t i = 0; i < rotation.users.count; i++)
-        json_array_append(befores, pipeline_filled(transaction, &rotation.users.items[i]));
+    json_object_set_new(rotation.old_credentials, rotation.id, json_deep_copy(stored));
     save(transaction, caller, edited);
     for (size_t i = 0; i < rotation.users.count && !transaction_failed(transaction); i++)
-        rotate_user(&rotation, caller, &rotation.users.items[i], json_array_get(befores, i));
+        rotate_user(&rotation, caller, &rotation.users.items[i]);
 }
 
 static const struct credential *replace(struct transaction *transaction,
@@ -201,7 +208,7 @@ static const struct credential *replace(struct transaction *transaction,
     if ((changes || confirms) && !scope_check_users(transaction, id))
         return NULL;
     if (!json_equal(document_config(edited), document_config(stored)))
-        rotate(rotation_begin(transaction, id, proposal), caller, edited);
+        rotate(rotation_begin(transaction, id, proposal), caller, stored, edited);
     else if (changes)
         save(transaction, caller, edited); /* new labels are no edit of its pipelines */
     else if (confirms)

@@ -140,19 +140,21 @@ bool documents_differ_in_schedules(const json_t *one, const json_t *other)
     return json_differ_at(one, other, "schedules");
 }
 
-bool documents_differ_beyond_schedules(const json_t *one, const json_t *other)
+bool documents_differ_for_runs(const json_t *one, const json_t *other)
 {
     AUTO_JSON json_t *first = json_copy((json_t *)one);
     AUTO_JSON json_t *second = json_copy((json_t *)other);
 
     json_object_del(first, "schedules");
     json_object_del(second, "schedules");
+    json_object_del(first, "labels");
+    json_object_del(second, "labels");
     return !json_equal(first, second);
 }
 
 struct config_keys document_config_keys(const struct connector *connector, struct arena *arena)
 {
-    const json_t *schema = arena_own(arena, connector_config_schema(connector));
+    const json_t *schema = connector_shared_schema(connector);
     json_t *properties = json_object_get(schema, "properties"), *property;
     struct config_keys keys = {
         .items = arena_allocate(arena, json_object_size(properties), sizeof *keys.items),

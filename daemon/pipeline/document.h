@@ -44,7 +44,8 @@ bool document_takes_default_streams(const json_t *pipeline);
 /* Names the top-level keys that differ, for the history. NULL if none does. */
 const char *document_describe_edit(const json_t *before, const json_t *after, struct arena *arena);
 bool documents_differ_in_schedules(const json_t *one, const json_t *other);
-bool documents_differ_beyond_schedules(const json_t *one, const json_t *other);
+/* Whether they differ in more than labels and schedules, which no run reads. */
+bool documents_differ_for_runs(const json_t *one, const json_t *other);
 
 /* A key of a connector's config, with the marks that the connector's spec gives it. */
 struct config_key {

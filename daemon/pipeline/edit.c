@@ -188,8 +188,8 @@ static const struct pipeline *replace(struct transaction *transaction, const str
 
     request.detail = document_describe_edit(stored, edited, &transaction->arena);
     request.schedules = changed_schedules(transaction, stored, edited);
-    if (!documents_differ_beyond_schedules(stored, edited)) {
-        if (request.schedules)
+    if (!documents_differ_for_runs(stored, edited)) {
+        if (request.detail)
             set_document(transaction, pipeline, edited);
         workflow_request(state, &request);
         states_save(transaction, state);

@@ -138,10 +138,11 @@ bool validate_addresses(struct transaction *transaction, const struct caller *ca
 {
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
         const json_t *holder = document_side(filled, side);
+        const json_t *credential =
+            caller->allow_list ? config_credential(transaction, document, side) : NULL;
 
-        if (!allow_list_check(caller->allow_list, document_side(before, side), holder,
-                              config_credential(transaction, document, side), side_name(side),
-                              &transaction->error) ||
+        if (!allow_list_check(caller->allow_list, document_side(before, side), holder, credential,
+                              side_name(side), &transaction->error) ||
             !spares_store(transaction, holder, side))
             return false;
     }

@@ -102,6 +102,11 @@ void store_submit(struct store *store, store_work *work, store_done *done, void 
     submit(store, (struct submission){SUBMISSION(SUBMISSION_WRITE)});
 }
 
+void store_submit_alone(struct store *store, store_work *work, store_done *done, void *context)
+{
+    submit(store, (struct submission){SUBMISSION(SUBMISSION_WRITE), .runs_alone = true});
+}
+
 void store_submit_step(struct store *store, const char *pipeline_id,
                        const struct lookup *const *lookups, store_work *work, store_done *done,
                        void *context)

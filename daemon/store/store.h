@@ -58,6 +58,11 @@ bool store_failure_is_transient(const struct error *error);
 /* Transactions run, and are reported, in the order of their submission. */
 void store_submit(struct store *store, store_work *work, store_done *done, void *context);
 /*
+ * The same for work that may write thousands of rows. It shares no commit, since within a savepoint
+ * each of SQLite's statements takes time in proportion to all that were before it.
+ */
+void store_submit_alone(struct store *store, store_work *work, store_done *done, void *context);
+/*
  * For work that locks and writes one pipeline only, and seldom fails. Steps share a commit in any
  * store, and their `lookups`, which end with NULL, share a round trip. A step keeps its order only
  * with its pipeline's other steps.

@@ -48,7 +48,10 @@ void submissions_take_group(struct submissions *waiting, struct submissions *gro
     struct submission *each;
 
     for (size_t count = 0; count < LARGEST_GROUP && (each = STAILQ_FIRST(waiting));) {
-        bool joins = may_join(first, each, pipelines);
+        if (each->runs_alone && each != first)
+            break;
+
+        bool joins = !first->runs_alone && may_join(first, each, pipelines);
 
         STAILQ_REMOVE_HEAD(waiting, link);
         STAILQ_INSERT_TAIL(joins || each == first ? group : &passed, each, link);

@@ -22,6 +22,7 @@ struct submission {
     char *pipeline_id;                   /* of a step, or of a read that has lookups */
     const struct lookup *const *lookups; /* or NULL */
     struct transaction transaction;
+    bool runs_alone;     /* see store_submit_alone */
     bool found_unusable; /* see store_unusable */
 };
 

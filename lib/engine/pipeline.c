@@ -9,6 +9,7 @@
 #include "engine/schema.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <string.h>
 
 EMBED(pipeline_schema_text, "lib/engine/pipeline.json");
@@ -98,7 +99,7 @@ bool pipeline_validate_side(json_t *pipeline, enum side side, struct error *erro
     if (!connector)
         return false;
 
-    AUTO_JSON json_t *schema = connector_config_schema(connector);
+    json_t *schema = connector_shared_schema(connector);
     const json_t *config = pipeline_config(pipeline, side);
 
     if (json_object_get(config, "credential_id")) {
@@ -127,13 +128,22 @@ json_t *pipeline_schema(void)
     return json_loads(pipeline_schema_text, 0, NULL);
 }
 
+static json_t *shared_schema;
+
+static void parse_shared_schema(void)
+{
+    shared_schema = pipeline_schema();
+}
+
 bool pipeline_validate_shape(const json_t *pipeline, struct error *error)
 {
-    AUTO_JSON json_t *schema = pipeline_schema();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
 
+    pthread_once(&once, parse_shared_schema);
     if (!json_is_object(pipeline))
         return error_invalid(error, "", "a pipeline must be a JSON object");
-    return schedules_are_supported(pipeline, error) && schema_check(schema, pipeline, "", error) &&
+    return schedules_are_supported(pipeline, error) &&
+           schema_check(shared_schema, pipeline, "", error) &&
            (!json_text(pipeline, "id") || pipeline_validate_id(json_text(pipeline, "id"), error)) &&
            validate_labels(json_object_get(pipeline, "labels"), error) &&
            schedules_validate(pipeline, error) &&

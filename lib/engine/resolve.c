@@ -165,6 +165,22 @@ json_t *connector_config_schema(const struct connector *connector)
     return json_incref(json_object_get(spec, "config"));
 }
 
+json_t *connector_shared_schema(const struct connector *connector)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static json_t *by_spec;
+
+    pthread_mutex_lock(&mutex);
+    by_spec = by_spec ? by_spec : json_object();
+
+    json_t *schema = json_object_get(by_spec, connector->spec);
+
+    if (!schema)
+        json_object_set_new(by_spec, connector->spec, schema = connector_config_schema(connector));
+    pthread_mutex_unlock(&mutex);
+    return schema;
+}
+
 struct catalog *resolve_catalog(const json_t *pipeline, struct error *error)
 {
     return source_catalog(resolve_source(pipeline, error), pipeline, error);

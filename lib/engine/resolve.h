@@ -36,6 +36,9 @@ json_t *resolve_types(enum side side);
 
 /* The JSON Schema of the connector's config. The caller owns it. */
 json_t *connector_config_schema(const struct connector *connector);
+/* The same, parsed once for all threads, since a fleet needs it for each pipeline. Do not change
+ * it. */
+json_t *connector_shared_schema(const struct connector *connector);
 /* The pipeline's selection of its source's streams. */
 struct catalog *resolve_catalog(const json_t *pipeline, struct error *error) MUST_CHECK;
 /* Like resolve_catalog, for a source that is already resolved or loaded. NULL gives NULL. */

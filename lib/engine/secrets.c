@@ -4,7 +4,6 @@
 #include "common/text.h"
 #include "engine/resolve.h"
 
-#include <pthread.h>
 #include <string.h>
 
 /*
@@ -61,23 +60,6 @@ static json_t *config_of(const json_t *holder)
     return json_object_get(holder, json_text_or(holder, "type", ""));
 }
 
-/* Caches the schema, since a list needs it for every pipeline. Callers must not change it. */
-static const json_t *kept_schema(const struct connector *connector)
-{
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    static json_t *by_spec;
-
-    pthread_mutex_lock(&mutex);
-    by_spec = by_spec ? by_spec : json_object();
-
-    json_t *schema = json_object_get(by_spec, connector->spec);
-
-    if (!schema)
-        json_object_set_new(by_spec, connector->spec, schema = connector_config_schema(connector));
-    pthread_mutex_unlock(&mutex);
-    return schema;
-}
-
 /* A program on one side may have the name of a built-in connector of the other. */
 static const json_t *schema_of(const json_t *holder, size_t n)
 {
@@ -91,7 +73,7 @@ static const json_t *schema_of(const json_t *holder, size_t n)
                                             ? resolve_either(type, &unknown)
                                             : resolve_connector((enum side)n, type, &unknown);
 
-    return connector ? kept_schema(connector) : NULL;
+    return connector ? connector_shared_schema(connector) : NULL;
 }
 
 json_t *secrets_redact(const json_t *document)

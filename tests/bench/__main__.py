@@ -6,7 +6,7 @@ import sys
 from harness import disposable_postgres
 
 from . import (busy, changes, first_load, fleet, growth, idle, idle_month, idle_sync, platform,
-               relist, steps, unlimited, webhooks)
+               relist, routes, steps, unlimited, webhooks)
 from .support import Bench
 
 BENCHMARKS = {
@@ -23,6 +23,7 @@ BENCHMARKS = {
     "steps": steps,
     "idle": idle,
     "fleet": fleet,
+    "routes": routes,
 }
 
 

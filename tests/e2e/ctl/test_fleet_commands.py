@@ -81,6 +81,7 @@ def test_each_command_takes_a_selector_and_tells_the_truth(ctl, daemon, programs
     assert outcomes(checked) == {name: name != "t00" for name in names}
     assert ctl("pipeline label -l fleet=main tier=gold").stdout.count("labelled") == MANY
     assert daemon.get("/pipelines/t19")["labels"] == {"fleet": "main", "tier": "gold"}
+    assert daemon.get("/pipelines/t00/history")["data"][0]["to"] == "ready"
     ctl("pipeline resync t00", expect=1)
     waited = ctl("pipeline wait -l tier -o json", expect=1)
     assert outcomes(waited) == {name: name != "t00" for name in names}
