@@ -87,8 +87,11 @@ static bool parse_item(const struct field *field, char *item, uint64_t *allowed,
     /* A range such as fri-mon goes round the end. */
     if (last < first)
         last += field->count;
-    for (int value = first; value <= last; value += step)
-        *allowed |= UINT64_C(1) << (field->lowest + (value - field->lowest) % field->count);
+    for (int value = first; value <= last; value += step) {
+        unsigned offset = (unsigned)(value - field->lowest) % (unsigned)field->count;
+
+        *allowed |= UINT64_C(1) << offset << field->lowest;
+    }
     return true;
 }
 

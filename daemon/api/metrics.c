@@ -174,7 +174,7 @@ static json_t *measure_runs(const struct job_totals *totals, const struct probe_
     }
     return json_pack("{so so so sI sI sI}", "runs", runs, "failures", failures, "seconds", seconds,
                      "records", (json_int_t)totals->records, "requests",
-                     (json_int_t)(totals->requests + probes->requests), "throttled",
+                     (json_int_t)totals->requests + probes->requests, "throttled",
                      (json_int_t)totals->throttled);
 }
 

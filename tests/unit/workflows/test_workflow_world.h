@@ -49,8 +49,7 @@ void world_wish(struct world *world, enum desired_status wish, bool drop_data);
 void world_edit(struct world *world, int place);
 /* Edits only the schedules. Bit 0 of `chosen` is an hourly verify, and the next two are others. */
 void world_set_schedules(struct world *world, unsigned chosen);
-/* Lets time pass, and does what each daemon's timer would. Gives the job that it starts, or NULL.
- */
+/* Lets time pass, and does what each daemon's timer would. Gives the job that starts, or NULL. */
 struct job *world_fire(struct world *world, int64_t seconds_later);
 
 /* Claims and begins the next job, waiting for it if need be. False if none is queued. */
