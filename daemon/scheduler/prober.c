@@ -21,11 +21,11 @@
 enum { IDLE_SECONDS = 20, EXIT_SECONDS = 3 };
 
 static const struct {
-    size_t sockets;
+    size_t fewest, sockets;
     double patience; /* seconds for which a probe may keep its socket while others wait */
 } lane_rules[] = {
-    [PROBE_LANE_SOUND] = {PROBER_SOCKETS - PROBER_SOCKETS / 4, 2},
-    [PROBE_LANE_HANGING] = {PROBER_SOCKETS / 4, 10},
+    [PROBE_LANE_SOUND] = {64, PROBER_SOCKETS - PROBER_SOCKETS / 4, 2},
+    [PROBE_LANE_HANGING] = {PROBER_SOCKETS / 4, PROBER_SOCKETS / 4, 10},
 };
 
 struct prober {
@@ -37,7 +37,7 @@ struct prober {
     struct event *reaper;
     struct lane {
         TAILQ_HEAD(, flight) flights; /* the oldest first */
-        size_t count, limit;
+        size_t count, limit, highest_limit;
     } lanes[PROBE_LANE_COUNT];
     int64_t last_number;
 };
@@ -47,10 +47,23 @@ static bool is_idle(const struct prober *prober)
     return !prober->lanes[PROBE_LANE_SOUND].count && !prober->lanes[PROBE_LANE_HANGING].count;
 }
 
+/*
+ * A lane starts small, and shrinks while most probes get no answer. Hundreds of handshakes at once
+ * can all be so slow that they are cut short, and so can the hundreds that then take their place.
+ */
+static void adapt_limit(struct lane *lane, size_t fewest, enum probe_verdict verdict)
+{
+    if (verdict == PROBE_QUIET || verdict == PROBE_NEWS)
+        lane->limit = MIN(lane->limit + 2, lane->highest_limit);
+    else if ((verdict == PROBE_SILENT || verdict == PROBE_LOST) && lane->limit > fewest)
+        lane->limit--;
+}
+
 static void land(struct prober *prober, struct flight *flight, const struct probe_result *result)
 {
     TAILQ_REMOVE(&prober->lanes[flight->lane].flights, flight, link);
     prober->lanes[flight->lane].count--;
+    adapt_limit(&prober->lanes[flight->lane], lane_rules[flight->lane].fewest, result->verdict);
     if (prober->channel && is_idle(prober))
         timer_start(prober->deadline, IDLE_SECONDS);
     prober->landed(flight->owner, result);
@@ -174,7 +187,8 @@ struct prober *prober_new(struct event_base *loop, struct pool *pool, probe_land
     getrlimit(RLIMIT_NOFILE, &files);
     for (size_t i = 0; i < PROBE_LANE_COUNT; i++) {
         TAILQ_INIT(&prober->lanes[i].flights);
-        prober->lanes[i].limit = MAX(MIN(lane_rules[i].sockets, files.rlim_max / 3), 1);
+        prober->lanes[i].highest_limit = MAX(MIN(lane_rules[i].sockets, files.rlim_max / 3), 1);
+        prober->lanes[i].limit = MIN(lane_rules[i].fewest, prober->lanes[i].highest_limit);
     }
     event_add(prober->reaper, NULL);
     return prober;

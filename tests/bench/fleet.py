@@ -12,8 +12,8 @@ from harness.remote import make_certificate
 
 from .daemons import children
 from .idle import MODEL, copy_model, file_of, mebibytes_with_workers, name_of, spread_timers
-from .quiet_stripe import QuietStripe
-from .support import UNLIMITED, Result
+from .quiet_stripe import QuietStripe, account_of
+from .support import Result
 
 COUNT = int(10_000 * float(os.environ.get("BENCH_SCALE", 1)))
 INTERVAL = 10
@@ -23,7 +23,12 @@ CHANGED = 50  # of the sound pipelines, in each measurement
 
 
 def key_of(number):
-    return f"sk_test_fleet{number}"
+    return f"sk_test_{number:05}"
+
+
+def settings_of(number):
+    return {"api_key": key_of(number), "account_id": account_of(key_of(number)),
+            "poll_interval": INTERVAL}
 
 
 def cpu_of_all(pid):
@@ -39,14 +44,13 @@ def cpu_of_all(pid):
 
 
 def make_fleet(setting, stripe, daemon):
-    """One pipeline is loaded, and the rest are copies of it, each with its own key and file."""
+    """One pipeline is loaded, and the rest are copies of it, each with its own account and file."""
     store = Sqlite(daemon.data_dir / "store.db")
     daemon.start().create(name_of(MODEL), pipeline_config(
         stripe, Sqlite(file_of(setting, MODEL)), ["customer"], api_key=key_of(MODEL),
-        poll_interval=3000, rate_limit=UNLIMITED, endpoint_rate_limit=UNLIMITED))
+        poll_interval=3000))
     eventually(lambda: store.value("SELECT count(probe_at) FROM pipelines"), "an offer of probes")
-    copy_model(setting, daemon, range(1, COUNT),
-               lambda number: {"api_key": key_of(number), "poll_interval": INTERVAL})
+    copy_model(setting, daemon, range(1, COUNT), settings_of)
     spread_timers(daemon, INTERVAL)
     # The hourly runs are part of the cost, so they are spread too.
     store.query("UPDATE pipelines SET probe_cursor = json_set(probe_cursor, '$.until',"
@@ -89,7 +93,7 @@ def measure_sound_half(stripe, daemon, case, changed):
     due = len(sound) * (time.monotonic() - start) / INTERVAL
     made = sum(key in sound for key in stripe.polls)
     yield Result(f"{case}: the others' polls", 100 * made / due, "% of due", at_least=95)
-    watch_until = time.monotonic() + 10 * INTERVAL
+    watch_until = time.monotonic() + 3 * INTERVAL
     while not stripe.read_at.keys() >= set(changed) and time.monotonic() < watch_until:
         time.sleep(0.1)
     slowest = max(stripe.read_at.get(key, watch_until) for key in changed) - changed_at

@@ -82,14 +82,16 @@ def create_paused(setting, daemon, numbers, settings_of=lambda number: {}):
         list(clients.map(create, numbers))
 
 
-def copy_destinations(setting, numbers):
+def copy_destinations(setting, numbers, settings_of):
+    """A copy may have another account id of the same length."""
     with (closing(sqlite3.connect(file_of(setting, MODEL))) as model,
           closing(sqlite3.connect(":memory:", isolation_level=None)) as copy):
         model.backup(copy)
         for number in numbers:
             for table in ("_runners", "_pipelines", "_copies", "_checkpoints"):
                 copy.execute(f"UPDATE {table} SET pipeline_id = ?", [name_of(number)])
-            file_of(setting, number).write_bytes(copy.serialize())
+            ids = (settings_of(each).get("account_id", "").encode() for each in (MODEL, number))
+            file_of(setting, number).write_bytes(copy.serialize().replace(*ids))
 
 
 def copy_rows(daemon):
@@ -115,7 +117,7 @@ def copy_model(setting, daemon, numbers, settings_of=lambda number: {}):
     """Much quicker than to load each. It leaves the daemon stopped."""
     create_paused(setting, daemon, numbers, settings_of)
     daemon.stop()
-    copy_destinations(setting, numbers)
+    copy_destinations(setting, numbers, settings_of)
     copy_rows(daemon)
 
 

@@ -12,6 +12,10 @@ LATENCY = 0.25
 REQUEST = re.compile(rb"GET ([^? ]*)(\S*).*Bearer (\S+)", re.DOTALL)
 
 
+def account_of(key):
+    return key.replace("sk_test", "acct")
+
+
 class Connection(asyncio.Protocol):
     def __init__(self, stripe):
         self._stripe, self._received = stripe, b""
@@ -68,7 +72,7 @@ class QuietStripe:
 
     def answer(self, path, query, key):
         if path == "/v1/account":
-            return {"id": "acct_fleet", "object": "account", "created": 1600000000}
+            return {"id": account_of(key), "object": "account", "created": 1600000000}
         found = []
         if path == "/v1/events":
             self.polls.append(key)
