@@ -54,7 +54,7 @@ static bool parse_value(const struct field *field, const char *text, int *value,
     for (int i = 0; field->names && field->names[i]; i++)
         if (strlen(text) >= 3 && strncasecmp(field->names[i], text, strlen(text)) == 0)
             *value = field->lowest + i;
-    if (*value >= field->lowest && *value <= field->highest)
+    if (*value >= 0 && *value >= field->lowest && *value <= field->highest)
         return true;
     error_usage(error, "the %s must be from %d to %d%s%s, not \"%.20s\"", field->title,
                 field->lowest, field->highest, field->names ? " or a name such as " : "",
@@ -87,11 +87,8 @@ static bool parse_item(const struct field *field, char *item, uint64_t *allowed,
     /* A range such as fri-mon goes round the end. */
     if (last < first)
         last += field->count;
-    for (int value = first; value <= last; value += step) {
-        unsigned offset = (unsigned)(value - field->lowest) % (unsigned)field->count;
-
-        *allowed |= UINT64_C(1) << offset << field->lowest;
-    }
+    for (int value = first; value <= last; value += step)
+        *allowed |= UINT64_C(1) << (field->lowest + (value - field->lowest) % field->count);
     return true;
 }
 
