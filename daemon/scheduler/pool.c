@@ -179,6 +179,7 @@ static void take_message(struct worker *worker, const struct worker_message *mes
         return;
     }
     TAILQ_FOREACH (task, &worker->tasks, link)
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the analyzer cannot follow TAILQ_REMOVE
         if (task->number == message->run)
             break;
     if (!task)
