@@ -167,13 +167,29 @@ bool account_sync_is_unfinished(const struct account_sync *sync)
            sync->account.copy_searches.count;
 }
 
+/*
+ * How long an account that is not polled may rest with nothing due. The platform's runs show that
+ * the pipeline is alive. A connected account is opened only to retry its skipped streams.
+ */
+static double longest_rest(const struct account_sync *sync, int64_t now)
+{
+    int64_t rest = sync->account.connected ? DAY : WALK_SLACK;
+    const struct listing *listing;
+
+    TAILQ_FOREACH (listing, &sync->backfill.listings, link)
+        for (size_t i = 0; i < listing->stream_count; i++)
+            if (listing->streams[i].blocked)
+                rest = MIN(rest, listing->streams[i].blocked->due - now);
+    return (double)MAX(rest, WALK_SLACK);
+}
+
 double account_sync_due_in(const struct account_sync *sync, int64_t retry_due)
 {
     int64_t now = reader_now(sync->account.reader);
     double poll = events_poll_due_in(&sync->events);
     double soonest = fmax((double)(backfill_due_at(&sync->backfill) - now) + 1, 1);
 
-    /* Even with nothing due, a run retries skipped streams and shows that the pipeline is alive. */
-    soonest = isfinite(poll) ? fmin(poll, soonest + WALK_SLACK) : fmin(soonest, WALK_SLACK);
+    soonest =
+        isfinite(poll) ? fmin(poll, soonest + WALK_SLACK) : fmin(soonest, longest_rest(sync, now));
     return fmin(soonest, fmax((double)(retry_due - now), 1));
 }

@@ -109,6 +109,14 @@ def test_accounts_that_stay_closed_hold_the_watermark_and_are_owed(stripe, daemo
     assert {each.acting_as for each in stripe.requests} <= {None, shop.id}
 
 
+@on_sqlite
+def test_an_account_that_is_not_polled_rests_until_it_has_work(stripe, sync, destination):
+    [shop] = connect(stripe, 1)
+    sync(["customer"], connected_accounts="all", poll_events=False)
+    state = stored_states(destination)[f"@{shop.id}"]
+    assert state["due_ms"] / 1000 - state["listed_at"] > DAY / 2
+
+
 def assert_index_is_true(states):
     """A sealed index has every account once, and claims no more than the accounts' states do."""
     if "selection" not in states.get(HEAD, {}):
