@@ -273,7 +273,9 @@ static struct account_entry *search(struct account_index *index, struct index_no
 
     if (!node->level)
         return account_index_at(index, slot);
-    if (!node->branches[best].node && !account_index_at(index, MAX(slot, from)))
+    if (!node->branches[best].node)
+        account_index_at(index, MAX(slot, from));
+    if (!node->branches[best].node || index->is_damaged)
         return NULL;
     /* What the child's tally has counted may all lie before `from`. */
     return search(index, node->branches[best].node, rate, context, from)

@@ -118,10 +118,13 @@ static bool open_next(struct connected_accounts *connected)
 {
     const struct reader *reader = reader_of(connected);
     int64_t now_ms = clock_wall_ms();
+    size_t loading = loading_count(connected);
+    /* A run that ends once it has caught up does not slow its loads with polls that it has made. */
+    bool loads_first = reader->platform->must_catch_up && loading;
     /* Work is due now, except for a poll that is wanted at a later time. */
     struct account_openings openings = {.work_ms = MAX(now_ms, reader->poll_by_ms),
-                                        .allows_loads = loading_count(connected) < LOADING_ACCOUNTS,
-                                        .revisits = reader->keeps_running};
+                                        .allows_loads = loading < LOADING_ACCOUNTS,
+                                        .revisits = reader->keeps_running && !loads_first};
     struct account_entry *entry =
         connected->open_count < OPEN_ACCOUNTS
             ? account_states_next_due(&connected->states, &openings, now_ms)

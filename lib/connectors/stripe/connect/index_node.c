@@ -216,6 +216,7 @@ struct index_node *nodes_append(struct index_nodes *nodes, const char *id)
     while (node->level) {
         size_t child = node_child_for(node, slot);
 
+        assert(child <= node->count && (node->branches || !node->count));
         if (child == node->count) {
             node->branches = xreallocarray(node->branches, ++node->count, sizeof *node->branches);
             node->branches[child] = (struct index_branch){.tally = account_tally_empty()};

@@ -117,6 +117,16 @@ def test_an_account_that_is_not_polled_rests_until_it_has_work(stripe, sync, des
     assert state["due_ms"] / 1000 - state["listed_at"] > DAY / 2
 
 
+@on_sqlite
+def test_a_single_sync_does_not_poll_loaded_accounts_again_while_others_load(stripe, sync):
+    connect(stripe, 60)
+    stripe.latency = 0.03
+    sync(["customer"], connected_accounts="all", poll_interval=0.1)
+    last_load = max(each.at for each in stripe.requests_to("/v1/customers"))
+    asked = [each.acting_as for each in stripe.requests if each.acting_as and each.at < last_load]
+    assert asked[0] not in asked[len(asked) // 2:]
+
+
 def assert_index_is_true(states):
     """A sealed index has every account once, and claims no more than the accounts' states do."""
     if "selection" not in states.get(HEAD, {}):
