@@ -66,11 +66,14 @@ static bool find_surplus(struct pruning *pruning, const json_t *terms, struct er
     json_t *pipeline;
     size_t i;
 
+    /* What an earlier look found then stays, and counts as not applied. */
+    if (!selected)
+        return false;
     json_array_clear(pruning->surplus);
     json_array_foreach (selected, i, pipeline)
         if (!manifest_find(manifest, DECLARED_PIPELINE, json_text(pipeline, "id")))
             json_array_append(pruning->surplus, pipeline);
-    return selected != NULL;
+    return true;
 }
 
 /* If-Match protects a pipeline that has been changed, and perhaps relabelled, since it was listed.

@@ -394,3 +394,14 @@ def test_text_from_the_daemon_is_printable(scripted, command):
     answer = {**item, "data": [item], "failing": [item], "streams": {HOSTILE: item}}
     shown, _ = scripted([answer], *command.split())
     assert "[2J" in shown.stdout and not CONTROLS.search(shown.stdout)
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_prune_that_cannot_list_again_fails_the_apply(scripted, programs, status):
+    path = programs.file("kept.json", {"id": "kept", "labels": {"a": "b"}, "source": {}})
+    answers = [{"data": [{"id": "surplus"}], "has_more": False},
+               {"change": {"action": "unchanged", "diff": []}},
+               http(json.dumps({"error": {"code": "refused", "message": "not now"}}), status)]
+    ended, requests = scripted(answers, "pipeline", "apply", "-f", path, "--prune", "-l", "a=b",
+                               expect=1)
+    assert len(requests) == 3 and "not now" in ended.stderr
