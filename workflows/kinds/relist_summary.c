@@ -60,7 +60,7 @@ static const char *counted(int64_t count, const char *noun, struct arena *arena)
     return arena_printf(arena, "%s %s%s", count_format(count).text, noun, count == 1 ? "" : "s");
 }
 
-static const char *summarize_verify(json_t *streams, struct arena *arena)
+static const char *summarize_verify(json_t *streams, bool has_failed, struct arena *arena)
 {
     struct relist_finding sum = {0};
     struct name_list differing = {0};
@@ -86,7 +86,7 @@ static const char *summarize_verify(json_t *streams, struct arena *arena)
                      counted(complete, "stream", arena));
 
     if (!differing.count)
-        return arena_printf(arena, "%s; no differences", checked);
+        return arena_printf(arena, "%s; %s", checked, has_failed ? "incomplete" : "no differences");
     return arena_printf(
         arena, "%s; %s missing, %s different, %s extra (%s); %s", checked,
         count_format(sum.missing).text, count_format(sum.different).text,
@@ -136,6 +136,7 @@ const char *relist_summarize_result(const struct job *job, struct arena *arena)
     relist_request_parse(&request, job->request);
     if (!json_object_size(streams))
         return NULL;
-    return (request.compares ? summarize_verify : summarize_resync)(sort_streams(streams, arena),
-                                                                    arena);
+    streams = sort_streams(streams, arena);
+    return request.compares ? summarize_verify(streams, job->last_error != NULL, arena)
+                            : summarize_resync(streams, arena);
 }

@@ -76,3 +76,12 @@ def test_history_says_what_was_found_and_read(account, daemon, pipeline, sqlite)
                                           "0 extra (customer); 1 difference left")
     assert details["resync_requested"] == "customer; created from 2020-01-01T00:00:00Z"
     assert details["resync_finished"] == "read customer"
+
+
+def test_history_does_not_call_a_failed_verify_clean(daemon, pipeline, sqlite):
+    daemon.create("books", pipeline(sqlite, ["balance", "product"], events_overlap=1))
+    daemon.reaches("books", "ready")
+    daemon.ctl("pipeline", "verify", "books", "--from", "2020-01-01", expect=1)
+    [detail] = [each["detail"] for each in daemon.get("/pipelines/books/history")["data"]
+                if each["event"] == "verify_failed"]
+    assert "checked 0 rows in 1 stream; incomplete; " in detail and "no differences" not in detail
