@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "connectors/stripe/backfill/verify_range.h"
 #include "connectors/stripe/backfill/views.h"
 #include "engine/owed.h"
 
@@ -27,7 +28,10 @@ static void announce_stream(const struct listing *listing, const struct selected
 {
     const struct account *account = listing->account;
     const struct stream *stream = reader_selection(account->reader, selected->resource)->stream;
-    bool is_ignored = stream_is_optional(selected) && stream_is_skipped(listing, selected);
+    /* A range that the copy does not cover fails the verify, but is no fault of the stream. */
+    bool is_uncovered = range_has_blocked(selected);
+    bool is_ignored =
+        is_uncovered || (stream_is_optional(selected) && stream_is_skipped(listing, selected));
     const json_t *deferral = views_deferral(listing->backfill, selected->resource);
     json_t *status;
 
@@ -48,7 +52,8 @@ static void announce_stream(const struct listing *listing, const struct selected
         status = json_pack("{ss s{ss ss}}", "status", "start", "time_range", "gte",
                            time_format(gte).text, "lt",
                            time_format(MIN(listing->walk.lt, listing->walk.stamp + 1)).text);
-    } else if (views_have_loaded(listing->backfill, selected->resource, listing->relist)) {
+    } else if (views_have_loaded(listing->backfill, selected->resource,
+                                 is_uncovered ? NULL : listing->relist)) {
         status = json_pack("{ss}", "status", "complete");
     } else {
         return;

@@ -2,9 +2,12 @@
 
 #include "common/clock.h"
 #include "common/json.h"
+#include "common/text.h"
 #include "engine/filter.h"
 
 #include <sys/param.h>
+
+#define NOT_COVERED "range_not_covered"
 
 enum { EXPIRY = 30 * DAY }; /* of the events that Stripe lists */
 
@@ -36,7 +39,7 @@ bool range_is_verified(const struct listing *listing)
 
 static json_t *shortfall(const char *reason, int64_t time)
 {
-    return json_pack("{ss so ss}", "code", "range_not_covered", "message",
+    return json_pack("{ss so ss}", "code", NOT_COVERED, "message",
                      json_sprintf("the range cannot be verified, since %s%s", reason,
                                   time ? time_format(time).text : ""),
                      "hint", "choose another range, or leave the stream out");
@@ -62,7 +65,7 @@ json_t *range_shortfall(const struct listing *listing, int64_t now)
 
     if (root->expires && root->form == FORM_LIST && first < now - EXPIRY)
         return shortfall("Stripe lists nothing from before ", now - EXPIRY);
-    if (first < start)
+    if (start && first < start)
         return shortfall("the pipeline copies nothing from before ", start);
     if (root->created_field && last >= selection->lt)
         return shortfall("the pipeline copies only what is from before ", selection->lt);
@@ -72,4 +75,9 @@ json_t *range_shortfall(const struct listing *listing, int64_t now)
 json_t *range_cut_by_limit(void)
 {
     return shortfall("the stream has more rows than its backfill_limit", 0);
+}
+
+bool range_has_blocked(const struct selected_stream *selected)
+{
+    return selected->blocked && text_equal(selected->blocked->code, NOT_COVERED);
 }

@@ -18,3 +18,5 @@ bool range_is_verified(const struct listing *listing);
 json_t *range_shortfall(const struct listing *listing, int64_t now);
 /* That cause, for a walk that has reached its `backfill_limit`. */
 json_t *range_cut_by_limit(void);
+/* Whether the stream is blocked for such a cause. */
+bool range_has_blocked(const struct selected_stream *selected);

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from fakes.stripe import DAY, seed_business
+from harness import eventually
 from harness.marks import on_sqlite
 
 KINDS = ("missing", "different", "extra")
@@ -143,3 +144,32 @@ def test_the_daemon_verifies_a_range(account, daemon, pipeline, destination, mon
         daemon.ctl("pipeline", "verify", "books", *month.flags, "-o", "json", expect=1).stdout)
     assert samples(job["streams"]["coupon"]) == [[], [], [inside]]
     assert set(job["request"]["time_range"]) == {"gte", "lt"}
+
+
+@on_sqlite
+@pytest.mark.parametrize("name, holder", [
+    ("balance", "platform"), ("coupon", "platform"), ("payment_link", "platform"),
+    ("coupon", "connected"),
+])
+def test_a_range_that_is_not_covered_fails_only_the_verify(stripe, account, daemon, pipeline,
+                                                           destination, month, name, holder):
+    source = {"connected_accounts": "all"} if holder == "connected" else {}
+    owner = stripe.connect("acct_connected") if source else account
+    for kind in "coupon", "payment_link":
+        owner.seed(kind, 5, start=month.start + 1, end=month.end - 2)
+    streams = [{"name": name, "backfill_limit": 2}, {"name": "product"}]
+    daemon.create("books", pipeline(destination, streams, events_overlap=1, poll_interval=3600,
+                                    **source))
+    daemon.reaches("books", "ready")
+    assert name in daemon.ctl("pipeline", "verify", "books", *month.flags, expect=1).stderr
+    eventually(lambda: not daemon.get("/jobs?state=running")["data"], "the end of the run")
+    status = daemon.get("/pipelines/books/status")
+    assert (status["status"], status["streams"][name]["status"]) == ("ready", "completed")
+    assert "error" not in [each["to"] for each in daemon.get("/pipelines/books/history")["data"]]
+
+
+@on_sqlite
+def test_a_range_may_begin_before_1970(account, month):
+    account.seed("coupon", 2, start=month.start, end=month.end - 1)
+    found = month.verify(["coupon"], "--from", "1900-01-01", "--to", str(month.end))
+    assert found["coupon"]["checked"] == 2
