@@ -90,9 +90,12 @@ bool backfill_pump(struct backfill *backfill)
     const struct reader *reader = backfill->account->reader;
     struct listing *listing;
 
-    /* Each page produces a checkpoint, so more requests would exceed the run's state limit. */
-    if (!backfill->scheduled_at ||
-        (int64_t)client_in_flight(reader->client) >= record_queue_states_left(reader->queue))
+    /*
+     * Each page produces a checkpoint, so more pages would exceed the run's state limit. Polls must
+     * not count, since one of them may always be in flight.
+     */
+    if (!backfill->scheduled_at || (int64_t)client_in_flight_for_walks(reader->client) >=
+                                       record_queue_states_left(reader->queue))
         return false;
     TAILQ_FOREACH (listing, &backfill->listings, link)
         if (listing_pump(listing)) {

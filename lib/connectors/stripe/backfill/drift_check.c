@@ -92,6 +92,7 @@ static bool ask_for_events(struct listing *listing)
     path_continue(&path, false, check->cursor);
     check->request.done = page_done;
     check->request.owner = listing;
+    check->request.is_for_walk = true;
     client_send(reader->client, &check->request, &endpoint, path.data);
     return true;
 }

@@ -156,6 +156,7 @@ static bool pump_windows(struct listing *listing)
     path_of_page(&path, listing, next);
     next->request.done = page_done;
     next->request.owner = next;
+    next->request.is_for_walk = true;
     client_send(client, &next->request, &endpoint, path.data);
     next->request.not_before = clock_monotonic();
     listing->splits.requests++;

@@ -135,6 +135,7 @@ static bool send_one_of(struct fetch_queue *fetches, const struct fetch_list *li
             fetch_path(&path, fetch);
             fetch->request.done = fetch_done;
             fetch->request.owner = fetch;
+            fetch->request.is_for_walk = fetches->for_listing;
             client_send(client, &fetch->request, &endpoint, path.data);
             fetches->requests++;
             reader->change_reads += !fetches->for_listing;

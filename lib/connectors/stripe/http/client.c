@@ -334,6 +334,16 @@ size_t client_in_flight(const struct client *client)
     return client->in_flight;
 }
 
+size_t client_in_flight_for_walks(const struct client *client)
+{
+    const struct transfer *transfer;
+    size_t count = 0;
+
+    LIST_FOREACH (transfer, &client->transfers, link)
+        count += transfer->request->is_for_walk;
+    return count;
+}
+
 static const char *header_of(const struct transfer *transfer, const char *name)
 {
     struct curl_header *header;

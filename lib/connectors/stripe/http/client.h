@@ -29,7 +29,8 @@ struct request {
     /* Not called for a failure that will be retried: the caller just offers the request again. */
     void (*done)(void *owner, const struct reply *reply);
     void *owner;
-    bool is_suspect; /* a similar request was OUTCOME_BROKEN, so do not retry to confirm */
+    bool is_suspect;  /* a similar request was OUTCOME_BROKEN, so do not retry to confirm */
+    bool is_for_walk; /* its answer leads to a state that counts against the run's limit */
 
     struct transfer *transfer; /* while it is in flight */
     double not_before, failing_since, failed_at;
@@ -60,6 +61,7 @@ void client_send(struct client *client, struct request *request, const struct en
 /* Does nothing if the request is not in flight. */
 void client_cancel(struct client *client, struct request *request);
 size_t client_in_flight(const struct client *client);
+size_t client_in_flight_for_walks(const struct client *client);
 
 /* For how many seconds the rate stays lower after a 429 on the account's limit. */
 double client_backoff_left(const struct client *client);

@@ -156,3 +156,12 @@ def test_no_state_loads_from_nothing(account, sync, destination):
     account.update("customer", customer, {"name": "Unannounced"}, event=None)
     sync(["customer"], "--no-state")
     destination.assert_exact(account, "customer")
+
+
+@on_sqlite
+def test_polls_that_follow_each_other_leave_room_for_the_last_page_of_a_limit(
+        stripe, account, sync):
+    account.seed("customer", 450)
+    stripe.latency = 0.15
+    run = sync(["customer"], "--state-limit", "2", poll_interval=0.1, timeout=20)
+    assert run.eof["reason"] == "state_limit"
