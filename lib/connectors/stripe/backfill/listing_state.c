@@ -99,6 +99,7 @@ static json_t *shared_state(const struct listing *listing)
         json_t *json = window_to_json(window, top);
 
         json_object_set_new(json, "retry", retry_to_json(&window->retry, !has_cause));
+        json_object_set(json, "awaited", window->retry.is_awaited ? json_true() : NULL);
         has_cause |= window->retry.since != 0;
         json_array_append_new(remaining, json);
     }
@@ -133,6 +134,8 @@ void listing_restore(struct listing *listing, const json_t *state)
 
         window_from_json(window, each);
         retry_from_json(&window->retry, json_object_get(each, "retry"), &last_cause);
+        /* A run that was stopped in the wait has not shown that the refusal lasts. */
+        window->retry.is_awaited = window->retry.since && json_flag_or(each, "awaited", false);
     }
 }
 

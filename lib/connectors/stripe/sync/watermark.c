@@ -1,6 +1,7 @@
 #include "connectors/stripe/sync/watermark.h"
 
 #include "common/json.h"
+#include "common/text.h"
 #include "connectors/stripe/backfill/backfill.h"
 #include "connectors/stripe/backfill/schedule.h"
 #include "connectors/stripe/backfill/stream_status.h"
@@ -90,6 +91,16 @@ static void add_poller(struct watermark *watermark, const struct poller *poller)
         add_tally(watermark, account, NULL, &tally);
 }
 
+/*
+ * Most accounts refuse some lists from the start, in words that we do not know. The short wait
+ * before such a stream is skipped is no trouble with Stripe, and must not make the run look stuck.
+ */
+static bool may_be_switched_off(const struct listing *listing, const json_t *cause)
+{
+    return !listing->history.listed_at && !listing->walk.requests &&
+           text_equal(json_text(cause, "code"), "stripe_refused");
+}
+
 struct watermark watermark_of_account(const struct account_sync *sync)
 {
     const struct account *account = &sync->account;
@@ -115,6 +126,8 @@ struct watermark watermark_of_account(const struct account_sync *sync)
 
             struct owed_tally tally = tally_stream(listing, selected);
 
+            if (may_be_switched_off(listing, tally.awaits))
+                tally.awaits = NULL;
             add_tally(&watermark, account, selected->resource->name, &tally);
             watermark.through =
                 MIN(watermark.through, current_through(listing, selected->resource));

@@ -190,3 +190,14 @@ def test_workers_are_reused_and_retired(daemon, pipeline, sqlite):
     assert "syncd_worker_starts_total 1\n" in daemon.api("GET", "/metrics").text
     eventually(lambda: not daemon.workers, "the idle worker to exit")
     assert "syncd_worker_deaths_total 0\n" in daemon.api("GET", "/metrics").text
+
+
+def test_a_product_that_is_off_fails_no_load_while_others_wait(
+        stripe, new_daemon, pipeline, tmp_path):
+    daemon = new_daemon("syncd", "--workers", "1").start()
+    for name in "one", "two":
+        key = stripe.add_key(f"rk_live_{name}", account=stripe.new_account(f"acct_{name}"))
+        daemon.create(name, pipeline(Sqlite(tmp_path / f"{name}.db"), api_key=key))
+    for name in "one", "two":
+        daemon.reaches(name, "ready")
+    assert "next try in" not in daemon.log

@@ -1,8 +1,11 @@
 """A Stripe that fails, throttles or refuses."""
 
+import signal
+
 import pytest
 
 from fakes.stripe import API_KEY, API_VERSION, FAULTS, Refusal, Response, seed_every_stream
+from harness import eventually
 from harness.marks import ideal_account, on_sqlite
 
 pytestmark = on_sqlite
@@ -101,6 +104,17 @@ def test_default_streams_that_are_denied_or_off_are_skipped(stripe, account, syn
         assert reason in progress(run, stream)["message"]
     assert "synced_through" in run.eof["run_progress"]["source"]
     destination.assert_exact(account, "customer", "invoice", "line_item")
+
+
+def test_a_stop_does_not_make_a_product_that_is_off_fail(stripe, account, sync):
+    """Its refusal has a wording that syncd does not know, so it is skipped only if it lasts."""
+    first = sync.start()
+    eventually(lambda: stripe.requests_to("/v1/climate/orders"))
+    first.signal(signal.SIGTERM)
+    assert first.wait(expect=None).eof["status"] != "failed"
+    stripe.clock.skip(-3)  # so that the next try is not yet due
+    run = sync(None, "--state-limit", "10000")
+    assert progress(run, "climate_order")["status"] == "skipped"
 
 
 @pytest.mark.parametrize("stream", ["charge", "issuing_card", "v2_core_account"])
