@@ -73,13 +73,33 @@ static bool is_plain(const struct probe_step *step)
     return step->result.verdict == PROBE_QUIET && !step->result.is_last && !step->recovers;
 }
 
-/* The first takes all the locks, in one statement and so in order. */
 static const struct lookup *const *lookups_to_save(const struct probe_step *step)
 {
-    static const struct lookup *const plain[] = {&probed_pipeline_to_change, NULL};
-    static const struct lookup *const whole[] = {&probed_pipeline_to_change, STATE_LOOKUPS, NULL};
+    static const struct lookup *const whole[] = {STATE_LOOKUPS, NULL};
 
-    return is_plain(step) ? plain : whole;
+    return step->pipeline && !is_plain(step) ? whole : NULL;
+}
+
+/*
+ * Sets `pipeline` where the offer still stands. It waits for no lock, since one pipeline could then
+ * hold up the results of all.
+ */
+static void lock_pipelines(struct transaction *transaction, const char *owner,
+                           struct probe_step *steps, size_t count)
+{
+    const struct lookup *const locking[] = {probed_pipeline_to_change(transaction), NULL};
+    struct lookup_request *requests = arena_allocate(&transaction->arena, count, sizeof *requests);
+
+    for (size_t i = 0; i < count; i++)
+        requests[i] = (struct lookup_request){steps[i].pipeline_id, locking};
+    lookup_preload(transaction, requests, count);
+    for (struct probe_step *step = steps; step < steps + count; step++) {
+        const struct pipeline *stored =
+            probes_find(transaction, locking[0], step->pipeline_id, owner);
+
+        step->pipeline = stored && stored->probe_epoch == step->epoch ? stored : NULL;
+        step->is_put_off = !stored && probes_is_locked(transaction, step->pipeline_id);
+    }
 }
 
 static void note_result(struct transaction *transaction, struct pipeline *pipeline,
@@ -116,22 +136,19 @@ void probe_steps_save(struct transaction *transaction, const char *owner, struct
                       size_t count)
 {
     struct change {
-        struct pipeline *stored;
+        const struct pipeline *stored;
         struct pipeline_state *state;
     } *changes = arena_allocate(&transaction->arena, count, sizeof *changes);
     double began = clock_monotonic();
 
     /* All is read first, since some writes drop what was read ahead. */
+    lock_pipelines(transaction, owner, steps, count);
     preload(transaction, steps, count, lookups_to_save);
-    for (size_t i = 0; i < count; i++) {
-        struct pipeline *stored =
-            probes_find(transaction, &probed_pipeline_to_change, steps[i].pipeline_id, owner);
-
-        steps[i].pipeline = NULL;
-        if (stored && stored->probe_epoch == steps[i].epoch)
+    for (size_t i = 0; i < count; i++)
+        if (steps[i].pipeline)
             changes[i] = (struct change){
-                stored, is_plain(&steps[i]) ? NULL : states_load(transaction, stored->id)};
-    }
+                steps[i].pipeline,
+                is_plain(&steps[i]) ? NULL : states_load(transaction, steps[i].pipeline_id)};
     for (size_t i = 0; i < count && !transaction_failed(transaction); i++) {
         struct change *change = &changes[i];
 

@@ -25,6 +25,8 @@ struct probe_step {
     double due_in;
     /* Only probe_steps_check sets this, if the offer is new: its source, as JSON text. */
     const char *source;
+    /* Only probe_steps_save sets this: another has locked the pipeline, so nothing was saved. */
+    bool is_put_off;
 };
 
 /* Only reads. */

@@ -297,9 +297,9 @@ static void on_saved(void *context, const struct error *error)
     if (error && !store_failure_is_transient(error))
         log_error(LOG_ERROR, NULL, "cannot record the results of probes", error);
     for (size_t i = 0; i < batch->count; i++)
-        if (!error)
+        if (!error && !batch->steps[i].is_put_off)
             go_on_from_save(batch->entries[i], &batch->steps[i]);
-        else if (store_failure_is_transient(error) && !probes->is_draining)
+        else if ((!error || store_failure_is_transient(error)) && !probes->is_draining)
             enqueue(&probes->landed, batch->entries[i], ENTRY_LANDED);
         else
             give_up_saving(batch->entries[i]);

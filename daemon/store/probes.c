@@ -9,7 +9,19 @@
     " probe_requests FROM pipelines WHERE id = $id ORDER BY id"
 
 const struct lookup probed_pipeline = {SELECT_PROBED, "id", false};
-const struct lookup probed_pipeline_to_change = {SELECT_PROBED, "id", true};
+static const struct lookup unless_locked = {SELECT_PROBED " FOR NO KEY UPDATE SKIP LOCKED", "id",
+                                            false};
+
+const struct lookup *probed_pipeline_to_change(const struct transaction *transaction)
+{
+    return transaction->driver->shared ? &unless_locked : &probed_pipeline;
+}
+
+bool probes_is_locked(struct transaction *transaction, const char *id)
+{
+    return !json_array_size(lookup_rows(transaction, probed_pipeline_to_change(transaction), id)) &&
+           json_array_size(lookup_rows(transaction, &probed_pipeline, id));
+}
 
 struct pipeline *probes_find(struct transaction *transaction, const struct lookup *lookup,
                              const char *id, const char *owner)

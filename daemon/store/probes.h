@@ -5,7 +5,11 @@
 #include "store/pipelines.h"
 
 /* A part of a pipeline's row: its probe members, `synced_through` and `failing_since`. */
-extern const struct lookup probed_pipeline, probed_pipeline_to_change;
+extern const struct lookup probed_pipeline;
+/* The same with a lock. It leaves out a pipeline that another transaction has locked. */
+const struct lookup *probed_pipeline_to_change(const struct transaction *transaction);
+/* Whether that lookup has left the pipeline out for this reason. */
+bool probes_is_locked(struct transaction *transaction, const char *id);
 
 /* That part, by one of those lookups. NULL unless the owner is probing the pipeline. */
 struct pipeline *probes_find(struct transaction *transaction, const struct lookup *lookup,

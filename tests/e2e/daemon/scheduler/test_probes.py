@@ -10,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from threading import Event
 
+import psycopg2
 import pytest
 
 from fakes.stripe import API_KEY, EVENTS
@@ -275,6 +276,23 @@ def test_no_answer_is_reported_and_needs_no_run(stripe, daemon, probed):
     assert error["code"] == "stripe_unreachable" and runs() <= before + 1
     stripe._planned.clear()
     eventually(lambda: not status_of(daemon)["failing_since"], "the recovery")
+
+
+def test_a_locked_pipeline_holds_up_no_other(stripe, account, new_daemon, store, probed, pipeline,
+                                             sqlite, tmp_path):
+    daemon = new_daemon("syncd", *store.flags()).start()
+    other, copy = stripe.new_account("acct_other"), Sqlite(tmp_path / "other.db")
+    key = stripe.add_key("rk_live_other", account=other)
+    probed(daemon)
+    daemon.create("other", pipeline(copy, ["customer"], api_key=key, poll_interval=QUICK))
+    with closing(psycopg2.connect(store.url)) as session:
+        with closing(Hold(stripe)) as hold:
+            hold.wait(2)
+            session.cursor().execute("SELECT FROM syncd.pipelines WHERE id = 'one' FOR UPDATE")
+            account.create("customer")
+            other.create("customer")
+        copy.becomes_exact(other, "customer")
+    sqlite.becomes_exact(account, "customer")
 
 
 def test_accounts_that_hang_hold_no_worker_and_keys_stay_apart(stripe, programs, new_daemon,
