@@ -1,5 +1,6 @@
 #include "store/store.h"
 
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "store/folder.h"
@@ -15,6 +16,7 @@ struct store {
     int folder_lock;
     struct store_session *writer, *reader;
     _Atomic bool migrated;
+    double reader_rests_until; /* on the monotonic clock */
 
     store_called *on_called;
     const char *listener_name;
@@ -64,10 +66,26 @@ static void run_once_migrated(void *context, struct submissions *group)
     }
 }
 
+static bool uses_reader(const struct store *store)
+{
+    return store->migrated && clock_monotonic() >= store->reader_rests_until;
+}
+
+/* A server that is out of connections may refuse the reader while the writer keeps its own. */
+static void note_failed_read(struct store *store, const struct error *error)
+{
+    if (!uses_reader(store) || !text_equal(error->code, STORE_UNREACHABLE))
+        return;
+    store->reader_rests_until = clock_monotonic() + MINUTE;
+    log_error(LOG_WARN, NULL, "reading on the connection that writes, for a minute", error);
+}
+
 static void on_reported(void *context, const struct submission *submission)
 {
     struct store *store = context;
 
+    if (submission->kind == SUBMISSION_READ)
+        note_failed_read(store, &submission->transaction.error);
     for (enum topic topic = 0; topic < TOPIC_COUNT; topic++)
         if (submission->transaction.has_changed[topic] && store->watchers[topic].called &&
             !transaction_failed(&submission->transaction))
@@ -90,7 +108,7 @@ static void on_called(void *context, const json_t *owners)
 static void submit(struct store *store, struct submission submission)
 {
     struct store_session *session =
-        submission.kind == SUBMISSION_READ && store->migrated ? store->reader : store->writer;
+        submission.kind == SUBMISSION_READ && uses_reader(store) ? store->reader : store->writer;
 
     store_session_submit(session, store_session_submission(session, submission));
 }

@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import signal
 import ssl
 import time
@@ -9,6 +10,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from threading import Event
+from urllib.parse import urlsplit
 
 import psycopg2
 import pytest
@@ -293,6 +295,21 @@ def test_a_locked_pipeline_holds_up_no_other(stripe, account, new_daemon, store,
             other.create("customer")
         copy.becomes_exact(other, "customer")
     sqlite.becomes_exact(account, "customer")
+
+
+def test_probes_go_on_if_the_store_refuses_a_second_connection(stripe, account, new_daemon, store,
+                                                               pipeline, sqlite, cleanup):
+    role, url = f"role_{secrets.token_hex(6)}", urlsplit(store.url)
+    store.query(f"CREATE ROLE {role} LOGIN PASSWORD 'secret' CONNECTION LIMIT 1;"
+                f" GRANT CREATE ON DATABASE {url.path[1:]} TO {role}")
+    cleanup.callback(store.query, f"DROP OWNED BY {role}; DROP ROLE {role}")
+    limited = url._replace(netloc=f"{role}:secret@{url.netloc.rpartition('@')[2]}").geturl()
+    daemon = new_daemon("syncd", *store.flags(limited)).start()
+    daemon.create("one", pipeline(sqlite, ["customer"], poll_interval=QUICK))
+    await_probes(stripe, 2)
+    account.create("customer")
+    sqlite.becomes_exact(account, "customer")
+    daemon.stop()
 
 
 def test_accounts_that_hang_hold_no_worker_and_keys_stay_apart(stripe, programs, new_daemon,
