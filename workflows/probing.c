@@ -58,6 +58,9 @@ void probing_note_silence(struct pipeline_state *state, const struct error *erro
 
     outcome.delay = backoff_after_transient(outcome.failures, state->chance);
     state->pipeline.probe_at = state->now + (int64_t)(outcome.delay * 1000);
+    /* Webhooks may arrive all the same, and only a run applies them. */
+    if (state->pipeline.inbox_depth)
+        probing_end(state);
     if (outcome.failures == 1 && !was_slow)
         return;
     sync->is_long = true;

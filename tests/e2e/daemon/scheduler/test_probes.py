@@ -280,6 +280,18 @@ def test_no_answer_is_reported_and_needs_no_run(stripe, daemon, probed):
     eventually(lambda: not status_of(daemon)["failing_since"], "the recovery")
 
 
+def test_webhooks_are_applied_while_stripe_does_not_answer(stripe, account, daemon, probed, sqlite):
+    customer, _ = account.add("customer"), account.add("customer")
+    probed(daemon, webhook_secret=SECRET)
+    with closing(Hold(stripe)) as hold:
+        hold.wait()
+        stripe.fail("reset", times=1000)
+    eventually(lambda: bool(status_of(daemon)["last_error"]), "the failure")
+    stripe.clock.skip(5)  # an event as old as the load would need a fetch
+    assert post(daemon, account.delete("customer", customer), "one").status == 200
+    sqlite.becomes_exact(account, "customer")
+
+
 def test_a_locked_pipeline_holds_up_no_other(stripe, account, new_daemon, store, probed, pipeline,
                                              sqlite, tmp_path):
     daemon = new_daemon("syncd", *store.flags()).start()
