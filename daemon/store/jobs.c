@@ -147,7 +147,7 @@ static void take(struct transaction *transaction, struct lease lease, const stru
         "UPDATE jobs SET state = 'running', owner = $owner, epoch = $epoch, lane = NULL,"
         " lease_until = $until, generation = $generation " EACH_ROW " WHERE id = $id",
         json_pack("{sI ss sI sI sI}", "id", (json_int_t)job->id, "owner", lease.owner, "until",
-                  (json_int_t)(transaction->now + lease.ms), "epoch", (json_int_t)job->epoch,
+                  (json_int_t)transaction->now + lease.ms, "epoch", (json_int_t)job->epoch,
                   "generation", (json_int_t)job->generation));
 }
 
@@ -253,7 +253,7 @@ void jobs_renew(struct transaction *transaction, const struct held_job *job, str
                           "UPDATE jobs SET lease_until = $until " EACH_ROW " WHERE " IS_HELD,
                           json_pack("{sI sI sI}", "id", (json_int_t)job->id, "epoch",
                                     (json_int_t)job->epoch, "until",
-                                    (json_int_t)(transaction->now + lease.ms)));
+                                    (json_int_t)transaction->now + lease.ms));
 }
 
 struct jobs jobs_abandoned(struct transaction *transaction, struct lease lease)

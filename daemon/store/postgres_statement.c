@@ -157,7 +157,8 @@ bool postgres_bind(const struct statement *statement, struct pg_statement *bound
         }
         at += length;
     }
-    bound->sql = unnests ? with_rows(sql.data, binding.count, arena) : arena_text(arena, sql.data);
+    bound->sql =
+        unnests ? with_rows(buffer_text(&sql), binding.count, arena) : arena_text(arena, sql.data);
     bound->values = (struct pg_values){binding.count, binding.types, binding.values, binding.sizes,
                                        binding.formats};
     return true;

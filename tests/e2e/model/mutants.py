@@ -130,7 +130,7 @@ MUTANTS = [
            "(false && match_rules(", scene="OldConnectedAccount"),
     Mutant("implied changes", "a row that is stored behind a search keeps its old copy",
            STRIPE + "core/copy_search.c", "if (record->stamp < at + is_payload &&",
-           "if (false && record->stamp < at + is_payload &&", "EmbeddedCopies"),
+           "if (false && record->stamp < at + is_payload &&", scene="LateHolder"),
     Mutant("implied changes", "lines beyond an event's tenth imply nothing",
            STRIPE + "core/implied.c", "if (origin->event_at <= 1 ||",
            "if (true || origin->event_at <= 1 ||", "OtherObjects"),
@@ -145,8 +145,9 @@ MUTANTS = [
     Mutant("absence", "archived rows are always spared", STRIPE + "backfill/deletion_check.c",
            "(!resource->delete_events || listing->walk.archived == ARCHIVED_SPARED)", "true"),
     Mutant("implied changes", "the balance is not read each day", STRIPE + "backfill/schedule.c",
-           "return MIN(due, (history->swept_at / DAY + 1) * DAY);", "return NO_BOUND;",
-           "DailyBalance"),
+           "if (event_gap(listing) == GAP_EDITS || listing->is_rationed)",
+           "if (listing->root->form == FORM_DAILY)\n        return NO_BOUND;\n"
+           "    if (event_gap(listing) == GAP_EDITS || listing->is_rationed)", "DailyBalance"),
     Mutant("payloads", "a coupon lacks the fields that come only by expansion", QUIRKS,
            '"expand": ["applies_to", "currency_options"]', '"expand": []'),
 ]

@@ -6,12 +6,12 @@ A scene has the world, the driver and the checks of a random history, and its ow
 import time
 from threading import Event
 
-from fakes.stripe import DAY
+from fakes.stripe import API_VERSION, DAY
 
 from .drivers import POLL_INTERVAL, Runs, wait_until
 from .history import History
-from .topics import seeds_about
-from .world import ANNOUNCED, LONGEST_LAG
+from .topics import SUBSCRIPTIONS, seeds_about
+from .world import ANNOUNCED, IMPLIED, LONGEST_LAG
 
 
 class Scene(History):
@@ -137,6 +137,29 @@ class OldConnectedAccount(Scene):
         world.skip(2 * DAY)
         self._catch_up()
         world.topics[0].change_an_account(account)
+
+
+class LateHolder(Scene):
+    """A price changes, and only after the search for its copies is a new subscription listed."""
+
+    topic = "EmbeddedCopies"
+
+    def perform(self, world, account):
+        def subscribe():
+            return f"create {account.subscribe(account.ids('customer')[0], price, [])}"
+
+        def edit():
+            account.edit_price(price, world.revision())
+            return f"edit {price}"
+
+        price, holders = account.ids("plan")[0], dict.fromkeys(SUBSCRIPTIONS, IMPLIED)
+        self._catch_up()
+        world.skip(100)
+        world.act(account, SUBSCRIPTIONS, subscribe, version=API_VERSION, lag=LONGEST_LAG)
+        world.skip(2)
+        world.act(account, {"price": ANNOUNCED, "plan": ANNOUNCED, **holders}, edit, lag=0)
+        world.skip(2)
+        self._step(self._driver.work)
 
 
 SCENES = {scene.__name__: scene for scene in Scene.__subclasses__()}

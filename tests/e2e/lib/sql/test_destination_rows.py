@@ -161,9 +161,10 @@ def test_a_daemon_is_not_green_over_a_truncated_table(stripe, account, daemon, p
     account.seed("customer", 5)
     daemon.create("books", pipeline(destination, ["customer"], poll_interval=1))
     daemon.reaches("books", "ready")
-    stripe.refuse("/v1/customers", seconds=8)
+    outage = stripe.refuse("/v1/customers")
     destination.query("TRUNCATE @customer")
-    eventually(admits_it, timeout=7)
+    eventually(admits_it)
+    outage.end()
     destination.becomes_exact(account, "customer")
     daemon.reaches("books", "ready")
 

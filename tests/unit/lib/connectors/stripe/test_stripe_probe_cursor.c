@@ -41,8 +41,8 @@ static struct probe_cursor make_history(struct history *history, unsigned short 
 static void probes_are_quiet_exactly_until_an_event_is_listed(void **state)
 {
     (void)state;
-    for (unsigned short first = 1; first <= SEEDS; first++) {
-        unsigned short seed[3] = {first};
+    for (int first = 1; first <= SEEDS; first++) {
+        unsigned short seed[3] = {(unsigned short)first};
         struct history history;
         struct probe_cursor cursor = make_history(&history, seed);
 
