@@ -27,8 +27,13 @@ def frozen(pids):
             os.close(handle)
 
 
+def living(fleet):
+    """Another fault may be keeping a daemon down."""
+    return [daemon for daemon in fleet.daemons if daemon.process.returncode is None]
+
+
 def some_workers(fleet, random):
-    return [pid for daemon in fleet.daemons for pid in daemon.process.children
+    return [pid for daemon in living(fleet) for pid in daemon.process.children
             if random.random() < 0.6]
 
 
@@ -52,7 +57,7 @@ def freeze_workers(fleet, random):
 
 def kill_daemon(fleet, random):
     """Where there are others, it stays down for a while, so that they take its work."""
-    daemon = random.choice(fleet.daemons)
+    daemon = random.choice(living(fleet))
     daemon.process.signal(signal.SIGKILL)
     daemon.process.wait()
     if fleet.store_server:
@@ -67,7 +72,7 @@ def down(daemon):
 
 
 def freeze_daemon(fleet, random):
-    yield from frozen([random.choice(fleet.daemons).process.pid])
+    yield from frozen([random.choice(living(fleet)).process.pid])
 
 
 def store_drops(fleet, random):
