@@ -1,7 +1,9 @@
 """Waiting for conditions, in place of sleeping."""
 
+import secrets
 import socket
 import time
+from contextlib import suppress
 
 TIMEOUT = 90  # seconds; generous, for sanitizer builds on a busy machine
 
@@ -21,5 +23,8 @@ def eventually(check, what="the condition", timeout=TIMEOUT, pause=0.05):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Below those of outgoing connections, which could take it while its server is down."""
+    while True:
+        with suppress(OSError), socket.create_server(
+                ("127.0.0.1", 10_000 + secrets.randbelow(10_000))) as server:
+            return server.getsockname()[1]
