@@ -5,6 +5,7 @@
 
 #include <curl/curl.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sqlite3.h>
 #include <unistd.h>
@@ -33,6 +34,8 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     /* If a parent has left SIGCHLD ignored, waitpid would never report a connector's end. */
     signal(SIGCHLD, SIG_DFL);
+    /* Each large free would stop to merge the many small blocks that JSON has left in fast bins. */
+    mallopt(M_MXFAST, 0);
     /* SQLite's memory statistics take a lock at each allocation. */
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     /* Otherwise each temporary table of a statement starts by allocating twenty pages. */

@@ -20,6 +20,9 @@
 /* For each connection. Each mix of NULLs or of label filters is a separate statement. */
 enum { MOST_PREPARED = 256 };
 
+/* Marks a SELECT whose rows may leave out nulls and zeros, as those that become structs may. */
+#define SPARSE "/*sparse*/"
+
 /* Marks where a write takes its FROM clause, with which one statement writes many rows. */
 #define EACH_ROW "/*each row*/"
 

@@ -65,9 +65,8 @@ int64_t jobs_insert(struct transaction *transaction, const struct job *job)
 }
 
 const struct lookup unfinished_jobs = {
-    "SELECT * FROM jobs WHERE pipeline_id = $id"
-    " AND state IN ('waiting', 'queued', 'running', 'stopping', 'listing', 'scheduled', 'started')"
-    " ORDER BY id",
+    "SELECT " SPARSE
+    " * FROM jobs WHERE pipeline_id = $id AND finished_at IS NULL ORDER BY pipeline_id, id",
     "pipeline_id", false};
 
 struct jobs jobs_unfinished(struct transaction *transaction, const char *pipeline_id)
@@ -221,7 +220,7 @@ const json_t *jobs_ask_held(struct transaction *transaction, struct lease lease)
 {
     return transaction_ask(
         transaction,
-        "SELECT id, pipeline_id, epoch, lease_until, owner = $owner AS is_own,"
+        "SELECT " SPARSE " id, pipeline_id, epoch, lease_until, owner = $owner AS is_own,"
         " state = 'stopping' AS is_stopping,"
         " (SELECT max(id) FROM inbox WHERE pipeline_id = jobs.pipeline_id) AS last_event"
         " FROM jobs WHERE lease_until IS NOT NULL AND (owner = $owner OR " IS_ABANDONED ")",

@@ -26,8 +26,8 @@ static struct pipelines select_pipelines(struct transaction *transaction, const 
 }
 
 const struct lookup pipeline_by_id = {"SELECT * FROM pipelines WHERE id = $id", "id", false};
-const struct lookup pipeline_to_change = {"SELECT * FROM pipelines WHERE id = $id ORDER BY id",
-                                          "id", true};
+const struct lookup pipeline_to_change = {
+    "SELECT " SPARSE " * FROM pipelines WHERE id = $id ORDER BY id", "id", true};
 const struct lookup pipeline_if_stale = {"SELECT id FROM pipelines WHERE id = $id AND " IS_STALE,
                                          NULL, false};
 

@@ -174,7 +174,7 @@ static json_t *read_text(sqlite3_stmt *statement, int column)
     return text && utf8_is_valid(text, strlen(text)) ? json_string_nocheck(text) : NULL;
 }
 
-static json_t *read_row(sqlite3_stmt *statement)
+static json_t *read_row(sqlite3_stmt *statement, bool is_sparse)
 {
     json_t *row = json_object();
 
@@ -182,6 +182,9 @@ static json_t *read_row(sqlite3_stmt *statement)
         int type = sqlite3_column_type(statement, i);
         json_t *value = json_null();
 
+        if (is_sparse && (type == SQLITE_NULL ||
+                          (type == SQLITE_INTEGER && !sqlite3_column_int64(statement, i))))
+            continue;
         if (type == SQLITE_INTEGER)
             value = json_integer(sqlite3_column_int64(statement, i));
         else if (type != SQLITE_NULL)
@@ -216,7 +219,7 @@ static json_t *run_query(void *database, const char *sql, const json_t *paramete
     }
     if (code == SQLITE_OK)
         while ((code = sqlite3_step(statement)) == SQLITE_ROW)
-            json_array_append_new(rows, read_row(statement));
+            json_array_append_new(rows, read_row(statement, strstr(sql, SPARSE)));
     if (code != SQLITE_DONE)
         fail(database, error);
     sqlite3_reset(statement);

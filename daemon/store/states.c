@@ -23,7 +23,7 @@ static struct pipeline_state *state_of(struct transaction *transaction, const js
         return NULL;
 
     struct pipeline_state *state =
-        state_new(&transaction->arena, transaction->now, (double)arc4random() / UINT32_MAX);
+        state_new(&transaction->arena, transaction->now, transaction_chance());
 
     state->pipeline = *rows_to_pipelines(transaction, rows);
 
