@@ -41,7 +41,7 @@ static void trim(struct transaction *transaction, const char *table, const char 
 static void trim_sometimes(struct transaction *transaction, const char *table,
                            const char *pipeline_id)
 {
-    if (!transaction_chance() * JOURNAL_WRITES_FOR_EACH_TRIM >= 1)
+    if (transaction_chance() * JOURNAL_WRITES_FOR_EACH_TRIM < 1)
         trim(transaction, table, pipeline_id);
 }
 
