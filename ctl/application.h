@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "ctl/manifest.h"
+#include "common/cli/manifest.h"
+#include "ctl/session.h"
 
 enum action { ACTION_CREATED, ACTION_UPDATED, ACTION_DELETED, ACTION_UNCHANGED, ACTION_COUNT };
 

@@ -121,39 +121,6 @@ bool input_credential_secret(const struct session *session, json_t *credential, 
     return is_given || take_environment(credential, error);
 }
 
-static bool anchor(const struct session *session, json_t *pipeline, const json_t *stored,
-                   const char *field, const char *folder, struct error *error)
-{
-    json_t *path = json_at(pipeline, field);
-    const char *text = json_string_value(path);
-
-    if (!text || !*text || *text == '/' || json_equal(path, json_at(stored, field)))
-        return true;
-
-    AUTO_FREE char *start = realpath(folder, NULL);
-    AUTO_FREE char *absolute = start ? xasprintf("%s/%s", start, text) : NULL;
-
-    if (session->client.token)
-        error_invalid(error, field, "is relative, and the daemon may be on another machine");
-    else if (json_string_set(path, absolute) != 0)
-        error_invalid(error, field, "is relative to a folder that has no usable name");
-    else
-        return true;
-    return error_hint(error, "give an absolute path");
-}
-
-bool input_anchor_paths(const struct session *session, json_t *pipeline, const json_t *stored,
-                        const char *folder, struct error *error)
-{
-    FOR_EACH_CONNECTOR_CLI (cli) {
-        AUTO_FREE char *field = cli->path_key ? connector_cli_field(cli, cli->path_key) : NULL;
-
-        if (field && !anchor(session, pipeline, stored, field, folder, error))
-            return false;
-    }
-    return true;
-}
-
 bool input_agrees(const char *question, bool usual)
 {
     AUTO_FREE char *answer = NULL;

@@ -26,9 +26,3 @@ json_t *input_document(struct session *session, struct error *error) MUST_CHECK;
  */
 bool input_credential_secret(const struct session *session, json_t *credential, struct error *error)
     MUST_CHECK;
-/*
- * Makes relative paths absolute, starting from `folder`, since the daemon has another working
- * directory. A path that is unchanged from `stored`, which may be NULL, is left alone.
- */
-bool input_anchor_paths(const struct session *session, json_t *pipeline, const json_t *stored,
-                        const char *folder, struct error *error) MUST_CHECK;

@@ -219,7 +219,12 @@ static bool handle(struct session *session, struct error *error)
         !check_waiting(session->invocation, &await.timeout, error))
         return false;
 
-    bool succeeded = manifest_read(&manifest, session, error);
+    struct manifest_input input = {
+        .paths = json_object_get(session->invocation->given, "file"),
+        .is_for_pruning = flag_given(session->invocation, "prune") != NULL,
+        .is_remote = session->client.token != NULL,
+    };
+    bool succeeded = manifest_read(&manifest, &input, error);
 
     if (succeeded) {
         application_init(&application, session, &manifest);

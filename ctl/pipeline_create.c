@@ -1,3 +1,4 @@
+#include "common/cli/anchor.h"
 #include "common/cli/pipeline_flags.h"
 #include "common/text.h"
 #include "ctl/columns.h"
@@ -123,7 +124,7 @@ static bool handle(struct session *session, struct error *error)
 
     if (!pipeline || !apply_labels(invocation, pipeline, error) ||
         !apply_sides(session, pipeline, error) || !require_sides(pipeline, error) ||
-        !input_anchor_paths(session, pipeline, NULL, ".", error))
+        !anchor_paths(session->client.token != NULL, pipeline, NULL, ".", error))
         return false;
     if (flag_given(invocation, "paused"))
         json_object_set_new(pipeline, "desired_status", json_string("paused"));

@@ -1,3 +1,4 @@
+#include "common/cli/anchor.h"
 #include "common/cli/yaml_text.h"
 #include "common/file.h"
 #include "common/text.h"
@@ -97,7 +98,8 @@ static bool submit(struct session *session, const struct draft *draft, struct er
 
     if (!request.body)
         return false;
-    if (!input_anchor_paths(session, documents.items->value, draft->stored, ".", error))
+    if (!anchor_paths(session->client.token != NULL, documents.items->value, draft->stored, ".",
+                      error))
         return document_blame(documents.items, error);
     session_pipeline_path(session, "");
 

@@ -1,4 +1,4 @@
-#include "ctl/defaults.h"
+#include "common/cli/defaults.h"
 
 #include "common/text.h"
 

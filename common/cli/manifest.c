@@ -1,8 +1,8 @@
-#include "ctl/manifest.h"
+#include "common/cli/manifest.h"
 
+#include "common/cli/anchor.h"
+#include "common/cli/defaults.h"
 #include "common/text.h"
-#include "ctl/defaults.h"
-#include "ctl/input.h"
 
 #include <dirent.h>
 #include <string.h>
@@ -34,15 +34,15 @@ void manifest_blame(const struct declaration *declaration, struct error *error)
     document_blame(declaration->document, error);
 }
 
-static bool read_file(struct manifest *manifest, const struct session *session, const char *path,
-                      struct error *error)
+static bool read_file(struct manifest *manifest, const struct manifest_input *input,
+                      const char *path, struct error *error)
 {
     size_t before = manifest->documents.count;
 
     if (!documents_read(&manifest->documents, path, error))
         return false;
     /* An empty file may come from a failed generator, and --prune would delete its pipelines. */
-    if (manifest->documents.count == before && flag_given(session->invocation, "prune")) {
+    if (manifest->documents.count == before && input->is_for_pruning) {
         error_invalid(error, "", "%s is empty, which --prune does not allow",
                       text_equal(path, "-") ? "standard input" : path);
         return error_hint(error, "remove the file if its pipelines are meant to go");
@@ -63,7 +63,7 @@ static int is_visible(const struct dirent *entry)
 }
 
 /* A loop of links ends when the path has too many of them, and then fails. */
-static bool read_folder(struct manifest *manifest, const struct session *session,
+static bool read_folder(struct manifest *manifest, const struct manifest_input *input,
                         const char *folder, struct error *error)
 {
     struct dirent **entries;
@@ -85,9 +85,9 @@ static bool read_folder(struct manifest *manifest, const struct session *session
             succeeded =
                 error_set(error, ERROR_INVALID, "unreadable_file", "cannot read (%m): %s", path);
         else if (S_ISDIR(status.st_mode))
-            succeeded = read_folder(manifest, session, path, error);
+            succeeded = read_folder(manifest, input, path, error);
         else if (document_has_extension(path))
-            succeeded = read_file(manifest, session, path, error);
+            succeeded = read_file(manifest, input, path, error);
     }
     free(entries);
     return succeeded;
@@ -101,8 +101,8 @@ static const struct document *find_defaults(const struct manifest *manifest, con
     return index ? &manifest->documents.items[json_integer_value(index)] : NULL;
 }
 
-static bool admit_defaults(struct manifest *manifest, const struct session *session, size_t index,
-                           struct error *error)
+static bool admit_defaults(struct manifest *manifest, const struct manifest_input *input,
+                           size_t index, struct error *error)
 {
     const struct document *document = &manifest->documents.items[index];
     const char *id = json_text(document->value, "id"), *key = id ? id : document->name;
@@ -116,8 +116,8 @@ static bool admit_defaults(struct manifest *manifest, const struct session *sess
                              id ? "those with this id" : "those of this file", first->name,
                              document_line(first, "defaults"));
     json_object_set_new_nocheck(indexes, key, json_integer((json_int_t)index));
-    return input_anchor_paths(session, json_object_get(document->value, "defaults"), NULL,
-                              document->folder, error);
+    return anchor_paths(input->is_remote, json_object_get(document->value, "defaults"), NULL,
+                        document->folder, error);
 }
 
 /* Sets the declaration's `kind` and `defaults`. */
@@ -146,7 +146,7 @@ static bool classify(const struct manifest *manifest, struct declaration *declar
     return error_hint(error, "a pipeline has a source and a destination; a credential, a type");
 }
 
-static bool admit(struct manifest *manifest, const struct session *session,
+static bool admit(struct manifest *manifest, const struct manifest_input *input,
                   const struct document *document, struct error *error)
 {
     struct declaration new = {.id = json_text(document->value, "id"), .document = document};
@@ -162,7 +162,7 @@ static bool admit(struct manifest *manifest, const struct session *session,
     if (first)
         return error_invalid(error, "id", "the %s \"%.80s\" is also declared at %s:%zu", kind,
                              new.id, first->document->name, document_line(first->document, "id"));
-    if (!input_anchor_paths(session, document->value, NULL, document->folder, error))
+    if (!anchor_paths(input->is_remote, document->value, NULL, document->folder, error))
         return false;
     new.value = new.defaults ? defaults_apply(new.defaults->value, document->value)
                              : json_incref(document->value);
@@ -191,25 +191,27 @@ static bool check_defaults_are_used(const struct manifest *manifest, struct erro
         find_defaults(manifest, unused, json_object_iter_key(json_object_iter(unused))), error);
 }
 
-static bool admit_all(struct manifest *manifest, const struct session *session, struct error *error)
+static bool admit_all(struct manifest *manifest, const struct manifest_input *input,
+                      struct error *error)
 {
     const struct documents *documents = &manifest->documents;
 
     manifest->items = xcalloc(documents->count + 1, sizeof *manifest->items);
     for (size_t i = 0; i < documents->count; i++)
         if (defaults_is_document(documents->items[i].value) &&
-            !admit_defaults(manifest, session, i, error))
+            !admit_defaults(manifest, input, i, error))
             return document_blame(&documents->items[i], error);
     for (size_t i = 0; i < documents->count; i++)
         if (!defaults_is_document(documents->items[i].value) &&
-            !admit(manifest, session, &documents->items[i], error))
+            !admit(manifest, input, &documents->items[i], error))
             return document_blame(&documents->items[i], error);
     return check_defaults_are_used(manifest, error);
 }
 
-bool manifest_read(struct manifest *manifest, const struct session *session, struct error *error)
+bool manifest_read(struct manifest *manifest, const struct manifest_input *input,
+                   struct error *error)
 {
-    const json_t *paths = json_object_get(session->invocation->given, "file");
+    const json_t *paths = input->paths;
 
     *manifest = (struct manifest){.places = {json_object(), json_object()},
                                   .named_defaults = json_object(),
@@ -219,10 +221,10 @@ bool manifest_read(struct manifest *manifest, const struct session *session, str
     for (size_t i = 0; i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
 
-        if (!(is_folder(path) ? read_folder : read_file)(manifest, session, path, error))
+        if (!(is_folder(path) ? read_folder : read_file)(manifest, input, path, error))
             return false;
     }
-    if (!admit_all(manifest, session, error))
+    if (!admit_all(manifest, input, error))
         return false;
     if (manifest->count)
         return true;

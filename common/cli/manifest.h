@@ -2,7 +2,6 @@
 #pragma once
 
 #include "common/cli/document.h"
-#include "ctl/session.h"
 
 enum declared_kind { DECLARED_CREDENTIAL, DECLARED_PIPELINE, DECLARED_KINDS };
 
@@ -25,12 +24,18 @@ struct manifest {
     json_t *named_defaults, *file_defaults; /* by id and by file, the index in `documents` */
 };
 
+struct manifest_input {
+    const json_t *paths; /* an array of files and folders, or NULL; "-" is standard input */
+    bool is_for_pruning; /* an empty file is refused */
+    bool is_remote;      /* the daemon may be on another machine, so a relative path is refused */
+};
+
 /*
- * Reads each --file, which may be a folder. Fails with ERROR_INVALID unless there are documents,
+ * Reads each path. Fails with ERROR_INVALID unless there are documents,
  * and each has a kind and an id of its own. Call manifest_free either way.
  */
-bool manifest_read(struct manifest *manifest, const struct session *session, struct error *error)
-    MUST_CHECK;
+bool manifest_read(struct manifest *manifest, const struct manifest_input *input,
+                   struct error *error) MUST_CHECK;
 void manifest_free(struct manifest *manifest);
 
 /* NULL if it is not declared, or `id` is NULL. */
