@@ -4,9 +4,9 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "common/time_parse.h"
+#include "engine/pattern.h"
 
 #include <math.h>
-#include <regex.h>
 
 static bool is_whole_number(const json_t *value)
 {
@@ -88,21 +88,15 @@ static bool check_string(const json_t *schema, const json_t *value, const char *
                          struct error *error)
 {
     const char *pattern = json_text(schema, "pattern"), *text = json_string_value(value);
-    regex_t compiled;
 
     if (!check_bounds(schema, "minLength", "maxLength", (double)json_string_length(value),
                       " characters long", path, error))
         return false;
-    /* A pattern in another dialect is left for its connector to enforce. */
-    if (!pattern || regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+    if (!pattern || pattern_allows(pattern, text))
         return true;
-
-    bool matches = regexec(&compiled, text, 0, NULL, 0) == 0;
-
-    regfree(&compiled);
-    return matches || error_invalid(error, path, "must %s %s",
-                                    json_text(schema, "x-expected") ? "be" : "match",
-                                    json_text_or(schema, "x-expected", pattern));
+    return error_invalid(error, path, "must %s %s",
+                         json_text(schema, "x-expected") ? "be" : "match",
+                         json_text_or(schema, "x-expected", pattern));
 }
 
 static bool check_array(const json_t *schema, const json_t *array, const char *path,
