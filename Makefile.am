@@ -54,6 +54,7 @@ include lib/connectors/postgres/Makemodule.am
 include lib/connectors/sheets/Makemodule.am
 include lib/connectors/sqlite/Makemodule.am
 include lib/connectors/stripe/Makemodule.am
+include lib/driver/Makemodule.am
 include lib/engine/Makemodule.am
 include lib/export/Makemodule.am
 include lib/pg/Makemodule.am

@@ -1,7 +1,7 @@
 #include "workflows/notification.h"
 
 #include "common/clock.h"
-#include "workflows/backoff.h"
+#include "driver/backoff.h"
 
 #include <sys/param.h>
 

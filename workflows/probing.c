@@ -1,6 +1,6 @@
 #include "workflows/probing.h"
 
-#include "workflows/backoff.h"
+#include "driver/backoff.h"
 #include "workflows/kinds/step_retry.h"
 #include "workflows/plan.h"
 

@@ -84,6 +84,11 @@ static bool start_receiver(struct follower *follower, const char *address, struc
     return follower->receiver != NULL;
 }
 
+static struct driver *driver_of(const struct follower *follower)
+{
+    return foreground_driver(follower->foreground);
+}
+
 static struct run_request request_for_source(const struct follower *follower,
                                              enum operation operation)
 {
@@ -93,8 +98,8 @@ static struct run_request request_for_source(const struct follower *follower,
 
 static struct run_result make_endpoint(struct follower *follower)
 {
-    struct run_result setup = foreground_retry(
-        follower->foreground, request_for_source(follower, OPERATION_SETUP), follower->deadline);
+    struct run_result setup = driver_retry(
+        driver_of(follower), request_for_source(follower, OPERATION_SETUP), follower->deadline);
     size_t count = setup.report->warning_count;
 
     if (count)
@@ -105,7 +110,7 @@ static struct run_result make_endpoint(struct follower *follower)
 static void remove_endpoint(struct follower *follower)
 {
     struct run_request teardown = request_for_source(follower, OPERATION_TEARDOWN);
-    const struct error *failure = foreground_execute(follower->foreground, &teardown).report->error;
+    const struct error *failure = driver_execute(driver_of(follower), &teardown).report->error;
 
     if (failure)
         sink_log(&follower->log, LOG_WARN,
@@ -136,7 +141,7 @@ static int follow(struct follower *follower, struct run_request request)
     bool may_sync = !result.report || (!result.report->error && !result.report->has_more);
 
     if (may_sync)
-        result = foreground_retry(follower->foreground, request, follower->deadline);
+        result = driver_retry(driver_of(follower), request, follower->deadline);
 
     /* The teardown replaces the result. */
     AUTO_JSON json_t *eof = json_incref(result.eof);
@@ -163,8 +168,8 @@ int follow_run(struct run_request request, const char *address)
     struct error error;
 
     request.follow = true;
-    follower.foreground = foreground_new(
-        output, (struct foreground_observer){on_message, on_sync, &follower}, &error);
+    follower.foreground =
+        foreground_new(output, (struct driver_observer){on_message, on_sync, &follower}, &error);
 
     int status = follower.foreground && start_receiver(&follower, address, &error)
                      ? follow(&follower, request)

@@ -2,6 +2,7 @@
 
 #include "common/cli/document.h"
 #include "common/text.h"
+#include "driver/written_pipeline.h"
 #include "engine/pipeline.h"
 #include "engine/saved_pipeline.h"
 
@@ -23,16 +24,10 @@ json_t *given_pipeline(const struct invocation *invocation, struct error *error)
 {
     AUTO_DOCUMENTS struct documents file = {0};
     AUTO_JSON json_t *saved = read_pipeline(invocation, &file, error);
-    AUTO_JSON json_t *pipeline = pipeline_without_status(saved);
-    json_t *state;
+    json_t *pipeline = saved ? written_pipeline_accept(saved, file.items, error) : NULL;
 
-    if (!pipeline)
-        return NULL;
-    if (pipeline_validate(pipeline, error) && pipeline_saved_state(saved, &state, error)) {
-        json_object_set_new(pipeline, "sync_state", state);
-        return json_incref(pipeline);
-    }
-    document_blame(file.items, error);
+    if (pipeline || !saved)
+        return pipeline;
     if (text_equal(error->field, "source"))
         error_hint(error, "set STRIPE_API_KEY, or give a pipeline with --config");
     if (text_equal(error->field, "destination"))

@@ -1,6 +1,6 @@
 #include "cmd/given_run.h"
 
-#include "common/json.h"
+#include "driver/driver.h"
 
 #include <limits.h>
 
@@ -17,15 +17,9 @@ bool given_run(const struct invocation *invocation, struct run_request *request,
 
     json_t *pipeline = arena_own(arena, given_pipeline(invocation, error));
 
-    *request = (struct run_request){
-        .operation = OPERATION_SYNC,
-        .pipeline = pipeline,
-        .state = no_state ? NULL : json_object_get(pipeline, "sync_state"),
-        .no_state = no_state,
-        .time_limit = time_limit,
-        .state_limit = state_limit,
-        .alter_tables = flag_given(invocation, "alter-tables") != NULL,
-        .shares_rate_limit = true,
-    };
+    *request = driver_sync_request(pipeline, no_state);
+    request->time_limit = time_limit;
+    request->state_limit = state_limit;
+    request->alter_tables = flag_given(invocation, "alter-tables") != NULL;
     return pipeline != NULL;
 }

@@ -21,7 +21,7 @@ LAYERS = [
     ["common"],
     ["lib/export"],
     ["lib/engine"],
-    ["lib/pg", "lib/sql"],
+    ["lib/driver", "lib/pg", "lib/sql"],
     CONNECTORS,
     ["lib/connectors"],
     ["workflows"],

@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "common/mapping.h"
 #include "common/text.h"
-#include "workflows/backoff.h"
+#include "driver/backoff.h"
 
 #include <sys/param.h>
 

@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "common/mapping.h"
-#include "workflows/backoff.h"
+#include "driver/backoff.h"
 
 /* Of a transient error. After that the export fails, and the schedule's next time tries again. */
 enum { MOST_TRIES = 4 };

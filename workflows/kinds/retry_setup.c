@@ -1,6 +1,6 @@
 /* retry_setup: sets the source up again while that has left a warning, such as for a webhook. */
 #include "common/clock.h"
-#include "workflows/backoff.h"
+#include "driver/backoff.h"
 #include "workflows/job_kind.h"
 
 static bool is_wanted(const struct pipeline_state *state)

@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
-#include "workflows/backoff.h"
+#include "driver/backoff.h"
 #include "workflows/kinds/relist.h"
 #include "workflows/takeover.h"
 

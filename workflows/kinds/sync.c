@@ -2,7 +2,7 @@
 #include "common/clock.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "workflows/backoff.h"
+#include "driver/backoff.h"
 #include "workflows/copy_status.h"
 #include "workflows/kinds/release_destination.h"
 #include "workflows/kinds/relist.h"

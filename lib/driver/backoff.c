@@ -1,4 +1,4 @@
-#include "workflows/backoff.h"
+#include "driver/backoff.h"
 
 #include "common/clock.h"
 #include "engine/owed.h"
