@@ -209,3 +209,8 @@ bool json_differ_at(const json_t *one, const json_t *other, const char *key)
 
     return (a || b) && !json_equal(a, b);
 }
+
+json_t *typed_config(const json_t *holder)
+{
+    return json_object_get(holder, json_text_or(holder, "type", ""));
+}

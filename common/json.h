@@ -61,3 +61,5 @@ json_t *json_find_named(const json_t *list, const char *name);
 
 /* Whether the key has other values in the two objects, or is in only one of them. */
 bool json_differ_at(const json_t *one, const json_t *other, const char *key);
+/* The config of a credential, or of a pipeline's side: the object under its type's name. */
+json_t *typed_config(const json_t *holder);

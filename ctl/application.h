@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/cli/manifest.h"
+#include "common/cli/apply.h"
 #include "ctl/session.h"
 
 enum action { ACTION_CREATED, ACTION_UPDATED, ACTION_DELETED, ACTION_UNCHANGED, ACTION_COUNT };
@@ -14,10 +14,9 @@ extern const char *const action_names[];
 struct application {
     struct session *session;
     const struct manifest *manifest;
-    bool is_dry_run;
-    json_t **plans;   /* by declaration, the `change` from its dry run */
-    bool *is_applied; /* by declaration */
-    json_t *results;  /* {"kind", "id", "action", "diff"} */
+    struct apply apply;
+    bool is_dry_run, has_planned;
+    json_t *results; /* {"kind", "id", "action", "diff"} */
     size_t counts[ACTION_COUNT];
     size_t failures;
     bool is_cut_off; /* no request can succeed any more */

@@ -22,11 +22,6 @@ char *format_pipeline_status(const json_t *pipeline)
     return xasprintf("%s%s", json_text_or(pipeline, "status", "unknown"), pending_change(pipeline));
 }
 
-json_t *typed_config(const json_t *holder)
-{
-    return json_object_get(holder, json_text_or(holder, "type", ""));
-}
-
 char *format_config(const json_t *holder)
 {
     return format_pairs(typed_config(holder));

@@ -7,8 +7,6 @@ extern const struct column pipeline_columns[], history_columns[];
 
 /* A pipeline's status, and where it is heading: "ready", "ready (pausing)", "setup (retrying)". */
 char *format_pipeline_status(const json_t *pipeline);
-/* The config of a credential, or of a pipeline's side: the object under its type's name. */
-json_t *typed_config(const json_t *holder);
 /* That config's keys and values. */
 char *format_config(const json_t *holder);
 /* A status's `drift`, as a sentence. */

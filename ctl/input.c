@@ -121,6 +121,11 @@ bool input_credential_secret(const struct session *session, json_t *credential, 
     return is_given || take_environment(credential, error);
 }
 
+enum anchoring input_anchoring(const struct session *session)
+{
+    return session->client.token ? ANCHOR_NEVER : ANCHOR_ALWAYS;
+}
+
 bool input_agrees(const char *question, bool usual)
 {
     AUTO_FREE char *answer = NULL;

@@ -1,6 +1,7 @@
 /* Reads the user's input: documents, secrets from files or the environment, and confirmations. */
 #pragma once
 
+#include "common/cli/anchor.h"
 #include "connectors/registry_cli.h"
 #include "ctl/session.h"
 
@@ -12,6 +13,9 @@
 
 /* Asks a yes/no question at the terminal. An empty answer is `usual`; end of input is no. */
 bool input_agrees(const char *question, bool usual);
+
+/* What becomes of a relative path in a pipeline for this daemon. */
+enum anchoring input_anchoring(const struct session *session);
 
 /* These fail with ERROR_INVALID. */
 

@@ -133,7 +133,8 @@ static bool await_applied(const struct application *application, const struct aw
     AUTO_JSON json_t *ids = json_array();
 
     for (size_t i = 0; i < manifest->count; i++)
-        if (manifest->items[i].kind == DECLARED_PIPELINE && application->is_applied[i])
+        if (manifest->items[i].kind == DECLARED_PIPELINE &&
+            application->apply.stages[i] == APPLY_DONE)
             json_array_append_new(ids, json_string(manifest->items[i].id));
     tally->count = json_array_size(ids);
     return await_pipelines(application->session, await, ids, tally, error);
@@ -222,7 +223,7 @@ static bool handle(struct session *session, struct error *error)
     struct manifest_input input = {
         .paths = json_object_get(session->invocation->given, "file"),
         .is_for_pruning = flag_given(session->invocation, "prune") != NULL,
-        .is_remote = session->client.token != NULL,
+        .anchoring = input_anchoring(session),
     };
     bool succeeded = manifest_read(&manifest, &input, error);
 

@@ -1,4 +1,3 @@
-#include "common/cli/anchor.h"
 #include "common/cli/pipeline_flags.h"
 #include "common/text.h"
 #include "ctl/columns.h"
@@ -124,7 +123,7 @@ static bool handle(struct session *session, struct error *error)
 
     if (!pipeline || !apply_labels(invocation, pipeline, error) ||
         !apply_sides(session, pipeline, error) || !require_sides(pipeline, error) ||
-        !anchor_paths(session->client.token != NULL, pipeline, NULL, ".", error))
+        !anchor_paths(input_anchoring(session), pipeline, NULL, ".", error))
         return false;
     if (flag_given(invocation, "paused"))
         json_object_set_new(pipeline, "desired_status", json_string("paused"));

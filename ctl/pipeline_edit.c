@@ -1,4 +1,3 @@
-#include "common/cli/anchor.h"
 #include "common/cli/yaml_text.h"
 #include "common/file.h"
 #include "common/text.h"
@@ -98,8 +97,7 @@ static bool submit(struct session *session, const struct draft *draft, struct er
 
     if (!request.body)
         return false;
-    if (!anchor_paths(session->client.token != NULL, documents.items->value, draft->stored, ".",
-                      error))
+    if (!anchor_paths(input_anchoring(session), documents.items->value, draft->stored, ".", error))
         return document_blame(documents.items, error);
     session_pipeline_path(session, "");
 

@@ -54,6 +54,11 @@ bool document_blame(const struct document *document, struct error *error)
            error_prefix(error, "%s:%zu", document->name, document_line(document, error->field));
 }
 
+bool file_guard_admits(const struct file_guard *guard, const char *path, struct error *error)
+{
+    return !guard || guard->admit(guard->context, path, error);
+}
+
 static json_t *text_of_variable(const char *name, const char *field, struct error *error)
 {
     const char *value = getenv(name);
@@ -72,7 +77,8 @@ static json_t *text_of_file(const struct document *document, const char *name, c
 {
     AUTO_FREE char *path =
         *name == '/' ? xstrdup(name) : xasprintf("%s/%s", document->folder, name);
-    AUTO_FREE char *content = file_read_text(path, error);
+    AUTO_FREE char *content =
+        file_guard_admits(document->guard, path, error) ? file_read_text(path, error) : NULL;
     AUTO_BUFFER struct buffer text = {0};
 
     for (const char *at = content ? text_trim(content) : ""; *at; at++)
@@ -181,8 +187,8 @@ static bool add_document(struct documents *documents, const struct outline *outl
     struct document *document = &documents->items[documents->count++];
 
     *document =
-        (struct document){json_incref(value), xstrdup(outline->name), xstrdup(dirname(place)),
-                          xstrdup(root), json_incref(outline->lines)};
+        (struct document){json_incref(value), xstrdup(outline->name),      xstrdup(dirname(place)),
+                          xstrdup(root),      json_incref(outline->lines), documents->guard};
     if (!json_is_object(value)) {
         error_invalid(outline->error, "", "a pipeline or a credential must be an object with keys");
         return document_blame(document, outline->error);
@@ -221,7 +227,8 @@ static const char *display_name(const char *path)
 
 bool documents_read(struct documents *documents, const char *path, struct error *error)
 {
-    AUTO_FREE char *text = file_read_text(path, error);
+    AUTO_FREE char *text =
+        file_guard_admits(documents->guard, path, error) ? file_read_text(path, error) : NULL;
 
     if (!text)
         return false;

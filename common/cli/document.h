@@ -9,18 +9,30 @@
 
 #define AUTO_DOCUMENTS __attribute__((cleanup(documents_free)))
 
+/* Is told of each path just before it is read, and may refuse it. */
+struct file_guard {
+    bool (*admit)(void *context, const char *path, struct error *error);
+    void *context;
+};
+
+/* `guard` may be NULL. */
+bool file_guard_admits(const struct file_guard *guard, const char *path, struct error *error)
+    MUST_CHECK;
+
 struct document {
     json_t *value; /* an object */
     char *name;    /* of its file, for messages */
     char *folder;  /* where its relative paths start */
     char *root;    /* the document's own field in `lines` */
     json_t *lines; /* line numbers by field; see outline.h */
+    const struct file_guard *guard;
 };
 
 /* A zeroed struct is empty. */
 struct documents {
     struct document *items;
     size_t count;
+    const struct file_guard *guard; /* optional; it also hears of each from_file */
 };
 
 /* Adds each object of a file ("-" is standard input), also from a list. There may be none. */

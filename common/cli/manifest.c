@@ -1,6 +1,5 @@
 #include "common/cli/manifest.h"
 
-#include "common/cli/anchor.h"
 #include "common/cli/defaults.h"
 #include "common/text.h"
 
@@ -34,13 +33,24 @@ void manifest_blame(const struct declaration *declaration, struct error *error)
     document_blame(declaration->document, error);
 }
 
+/* Whether reading can go on without the file, in which `error` was found. */
+static bool leave_out(struct manifest *manifest, const struct manifest_input *input,
+                      const char *file, const struct error *error)
+{
+    if (!input->on_mistake)
+        return false;
+    json_object_set_new_nocheck(manifest->bad_files, file, json_true());
+    input->on_mistake(input->context, file, error);
+    return true;
+}
+
 static bool read_file(struct manifest *manifest, const struct manifest_input *input,
                       const char *path, struct error *error)
 {
     size_t before = manifest->documents.count;
 
     if (!documents_read(&manifest->documents, path, error))
-        return false;
+        return leave_out(manifest, input, text_equal(path, "-") ? "<stdin>" : path, error);
     /* An empty file may come from a failed generator, and --prune would delete its pipelines. */
     if (manifest->documents.count == before && input->is_for_pruning) {
         error_invalid(error, "", "%s is empty, which --prune does not allow",
@@ -67,11 +77,17 @@ static bool read_folder(struct manifest *manifest, const struct manifest_input *
                         const char *folder, struct error *error)
 {
     struct dirent **entries;
+
+    if (!file_guard_admits(input->guard, folder, error))
+        return leave_out(manifest, input, folder, error);
+
     int count = scandir(folder, &entries, is_visible, alphasort);
     bool succeeded = true;
 
-    if (count < 0)
-        return error_set(error, ERROR_INVALID, "unreadable_file", "cannot read %s: %m", folder);
+    if (count < 0) {
+        error_set(error, ERROR_INVALID, "unreadable_file", "cannot read %s: %m", folder);
+        return leave_out(manifest, input, folder, error);
+    }
     for (int i = 0; i < count; i++) {
         AUTO_FREE char *path =
             xasprintf("%s%s%s", folder, *basename(folder) ? "/" : "", entries[i]->d_name);
@@ -81,13 +97,14 @@ static bool read_folder(struct manifest *manifest, const struct manifest_input *
         if (!succeeded)
             continue;
         /* A broken link may have been a folder of pipelines. */
-        if (stat(path, &status) != 0)
-            succeeded =
-                error_set(error, ERROR_INVALID, "unreadable_file", "cannot read (%m): %s", path);
-        else if (S_ISDIR(status.st_mode))
+        if (stat(path, &status) != 0) {
+            error_set(error, ERROR_INVALID, "unreadable_file", "cannot read (%m): %s", path);
+            succeeded = leave_out(manifest, input, path, error);
+        } else if (S_ISDIR(status.st_mode)) {
             succeeded = read_folder(manifest, input, path, error);
-        else if (document_has_extension(path))
+        } else if (document_has_extension(path)) {
             succeeded = read_file(manifest, input, path, error);
+        }
     }
     free(entries);
     return succeeded;
@@ -101,6 +118,19 @@ static const struct document *find_defaults(const struct manifest *manifest, con
     return index ? &manifest->documents.items[json_integer_value(index)] : NULL;
 }
 
+/* Of two declarations with one id neither is the right one, so the first is left out as well. */
+static void leave_out_first(struct manifest *manifest, const struct manifest_input *input,
+                            const struct document *first, const struct document *second)
+{
+    struct error error;
+
+    error_invalid(&error, "id", "is declared again at %s:%zu", second->name,
+                  document_line(second, "id"));
+    document_blame(first, &error);
+    if (!text_equal(first->name, second->name))
+        leave_out(manifest, input, first->name, &error);
+}
+
 static bool admit_defaults(struct manifest *manifest, const struct manifest_input *input,
                            size_t index, struct error *error)
 {
@@ -111,12 +141,14 @@ static bool admit_defaults(struct manifest *manifest, const struct manifest_inpu
 
     if (!defaults_validate(document->value, error))
         return false;
-    if (first)
+    if (first) {
+        leave_out_first(manifest, input, first, document);
         return error_invalid(error, "defaults", "%s are also declared at %s:%zu",
                              id ? "those with this id" : "those of this file", first->name,
                              document_line(first, "defaults"));
+    }
     json_object_set_new_nocheck(indexes, key, json_integer((json_int_t)index));
-    return anchor_paths(input->is_remote, json_object_get(document->value, "defaults"), NULL,
+    return anchor_paths(input->anchoring, json_object_get(document->value, "defaults"), NULL,
                         document->folder, error);
 }
 
@@ -159,10 +191,12 @@ static bool admit(struct manifest *manifest, const struct manifest_input *input,
 
     if (!new.id || !*new.id)
         return error_invalid(error, "id", "a %s needs one to be applied, as text", kind);
-    if (first)
+    if (first) {
+        leave_out_first(manifest, input, first->document, document);
         return error_invalid(error, "id", "the %s \"%.80s\" is also declared at %s:%zu", kind,
                              new.id, first->document->name, document_line(first->document, "id"));
-    if (!anchor_paths(input->is_remote, document->value, NULL, document->folder, error))
+    }
+    if (!anchor_paths(input->anchoring, document->value, NULL, document->folder, error))
         return false;
     new.value = new.defaults ? defaults_apply(new.defaults->value, document->value)
                              : json_incref(document->value);
@@ -176,36 +210,74 @@ static bool admit(struct manifest *manifest, const struct manifest_input *input,
 }
 
 /* Defaults in a file of their own were surely meant for other files, which would go without. */
-static bool check_defaults_are_used(const struct manifest *manifest, struct error *error)
+static bool check_defaults_are_used(struct manifest *manifest, const struct manifest_input *input,
+                                    struct error *error)
 {
     AUTO_JSON json_t *unused = json_copy(manifest->file_defaults);
+    const char *file;
+    json_t *index;
 
     for (size_t i = 0; i < manifest->count; i++)
         if (manifest->items[i].kind == DECLARED_PIPELINE)
             json_object_del(unused, manifest->items[i].document->name);
-    if (!json_object_size(unused))
-        return true;
-    error_invalid(error, "defaults", "are for the pipelines of their own file, which has none");
-    error_hint(error, "give them an id, and write \"extends: ID\" in the pipelines of other files");
-    return document_blame(
-        find_defaults(manifest, unused, json_object_iter_key(json_object_iter(unused))), error);
+    json_object_foreach (unused, file, index) {
+        if (json_object_get(manifest->bad_files, file))
+            continue;
+        error_invalid(error, "defaults", "are for the pipelines of their own file, which has none");
+        error_hint(error,
+                   "give them an id, and write \"extends: ID\" in the pipelines of other files");
+        document_blame(&manifest->documents.items[json_integer_value(index)], error);
+        if (!leave_out(manifest, input, file, error))
+            return false;
+    }
+    return true;
 }
 
+/* Admits either the documents of defaults or the others, but none of the files in `skipped`. */
+static bool admit_each(struct manifest *manifest, const struct manifest_input *input,
+                       bool wants_defaults, const json_t *skipped, struct error *error)
+{
+    for (size_t i = 0; i < manifest->documents.count; i++) {
+        const struct document *document = &manifest->documents.items[i];
+
+        if (defaults_is_document(document->value) != wants_defaults ||
+            json_object_get(skipped, document->name) ||
+            (wants_defaults ? admit_defaults(manifest, input, i, error)
+                            : admit(manifest, input, document, error)))
+            continue;
+        document_blame(document, error);
+        if (!leave_out(manifest, input, document->name, error))
+            return false;
+    }
+    return true;
+}
+
+static void forget_declarations(struct manifest *manifest)
+{
+    while (manifest->count)
+        json_decref(manifest->items[--manifest->count].value);
+    for (size_t i = 0; i < DECLARED_KINDS; i++)
+        json_object_clear(manifest->places[i]);
+    json_object_clear(manifest->named_defaults);
+    json_object_clear(manifest->file_defaults);
+}
+
+/* Starts again whenever a file is left out, since others may have used its defaults. */
 static bool admit_all(struct manifest *manifest, const struct manifest_input *input,
                       struct error *error)
 {
-    const struct documents *documents = &manifest->documents;
+    manifest->items = xcalloc(manifest->documents.count + 1, sizeof *manifest->items);
+    for (;;) {
+        AUTO_JSON json_t *skipped = json_copy(manifest->bad_files);
 
-    manifest->items = xcalloc(documents->count + 1, sizeof *manifest->items);
-    for (size_t i = 0; i < documents->count; i++)
-        if (defaults_is_document(documents->items[i].value) &&
-            !admit_defaults(manifest, input, i, error))
-            return document_blame(&documents->items[i], error);
-    for (size_t i = 0; i < documents->count; i++)
-        if (!defaults_is_document(documents->items[i].value) &&
-            !admit(manifest, input, &documents->items[i], error))
-            return document_blame(&documents->items[i], error);
-    return check_defaults_are_used(manifest, error);
+        if (!admit_each(manifest, input, true, skipped, error) ||
+            !admit_each(manifest, input, false, skipped, error) ||
+            !check_defaults_are_used(manifest, input, error))
+            return false;
+        if (json_object_size(skipped) == json_object_size(manifest->bad_files))
+            return true;
+        forget_declarations(manifest);
+    }
 }
 
 bool manifest_read(struct manifest *manifest, const struct manifest_input *input,
@@ -213,9 +285,11 @@ bool manifest_read(struct manifest *manifest, const struct manifest_input *input
 {
     const json_t *paths = input->paths;
 
-    *manifest = (struct manifest){.places = {json_object(), json_object()},
+    *manifest = (struct manifest){.documents.guard = input->guard,
+                                  .places = {json_object(), json_object()},
                                   .named_defaults = json_object(),
-                                  .file_defaults = json_object()};
+                                  .file_defaults = json_object(),
+                                  .bad_files = json_object()};
     if (!paths)
         return error_usage(error, "give a file or a folder with -f");
     for (size_t i = 0; i < json_array_size(paths); i++) {
@@ -226,7 +300,7 @@ bool manifest_read(struct manifest *manifest, const struct manifest_input *input
     }
     if (!admit_all(manifest, input, error))
         return false;
-    if (manifest->count)
+    if (manifest->count || input->on_mistake)
         return true;
     error_invalid(error, "", "the input holds no pipeline or credential");
     return error_hint(error, "in a folder, files must end in .yaml, .yml or .json");
@@ -234,8 +308,8 @@ bool manifest_read(struct manifest *manifest, const struct manifest_input *input
 
 void manifest_free(struct manifest *manifest)
 {
-    for (size_t i = 0; i < manifest->count; i++)
-        json_decref(manifest->items[i].value);
+    forget_declarations(manifest);
+    json_decref(manifest->bad_files);
     free(manifest->items);
     documents_free(&manifest->documents);
     for (size_t i = 0; i < DECLARED_KINDS; i++)

@@ -1,6 +1,7 @@
 /* The pipelines and credentials that files declare, with their defaults. No daemon is asked. */
 #pragma once
 
+#include "common/cli/anchor.h"
 #include "common/cli/document.h"
 
 enum declared_kind { DECLARED_CREDENTIAL, DECLARED_PIPELINE, DECLARED_KINDS };
@@ -22,17 +23,25 @@ struct manifest {
     size_t count;
     json_t *places[DECLARED_KINDS];         /* by id, the index in `items` */
     json_t *named_defaults, *file_defaults; /* by id and by file, the index in `documents` */
+    json_t *bad_files;                      /* the set of those that were left out */
 };
 
 struct manifest_input {
     const json_t *paths; /* an array of files and folders, or NULL; "-" is standard input */
     bool is_for_pruning; /* an empty file is refused */
-    bool is_remote;      /* the daemon may be on another machine, so a relative path is refused */
+    enum anchoring anchoring;
+    const struct file_guard *guard; /* optional; it hears of folders too */
+    /*
+     * Optional. If it is set, each mistake is told to it and reading goes on. A file that has one
+     * is left out whole, and the manifest may end up empty.
+     */
+    void (*on_mistake)(void *context, const char *file, const struct error *error);
+    void *context;
 };
 
 /*
- * Reads each path. Fails with ERROR_INVALID unless there are documents,
- * and each has a kind and an id of its own. Call manifest_free either way.
+ * Reads each path. Fails with ERROR_INVALID unless there are documents, and each has a kind and an
+ * id of its own. Call manifest_free either way.
  */
 bool manifest_read(struct manifest *manifest, const struct manifest_input *input,
                    struct error *error) MUST_CHECK;
