@@ -27,6 +27,53 @@ char *text_trim(char *text)
     return text + strspn(text, " \t\r\n");
 }
 
+/* Cuts `suffix` if the text ends with it. */
+static bool cut_suffix(char *text, size_t *size, const char *suffix)
+{
+    size_t length = strlen(suffix);
+
+    if (length > *size || memcmp(text + *size - length, suffix, length) != 0)
+        return false;
+    text[ *size -= length] = '\0';
+    return true;
+}
+
+char *text_trim_pasted(char *text)
+{
+    static const char *const blanks[] = {" ",      "\t",     "\r",     "\n",     "\v",
+                                         "\f",     "\u00A0", "\u2009", "\u200B", "\u200E",
+                                         "\u200F", "\u202F", "\u2060", "\u3000", "\uFEFF"};
+    size_t size = strlen(text), before;
+
+    do {
+        before = size;
+        for (size_t i = 0; i < COUNT_OF(blanks); i++)
+            if (!cut_suffix(text, &size, blanks[i]) && text_starts_with(text, blanks[i])) {
+                text += strlen(blanks[i]);
+                size -= strlen(blanks[i]);
+            }
+    } while (size < before);
+    return text;
+}
+
+char *text_unwrap(char *text)
+{
+    static const char *const quotes[][2] = {
+        {"\"", "\""}, {"'", "'"}, {"`", "`"}, {"\u201C", "\u201D"}, {"\u2018", "\u2019"}};
+    const char *before;
+
+    do {
+        before = text = text_trim_pasted(text);
+        for (size_t i = 0; text == before && i < COUNT_OF(quotes); i++) {
+            char *inner = text_starts_with(text, quotes[i][0]) ? text + strlen(quotes[i][0]) : NULL;
+
+            if (inner && cut_suffix(inner, &(size_t){strlen(inner)}, quotes[i][1]))
+                text = inner;
+        }
+    } while (text != before);
+    return text;
+}
+
 char *text_replace_char(const char *text, char from, char to)
 {
     char *copy = xstrdup(text);

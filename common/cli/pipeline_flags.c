@@ -2,6 +2,7 @@
 
 #include "common/cli/connector_cli.h"
 #include "common/json.h"
+#include "common/stream_name.h"
 #include "common/text.h"
 
 #include <string.h>
@@ -92,17 +93,33 @@ static void keep_exclusions(json_t *streams, const json_t *earlier)
         }
 }
 
+/* The entry for the same stream, whichever of the two names is in the plural. */
+static json_t *find_entry(const json_t *streams, const char *name)
+{
+    json_t *entry = stream_name_find(streams, name);
+
+    for (size_t i = 0; !entry && i < json_array_size(streams); i++)
+        if (stream_name_fit(json_text(json_array_get(streams, i), "name"), name))
+            entry = json_array_get(streams, i);
+    return entry;
+}
+
 static bool apply_streams(json_t *pipeline, const json_t *lists, struct error *error)
 {
     AUTO_JSON json_t *streams = json_array();
 
+    stream_names_expand(json_object_get(pipeline, "streams"));
     for (size_t i = 0; i < json_array_size(lists); i++) {
         AUTO_FREE char *list = xstrdup(json_string_value(json_array_get(lists, i)));
+        /* Where commas part the names, a space is part of one. */
+        const char *separators = strchr(list, ',') ? ",\r\n" : " \t\r\n";
 
-        for (char *rest = list, *name; (name = strsep(&rest, ", \t\r\n"));) {
-            json_t *known = json_find_named(json_object_get(pipeline, "streams"), name);
+        for (char *rest = list, *name; (name = strsep(&rest, separators));) {
+            name = text_trim(name);
 
-            if (*name && !json_find_named(streams, name))
+            json_t *known = find_entry(json_object_get(pipeline, "streams"), name);
+
+            if (*name && !find_entry(streams, name))
                 json_array_append_new(streams,
                                       known ? json_incref(known) : json_pack("{ss}", "name", name));
             json_object_del(known, "enabled");

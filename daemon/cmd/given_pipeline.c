@@ -4,7 +4,9 @@
 #include "common/text.h"
 #include "driver/written_pipeline.h"
 #include "engine/pipeline.h"
+#include "engine/resolve.h"
 #include "engine/saved_pipeline.h"
+#include "engine/tidy.h"
 
 static json_t *read_pipeline(const struct invocation *invocation, struct documents *file,
                              struct error *error)
@@ -35,6 +37,19 @@ json_t *given_pipeline(const struct invocation *invocation, struct error *error)
     return NULL;
 }
 
+/* A source that cannot be asked is left for the command to report. */
+static void name_streams(json_t *pipeline)
+{
+    struct error later;
+    const struct source *source = resolve_source(pipeline, &later);
+    AUTO_JSON json_t *discovered =
+        source
+            ? source->discover(&source->connector, pipeline_config(pipeline, SIDE_SOURCE), &later)
+            : NULL;
+
+    tidy_stream_names(pipeline, discovered);
+}
+
 json_t *given_pipeline_offline(const struct invocation *invocation, struct error *error)
 {
     AUTO_DOCUMENTS struct documents file = {0};
@@ -44,8 +59,11 @@ json_t *given_pipeline_offline(const struct invocation *invocation, struct error
     if (!pipeline)
         return NULL;
     pipeline_flags_add_default_sides(pipeline);
-    if (pipeline_validate_shape(pipeline, error))
+    tidy_document(pipeline);
+    if (pipeline_validate_shape(pipeline, error)) {
+        name_streams(pipeline);
         return json_incref(pipeline);
+    }
     document_blame(file.items, error);
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/secrets.h"
+#include "engine/tidy.h"
 #include "pipeline/allow_list.h"
 #include "pipeline/compare.h"
 #include "pipeline/config.h"
@@ -61,6 +62,7 @@ static bool validate(struct transaction *transaction, const struct caller *calle
 {
     struct error *error = &transaction->error;
 
+    tidy_document(edited); /* a patch does not say what type its keys are of */
     return scope_check_credential(transaction, edited) && secrets_restore(edited, stored, error) &&
            allow_list_check(caller->allow_list, stored, edited, NULL, "", error) &&
            credential_validate(edited, error);

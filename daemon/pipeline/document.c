@@ -4,6 +4,7 @@
 #include "common/mapping.h"
 #include "common/text.h"
 #include "engine/resolve.h"
+#include "engine/tidy.h"
 
 json_t *document_of_body(const json_t *body, struct arena *arena)
 {
@@ -15,6 +16,7 @@ json_t *document_of_body(const json_t *body, struct arena *arena)
 
     for (size_t i = 0; i < COUNT_OF(added); i++)
         json_object_del(document, added[i]);
+    tidy_document(document);
     return document;
 }
 
@@ -121,6 +123,16 @@ json_t *document_stream_selection(const json_t *pipeline, struct arena *arena)
 bool document_takes_default_streams(const json_t *pipeline)
 {
     return json_flag_or(pipeline, "default_streams", !json_object_get(pipeline, "streams"));
+}
+
+void document_take_tidied(json_t *document, const json_t *filled)
+{
+    AUTO_JSON json_t *lists = json_pack("{sO* sO*}", "streams", json_object_get(filled, "streams"),
+                                        "schedules", json_object_get(filled, "schedules"));
+
+    json_object_update(document, lists);
+    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++)
+        json_object_update_existing(pipeline_config(document, side), pipeline_config(filled, side));
 }
 
 const char *document_describe_edit(const json_t *before, const json_t *after, struct arena *arena)

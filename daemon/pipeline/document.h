@@ -41,6 +41,8 @@ void document_remove_desired_status(json_t *pipeline);
 /* An array that is equal for pipelines which select the same streams and fields. */
 json_t *document_stream_selection(const json_t *pipeline, struct arena *arena);
 bool document_takes_default_streams(const json_t *pipeline);
+/* Validation tidies the filled-in copy of a document. This brings that back, for the store. */
+void document_take_tidied(json_t *document, const json_t *filled);
 /* Names the top-level keys that differ, for the history. NULL if none does. */
 const char *document_describe_edit(const json_t *before, const json_t *after, struct arena *arena);
 bool documents_differ_in_schedules(const json_t *one, const json_t *other);

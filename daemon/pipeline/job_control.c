@@ -32,9 +32,10 @@ static bool add_streams(json_t *streams, const struct catalog *catalog, const ch
     AUTO_FREE char *copy = xstrdup(names);
     AUTO_JSON json_t *named = json_array();
 
-    for (char *rest = copy, *name; (name = strsep(&rest, ","));) {
-        name = text_trim(name);
-        if (!relist_check_stream(catalog, name, "streams", error))
+    for (char *rest = copy, *typed; (typed = strsep(&rest, ","));) {
+        const char *name = relist_find_stream(catalog, text_trim(typed), "streams", error);
+
+        if (!name)
             return false;
         json_array_append_new(named, json_string(name));
     }

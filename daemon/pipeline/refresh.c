@@ -40,15 +40,20 @@ static json_t *body_schema(void)
 }
 
 static bool check_object(const struct source *source, const json_t *filled,
-                         const struct catalog *catalog, const json_t *object, size_t place,
+                         const struct catalog *catalog, json_t *object, size_t place,
                          struct error *error)
 {
     struct named_object named;
 
     mapping_parse(object_keys, object, &named, NULL);
-    if (relist_check_stream(catalog, named.stream, "stream", error) &&
-        source->check_refresh(pipeline_config(filled, SIDE_SOURCE), named.stream, named.id, error))
+
+    const char *stream = relist_find_stream(catalog, named.stream, "stream", error);
+
+    if (stream &&
+        source->check_refresh(pipeline_config(filled, SIDE_SOURCE), stream, named.id, error)) {
+        json_object_set_new(object, "stream", json_string(stream));
         return true;
+    }
 
     AUTO_FREE char *field = xasprintf("objects[%zu].%s", place, error->field);
 
@@ -125,19 +130,20 @@ int64_t refresh_request(struct transaction *transaction, const char *pipeline_id
     struct pipeline_state *state = states_require(transaction, pipeline_id);
     const json_t *filled = state ? runnable_stored(transaction, &state->pipeline) : NULL;
     AUTO_JSON json_t *schema = body_schema();
+    AUTO_JSON json_t *tidied = json_deep_copy(body); /* it gets the streams' own names */
     struct refresh_body parsed;
     struct error error;
 
     if (!filled)
         return 0;
-    mapping_parse(body_keys, body, &parsed, NULL);
+    mapping_parse(body_keys, tidied, &parsed, NULL);
     if (!schema_check(schema, body, "", &error) || !check_objects(filled, parsed.objects, &error) ||
         !refresh_can_run(transaction, pipeline_id, &error)) {
         if (!transaction_failed(transaction))
             transaction->error = error;
         return 0;
     }
-    int64_t id = refreshes_add(transaction, &state->pipeline, body, seconds);
+    int64_t id = refreshes_add(transaction, &state->pipeline, tidied, seconds);
 
     if (!id && !transaction_failed(transaction)) {
         error_set(&transaction->error, ERROR_CONFLICT, "too_many_refreshes",

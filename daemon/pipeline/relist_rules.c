@@ -1,21 +1,34 @@
 #include "pipeline/relist_rules.h"
 
+#include "common/stream_name.h"
 #include "common/text.h"
 #include "engine/resolve.h"
 #include "engine/schedule.h"
 #include "pipeline/export_rules.h"
 
-bool relist_check_stream(const struct catalog *catalog, const char *name, const char *field,
-                         struct error *error)
+const char *relist_find_stream(const struct catalog *catalog, const char *typed, const char *field,
+                               struct error *error)
 {
-    struct nearest nearest = {.typed = name};
+    struct nearest nearest = {.typed = typed};
+    enum stream_fit best = FIT_NONE;
+    const char *found = NULL;
 
-    if (catalog_find(catalog, name))
-        return true;
+    for (size_t i = 0; i < catalog->count; i++) {
+        enum stream_fit fit = stream_name_fit(typed, catalog->streams[i].name);
+
+        if (fit > best) {
+            best = fit;
+            found = catalog->streams[i].name;
+        }
+    }
+    if (found)
+        return found;
     for (size_t i = 0; i < catalog->count; i++)
         nearest_offer(&nearest, catalog->streams[i].name);
-    error_invalid(error, field, "the pipeline has no stream \"%.80s\"", name);
-    return nearest.best ? error_hint(error, "did you mean \"%s\"?", nearest.best) : false;
+    error_invalid(error, field, "the pipeline has no stream \"%.80s\"", typed);
+    if (nearest.best)
+        error_hint(error, "did you mean \"%s\"?", nearest.best);
+    return NULL;
 }
 
 bool relist_check_destination(const json_t *filled, const struct relist_request *request,
@@ -45,7 +58,7 @@ bool relist_check_schedules(const json_t *filled, struct error *error)
                        ? export_check_destination(filled, run, error)
                        : relist_check_destination(filled, &request, run, error);
         for (size_t j = 0; is_valid && j < json_array_size(request.streams); j++)
-            is_valid = relist_check_stream(
+            is_valid = relist_find_stream(
                 catalog, json_string_value(json_array_get(request.streams, j)), field, error);
     }
     catalog_free(catalog);

@@ -1,6 +1,7 @@
 #include "pipeline/runnable.h"
 
 #include "engine/secrets.h"
+#include "engine/tidy.h"
 #include "pipeline/config.h"
 #include "pipeline/document.h"
 #include "pipeline/scope.h"
@@ -36,6 +37,8 @@ static bool writes(enum operation operation)
 json_t *runnable_stateless(struct transaction *transaction, const struct caller *caller,
                            json_t *document, enum operation operation)
 {
+    tidy_document(document);
+
     struct error *error = &transaction->error;
     const char *id = document_id(document);
     bool is_in_scope = operation == OPERATION_DISCOVER

@@ -218,8 +218,6 @@ json_t *validate_document(struct transaction *transaction, const struct caller *
     if (!export_check_targets(transaction, caller, before, filled) ||
         !relist_check_schedules(filled, &transaction->error))
         return NULL;
-    /* Validation trims secrets, and they are stored as trimmed. */
-    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++)
-        json_object_update_existing(pipeline_config(document, side), pipeline_config(filled, side));
+    document_take_tidied(document, filled);
     return filled;
 }

@@ -41,6 +41,8 @@ struct connector {
     /* Tests the connection, and changes nothing. */
     bool (*check)(const struct connector *self, const json_t *config, const struct sink *sink,
                   struct error *error);
+    /* Optional: rewrites a config that was not checked yet into its clean form; see tidy.h. */
+    void (*tidy)(json_t *config);
     bool is_program; /* an external program, which connector_load has loaded for one run */
 };
 

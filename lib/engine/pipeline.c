@@ -7,6 +7,7 @@
 #include "engine/resolve.h"
 #include "engine/schedule.h"
 #include "engine/schema.h"
+#include "engine/tidy.h"
 
 #include <ctype.h>
 #include <pthread.h>
@@ -30,11 +31,11 @@ static bool pipeline_validate_id(const char *id, struct error *error)
             error_invalid(error, "id", "looks like a secret key, and an id is shown and logged");
             return error_hint(error, "choose a name that does not start with %s", key_prefixes[i]);
         }
-    if (id && isalpha((unsigned char)*id) && strlen(id) >= 3 && strlen(id) <= 64 &&
+    if (id && isalnum((unsigned char)*id) && strlen(id) >= 3 && strlen(id) <= 64 &&
         is_made_of(id, "_-"))
         return true;
-    return error_invalid(error, "id",
-                         "must be a letter and then letters, digits, _ or -, 3 to 64 in all");
+    return error_invalid(
+        error, "id", "must be 3 to 64 letters, digits, _ or -, and start with a letter or a digit");
 }
 
 static bool validate_labels(json_t *labels, struct error *error)
@@ -62,32 +63,15 @@ static bool validate_time_ranges(const json_t *streams, struct error *error)
     return true;
 }
 
-/* A key that was pasted or read from a file often ends in a newline. */
-static void trim_string(json_t *value)
-{
-    AUTO_FREE char *copy = xstrdup(json_string_value(value));
-
-    if (copy)
-        json_string_set(value, text_trim(copy));
-    for (size_t i = 0; i < json_array_size(value); i++)
-        trim_string(json_array_get(value, i));
-}
-
 /* Checks {"type": T, T: config}, and whichever other keys `properties` describes. */
 static bool validate_holder(json_t *holder, json_t *properties, const char *type, json_t *schema,
                             const char *path, struct error *error)
 {
     AUTO_JSON json_t *outer = json_pack("{sb so s[s]}", "additionalProperties", false, "properties",
                                         properties, "required", type);
-    const char *key;
-    json_t *value;
 
     json_object_set_new(properties, "type", json_object());
     json_object_set(properties, type, schema);
-    json_object_foreach (json_object_get(holder, type), key, value)
-        if (json_object_get(json_object_get(json_object_get(schema, "properties"), key),
-                            "x-secret"))
-            trim_string(value);
     return schema_check(outer, holder, path, error);
 }
 
@@ -100,8 +84,9 @@ bool pipeline_validate_side(json_t *pipeline, enum side side, struct error *erro
         return false;
 
     json_t *schema = connector_shared_schema(connector);
-    const json_t *config = pipeline_config(pipeline, side);
+    json_t *config = pipeline_config(pipeline, side);
 
+    tidy_config(connector, config);
     if (json_object_get(config, "credential_id")) {
         AUTO_FREE char *field = xasprintf("%s.%s.credential_id", side_name(side), connector->type);
 
@@ -158,7 +143,7 @@ static bool names_fields(const json_t *selection)
     return false;
 }
 
-bool pipeline_validate_streams(const json_t *pipeline, const json_t *before, struct error *error)
+bool pipeline_validate_streams(json_t *pipeline, const json_t *before, struct error *error)
 {
     const struct source *source = resolve_source(pipeline, error);
 
@@ -174,6 +159,7 @@ bool pipeline_validate_streams(const json_t *pipeline, const json_t *before, str
                                    : NULL;
 
     known.shapes = shapes;
+    tidy_stream_names(pipeline, discovered);
     if (!discovered ||
         !catalog_check(discovered, selection, json_object_get(before, "streams"), &known, error))
         return false;
@@ -208,13 +194,13 @@ static bool validate_history(const json_t *pipeline, struct error *error)
 
 bool pipeline_validate_edit(json_t *pipeline, const json_t *before, struct error *error)
 {
+    tidy_document(pipeline);
     if (!pipeline_validate_shape(pipeline, error) ||
         !pipeline_validate_side(pipeline, SIDE_SOURCE, error) ||
         !pipeline_validate_side(pipeline, SIDE_DESTINATION, error) ||
         !validate_history(pipeline, error))
         return false;
-    return (!json_object_get(pipeline, "streams") &&
-            json_flag_or(pipeline, "default_streams", true)) ||
+    return (!tidy_names_streams(pipeline) && json_flag_or(pipeline, "default_streams", true)) ||
            pipeline_validate_streams(pipeline, before, error);
 }
 
@@ -227,6 +213,7 @@ bool credential_validate(json_t *credential, struct error *error)
 {
     if (!json_is_object(credential))
         return error_invalid(error, "", "a credential must be a JSON object");
+    tidy_document(credential);
 
     const struct connector *connector = resolve_either(json_text(credential, "type"), error);
 

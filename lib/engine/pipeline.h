@@ -21,7 +21,7 @@ bool pipeline_validate_edit(json_t *pipeline, const json_t *before, struct error
 bool pipeline_validate_shape(const json_t *pipeline, struct error *error) MUST_CHECK;
 bool pipeline_validate_side(json_t *pipeline, enum side side, struct error *error) MUST_CHECK;
 /* Checks the streams and their fields. An external program's are checked by each run instead. */
-bool pipeline_validate_streams(const json_t *pipeline, const json_t *before, struct error *error)
+bool pipeline_validate_streams(json_t *pipeline, const json_t *before, struct error *error)
     MUST_CHECK;
 /* Checks {"id", "type", <type>: {...}}, which may hold any of that connector's keys. */
 bool credential_validate(json_t *credential, struct error *error) MUST_CHECK;

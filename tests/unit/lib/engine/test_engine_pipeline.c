@@ -36,7 +36,7 @@ static const char *const schema_cases[][4] = {
 
 /* A change to the pipeline, the field at fault, and part of the message. */
 static const char *const faults[][3] = {
-    {TEXT({"id": "1st"}), "id", "a letter"},
+    {TEXT({"id": "-1st"}), "id", "a letter"},
     {TEXT({"id": "ab"}), "id", "3 to 64"},
     {TEXT({"stream": []}), "stream", "nearest is \"streams\""},
     {TEXT({"labels": {"a b": "c"}}), "labels", "\"a b\""},
