@@ -4,7 +4,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir) -I$(srcdir)/lib -I$(srcdir)/daemon \
 # The assembler's include path is where EMBED finds its files.
 AM_CFLAGS = $(SYNCD_CFLAGS) -Wa,-I$(srcdir)
 ARFLAGS = cr
-AM_LDFLAGS = $(SYNCD_LDFLAGS)
+AM_LDFLAGS = -pie $(SYNCD_LDFLAGS)
 
 # All of syncd but its commands is in archives, which the unit tests link too.
 noinst_LIBRARIES = libcommon.a libsyncd.a libdaemon.a
@@ -15,6 +15,8 @@ COMMON_LIBS = libcommon.a $(JANSSON_LIBS) $(YAML_LIBS) -lm
 LDADD = libdaemon.a libsyncd.a $(COMMON_LIBS) $(CURL_LIBS) $(EVENT_LIBS) $(OPENSSL_LIBS) \
 	$(PQ_LIBS) $(SQLITE_LIBS) $(WSLAY_LIBS) $(ISAL_LIBS)
 TEST_LIBS = $(LDADD) $(CMOCKA_LIBS)
+# The flags are set there, and the shared library cannot link an object that has older ones.
+$(libcommon_a_OBJECTS) $(libsyncd_a_OBJECTS): $(srcdir)/configure.ac
 
 bin_PROGRAMS =
 check_PROGRAMS =

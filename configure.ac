@@ -40,8 +40,10 @@ AM_CONDITIONAL([LIBFUZZER], [test "$enable_libfuzzer" = yes])
 
 SYNCD_CFLAGS="-std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral"
 SYNCD_CFLAGS="$SYNCD_CFLAGS -Wstrict-prototypes -Wmissing-prototypes -Wvla"
-SYNCD_CFLAGS="$SYNCD_CFLAGS -fPIE -fstack-protector-strong -fstack-clash-protection"
-SYNCD_LDFLAGS="-pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed"
+# One set of objects serves the programs and the shared library, and inlines as with -fPIE.
+SYNCD_CFLAGS="$SYNCD_CFLAGS -fPIC -fno-semantic-interposition"
+SYNCD_CFLAGS="$SYNCD_CFLAGS -fstack-protector-strong -fstack-clash-protection"
+SYNCD_LDFLAGS="-Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed"
 AS_IF([test "$enable_werror" = yes], [SYNCD_CFLAGS="$SYNCD_CFLAGS -Werror"])
 # ASan replaces the functions that _FORTIFY_SOURCE would bypass.
 AS_IF([test "$enable_sanitizers" = yes],
