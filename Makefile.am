@@ -12,8 +12,9 @@ libdaemon_a_SOURCES =
 libcommon_a_SOURCES =
 libsyncd_a_SOURCES =
 COMMON_LIBS = libcommon.a $(JANSSON_LIBS) $(YAML_LIBS) -lm
-LDADD = libdaemon.a libsyncd.a $(COMMON_LIBS) $(CURL_LIBS) $(EVENT_LIBS) $(OPENSSL_LIBS) \
-	$(PQ_LIBS) $(SQLITE_LIBS) $(WSLAY_LIBS) $(ISAL_LIBS)
+ENGINE_LIBS = libsyncd.a $(COMMON_LIBS) $(CURL_LIBS) $(OPENSSL_LIBS) $(PQ_LIBS) $(SQLITE_LIBS) \
+	$(WSLAY_LIBS) $(ISAL_LIBS)
+LDADD = libdaemon.a $(ENGINE_LIBS) $(EVENT_LIBS)
 TEST_LIBS = $(LDADD) $(CMOCKA_LIBS)
 # The flags are set there, and the shared library cannot link an object that has older ones.
 $(libcommon_a_OBJECTS) $(libsyncd_a_OBJECTS): $(srcdir)/configure.ac
@@ -60,6 +61,7 @@ include lib/driver/Makemodule.am
 include lib/engine/Makemodule.am
 include lib/export/Makemodule.am
 include lib/pg/Makemodule.am
+include lib/public/Makemodule.am
 include lib/sql/Makemodule.am
 include man/Makemodule.am
 include migrations/Makemodule.am

@@ -32,6 +32,21 @@ static bool read_bytes(const char *path, struct buffer *content)
     return complete;
 }
 
+char *file_accept_text(const char *text, size_t size, const char *path, struct error *error)
+{
+    if (size > FILE_SIZE_LIMIT) {
+        error_set(error, ERROR_INVALID, "file_too_large", "%s is larger than the limit of %d MiB",
+                  path, FILE_SIZE_LIMIT >> 20);
+        return NULL;
+    }
+    if (!utf8_is_valid(text, size) || strlen(text) != size) {
+        error_set(error, ERROR_INVALID, "bad_encoding", "%s is not UTF-8 text", path);
+        error_hint(error, "save it with the encoding UTF-8, not UTF-16 or a code page");
+        return NULL;
+    }
+    return xstrdup(text + (text_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0));
+}
+
 char *file_read_text(const char *path, struct error *error)
 {
     AUTO_BUFFER struct buffer content = {0};
@@ -40,19 +55,7 @@ char *file_read_text(const char *path, struct error *error)
         error_set(error, ERROR_INVALID, "unreadable_file", "cannot read %s: %m", path);
         return NULL;
     }
-    if (content.size > FILE_SIZE_LIMIT) {
-        error_set(error, ERROR_INVALID, "file_too_large", "%s is larger than the limit of %d MiB",
-                  path, FILE_SIZE_LIMIT >> 20);
-        return NULL;
-    }
-    const char *text = buffer_text(&content);
-
-    if (!utf8_is_valid(text, content.size) || strlen(text) != content.size) {
-        error_set(error, ERROR_INVALID, "bad_encoding", "%s is not UTF-8 text", path);
-        error_hint(error, "save it with the encoding UTF-8, not UTF-16 or a code page");
-        return NULL;
-    }
-    return xstrdup(text + (text_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0));
+    return file_accept_text(buffer_text(&content), content.size, path, error);
 }
 
 json_t *file_read_json(const char *path, struct error *error)

@@ -10,6 +10,9 @@ enum { FILE_SIZE_LIMIT = 16 << 20 };
  * with ERROR_INVALID, if it is unreadable, above FILE_SIZE_LIMIT, or not UTF-8 text.
  */
 char *file_read_text(const char *path, struct error *error) MUST_CHECK;
+/* The same for what is in memory, with a NUL after it. */
+char *file_accept_text(const char *text, size_t size, const char *path, struct error *error)
+    MUST_CHECK;
 /* Like file_read_text, but parses the JSON. An error gives the file, line and column. */
 json_t *file_read_json(const char *path, struct error *error) MUST_CHECK;
 

@@ -74,11 +74,21 @@ bool json_check_size(const char *text, size_t size, size_t most, const char *wha
                                        count_format((int64_t)most).text);
 }
 
+static int add_piece(const char *piece, size_t size, void *text)
+{
+    buffer_add(text, piece, size);
+    return 0;
+}
+
+/* Not json_dumps, whose text is not for free() if a program has given jansson an allocator. */
 static char *dump(const json_t *value, size_t flags)
 {
-    return must_allocate(json_dumps(value ? value : json_null(), flags | JSON_COMPACT |
-                                                                     JSON_ENCODE_ANY |
-                                                                     JSON_REAL_PRECISION(15)));
+    struct buffer text = {0};
+    bool is_whole =
+        json_dump_callback(value ? value : json_null(), add_piece, &text,
+                           flags | JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) == 0;
+
+    return must_allocate(is_whole ? buffer_take(&text) : NULL);
 }
 
 bool json_numbers_are_bounded(json_t *value, const char *but)

@@ -55,6 +55,7 @@ static void detect_system_trust(void)
     CURL *easy = curl_easy_init();
     char *bundle = NULL, *folder = NULL;
 
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_getinfo(easy, CURLINFO_CAINFO, &bundle);
     curl_easy_getinfo(easy, CURLINFO_CAPATH, &folder);
 
@@ -80,10 +81,19 @@ static void choose_authorities(CURL *easy)
         curl_easy_setopt(easy, CURLOPT_CAINFO, bundle);
 }
 
+/* libcurl's own sockets would stay open in a program that another thread starts. */
+static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
+{
+    (void)context;
+    (void)purpose;
+    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
 void outbound_set_url(CURL *easy, const char *url)
 {
     curl_easy_setopt(easy, CURLOPT_URL, url);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     if (strncasecmp(url, "http:", strlen("http:")) != 0)
         choose_authorities(easy);
     /* Loopback may get secrets in the clear, so they must not pass through a proxy. */

@@ -2,6 +2,7 @@
 
 #include "common/alloc.h"
 #include "common/clock.h"
+#include "common/decimal.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -131,7 +132,7 @@ bool duration_parse(const char *text, double *seconds)
 
     do {
         char *end;
-        double number = strtod(at, &end);
+        double number = (double)decimal_parse(at, &end);
         const char *word = after_blanks(end);
         size_t size = 0;
 

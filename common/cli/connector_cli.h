@@ -42,3 +42,10 @@ const struct connector_cli *connector_cli_find(const char *type);
 char *connector_cli_field(const struct connector_cli *cli, const char *key);
 /* Replaces the connector's side of the pipeline, and returns the new config, which is borrowed. */
 json_t *connector_cli_replace_side(const struct connector_cli *cli, json_t *pipeline);
+/* The side's config if the side has that type, or NULL. What is malformed is left to validation. */
+json_t *connector_cli_config(const struct connector_cli *cli, const json_t *pipeline);
+/*
+ * Fills what is absent from variables such as STRIPE_API_KEY. A variable never changes a side's
+ * type, and never replaces a credential_id.
+ */
+bool connector_cli_apply_environment(json_t *pipeline, struct error *error) MUST_CHECK;

@@ -225,14 +225,9 @@ static const char *display_name(const char *path)
     return text_equal(path, "-") ? "<stdin>" : path;
 }
 
-bool documents_read(struct documents *documents, const char *path, struct error *error)
+static bool parse(struct documents *documents, const char *text, const char *path,
+                  struct error *error)
 {
-    AUTO_FREE char *text =
-        file_guard_admits(documents->guard, path, error) ? file_read_text(path, error) : NULL;
-
-    if (!text)
-        return false;
-
     AUTO_JSON json_t *values = json_array(), *lines = json_object();
     struct outline outline = {display_name(path), values, lines, .error = error};
     const struct format *format = format_of(path);
@@ -245,10 +240,16 @@ bool documents_read(struct documents *documents, const char *path, struct error 
     return parsed && add_documents(documents, &outline, path);
 }
 
-json_t *documents_read_one(struct documents *documents, const char *path, struct error *error)
+bool documents_read(struct documents *documents, const char *path, struct error *error)
 {
-    if (!documents_read(documents, path, error))
-        return NULL;
+    AUTO_FREE char *text =
+        file_guard_admits(documents->guard, path, error) ? file_read_text(path, error) : NULL;
+
+    return text && parse(documents, text, path, error);
+}
+
+static json_t *only_one(const struct documents *documents, const char *path, struct error *error)
+{
     if (documents->count == 1)
         return documents->items->value;
     error_invalid(error, "", "%s must hold one object, and holds %zu", display_name(path),
@@ -256,6 +257,20 @@ json_t *documents_read_one(struct documents *documents, const char *path, struct
     if (documents->count)
         error_hint(error, "\"syncctl pipeline apply\" takes many");
     return NULL;
+}
+
+json_t *documents_read_one(struct documents *documents, const char *path, struct error *error)
+{
+    return documents_read(documents, path, error) ? only_one(documents, path, error) : NULL;
+}
+
+json_t *documents_parse_one(struct documents *documents, const char *text, struct error *error)
+{
+    static const char name[] = "<text>";
+    AUTO_FREE char *content = file_accept_text(text, strlen(text), name, error);
+
+    return content && parse(documents, content, name, error) ? only_one(documents, name, error)
+                                                             : NULL;
 }
 
 void documents_free(struct documents *documents)

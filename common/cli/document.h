@@ -40,6 +40,9 @@ bool documents_read(struct documents *documents, const char *path, struct error 
 /* For a file that must hold one object, which is returned. `documents` is empty, and owns it. */
 json_t *documents_read_one(struct documents *documents, const char *path, struct error *error)
     MUST_CHECK;
+/* The same for text in place of a file. */
+json_t *documents_parse_one(struct documents *documents, const char *text, struct error *error)
+    MUST_CHECK;
 void documents_free(struct documents *documents);
 /* Whether the name ends as that of a JSON or a YAML file does. */
 bool document_has_extension(const char *name);

@@ -7,17 +7,6 @@
 
 #include <string.h>
 
-/* The side's config if the side has that type, or NULL. What is malformed is left to validation. */
-static json_t *config_of(const json_t *pipeline, const struct connector_cli *cli)
-{
-    json_t *holder = json_object_get(pipeline, cli->side);
-    json_t *config = json_object_get(holder, cli->type);
-
-    if (!text_equal(json_text(holder, "type"), cli->type))
-        return NULL;
-    return config ? config : json_child(holder, cli->type);
-}
-
 /* The flag on the command line that picks this connector, or NULL. */
 static const char *picking_flag(const struct invocation *invocation,
                                 const struct connector_cli *cli)
@@ -48,7 +37,7 @@ static bool check_one_type(const struct invocation *invocation, const char *side
 static bool apply_flag(json_t *pipeline, const struct connector_cli *cli,
                        const struct config_flag *flag, const char *value, struct error *error)
 {
-    json_t *config = config_of(pipeline, cli);
+    json_t *config = connector_cli_config(cli, pipeline);
 
     /* Most likely a shell variable that was not set. */
     if (!*value)
@@ -151,38 +140,11 @@ bool pipeline_flags_apply_given(const struct invocation *invocation, json_t *pip
            (!lists || apply_streams(pipeline, lists, error));
 }
 
-static void fill_absent(json_t *pipeline, const struct connector_cli *cli,
-                        const struct config_flag *flag, const char *value)
-{
-    if (!value || !*value)
-        return;
-
-    json_t *config = json_object_get(pipeline, cli->side)
-                         ? config_of(pipeline, cli)
-                         : connector_cli_replace_side(cli, pipeline);
-
-    if (config && !json_object_get(config, flag->key) &&
-        !json_object_get(config, "credential_id") &&
-        !(flag->synonym && json_object_get(config, flag->synonym)))
-        json_object_set_new(config, flag->key, json_lossy_string(value));
-}
-
 bool pipeline_flags_apply(const struct invocation *invocation, json_t *pipeline,
                           struct error *error)
 {
-    if (!pipeline_flags_apply_given(invocation, pipeline, error))
-        return false;
-    FOR_EACH_CONNECTOR_CLI (cli) {
-        for (const struct config_flag *flag = cli->flags; flag->name; flag++)
-            for (const char *const *variable = flag->variables; *variable; variable++)
-                fill_absent(pipeline, cli, flag, getenv(*variable));
-
-        json_t *config = cli->apply_environment ? config_of(pipeline, cli) : NULL;
-
-        if (config && !cli->apply_environment(config, error))
-            return false;
-    }
-    return true;
+    return pipeline_flags_apply_given(invocation, pipeline, error) &&
+           connector_cli_apply_environment(pipeline, error);
 }
 
 void pipeline_flags_add_default_sides(json_t *pipeline)

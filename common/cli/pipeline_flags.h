@@ -13,10 +13,7 @@
  */
 bool pipeline_flags_apply_given(const struct invocation *invocation, json_t *pipeline,
                                 struct error *error) MUST_CHECK;
-/*
- * The same, and then variables such as STRIPE_API_KEY fill what is absent. A variable never changes
- * a side's type, and never replaces a credential_id.
- */
+/* The same, and then connector_cli_apply_environment. */
 bool pipeline_flags_apply(const struct invocation *invocation, json_t *pipeline,
                           struct error *error) MUST_CHECK;
 /* Gives each absent side its default connector, with no secret. */

@@ -1,6 +1,5 @@
 #include "cmd/connector_flags.h"
 
-#include "common/clock.h"
 #include "common/file.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -41,7 +40,7 @@ bool connector_flags_apply(const struct invocation *invocation, struct error *er
 {
     const char *given = flag_value(invocation, "connectors-from-command-map");
     AUTO_JSON json_t *map = given ? read_map(given, error) : json_object();
-    double timeout = 5 * MINUTE;
+    double timeout = PROGRAM_TIMEOUT;
     bool no_path, npm;
 
     if (!map)

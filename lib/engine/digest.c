@@ -1,5 +1,6 @@
 #include "engine/digest.h"
 
+#include "common/decimal.h"
 #include "common/json.h"
 #include "common/json_scan.h"
 
@@ -43,7 +44,7 @@ static uint64_t digest_of_scalar(struct slice value)
         return (uint64_t)value.data[0];
 
     /* The two halves hold all 64 bits of an integer. Adding zero makes -0 into 0. */
-    long double number = strtold(value.data, NULL);
+    long double number = decimal_parse(value.data, NULL);
     double halves[] = {(double)number + 0.0, (double)(number - (double)number) + 0.0};
     uint64_t bits[2];
 

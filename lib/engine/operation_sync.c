@@ -7,6 +7,7 @@
 #include "engine/writer.h"
 
 #include <errno.h>
+#include <locale.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -216,10 +217,25 @@ static void begin_progress(const struct operation_context *context, const struct
     run_progress_begin(context->run_progress, context->catalog, shown);
 }
 
+struct writer_start {
+    struct writer *writer;
+    locale_t locale;
+};
+
+/* A new thread has the process's locale, and the library gives a run another. */
+static void *start_writer(void *argument)
+{
+    const struct writer_start *start = argument;
+
+    uselocale(start->locale);
+    return writer_main(start->writer);
+}
+
 bool operation_transfer(struct operation_context *context, struct writer *writer, producer *produce,
                         struct error *error)
 {
     AUTO_JSON json_t *checkpoint = starting_checkpoint(context, writer, error);
+    struct writer_start start = {writer, uselocale(NULL)};
     pthread_t thread;
 
     if (!checkpoint)
@@ -227,7 +243,7 @@ bool operation_transfer(struct operation_context *context, struct writer *writer
     if (writer->deferred_prefix)
         record_queue_defer_states(context->queue);
     begin_progress(context, writer, checkpoint);
-    errno = pthread_create(&thread, NULL, writer_main, writer);
+    errno = pthread_create(&thread, NULL, start_writer, &start);
     if (errno)
         return error_set(error, ERROR_TRANSIENT, "system", "cannot start a thread: %m");
 

@@ -7,6 +7,8 @@
 
 #include "engine/connector.h"
 
+enum { PROGRAM_TIMEOUT = 300 }; /* the usual "timeout" */
+
 /* Consumes the settings. No program is found before this is called. */
 void program_lookup_configure(json_t *settings);
 /* Borrowed, for handing to a worker. */

@@ -12,6 +12,7 @@
 #include <pthread.h>
 
 static const struct registry *registry;
+static _Thread_local const struct registry *thread_registry;
 
 static const char placeholder_spec[] = "{\"config\": {\"type\": \"object\"}}";
 
@@ -29,6 +30,11 @@ struct placeholder {
 void resolve_set_registry(const struct registry *connectors)
 {
     registry = connectors;
+}
+
+void resolve_set_thread_registry(const struct registry *connectors)
+{
+    thread_registry = connectors;
 }
 
 static json_t *refuse_discovery(const struct connector *self, const json_t *config,
@@ -73,9 +79,11 @@ static const struct connector *find_program(enum side side, const char *type)
 /* A connector is the first member of a source and of a destination. */
 static const struct connector *nth_builtin(enum side side, size_t n)
 {
-    assert(registry);
-    return side == SIDE_SOURCE ? (const struct connector *)registry->sources[n]
-                               : (const struct connector *)registry->destinations[n];
+    const struct registry *known = thread_registry ?: registry;
+
+    assert(known);
+    return side == SIDE_SOURCE ? (const struct connector *)known->sources[n]
+                               : (const struct connector *)known->destinations[n];
 }
 
 static const struct connector *find_builtin(enum side side, struct nearest *nearest)

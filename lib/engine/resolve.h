@@ -22,6 +22,8 @@ struct registry {
 
 /* Call this first in main(), before any thread starts. The registry must last for ever. */
 void resolve_set_registry(const struct registry *registry);
+/* Gives this thread other lists of sources and destinations, which must last as long as it does. */
+void resolve_set_thread_registry(const struct registry *registry);
 
 /* The built-in connector of this type, or NULL. */
 const struct connector *resolve_builtin(enum side side, const char *type);

@@ -1,6 +1,7 @@
 #include "engine/row_parser.h"
 
 #include "common/clock.h"
+#include "common/decimal.h"
 #include "common/json.h"
 #include "common/time_parse.h"
 #include "engine/primary_key.h"
@@ -19,7 +20,7 @@ bool message_is_row(const struct message *message)
 static int64_t stamp_of(struct slice value)
 {
     AUTO_FREE char *text = slice_text(value);
-    double number = value.size && !text ? strtod(value.data, NULL) : 0;
+    double number = value.size && !text ? (double)decimal_parse(value.data, NULL) : 0;
     int64_t stamp = 0;
 
     if (text && !time_parse(text, &stamp))

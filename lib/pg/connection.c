@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "pg/guest.h"
 
 #include <errno.h>
 #include <openssl/ssl.h>
@@ -55,12 +56,6 @@ bool pg_validate(const struct pg_settings *settings, struct error *error)
     return true;
 }
 
-static void ignore_notice(void *context, const char *message)
-{
-    (void)context;
-    (void)message;
-}
-
 /* Consumes `options`. */
 static bool names_several_hosts(PQconninfoOption *options)
 {
@@ -98,7 +93,7 @@ static PGconn *connect_to(const char *url, const char *ca_path)
         keys[i] = settings[i][0];
         values[i] = settings[i][1];
     }
-    return must_allocate(PQconnectdbParams(keys, values, 1));
+    return pg_connect(keys, values);
 }
 
 static bool check_connection(PGconn *server, const char *ca_name, struct error *error)
@@ -114,7 +109,6 @@ static bool check_connection(PGconn *server, const char *ca_name, struct error *
         return error_hint(
             error, "use one made with CREATE DATABASE ... ENCODING 'UTF8' TEMPLATE template0");
     }
-    PQsetNoticeProcessor(server, ignore_notice, NULL);
     PQsetnonblocking(server, 1);
     return true;
 }

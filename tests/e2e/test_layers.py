@@ -24,7 +24,7 @@ LAYERS = [
     ["lib/driver", "lib/pg", "lib/sql"],
     CONNECTORS,
     ["lib/connectors"],
-    ["workflows"],
+    ["lib/public", "workflows"],
     ["daemon/store"],
     ["daemon/pipeline", "daemon/worker"],
     ["daemon/scheduler", "daemon/http"],
@@ -48,7 +48,7 @@ CONNECTOR_FLAGS = re.compile(r"lib/connectors/(registry_|\w+/)cli\.[ch]")
 ENGINE_PUBLIC_HEADERS = {"catalog.h", "catalog_cache.h", "connector.h", "destination.h", "filter.h",
                          "owed.h", "probe.h", "rate_limiter.h", "record.h", "record_queue.h",
                          "row_parser.h", "schema.h", "source.h", "wire.h", "personal.h", "ties.h",
-                         "digest.h", "views.h"}
+                         "digest.h", "views.h", "polling.h"}
 
 
 def place_in(layers, path):

@@ -15,13 +15,13 @@ enum { SHORTEST_SECRET = 4 };
 static void add_text(json_t *mask, const char *text)
 {
     AUTO_JSON json_t *string = json_lossy_string(text);
-    static const size_t styles[] = {0, JSON_ENSURE_ASCII};
+    static char *(*const styles[])(const json_t *value) = {json_compact, json_ascii};
 
     if (strlen(text) < SHORTEST_SECRET)
         return;
     json_object_set_nocheck(mask, text, json_true());
     for (size_t i = 0; i < COUNT_OF(styles); i++) {
-        AUTO_FREE char *quoted = must_allocate(json_dumps(string, JSON_ENCODE_ANY | styles[i]));
+        AUTO_FREE char *quoted = styles[i](string);
 
         quoted[strlen(quoted) - 1] = '\0';
         json_object_set(mask, quoted + 1, json_true());

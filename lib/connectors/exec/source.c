@@ -4,15 +4,13 @@
 #include "common/text.h"
 #include "connectors/exec/invocation.h"
 #include "connectors/exec/stream_health.h"
+#include "engine/polling.h"
 #include "engine/row_parser.h"
 #include "engine/schema.h"
 
-#include <math.h>
-#include <poll.h>
 #include <string.h>
-#include <sys/eventfd.h>
 
-enum { DEFAULT_POLL_INTERVAL = MINUTE, LARGEST_GROUP = 10000 };
+enum { LARGEST_GROUP = 10000 };
 
 static bool has_valid_key(const json_t *stream)
 {
@@ -245,12 +243,6 @@ static bool take_messages(struct reading *reading, bool *has_more, struct error 
     return event == INVOCATION_DONE;
 }
 
-static double poll_interval(const struct source_request *request)
-{
-    return fmin(fmax(json_number_or(request->config, "poll_interval", DEFAULT_POLL_INTERVAL), 0.1),
-                DAY);
-}
-
 /* `began` is when the read started if it ran to its end, and otherwise 0. */
 static void report(struct stream_health *health, int64_t began)
 {
@@ -260,8 +252,9 @@ static void report(struct stream_health *health, int64_t began)
         stream_health_save_status(health, began);
     record_queue_message(health->request->queue, "report",
                          json_pack("{sb sf ss* so*}", "loaded", began || health->has_ended_a_read,
-                                   "next_run_in", poll_interval(health->request), "synced_through",
-                                   is_whole ? time_format(began).text : NULL, "streams",
+                                   "next_run_in", polling_interval(health->request),
+                                   "synced_through", is_whole ? time_format(began).text : NULL,
+                                   "streams",
                                    began ? stream_health_end_read(health, began) : NULL));
 }
 
@@ -298,19 +291,6 @@ static bool read_once(struct stream_health *health, json_t *checkpoint, bool *ha
     return done;
 }
 
-/* False if the run is to stop. */
-static bool await_next_poll(const struct source_request *request)
-{
-    struct pollfd wake = {record_queue_descriptor(request->queue), POLLIN, 0};
-    double seconds = fmin(poll_interval(request), record_queue_time_left(request->queue));
-    eventfd_t count;
-
-    eventfd_read(wake.fd, &count);
-    if (!record_queue_is_stopping(request->queue))
-        poll(&wake, 1, (int)ceil(fmax(seconds, 0) * 1000));
-    return !record_queue_is_stopping(request->queue);
-}
-
 static bool read_program(const struct source_request *request, json_t *checkpoint, bool *has_more,
                          struct error *error)
 {
@@ -323,7 +303,7 @@ static bool read_program(const struct source_request *request, json_t *checkpoin
         report(&health, 0);
     do
         ok = read_once(&health, checkpoint, has_more, error);
-    while (ok && request->options->follow && !*has_more && await_next_poll(request));
+    while (ok && request->options->follow && !*has_more && polling_await(request));
     stream_health_release(&health);
     return ok;
 }

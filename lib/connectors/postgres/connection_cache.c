@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "pg/guest.h"
 
 #include <math.h>
 #include <poll.h>
@@ -90,7 +91,7 @@ void connection_cache_close(struct pg_connection *connection, const struct pg_se
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_t watcher;
 
-    if (!connection_is_reusable(connection)) {
+    if (pg_is_guest() || !connection_is_reusable(connection)) {
         pg_close(connection);
         return;
     }

@@ -101,8 +101,7 @@ bool sheets_load_state(struct sheets *sheets, struct error *error)
 void sheets_save(struct sheets *sheets)
 {
     /* ASCII text can be split between cells at any byte. */
-    AUTO_FREE char *text =
-        must_allocate(json_dumps(sheets->state, JSON_COMPACT | JSON_ENSURE_ASCII));
+    AUTO_FREE char *text = json_ascii(sheets->state);
     struct sheet *sheet = spreadsheet_ensure(&sheets->spreadsheet, STATE_SHEET, true);
 
     spreadsheet_grow(&sheets->spreadsheet, sheet, strlen(text) / CELL_BYTES + 1, 1);

@@ -5,8 +5,10 @@ A surface maps a group, such as a route or a table, to the set of what it has.
 
 import json
 import re
+import subprocess
 
 from harness import ROOT
+from harness.source_text import code_of
 
 PROGRAMS = ("syncd", "syncctl")
 ERROR_CODE = r'(?:\bERROR_[A-Z_]+,|#define (?:STORE|GOOGLE)_\w+|sizeof error->code,)\s+"(\w+)"'
@@ -142,6 +144,21 @@ def error_codes():
     return {code for path in sources for code in re.findall(ERROR_CODE, path.read_text())}
 
 
+def exports_of(library):
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", "--just-symbols", library])
+    return set(listing.decode().split())
+
+
+def library_of(programs):
+    """What a program that was compiled against the header needs: names, values and layouts."""
+    library = programs.syncd.parents[1] / "lib/public/libsyncd.so.0"
+    yield library.name, exports_of(library)
+    code = code_of("lib/public/syncd.h")
+    for name, body in re.findall(r"^((?:struct|enum) \w+) \{(.*?)\};", code, re.M | re.S):
+        members = "".join(body.split()).split(";" if name.startswith("struct") else ",")
+        yield name, {f"{place}:{each}" for place, each in enumerate(members) if each}
+
+
 def survey(programs, daemon, config):
     """`config` is a pipeline that can run."""
     description = daemon.get("/openapi.json")
@@ -156,6 +173,7 @@ def survey(programs, daemon, config):
         "error": [("codes", error_codes())],
         "metric": metrics_of(daemon),
         "table": tables_of(programs),
+        "library": library_of(programs),
     }
     return {f"{kind} {name}": items for kind, groups in parts.items() for name, items in groups}
 
