@@ -6,6 +6,7 @@
 #include "public/guest.h"
 
 #include <errno.h>
+#include <sched.h>
 
 const char *syncd_version(void)
 {
@@ -32,6 +33,9 @@ void syncd_free(struct syncd *handle)
 {
     if (!handle)
         return;
+    /* A run can return before the call that has stopped it does. */
+    while (handle->stoppers)
+        sched_yield();
     json_decref(handle->pipeline);
     json_decref(handle->state);
     arena_release(&handle->arena);
@@ -43,8 +47,10 @@ void syncd_stop(struct syncd *handle)
 {
     int saved = errno;
 
+    handle->stoppers++;
     handle->must_stop = true;
     sem_post(&handle->wake);
+    handle->stoppers--;
     errno = saved;
 }
 

@@ -13,6 +13,7 @@ enum { CONNECTOR_LIMIT = 64 }; /* of each side */
 struct syncd {
     atomic_bool is_busy;   /* a call is under way, and it alone may use what follows `wake` */
     atomic_bool must_stop; /* until a run has returned SYNCD_STOPPED */
+    atomic_int stoppers;   /* calls of syncd_stop that are under way */
     sem_t wake;            /* for the caller of handle_perform; a signal handler may post it */
 
     struct error error;

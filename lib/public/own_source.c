@@ -203,12 +203,25 @@ static bool read_streams(const struct source_request *request, json_t *checkpoin
     return is_read;
 }
 
+/* The program's function is not told of a range, so it would send rows from outside it. */
+static bool check_no_range(const struct catalog *catalog, struct error *error)
+{
+    for (size_t i = 0; i < catalog->count; i++)
+        if (json_object_get(catalog->streams[i].entry, "time_range"))
+            return error_invalid(error, "streams",
+                                 "\"%s\" has a time_range, and this source takes none",
+                                 catalog->streams[i].name);
+    return true;
+}
+
 static bool read_source(const struct source_request *request, json_t *checkpoint, bool *has_more,
                         struct error *error)
 {
     AUTO_JSON json_t *loaded = json_copy(checkpoint);
     bool is_read;
 
+    if (!check_no_range(request->catalog, error))
+        return false;
     do
         is_read = read_streams(request, checkpoint, loaded, error);
     while (is_read && request->options->follow && polling_await(request));

@@ -127,10 +127,15 @@ static enum syncd_status drive(struct syncd *handle, struct sync sync)
     bool is_done = sync.driver && handle_perform(handle, run_pipeline, &sync, sync.driver);
 
     driver_free(sync.driver);
-    if (!is_done)
-        return handle_status(handle, false);
-    if ((sync.has_more || sync.follows) && take_stop(handle))
+
+    enum syncd_status status = handle_status(handle, is_done);
+    bool would_go_on =
+        sync.follows ? is_done || status == SYNCD_TRANSIENT : is_done && sync.has_more;
+
+    if (would_go_on && take_stop(handle))
         return SYNCD_STOPPED;
+    if (!is_done)
+        return status;
     return (sync.follows ? !sync.is_loaded : sync.has_more) ? SYNCD_UNFINISHED : SYNCD_OK;
 }
 

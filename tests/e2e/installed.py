@@ -1,4 +1,6 @@
-"""python3 -m installed PREFIX: the programs installed there run a pipeline to an exact copy."""
+"""python3 -m installed PREFIX EXAMPLE: the programs installed there run a pipeline to an exact
+copy, and so does the example that was built with their library.
+"""
 
 import sys
 import tempfile
@@ -9,7 +11,7 @@ from fakes.stripe import FakeStripe
 from harness import Daemon, Programs, Sqlite, pipeline_config
 
 
-def main(prefix):
+def main(prefix, example):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stripe = stack.enter_context(FakeStripe(1))
@@ -23,6 +25,10 @@ def main(prefix):
         daemon.ctl("pipeline", "wait", "books", "--for", "ready")
         copy.assert_exact(stripe.account, "customer")
 
+        copy = Sqlite(folder / "embedded.db")
+        programs.run(example, programs.file("embedded.json", pipeline_config(stripe, copy)))
+        copy.assert_exact(stripe.account, "customer")
+
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

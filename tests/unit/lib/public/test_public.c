@@ -3,6 +3,7 @@
 #include "tests/unit/unit.h"
 
 #include <pthread.h>
+#include <sqlite3.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -102,8 +103,9 @@ static void watch(void *context, const struct syncd_progress *progress)
 static const struct syncd_source counter = {
     .type = "counter",
     .config_schema = "{\"properties\": {\"rows\": {\"type\": \"integer\"}}}",
-    .streams =
-        "[{\"name\": \"numbers\"}, {\"name\": \"letters\", \"primary_key\": [[\"letter\"]]}]",
+    .streams = "[{\"name\": \"numbers\", \"json_schema\": {\"properties\": {\"name\": {\"type\": "
+               "\"string\"}}}},"
+               " {\"name\": \"letters\", \"primary_key\": [[\"letter\"]]}]",
     .read = read_stream,
 };
 static const struct syncd_destination memory = {.type = "memory", .load = load, .write = store};
@@ -166,6 +168,58 @@ static void a_stopped_run_goes_on_in_another_handle(void **state)
     assert_int_equal(syncd_run(world->handle, 0), SYNCD_OK);
     assert_int_equal(world->deletes, 1);
     assert_int_equal(world->nested_status, SYNCD_BUSY);
+}
+
+static int count_rows(const char *path)
+{
+    sqlite3 *database;
+    sqlite3_stmt *statement;
+
+    sqlite3_open(path, &database);
+    sqlite3_prepare_v2(database, "SELECT count(*) FROM numbers WHERE name = 'Zoë'", -1, &statement,
+                       NULL);
+
+    int count = sqlite3_step(statement) == SQLITE_ROW ? sqlite3_column_int(statement, 0) : -1;
+
+    sqlite3_finalize(statement);
+    sqlite3_close(database);
+    return count;
+}
+
+static void a_source_fills_a_built_in_destination(void **state)
+{
+    struct world *world = *state;
+    char path[] = "/tmp/syncd-public.XXXXXX", text[200];
+
+    close(mkstemp(path));
+    snprintf(text, sizeof text,
+             "source: {type: counter, counter: {rows: 10}}\n"
+             "destination: {type: sqlite, sqlite: {path: %s}}",
+             path);
+    world->stops_after = 4;
+    assert_int_equal(syncd_load_text(world->handle, text), SYNCD_OK);
+    assert_int_equal(syncd_run(world->handle, 0), SYNCD_STOPPED);
+    assert_int_equal(count_rows(path), 4);
+    world->deleted_key = "{\"id\": 3}";
+    assert_int_equal(syncd_load_text(world->handle, text), SYNCD_OK);
+    assert_int_equal(syncd_run(world->handle, 0), SYNCD_OK);
+    assert_int_equal(count_rows(path), ROWS - 1);
+    unlink(path);
+}
+
+static void stop_at_a_warning(void *context, enum syncd_level level, const char *message)
+{
+    if (level == SYNCD_WARN && strstr(message, "the counter is broken"))
+        syncd_stop(context);
+}
+
+static void a_follower_is_stopped_between_its_tries(void **state)
+{
+    struct world *world = *state;
+
+    world->read_status = SYNCD_TRANSIENT;
+    syncd_on_log(world->handle, stop_at_a_warning, world->handle);
+    assert_int_equal(syncd_follow(world->handle, 0), SYNCD_STOPPED);
 }
 
 static void a_stop_before_a_run_ends_that_one_alone(void **state)
@@ -294,6 +348,7 @@ static void bad_arguments_are_named(void **state)
     };
     struct world *world = *state;
     struct syncd *handle = world->handle, *other = syncd_new();
+    char ranged[sizeof pipeline + 80];
 
     for (size_t i = 0; i < sizeof sources / sizeof *sources; i++) {
         struct syncd_source source = {sources[i][0], sources[i][1], sources[i][2], read_stream};
@@ -302,6 +357,10 @@ static void bad_arguments_are_named(void **state)
     }
     assert_fails(world, syncd_add_destination(handle, NULL, NULL), SYNCD_INVALID, "needs load");
     assert_fails(world, syncd_run(handle, -1), SYNCD_INVALID, "0 or more");
+    snprintf(ranged, sizeof ranged, "%sstreams: [{name: numbers, time_range: {gte: 2020-01-01}}]",
+             pipeline);
+    assert_int_equal(syncd_load_text(handle, ranged), SYNCD_OK);
+    assert_fails(world, syncd_run(handle, 0), SYNCD_INVALID, "time_range");
     assert_fails(world, syncd_load_text(handle, "id: \xff"), SYNCD_INVALID, "not UTF-8");
     assert_fails(world, syncd_load_file(handle, NULL), SYNCD_INVALID, "NULL");
     assert_fails(world,
@@ -319,6 +378,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_WORLD(a_stopped_run_goes_on_in_another_handle),
+        IN_WORLD(a_source_fills_a_built_in_destination),
+        IN_WORLD(a_follower_is_stopped_between_its_tries),
         IN_WORLD(a_stop_before_a_run_ends_that_one_alone),
         IN_WORLD(another_thread_may_only_stop_a_run),
         IN_WORLD(a_run_that_runs_out_of_time_is_unfinished),
