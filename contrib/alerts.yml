@@ -64,6 +64,13 @@ groups:
         annotations:
           summary: "Workers of {{ $labels.instance }} keep crashing or being killed"
 
+      - alert: SyncdFilesNotApplied
+        expr: max without (instance) (syncd_files_not_applied) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} files in the folder of pipelines are not applied"
+
       - alert: SyncdReadAllowance
         expr: max without (instance) (syncd_pipeline_reads_projected) > 10000
         for: 1h

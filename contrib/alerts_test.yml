@@ -15,6 +15,7 @@ tests:
       - {series: syncd_source_requests_total, values: 0+100x90}
       - {series: syncd_source_throttled_total, values: 0+1x90}
       - {series: syncd_worker_deaths_total, values: 0x20 1x70}
+      - {series: syncd_files_not_applied, values: 1x5 0x85}
       - {series: 'syncd_pipeline_reads_projected{pipeline="p"}', values: 8811x90}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[90m])', eval_time: 90m}
@@ -46,6 +47,8 @@ tests:
       - {series: 'syncd_source_requests_total{instance="a"}', values: 0+100x90}
       - {series: 'syncd_source_throttled_total{instance="a"}', values: 0+10x90}
       - {series: 'syncd_worker_deaths_total{instance="a"}', values: 0+1x90}
+      - {series: 'syncd_files_not_applied{instance="a"}', values: 1x90}
+      - {series: 'syncd_files_not_applied{instance="b"}', values: 1x90}
       - {series: 'syncd_pipeline_reads_projected{pipeline="p", instance="a"}', values: 43200x90}
     alert_rule_test:
       - alertname: SyncdPipelineStale
@@ -66,4 +69,5 @@ tests:
           - {labels: '{alertname="SyncdInboxFilling"}', value: 1}
           - {labels: '{alertname="SyncdThrottled"}', value: 1}
           - {labels: '{alertname="SyncdWorkersDying"}', value: 1}
+          - {labels: '{alertname="SyncdFilesNotApplied"}', value: 1}
           - {labels: '{alertname="SyncdReadAllowance"}', value: 1}

@@ -169,15 +169,26 @@ static void output_status(const json_t *status)
     output_some(status, "drifted", output_drifted);
 }
 
-static bool check(const json_t *problems, struct error *error)
+static bool has_unapplied_file(const json_t *troubles)
 {
+    for (size_t i = 0; i < json_array_size(troubles); i++)
+        if (text_equal(json_text(json_array_get(troubles, i), "code"), "file_not_applied"))
+            return true;
+    return false;
+}
+
+static bool check(const json_t *status, struct error *error)
+{
+    const json_t *problems = json_at(status, "problems");
     AUTO_JSON json_t *counts =
         json_pack("{sO* sO* sO*}", "failing", json_at(problems, "failing"), "stale",
                   json_at(problems, "stale"), "drifted", json_at(problems, "drifted"));
     AUTO_FREE char *text = format_counts(counts);
 
-    return text_equal(text, "none") ||
-           error_set(error, ERROR_BLOCKED, "unhealthy", "pipelines need attention: %s", text);
+    if (!text_equal(text, "none"))
+        return error_set(error, ERROR_BLOCKED, "unhealthy", "pipelines need attention: %s", text);
+    return !has_unapplied_file(json_at(status, "troubles")) ||
+           error_set(error, ERROR_BLOCKED, "unhealthy", "a file of --pipelines is not applied");
 }
 
 static bool handle(struct session *session, struct error *error)
@@ -191,7 +202,7 @@ static bool handle(struct session *session, struct error *error)
     else
         output_status(status);
     return !flag_given(session->invocation, "check") ||
-           (output_flush(error) && check(json_at(status, "problems"), error));
+           (output_flush(error) && check(status, error));
 }
 
 static const struct subcommand daemon_status = {

@@ -1,3 +1,4 @@
+#include "cmd/init.h"
 #include "common/cli/command.h"
 #include "common/json.h"
 #include "connectors/registry.h"
@@ -34,6 +35,7 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     /* If a parent has left SIGCHLD ignored, waitpid would never report a connector's end. */
     signal(SIGCHLD, SIG_DFL);
+    init_if_first_process();
     /* Each large free would stop to merge the many small blocks that JSON has left in fast bins. */
     mallopt(M_MXFAST, 0);
     /* SQLite's memory statistics take a lock at each allocation. */

@@ -31,6 +31,7 @@ void api_free(struct api *api)
 {
     if (!api)
         return;
+    folder_watch_free(api->folder_watch);
     server_release(&api->server);
     webhook_routes_release(api);
     refresh_waiters_free(api->refresh_waiters);
@@ -43,12 +44,25 @@ void api_serve(struct api *api, enum listener listener, int socket)
     server_listen(&api->server, listener, socket);
 }
 
+bool api_watch_folder(struct api *api, const char *folder, struct error *error)
+{
+    api->folder_watch = folder_watch_new(&api->server, folder, error);
+    return api->folder_watch != NULL;
+}
+
+void api_reload_folder(struct api *api)
+{
+    folder_watch_reload(api->folder_watch);
+}
+
 void api_drain(struct api *api)
 {
     api->server.is_draining = true;
+    folder_watch_drain(api->folder_watch);
 }
 
 bool api_is_drained(const struct api *api)
 {
-    return api->server.open_calls == 0 && refresh_waiters_are_idle(api->refresh_waiters);
+    return api->server.open_calls == 0 && refresh_waiters_are_idle(api->refresh_waiters) &&
+           folder_watch_is_drained(api->folder_watch);
 }

@@ -18,6 +18,11 @@ void api_free(struct api *api);
 /* Serves on a socket that is listening, and takes the socket over. */
 void api_serve(struct api *api, enum listener listener, int socket);
 
+/* Applies the folder's files from now on. The API must then be drained before it is freed. */
+bool api_watch_folder(struct api *api, const char *folder, struct error *error) MUST_CHECK;
+/* Applies all of them again, if there is such a folder. */
+void api_reload_folder(struct api *api);
+
 /* Answers every new request with 503. */
 void api_drain(struct api *api);
 /* Whether every request has had its answer. */

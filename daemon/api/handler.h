@@ -1,11 +1,14 @@
 /* What the routes' handlers share: the daemon's parts, and running a call's transaction. */
 #pragma once
 
+#include "fleet/folder_watch.h"
 #include "http/call.h"
 #include "pipeline/caller.h"
 #include "pipeline/proposal.h"
 #include "scheduler/scheduler.h"
 #include "store/daemons.h"
+
+#include <sys/queue.h>
 
 struct api {
     struct server server;
@@ -18,6 +21,9 @@ struct api {
     void *webhook_batches;   /* a tree of tsearch(3) */
     struct refresh_waiters *refresh_waiters;
     size_t stateless_runs;
+    struct folder_watch *folder_watch; /* or NULL */
+    LIST_HEAD(, probe) probes;
+    bool is_probing; /* the store is being asked for them */
 };
 
 /* Runs on the store's thread. Returns the answer as a new reference, or NULL after a failure. */

@@ -66,6 +66,8 @@ static const struct metric {
     {"worker_starts_total", "counter", "workers_started", NULL, "Workers started."},
     {"worker_deaths_total", "counter", "workers_died", NULL,
      "Workers that crashed or were killed."},
+    {"files_not_applied", "gauge", "files_not_applied", NULL,
+     "Files in the folder of pipelines that were refused."},
     {"http_responses_total", "counter", "answers", "code", "Answers of the API, by HTTP status."},
     {"http_connections", "gauge", "connections", "listener", "Open connections."},
     {"http_evictions_total", "counter", "evictions", "listener",
@@ -76,6 +78,7 @@ static const char *const listener_names[] = {
     [LISTENER_SOCKET] = "socket",
     [LISTENER_REMOTE] = "api",
     [LISTENER_WEBHOOKS] = "webhooks",
+    [LISTENER_PROBES] = "probes",
 };
 
 static void set_seconds(json_t *measured, const char *key, const char *id, int64_t milliseconds)
@@ -191,6 +194,8 @@ static void measure_process(json_t *measured, const struct call *call)
                   "workers_died", (int)pool.died, "answers", api->server.answers, "totals",
                   measure_runs(scheduler_totals(api->scheduler), probes)));
     json_object_set_new(measured, "shared_runs", json_integer((json_int_t)pool.shared));
+    json_set_nonzero(measured, "files_not_applied",
+                     (int64_t)folder_watch_count_problems(api->folder_watch));
     json_object_set_new(measured, "probes", measure_probes(probes));
     for (size_t i = 0; i < LISTENER_COUNT; i++) {
         const struct clients *clients = api->server.listeners[i].clients;

@@ -12,8 +12,10 @@
 
 enum { SECONDS_UNTIL_UNREADY = 5 };
 
+/* A call of /ready that waits for the store. */
 struct probe {
-    struct call *call; /* NULL once it is answered */
+    LIST_ENTRY(probe) link;
+    struct call *call;
     struct event *deadline;
 };
 
@@ -41,42 +43,55 @@ static void probe_work(struct transaction *transaction, void *context)
     transaction_probe(transaction);
 }
 
+static void answer_probe(struct probe *probe, const struct error *error)
+{
+    if (error)
+        call_fail(probe->call, error);
+    else
+        call_answer_text(probe->call, HTTP_OK, MEDIA_JSON, "{\"ready\":true}\n");
+    LIST_REMOVE(probe, link);
+    event_free(probe->deadline);
+    free(probe);
+}
+
 EVENT_CALLBACK(on_probe_late)
 {
-    struct probe *probe = context;
     struct error error;
 
     error_set(&error, ERROR_TRANSIENT, "store_slow", "the store has not answered for %d seconds",
               SECONDS_UNTIL_UNREADY);
     error_hint(&error, "see whether its disk or server is overloaded, or something holds a lock");
-    call_fail(probe->call, &error);
-    probe->call = NULL;
+    answer_probe(context, &error);
 }
 
 static void on_probed(void *context, const struct error *error)
 {
-    struct probe *probe = context;
+    struct api *api = context;
     struct error unready;
 
     if (!error && !health_check(&unready))
         error = &unready;
-    if (probe->call && error)
-        call_fail(probe->call, error);
-    else if (probe->call)
-        call_answer_text(probe->call, HTTP_OK, MEDIA_JSON, "{\"ready\":true}\n");
-    event_free(probe->deadline);
-    free(probe);
+    api->is_probing = false;
+    for (struct probe *probe = LIST_FIRST(&api->probes), *next; probe; probe = next) {
+        next = LIST_NEXT(probe, link);
+        answer_probe(probe, error);
+    }
 }
 
+/* Calls share one transaction, so that strangers cannot fill the store's queue. */
 static void handle_ready(struct call *call)
 {
+    struct api *api = api_of(call);
     struct probe *probe = xmalloc(sizeof *probe);
 
-    *probe =
-        (struct probe){call, must_allocate(evtimer_new(call->server->loop, on_probe_late, probe))};
+    *probe = (struct probe){
+        .call = call,
+        .deadline = must_allocate(evtimer_new(call->server->loop, on_probe_late, probe))};
+    LIST_INSERT_HEAD(&api->probes, probe, link);
     timer_start(probe->deadline, SECONDS_UNTIL_UNREADY);
-    /* Not handler_write, since the call may be answered and freed before the work runs. */
-    store_submit(api_of(call)->store, probe_work, on_probed, probe);
+    if (!api->is_probing)
+        store_submit(api->store, probe_work, on_probed, api);
+    api->is_probing = true;
 }
 
 static void add_total(json_t *counts)
@@ -133,6 +148,8 @@ static void on_summarized(void *context, json_t *summary, const struct error *er
 
     json_object_update(status, summary);
     json_object_set_new(status, "troubles", call->scope ? json_array() : health_list());
+    if (!call->scope)
+        folder_watch_list_problems(api_of(call)->folder_watch, json_at(status, "troubles"));
     call_answer(call, HTTP_OK, status);
 }
 
@@ -143,9 +160,9 @@ static void handle_status(struct call *call)
 
 const struct route status_routes[] = {
     {"GET", "/health", "Whether the daemon is up", handle_health, .role = ROLE_ANYONE,
-     .answer = "Health"},
+     .answer = "Health", .for_probes = true},
     {"GET", "/ready", "Whether it can serve requests", handle_ready, .role = ROLE_READ,
-     .answer = "Readiness", .scoping = SCOPING_NEEDLESS},
+     .answer = "Readiness", .scoping = SCOPING_NEEDLESS, .for_probes = true},
     {"GET", "/status", "What is running, failing and stale", handle_status, .role = ROLE_READ,
      .answer = "Status", .scoping = SCOPING_FILTERED},
     {"GET", "/caller", "The caller's name and role", handle_caller, .role = ROLE_READ,

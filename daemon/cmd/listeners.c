@@ -37,8 +37,12 @@ static bool read_allow_list(struct access *access, const struct invocation *invo
                             const struct store_location *store, struct error *error)
 {
     const json_t *given = json_object_get(invocation->given, "allow");
-    const char *const own[] = {store->folder, store->key_file, access->token_file, access->key_file,
-                               flag_value(invocation, "config")};
+    const char *const own[] = {store->folder,
+                               store->key_file,
+                               access->token_file,
+                               access->key_file,
+                               flag_value(invocation, "config"),
+                               flag_value(invocation, "pipelines")};
 
     access->allowed = json_array();
     if (!given && !add_entries(access->allowed, flag_value(invocation, "allow"), error))
@@ -81,6 +85,7 @@ bool listeners_configure(struct listeners *listeners, const struct invocation *i
     *listeners = (struct listeners){
         .api_address = flag_value(invocation, "listen"),
         .webhook_address = flag_value(invocation, "webhook-listen"),
+        .probe_address = flag_value(invocation, "probe-listen"),
         .most_clients = USUAL_MOST_CLIENTS,
         .access = {flag_value(invocation, "token-file"), certificate, key ? key : certificate},
     };
@@ -89,6 +94,8 @@ bool listeners_configure(struct listeners *listeners, const struct invocation *i
     if (listeners->webhook_address &&
         !listen_check_tcp(listeners->webhook_address, &loopback, error))
         return error_prefix(error, "--webhook-listen");
+    if (listeners->probe_address && !listen_check_tcp(listeners->probe_address, &loopback, error))
+        return error_prefix(error, "--probe-listen");
     return (!listeners->api_address || check_api_address(listeners, error)) &&
            flag_integer(invocation, "clients", 2, 10000, &listeners->most_clients, error) &&
            read_allow_list(access, invocation, store, error) && access_load_tokens(access, error) &&
@@ -112,7 +119,9 @@ static bool open_one(struct api *api, enum listener listener, const char *flag, 
 bool listeners_open(const struct listeners *listeners, struct api *api, struct error *error)
 {
     return open_one(api, LISTENER_REMOTE, "--listen", listeners->api_address, error) &&
-           open_one(api, LISTENER_WEBHOOKS, "--webhook-listen", listeners->webhook_address, error);
+           open_one(api, LISTENER_WEBHOOKS, "--webhook-listen", listeners->webhook_address,
+                    error) &&
+           open_one(api, LISTENER_PROBES, "--probe-listen", listeners->probe_address, error);
 }
 
 void listeners_reload(struct listeners *listeners)

@@ -5,7 +5,7 @@
 #include "common/cli/command.h"
 
 struct listeners {
-    const char *api_address, *webhook_address; /* the invocation's, or NULL */
+    const char *api_address, *webhook_address, *probe_address; /* the invocation's, or NULL */
     long most_clients;
     struct access access; /* for access_release */
 };

@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "common/timer.h"
 #include "config.h"
+#include "fleet/folder_scan.h"
 #include "fleet/post.h"
 #include "http/listen.h"
 
@@ -31,7 +32,8 @@ struct daemon {
     char *socket;
     struct listeners listeners;
     struct scheduler_settings settings;
-    char *notify_url; /* or NULL */
+    char *notify_url;      /* or NULL */
+    const char *pipelines; /* the folder, or NULL */
 
     struct event_base *loop;
     struct store *store;
@@ -92,6 +94,9 @@ static bool read_settings(struct daemon *daemon, const struct invocation *invoca
         return error_usage(error, "--log-level must be debug, info, warn or error, not \"%s\"",
                            level_name);
     log_set_level(level);
+    daemon->pipelines = flag_value(invocation, "pipelines");
+    if (text_equal(daemon->pipelines, "-"))
+        return error_usage(error, "--pipelines takes a folder, not standard input");
     daemon->settings =
         (struct scheduler_settings){(int)workers, (int)connections, lease, time_slice};
     daemon->socket =
@@ -152,7 +157,10 @@ static void on_store_unusable(void *context, const struct error *error)
 
 EVENT_CALLBACK(on_reload_signal)
 {
-    listeners_reload(context);
+    struct daemon *daemon = context;
+
+    listeners_reload(&daemon->listeners);
+    api_reload_folder(daemon->api);
 }
 
 static bool open_listeners(struct daemon *daemon, struct error *error)
@@ -190,7 +198,7 @@ static bool start(struct daemon *daemon, struct error *error)
         event_add(daemon->signals[i], NULL);
     }
     daemon->reload_signal =
-        must_allocate(evsignal_new(daemon->loop, SIGHUP, on_reload_signal, &daemon->listeners));
+        must_allocate(evsignal_new(daemon->loop, SIGHUP, on_reload_signal, daemon));
     event_add(daemon->reload_signal, NULL);
     if (!(daemon->store = store_open(daemon->loop, &daemon->location, error)) ||
         !(daemon->scheduler = scheduler_new(daemon->loop, daemon->store, &daemon->settings, error)))
@@ -200,7 +208,8 @@ static bool start(struct daemon *daemon, struct error *error)
                               daemon->settings.workers, daemon->notify_url);
     daemon->api = api_new(daemon->loop, daemon->store, daemon->scheduler, fleet_self(daemon->fleet),
                           &daemon->listeners.access, (size_t)daemon->listeners.most_clients);
-    return open_listeners(daemon, error);
+    return open_listeners(daemon, error) &&
+           (!daemon->pipelines || api_watch_folder(daemon->api, daemon->pipelines, error));
 }
 
 static void release(struct daemon *daemon)
@@ -241,6 +250,27 @@ static bool serve(struct daemon *daemon, struct error *error)
     return !daemon->failed;
 }
 
+/* Only reads the files. `syncctl validate` checks their keys. */
+static bool check_pipelines(const char *folder, struct error *error)
+{
+    struct manifest manifest;
+    struct folder_scan scan;
+    const char *path;
+    json_t *problem;
+
+    folder_scan_take(&scan, &manifest, folder);
+    json_object_foreach (scan.problems, path, problem) {
+        error_from_json(error, problem);
+        error_report(error);
+    }
+
+    size_t count = json_object_size(scan.problems);
+
+    folder_scan_release(&scan);
+    manifest_free(&manifest);
+    return !count || error_usage(error, "--pipelines: not all of %s can be read", folder);
+}
+
 /* --check-config touches neither the store nor a socket, so it can run beside the daemon. */
 static bool finish_check(const struct daemon *daemon, struct error *error)
 {
@@ -254,6 +284,8 @@ static bool finish_check(const struct daemon *daemon, struct error *error)
             return false;
         keyring_free(keyring);
     }
+    if (daemon->pipelines && !check_pipelines(daemon->pipelines, error))
+        return false;
     puts("The settings are valid.");
     return true;
 }

@@ -23,19 +23,49 @@ static const struct {
     {"timed_out", 504},
 };
 
-struct call *call_new(const struct server_listener *listener, struct evhttp_request *request)
+static struct call *call_open(struct call filled)
 {
     struct call *call = xmalloc(sizeof *call);
 
-    *call = (struct call){
+    *call = filled;
+    call->query = arena_own(&call->arena, json_object());
+    call->server->open_calls++;
+    return call;
+}
+
+struct call *call_new(const struct server_listener *listener, struct evhttp_request *request)
+{
+    return call_open((struct call){
         .server = listener->server,
         .request = request,
         .client = client_begin(listener->clients, request),
         .role = ROLE_ANYONE,
-    };
-    call->query = arena_own(&call->arena, json_object());
-    call->server->open_calls++;
-    return call;
+        .is_probe = listener->kind == LISTENER_PROBES,
+    });
+}
+
+struct call *call_new_inner(struct server *server, const char *actor, call_reply *reply)
+{
+    return call_open((struct call){
+        .server = server,
+        .reply = reply,
+        .role = ROLE_LOCAL,
+        .caller_name = actor,
+        .actor = actor,
+    });
+}
+
+static void call_free(struct call *call)
+{
+    call->server->open_calls--;
+    arena_release(&call->arena);
+    free(call);
+}
+
+static void reply_within(struct call *call, const json_t *answer, const struct error *error)
+{
+    call->reply(call->reply_context, answer, error);
+    call_free(call);
 }
 
 void call_end(struct call *call, int status)
@@ -50,10 +80,8 @@ void call_end(struct call *call, int status)
               "%s %s", call->route ? call->route->method : "request with",
               call->route ? call->route->path : "no route");
     json_object_set_new(answers, key, json_integer(json_int_or(answers, key, 0) + 1));
-    call->server->open_calls--;
     client_end(call->client);
-    arena_release(&call->arena);
-    free(call);
+    call_free(call);
 }
 
 const char *call_keep_text(struct call *call, const char *text)
@@ -79,7 +107,8 @@ void call_remove_header(struct call *call, const char *name)
 
 void call_add_header(struct call *call, const char *name, const char *value)
 {
-    evhttp_add_header(evhttp_request_get_output_headers(call->request), name, value);
+    if (call->request)
+        evhttp_add_header(evhttp_request_get_output_headers(call->request), name, value);
 }
 
 void call_answer_text(struct call *call, int status, const char *content_type, const char *text)
@@ -93,6 +122,10 @@ void call_answer_text(struct call *call, int status, const char *content_type, c
 
 void call_answer(struct call *call, int status, const json_t *body)
 {
+    if (call->reply) {
+        reply_within(call, body, NULL);
+        return;
+    }
     AUTO_FREE char *text = json_compact(body);
     AUTO_FREE char *line = xasprintf("%s\n", text);
 
@@ -101,7 +134,10 @@ void call_answer(struct call *call, int status, const json_t *body)
 
 void call_fail(struct call *call, const struct error *error)
 {
-    AUTO_JSON json_t *body = json_pack("{so}", "error", error_show(error));
+    if (call->reply) {
+        reply_within(call, NULL, error);
+        return;
+    }
     int status = status_of_kind[error->kind];
 
     for (size_t i = 0; i < COUNT_OF(status_of_code); i++)
@@ -109,5 +145,12 @@ void call_fail(struct call *call, const struct error *error)
             status = status_of_code[i].status;
     if (status >= 500 && !call->server->is_draining)
         log_write(LOG_ERROR, NULL, "cannot answer a request: %s", error->message);
+
+    /* The daemon's own faults name its hosts, its files and its pipelines. */
+    AUTO_JSON json_t *body = call->is_probe && status >= 500
+                                 ? json_pack("{s{ss ss}}", "error", "code", "not_ready", "message",
+                                             "the daemon is not ready; its log says why")
+                                 : json_pack("{so}", "error", error_show(error));
+
     call_answer(call, status, body);
 }

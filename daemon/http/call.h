@@ -7,14 +7,20 @@
 #define MEDIA_JSON "application/json"
 #define MEDIA_NDJSON "application/x-ndjson"
 
+/* Takes the answer to a call from within the daemon. It borrows one of the two. */
+typedef void call_reply(void *context, const json_t *answer, const struct error *error);
+
 /* Another thread may read a call while its handler leaves it unchanged. */
 struct call {
     struct server *server;
-    struct evhttp_request *request;
+    struct evhttp_request *request; /* NULL for a call from within, which has a `reply` */
     struct client *client;
+    call_reply *reply;
+    void *reply_context;
     struct arena arena; /* freed with the call */
 
     enum role role;
+    bool is_probe;            /* it came to the probes' listener, and is told no cause */
     const char *caller_name;  /* the token's name or the local user; NULL for a stranger */
     const char *actor;        /* how logs and histories name the caller */
     const json_t *allow_list; /* NULL for a local caller */
@@ -30,6 +36,8 @@ struct call {
 };
 
 struct call *call_new(const struct server_listener *listener, struct evhttp_request *request);
+/* A call from within the daemon, for a route that ends with call_answer or call_fail. */
+struct call *call_new_inner(struct server *server, const char *actor, call_reply *reply);
 /* A copy that is valid UTF-8, and lives as long as the call. NULL stays NULL. */
 const char *call_keep_text(struct call *call, const char *text);
 /* A header of the request, as such a copy; or NULL. */

@@ -29,6 +29,8 @@ static bool is_served(const struct route *route, enum listener listener)
 {
     if (listener == LISTENER_WEBHOOKS)
         return route->signed_by_sender;
+    if (listener == LISTENER_PROBES)
+        return route->for_probes;
     return listener == LISTENER_REMOTE || !route->for_browsers;
 }
 

@@ -9,7 +9,13 @@
 
 struct call;
 
-enum listener { LISTENER_SOCKET, LISTENER_REMOTE, LISTENER_WEBHOOKS, LISTENER_COUNT };
+enum listener {
+    LISTENER_SOCKET,
+    LISTENER_REMOTE,
+    LISTENER_WEBHOOKS,
+    LISTENER_PROBES,
+    LISTENER_COUNT
+};
 
 /* How a route is limited for a token with a selector. One that says nothing is closed to it. */
 enum scoping {
@@ -34,6 +40,7 @@ struct route {
     enum scoping scoping;
     bool admits_refresh;    /* a token of ROLE_REFRESH may call it too */
     bool signed_by_sender;  /* so it is served on the webhook listener, with no token */
+    bool for_probes;        /* so it is also served on the probes' listener, with no token */
     bool for_browsers;      /* so it is served only by --listen, and is no part of the API */
     const char *body;       /* the name in schemas.json of the JSON object that it takes, if any */
     const char *body_hint;  /* for a caller who sends a body to a route that takes none */

@@ -65,7 +65,8 @@ static bool authorize(struct call *call, enum listener listener, struct error *e
 {
     const struct route *route = call->route;
 
-    if (listener == LISTENER_WEBHOOKS || call->role <= (route ? route->role : ROLE_REFRESH) ||
+    if (listener == LISTENER_WEBHOOKS || listener == LISTENER_PROBES ||
+        call->role <= (route ? route->role : ROLE_REFRESH) ||
         (call->role == ROLE_REFRESH && route->admits_refresh))
         return authorize_scope(call, error);
     if (call->role == ROLE_ANYONE || !route) {

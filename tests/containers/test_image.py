@@ -1,0 +1,80 @@
+"""The image: its format and contents, and syncd inside it, as its user and read-only."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+from harness import ROOT, Sqlite, eventually, pipeline_config
+from harness.volumes import project
+
+DATA = "/var/lib/syncd"
+
+
+def children_of(pid):
+    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def test_the_daemon_runs_a_pipeline_over_https(image, programs, stripe, trust):
+    writable = {path: image.volume(programs.folder / Path(path).name) for path in (DATA, "/tmp")}
+    project(programs.folder / "fleet", {"books.json": json.dumps({
+        "id": "books", **pipeline_config(stripe, Sqlite(Path(DATA, "copy.db")), ["customer"]),
+        "schedules": [{"run": "verify", "cron": "0 3 * * *", "time_zone": "Asia/Kathmandu"}]})})
+    daemon = image.start(programs, image.config["Cmd"], writable,
+                         {"/fleet": programs.folder / "fleet", **trust},
+                         {"SYNCD_PIPELINES": "/fleet"})
+    eventually(lambda: re.search("created from|not applied|error", daemon.process.stderr))
+    assert "created from" in daemon.process.stderr
+    image.start(programs, ["pipeline", "wait", "books", "--for", "ready"], writable,
+                entrypoint=["syncctl"]).process.wait(expect=0)
+    os.kill(daemon.first, signal.SIGTERM)
+    assert '"stopped"' in daemon.process.wait(expect=0).stderr
+    Sqlite(writable[DATA] / "copy.db").assert_exact(stripe.account, "customer")
+
+
+def test_an_unknown_authority_is_refused(image, programs, stripe):
+    pipeline = pipeline_config(stripe, Sqlite(Path(DATA, "copy.db")), ["customer"])
+    data = image.volume(programs.folder / "data")
+    (data / "books.json").write_text(json.dumps(pipeline))
+    check = image.start(programs, ["check", "--config", "books.json"], {DATA: data}).process.wait()
+    assert check.returncode and "certificate" in check.stdout + check.stderr
+
+
+def test_process_1_reaps_orphans_and_ends_as_its_child_does(image, programs):
+    data = image.volume(programs.folder / "data")
+    os.mkfifo(data / "hold", 0o644)
+    container = image.start(programs, ["-c", "(read _ <hold &); exec syncd"], {DATA: data},
+                            entrypoint=["sh"])
+    eventually(lambda: "serving" in container.process.stderr)
+    assert len(children_of(container.first)) == 2
+    (data / "hold").write_text("\n")
+    eventually(lambda: len(children_of(container.first)) == 1)
+    os.kill(children_of(container.first)[0], signal.SIGKILL)
+    container.process.wait(expect=128 + signal.SIGKILL)
+
+
+def test_it_is_small_and_accounts_for_its_packages(image):
+    assert image.archive.stat().st_size < 20 << 20
+    assert int(image.user) > 0
+    assert (image.root / "etc/ssl/certs/ca-certificates.crt").read_text().count("BEGIN CERT") > 100
+    assert "ID=debian" in (image.root / "etc/os-release").read_text()
+    records = {each.name: each.read_text()
+               for each in (image.root / "var/lib/dpkg/status.d").iterdir()}
+    assert {"libc6", "libpq5", "tzdata", "ca-certificates", "dash"} <= set(records)
+    for name, record in records.items():
+        assert record.startswith(f"Package: {name}\n") and "\nVersion: " in record
+        assert (image.root / "usr/share/doc" / name / "copyright").stat().st_size
+    assert not [each for each in image.root.rglob("*") if each.lstat().st_mode & 0o6000]
+    subprocess.run(["skopeo", "inspect", f"docker-archive:{image.archive}"], check=True)
+
+
+def test_it_is_reproducible(image, build, tmp_path):
+    assert bytes(ROOT) not in (image.root / "usr/bin/syncd").read_bytes()
+    for program in "daemon/syncd", "ctl/syncctl":
+        (tmp_path / program).parent.mkdir()
+        shutil.copy(build / program, tmp_path / program)
+    subprocess.run([ROOT / "scripts/image", tmp_path], check=True, umask=0o077)
+    assert (tmp_path / "syncd-image.tar").read_bytes() == image.archive.read_bytes()
