@@ -20,13 +20,13 @@ def children_of(pid):
 
 def test_the_daemon_runs_a_pipeline_over_https(image, programs, stripe, trust):
     writable = {path: image.volume(programs.folder / Path(path).name) for path in (DATA, "/tmp")}
-    project(programs.folder / "fleet", {"books.json": json.dumps({
-        "id": "books", **pipeline_config(stripe, Sqlite(Path(DATA, "copy.db")), ["customer"]),
-        "schedules": [{"run": "verify", "cron": "0 3 * * *", "time_zone": "Asia/Kathmandu"}]})})
+    pipeline = pipeline_config(stripe, Sqlite(Path(DATA, "copy.db")), ["customer"])
+    pipeline["destination"]["sqlite"].update(views=True, time_zone="Asia/Kathmandu")
+    project(programs.folder / "fleet", {"books.json": json.dumps({"id": "books", **pipeline})})
     daemon = image.start(programs, image.config["Cmd"], writable,
                          {"/fleet": programs.folder / "fleet", **trust},
                          {"SYNCD_PIPELINES": "/fleet"})
-    eventually(lambda: re.search("created from|not applied|error", daemon.process.stderr))
+    eventually(lambda: bool(re.search("created from|error", daemon.process.stderr)))
     assert "created from" in daemon.process.stderr
     image.start(programs, ["pipeline", "wait", "books", "--for", "ready"], writable,
                 entrypoint=["syncctl"]).process.wait(expect=0)

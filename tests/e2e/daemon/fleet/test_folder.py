@@ -51,7 +51,8 @@ def reports(daemon, *texts):
     eventually(check, "the problems")
 
 
-def test_a_config_map_with_a_rotated_secret(folder, new_daemon, programs, declare, account, sqlite):
+def test_a_config_map_with_a_rotated_secret(folder, new_daemon, programs, declare, stripe, sqlite):
+    account = stripe.account
     account.seed("customer", 3)
     secret = programs.folder / "secret"
     credential = f"id: live\ntype: stripe\nstripe: {{api_key: {{from_file: {secret}/key}}}}\n"
@@ -73,10 +74,15 @@ def test_a_config_map_with_a_rotated_secret(folder, new_daemon, programs, declar
     reports(daemon, "live.yaml:")
     assert daemon.get("/credentials/live")["updated_at"] == before
 
-    project(secret, {"key": API_KEY})
+    stripe.add_key("sk_test_theNextKey0123456789")
+    project(secret, {"key": "sk_test_theNextKey0123456789"})
+    reports(daemon)
+    assert daemon.get("/credentials/live")["updated_at"] != before
+    stripe.revoke_key()
+
     project(folder, files(exclude_fields=["phone"]))
     eventually(lambda: "copy.json loads some streams again" in daemon.log)
-    reports(daemon)
+    daemon.reaches("copy", "ready")
     assert API_KEY not in daemon.log and "unknownToStripe" not in daemon.log
     assert "--pipelines" in daemon.api("GET", "/pipelines/copy/history").text
 
