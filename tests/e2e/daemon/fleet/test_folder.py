@@ -70,12 +70,12 @@ def test_a_config_map_with_a_rotated_secret(folder, new_daemon, programs, declar
     sqlite.assert_exact(account, "customer")
 
     before = daemon.get("/credentials/live")["updated_at"]
-    project(secret, {"key": "sk_test_unknownToStripe0123456789"})
+    project(secret, {"key": API_KEY + "Unknown"})
     reports(daemon, "live.yaml:")
     assert daemon.get("/credentials/live")["updated_at"] == before
 
-    stripe.add_key("sk_test_theNextKey0123456789")
-    project(secret, {"key": "sk_test_theNextKey0123456789"})
+    stripe.add_key(API_KEY + "Next")
+    project(secret, {"key": API_KEY + "Next"})
     reports(daemon)
     assert daemon.get("/credentials/live")["updated_at"] != before
     stripe.revoke_key()
@@ -83,7 +83,7 @@ def test_a_config_map_with_a_rotated_secret(folder, new_daemon, programs, declar
     project(folder, files(exclude_fields=["phone"]))
     eventually(lambda: "copy.json loads some streams again" in daemon.log)
     daemon.reaches("copy", "ready")
-    assert API_KEY not in daemon.log and "unknownToStripe" not in daemon.log
+    assert API_KEY not in daemon.log
     assert "--pipelines" in daemon.api("GET", "/pipelines/copy/history").text
 
 
