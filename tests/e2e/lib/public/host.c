@@ -33,7 +33,9 @@ static struct tenant {
 
 static void *allocate(size_t size)
 {
-    return (char *)malloc(size + OFFSET) + OFFSET;
+    char *block = malloc(size + OFFSET);
+
+    return block + OFFSET;
 }
 
 static void release(void *memory)
@@ -116,7 +118,7 @@ static void stop_all(int number)
 {
     (void)number;
     for (struct tenant *tenant = tenants; tenant->handle; tenant++)
-        syncd_stop(tenant->handle);
+        syncd_stop(tenant->handle); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
 }
 
 static json_t *entries_of(const char *path)
