@@ -47,6 +47,16 @@ bool error_invalid(struct error *error, const char *field, const char *format, .
     return false;
 }
 
+bool error_suggest(struct error *error, const char *name)
+{
+    AUTO_FREE char *message =
+        name ? xasprintf("%s; the nearest is \"%s\"", error->message, name) : NULL;
+
+    if (message)
+        text_copy(error->message, sizeof error->message, message);
+    return false;
+}
+
 int error_report(const struct error *error)
 {
     AUTO_FREE char *message = text_printable(error->message);

@@ -38,6 +38,9 @@ bool error_usage(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3)
 bool error_invalid(struct error *error, const char *field, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
+/* Adds "; the nearest is ..." to the message, unless `name` is NULL. */
+bool error_suggest(struct error *error, const char *name);
+
 /* As users see it: {"code", "message"}, with "hint" and "field" if they are set. */
 json_t *error_show(const struct error *error);
 /* Like error_show, plus "kind", for passing between processes. */

@@ -224,3 +224,14 @@ json_t *typed_config(const json_t *holder)
 {
     return json_object_get(holder, json_text_or(holder, "type", ""));
 }
+
+json_t *json_as_text(json_t *value)
+{
+    if (json_is_integer(value))
+        return json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    if (json_is_real(value))
+        return json_sprintf("%.15g", json_real_value(value));
+    if (json_is_boolean(value))
+        return json_string(json_is_true(value) ? "true" : "false");
+    return json_incref(value);
+}

@@ -41,6 +41,9 @@ void buffer_add_json(struct buffer *buffer, json_t *value);
 /* A string made of any bytes: what is not UTF-8 becomes '?'. */
 json_t *json_lossy_string(const char *text);
 
+/* A new string for a number or a boolean, and a new reference to any other value. */
+json_t *json_as_text(json_t *value);
+
 /* NULL if the key is absent or not a string. */
 const char *json_text(const json_t *object, const char *key);
 const char *json_text_or(const json_t *object, const char *key, const char *otherwise);

@@ -210,3 +210,10 @@ void nearest_offer(struct nearest *nearest, const char *candidate)
         nearest->distance = distance;
     }
 }
+
+const char *nearest_match(const struct nearest *nearest)
+{
+    size_t size = nearest->best ? MIN(strlen(nearest->typed), strlen(nearest->best)) : 0;
+
+    return nearest->distance <= (size < 4 ? 1 : MAX(size / 3, 2)) ? nearest->best : NULL;
+}

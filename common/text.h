@@ -43,3 +43,5 @@ struct nearest {
 };
 
 void nearest_offer(struct nearest *nearest, const char *candidate);
+/* `best`, if it is near enough to be a slip of the fingers; else NULL. */
+const char *nearest_match(const struct nearest *nearest);

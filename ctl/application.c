@@ -47,14 +47,21 @@ void application_fail(struct application *application, const struct error *error
     application->is_cut_off |= client_is_cut_off(error);
 }
 
+struct sending {
+    const struct apply_round *round;
+    struct mistakes *mistakes; /* by PUT */
+};
+
 static void prepare_put(void *context, size_t index, struct request *request, struct buffer *path)
 {
-    const struct apply_round *round = context;
+    const struct sending *sending = context;
+    const struct apply_round *round = sending->round;
     const struct application *application = round->apply->context;
     const struct apply_put *put = &round->puts[index];
     AUTO_FREE char *collection = xasprintf("%ss", declared_kind_names[put->declaration->kind]);
 
-    *request = (struct request){"PUT", .body = put->body, .slow = !round->is_dry_run};
+    *request = (struct request){"PUT", .body = put->body, .slow = !round->is_dry_run,
+                                .mistakes = &sending->mistakes[index]};
     path_set(path, collection, put->declaration->id, round->is_dry_run ? "?dry_run=true" : "");
     if (flag_given(application->session->invocation, "skip-check"))
         path_add_query(path, "skip_check", "true");
@@ -62,13 +69,25 @@ static void prepare_put(void *context, size_t index, struct request *request, st
 
 static void finish_put(void *context, size_t index, json_t *answer, const struct error *error)
 {
-    apply_answer(context, index, answer, error);
+    const struct sending *sending = context;
+    struct mistakes *mistakes = &sending->mistakes[index];
+
+    if (!mistakes_count(mistakes))
+        apply_answer(sending->round, index, answer, error);
+    for (size_t i = 0; i < mistakes_count(mistakes); i++) {
+        struct error mistake = mistakes_get(mistakes, i);
+
+        apply_answer(sending->round, index, NULL, &mistake);
+    }
+    mistakes_free(mistakes);
 }
 
 static bool send_round(void *context, const struct apply_round *round)
 {
     struct application *application = context;
-    struct request_batch batch = {round->count, prepare_put, finish_put, (void *)round};
+    AUTO_FREE struct mistakes *mistakes = xcalloc(round->count, sizeof *mistakes);
+    struct request_batch batch = {round->count, prepare_put, finish_put,
+                                  &(struct sending){round, mistakes}};
     struct error error;
 
     if (!request_batch_send(&application->session->client, &batch, &error))

@@ -223,6 +223,8 @@ static json_t *read_answer(const struct transfer *transfer, CURLcode result)
     if (status < 300)
         return json_incref(answer);
     explain_refusal(answer, status, transfer->error);
+    if (request->mistakes)
+        mistakes_add_shown(request->mistakes, json_at(answer, "error.mistakes"));
     return NULL;
 }
 

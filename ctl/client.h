@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/json.h"
+#include "common/mistakes.h"
 #include "ctl/path.h"
 
 #include <curl/curl.h>
@@ -26,6 +27,7 @@ struct request {
     /* For NDJSON: gets each message as it arrives, and the answer is the `eof` payload. */
     void (*on_message)(void *context, const json_t *message);
     void *context;
+    struct mistakes *mistakes; /* optional: gets all that a refusal lists */
 };
 
 /* These return the answer, which the caller owns, or NULL. */

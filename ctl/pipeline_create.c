@@ -48,7 +48,7 @@ static bool use_credential(struct session *session, json_t *pipeline, const char
     const char *side = (cli ? cli : &plain)->side;
 
     if (!text_equal(json_text(json_at(pipeline, side), "type"), type))
-        connector_cli_replace_side(cli ? cli : &plain, pipeline);
+        connector_cli_replace_side(cli ? cli : &plain, pipeline, NULL);
 
     json_t *config = json_child(json_at(pipeline, side), type), *value;
     const char *key;

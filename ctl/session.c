@@ -61,11 +61,15 @@ json_t *session_send(struct session *session, struct request request, const stru
 {
     path_add_query(&session->path, "skip_check",
                    flag_given(session->invocation, "skip-check") ? "true" : NULL);
+
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+
     request.path = session->path.data;
+    request.mistakes = &mistakes;
 
     json_t *answer = client_send(&session->client, &request, error);
 
-    if (!answer && !client_is_cut_off(error))
+    if (!answer && !client_is_cut_off(error) && document_report(source, &mistakes, error))
         document_blame(source, error);
     return answer;
 }

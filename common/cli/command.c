@@ -98,6 +98,8 @@ static bool refuse_flag(const struct invocation *invocation, const char *word, s
     for (size_t i = 0; (flag = nth_flag(invocation, i)); i++)
         nearest_offer(&nearest, flag->name);
     error_usage(error, "unknown option %s", name);
+    if (!nearest_match(&nearest))
+        return error_hint(error, "--help lists the options");
     return error_hint(error, "did you mean --%s? --help lists the options", nearest.best);
 }
 

@@ -4,6 +4,7 @@
 #include "common/text.h"
 
 #include <assert.h>
+#include <string.h>
 
 static const struct connector_cli *const *connectors;
 
@@ -31,11 +32,13 @@ char *connector_cli_field(const struct connector_cli *cli, const char *key)
     return xasprintf("%s.%s.%s", cli->side, cli->type, key);
 }
 
-json_t *connector_cli_replace_side(const struct connector_cli *cli, json_t *pipeline)
+json_t *connector_cli_replace_side(const struct connector_cli *cli, json_t *pipeline,
+                                   const char *value)
 {
     json_t *config = json_object();
 
-    if (cli->default_key)
+    if (cli->default_key &&
+        !(value && cli->default_unless && strcasestr(value, cli->default_unless)))
         json_object_set_new(config, cli->default_key, json_string(cli->default_value));
     json_object_set_new(pipeline, cli->side,
                         json_pack("{ss so}", "type", cli->type, cli->type, config));
@@ -60,7 +63,7 @@ static void fill_absent(json_t *pipeline, const struct connector_cli *cli,
 
     json_t *config = json_object_get(pipeline, cli->side)
                          ? connector_cli_config(cli, pipeline)
-                         : connector_cli_replace_side(cli, pipeline);
+                         : connector_cli_replace_side(cli, pipeline, value);
 
     if (config && !json_object_get(config, flag->key) &&
         !json_object_get(config, "credential_id") &&

@@ -23,6 +23,7 @@ struct connector_cli {
     const char *path_key;         /* optional: a file's name, which may be relative */
     /* Optional: what a config starts with when no file describes its side. */
     const char *default_key, *default_value;
+    const char *default_unless; /* optional: text by which a flag's value sets that key itself */
     /* Optional: fills absent keys from variables that have no flag. Fails with ERROR_INVALID. */
     bool (*apply_environment)(json_t *config, struct error *error);
 };
@@ -40,8 +41,12 @@ const struct connector_cli *connector_cli_find(const char *type);
 
 /* The dotted path of a key, such as "source.TYPE.KEY". The caller frees it. */
 char *connector_cli_field(const struct connector_cli *cli, const char *key);
-/* Replaces the connector's side of the pipeline, and returns the new config, which is borrowed. */
-json_t *connector_cli_replace_side(const struct connector_cli *cli, json_t *pipeline);
+/*
+ * Replaces the connector's side of the pipeline, and returns the new config, which is borrowed.
+ * `value` is that of the flag which picks the connector, or NULL.
+ */
+json_t *connector_cli_replace_side(const struct connector_cli *cli, json_t *pipeline,
+                                   const char *value);
 /* The side's config if the side has that type, or NULL. What is malformed is left to validation. */
 json_t *connector_cli_config(const struct connector_cli *cli, const json_t *pipeline);
 /*

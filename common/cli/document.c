@@ -6,10 +6,17 @@
 #include "common/file.h"
 #include "common/text.h"
 
+#include <inttypes.h>
 #include <libgen.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
+
+/* How stand-ins start. The slash keeps one from being taken for a relative path. */
+#define UNREAD "/\001"
+#define UNREAD_TEXT UNREAD "text "
+
+#define NOT_THERE "unresolved_reference"
 
 static const struct format {
     const char *extension;
@@ -59,6 +66,62 @@ bool file_guard_admits(const struct file_guard *guard, const char *path, struct 
     return !guard || guard->admit(guard->context, path, error);
 }
 
+bool document_report(const struct document *document, const struct mistakes *mistakes,
+                     struct error *error)
+{
+    for (size_t i = 0; i < mistakes_count(mistakes); i++) {
+        if (i)
+            error_report(error);
+        *error = mistakes_get(mistakes, i);
+        document_blame(document, error);
+    }
+    return !mistakes_count(mistakes);
+}
+
+/* For a lenient reader: what takes the place of `value`, about which it has the error. */
+static json_t *stand_in(struct document *document, const json_t *value, const struct error *error)
+{
+    bool is_excused =
+        document->leniency == LENIENT_WITHOUT_SECRETS && text_equal(error->code, NOT_THERE);
+    AUTO_FREE char *text = json_compact(value);
+
+    if (document->leniency == STRICT)
+        return NULL;
+    if (!is_excused)
+        mistakes_add(&document->mistakes, error);
+    /* Equal references get equal stand-ins, and others do not. */
+    return json_sprintf("%s%" PRIx64, is_excused ? UNREAD_TEXT : UNREAD, text_hash(0, text));
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): documents are at most JSON_DEPTH_LIMIT deep
+static void note_unread(json_t *value, const char *field, struct mistakes *mistakes)
+{
+    const char *text = json_string_value(value), *key;
+    json_t *inner;
+    size_t index;
+
+    if (text && text_starts_with(text, UNREAD)) {
+        mistakes->unread = mistakes->unread ?: json_object();
+        json_object_set_new(mistakes->unread, field,
+                            json_boolean(text_starts_with(text, UNREAD_TEXT)));
+    }
+    json_object_foreach (value, key, inner) {
+        AUTO_FREE char *deeper = xasprintf("%s%s%s", field, *field ? "." : "", key);
+
+        note_unread(inner, deeper, mistakes);
+    }
+    json_array_foreach (value, index, inner) {
+        AUTO_FREE char *deeper = xasprintf("%s[%zu]", field, index);
+
+        note_unread(inner, deeper, mistakes);
+    }
+}
+
+void document_note_unread(json_t *value, struct mistakes *mistakes)
+{
+    note_unread(value, "", mistakes);
+}
+
 static json_t *text_of_variable(const char *name, const char *field, struct error *error)
 {
     const char *value = getenv(name);
@@ -103,8 +166,13 @@ static json_t *follow_reference(const struct document *document, const json_t *r
         error_invalid(error, field, "must be {from_env: NAME} or {from_file: PATH}, and no more");
         return NULL;
     }
-    return variable ? text_of_variable(name, field, error)
-                    : text_of_file(document, name, field, error);
+
+    json_t *text = variable ? text_of_variable(name, field, error)
+                            : text_of_file(document, name, field, error);
+
+    if (!text)
+        text_copy(error->code, sizeof error->code, NOT_THERE);
+    return text;
 }
 
 /* Finds "${NAME}", which other tools expand. Here it would be stored as the secret itself. */
@@ -138,7 +206,7 @@ static json_t *seconds_of(const char *text, const char *field, struct error *err
 }
 
 /* Returns a new reference to `value` with its references replaced, or to what it stands for. */
-static json_t *resolve(const struct document *document, json_t *value, const char *field,
+static json_t *resolve(struct document *document, json_t *value, const char *field,
                        struct error *error)
 {
     const char *key;
@@ -151,14 +219,20 @@ static json_t *resolve(const struct document *document, json_t *value, const cha
     if (is_placeholder(json_string_value(value)) && !text_starts_with(path, "labels.")) {
         error_invalid(error, field, "${NAME} is not expanded");
         error_hint(error, "write {\"from_env\": \"NAME\"} in its place");
-        return NULL;
+        return stand_in(document, value, error);
     }
     if (json_is_string(value) && is_duration(path))
-        return seconds_of(json_string_value(value), field, error);
+        return seconds_of(json_string_value(value), field, error)
+                   ?: stand_in(document, value, error);
+    /* Ids and labels are compared before a daemon has tidied them. */
+    if ((text_starts_with(path, "labels.") ||
+         (text_equal(field, "id") && json_is_integer(value))) &&
+        (json_is_number(value) || json_is_boolean(value)))
+        return json_as_text(value);
     /* A label may have any name. */
     if (*field && !text_equal(path, "labels") &&
         (json_object_get(value, "from_env") || json_object_get(value, "from_file")))
-        return follow_reference(document, value, field, error);
+        return follow_reference(document, value, field, error) ?: stand_in(document, value, error);
     json_object_foreach (value, key, inner) {
         AUTO_FREE char *deeper = xasprintf("%.200s%s%.200s", field, *field ? "." : "", key);
 
@@ -186,9 +260,13 @@ static bool add_document(struct documents *documents, const struct outline *outl
 
     struct document *document = &documents->items[documents->count++];
 
-    *document =
-        (struct document){json_incref(value), xstrdup(outline->name),      xstrdup(dirname(place)),
-                          xstrdup(root),      json_incref(outline->lines), documents->guard};
+    *document = (struct document){json_incref(value),
+                                  xstrdup(outline->name),
+                                  xstrdup(dirname(place)),
+                                  xstrdup(root),
+                                  json_incref(outline->lines),
+                                  documents->guard,
+                                  .leniency = documents->leniency};
     if (!json_is_object(value)) {
         error_invalid(outline->error, "", "a pipeline or a credential must be an object with keys");
         return document_blame(document, outline->error);
@@ -280,6 +358,7 @@ void documents_free(struct documents *documents)
 
         json_decref(document->value);
         json_decref(document->lines);
+        mistakes_free(&document->mistakes);
         free(document->name);
         free(document->folder);
         free(document->root);

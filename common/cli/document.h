@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/json.h"
+#include "common/mistakes.h"
 
 #define AUTO_DOCUMENTS __attribute__((cleanup(documents_free)))
 
@@ -19,6 +20,14 @@ struct file_guard {
 bool file_guard_admits(const struct file_guard *guard, const char *path, struct error *error)
     MUST_CHECK;
 
+/* What a reader does about a value that it cannot read, such as a duration or a from_env. */
+enum leniency {
+    STRICT,  /* it fails */
+    LENIENT, /* it adds a mistake to the document, and leaves a stand-in for the value */
+    LENIENT_WITHOUT_SECRETS, /* the same, but a variable or a file that is not there is no mistake
+                              */
+};
+
 struct document {
     json_t *value; /* an object */
     char *name;    /* of its file, for messages */
@@ -26,6 +35,8 @@ struct document {
     char *root;    /* the document's own field in `lines` */
     json_t *lines; /* line numbers by field; see outline.h */
     const struct file_guard *guard;
+    enum leniency leniency;
+    struct mistakes mistakes;
 };
 
 /* A zeroed struct is empty. */
@@ -33,6 +44,7 @@ struct documents {
     struct document *items;
     size_t count;
     const struct file_guard *guard; /* optional; it also hears of each from_file */
+    enum leniency leniency;
 };
 
 /* Adds each object of a file ("-" is standard input), also from a list. There may be none. */
@@ -51,3 +63,11 @@ bool document_has_extension(const char *name);
 size_t document_line(const struct document *document, const char *field);
 /* Puts the file and line of the error's field before its message, unless `document` is NULL. */
 bool document_blame(const struct document *document, struct error *error);
+/* Notes each stand-in within `value` as unread, so that it is not judged. */
+void document_note_unread(json_t *value, struct mistakes *mistakes);
+/*
+ * Reports each mistake but the last, with its line if `document` is not NULL. `error` gets the
+ * last, for the caller to report as usual. True if there is none.
+ */
+bool document_report(const struct document *document, const struct mistakes *mistakes,
+                     struct error *error);

@@ -178,31 +178,44 @@ static bool classify(const struct manifest *manifest, struct declaration *declar
     return error_hint(error, "a pipeline has a source and a destination; a credential, a type");
 }
 
+/* Lets manifest_find find the declaration that is added next. */
+static bool claim_id(struct manifest *manifest, const struct manifest_input *input,
+                     const struct declaration *new, struct error *error)
+{
+    const char *kind = declared_kind_names[new->kind];
+    const struct declaration *first = manifest_find(manifest, new->kind, new->id);
+
+    if (!new->id || !*new->id)
+        return error_invalid(error, "id", "a %s needs one to be applied, as text", kind);
+    if (first) {
+        if (input->leniency == STRICT)
+            leave_out_first(manifest, input, first->document, new->document);
+        return error_invalid(error, "id", "the %s \"%.80s\" is also declared at %s:%zu", kind,
+                             new->id, first->document->name, document_line(first->document, "id"));
+    }
+    json_object_set_new(manifest->places[new->kind], new->id,
+                        json_integer((json_int_t)manifest->count));
+    return true;
+}
+
 static bool admit(struct manifest *manifest, const struct manifest_input *input,
                   const struct document *document, struct error *error)
 {
     struct declaration new = {.id = json_text(document->value, "id"), .document = document};
 
-    if (!classify(manifest, &new, error))
+    if (!classify(manifest, &new, error) ||
+        !anchor_paths(input->anchoring, document->value, NULL, document->folder, error))
         return false;
 
-    const char *kind = declared_kind_names[new.kind];
-    const struct declaration *first = manifest_find(manifest, new.kind, new.id);
+    bool has_id = claim_id(manifest, input, &new, error);
 
-    if (!new.id || !*new.id)
-        return error_invalid(error, "id", "a %s needs one to be applied, as text", kind);
-    if (first) {
-        leave_out_first(manifest, input, first->document, document);
-        return error_invalid(error, "id", "the %s \"%.80s\" is also declared at %s:%zu", kind,
-                             new.id, first->document->name, document_line(first->document, "id"));
-    }
-    if (!anchor_paths(input->anchoring, document->value, NULL, document->folder, error))
+    if (!has_id && input->leniency == STRICT)
         return false;
     new.value = new.defaults ? defaults_apply(new.defaults->value, document->value)
                              : json_incref(document->value);
-    json_object_set_new(manifest->places[new.kind], new.id,
-                        json_integer((json_int_t)manifest->count));
     manifest->items[manifest->count++] = new;
+    if (!has_id)
+        return false;
     if (!text_equal(json_text(new.value, "desired_status"), "deleted"))
         return true;
     error_invalid(error, "desired_status", "must be active or paused");
@@ -246,7 +259,9 @@ static bool admit_each(struct manifest *manifest, const struct manifest_input *i
                             : admit(manifest, input, document, error)))
             continue;
         document_blame(document, error);
-        if (!leave_out(manifest, input, document->name, error))
+        if (input->leniency != STRICT && !wants_defaults)
+            input->on_mistake(input->context, document->name, error);
+        else if (!leave_out(manifest, input, document->name, error))
             return false;
     }
     return true;
@@ -285,7 +300,7 @@ bool manifest_read(struct manifest *manifest, const struct manifest_input *input
 {
     const json_t *paths = input->paths;
 
-    *manifest = (struct manifest){.documents.guard = input->guard,
+    *manifest = (struct manifest){.documents = {.guard = input->guard, .leniency = input->leniency},
                                   .places = {json_object(), json_object()},
                                   .named_defaults = json_object(),
                                   .file_defaults = json_object(),
@@ -298,9 +313,13 @@ bool manifest_read(struct manifest *manifest, const struct manifest_input *input
         if (!(is_folder(path) ? read_folder : read_file)(manifest, input, path, error))
             return false;
     }
-    if (!admit_all(manifest, input, error))
-        return false;
-    if (manifest->count || input->on_mistake)
+    return admit_all(manifest, input, error) &&
+           (input->on_mistake || manifest_require_some(manifest, error));
+}
+
+bool manifest_require_some(const struct manifest *manifest, struct error *error)
+{
+    if (manifest->count)
         return true;
     error_invalid(error, "", "the input holds no pipeline or credential");
     return error_hint(error, "in a folder, files must end in .yaml, .yml or .json");

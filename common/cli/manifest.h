@@ -30,6 +30,11 @@ struct manifest_input {
     const json_t *paths; /* an array of files and folders, or NULL; "-" is standard input */
     bool is_for_pruning; /* an empty file is refused */
     enum anchoring anchoring;
+    /*
+     * A lenient reader only looks for mistakes, and needs `on_mistake`. It keeps what it can of a
+     * bad file, also a declaration with no id, so its manifest must not be applied.
+     */
+    enum leniency leniency;
     const struct file_guard *guard; /* optional; it hears of folders too */
     /*
      * Optional. If it is set, each mistake is told to it and reading goes on. A file that has one
@@ -45,6 +50,8 @@ struct manifest_input {
  */
 bool manifest_read(struct manifest *manifest, const struct manifest_input *input,
                    struct error *error) MUST_CHECK;
+/* For a reader with `on_mistake`: fails as manifest_read otherwise does if there is nothing. */
+bool manifest_require_some(const struct manifest *manifest, struct error *error) MUST_CHECK;
 void manifest_free(struct manifest *manifest);
 
 /* NULL if it is not declared, or `id` is NULL. */

@@ -45,7 +45,7 @@ static bool apply_flag(json_t *pipeline, const struct connector_cli *cli,
     if (!config && !flag->picks_type && json_object_get(pipeline, cli->side))
         return error_usage(error, "--%s needs a %s of type %s", flag->name, cli->side, cli->type);
     if (!config)
-        config = connector_cli_replace_side(cli, pipeline);
+        config = connector_cli_replace_side(cli, pipeline, value);
     if (flag->picks_type)
         json_object_del(config, "credential_id");
     if (flag->synonym)
@@ -151,5 +151,5 @@ void pipeline_flags_add_default_sides(json_t *pipeline)
 {
     FOR_EACH_CONNECTOR_CLI (cli)
         if (!json_object_get(pipeline, cli->side))
-            connector_cli_replace_side(cli, pipeline);
+            connector_cli_replace_side(cli, pipeline, NULL);
 }

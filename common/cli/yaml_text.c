@@ -67,6 +67,15 @@ static json_t *refuse(struct reader *reader, const char *problem)
     return NULL;
 }
 
+/* A label is text, so `version: 1.10` must keep its last digit. */
+static bool is_at_label(const struct reader *reader)
+{
+    const char *field = buffer_text(&reader->outline->field);
+
+    field += strspn(field, "[]0123456789");
+    return text_starts_with(field, ".labels.") || text_starts_with(field, ".defaults.labels.");
+}
+
 static json_t *read_scalar(struct reader *reader, bool is_key)
 {
     const yaml_event_t *event = &reader->event;
@@ -74,6 +83,10 @@ static json_t *read_scalar(struct reader *reader, bool is_key)
     bool is_bare = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE && !event->data.scalar.tag;
     json_t *typed = is_bare && !is_key ? typed_value(text) : NULL;
 
+    if (json_is_real(typed) && is_at_label(reader)) {
+        json_decref(typed);
+        typed = NULL;
+    }
     if (strlen(text) != event->data.scalar.length)
         return refuse(reader, "text cannot hold a NUL character");
     reader->weight += event->data.scalar.length;

@@ -33,7 +33,7 @@ struct pool *pool_of(const struct call *call)
 struct caller caller_of(const struct call *call)
 {
     return (struct caller){call->actor, call->allow_list, call->if_match,
-                           json_text(call->query, "assume_credentials")};
+                           json_text(call->query, "assume_credentials"), call->mistakes};
 }
 
 struct page page_of(const struct call *call)

@@ -2,7 +2,7 @@
 
 #include "cmd/connector_flags.h"
 #include "common/buffer.h"
-#include "common/file.h"
+#include "common/cli/document.h"
 #include "common/json.h"
 #include "common/paths.h"
 #include "common/text.h"
@@ -67,9 +67,11 @@ static const struct flag *find_setting(const char *key, struct error *error)
             return flag;
         nearest_offer(&nearest, flag->name);
     }
-    AUTO_FREE char *meant = text_replace_char(nearest.best, '-', '_');
+    AUTO_FREE char *meant =
+        nearest_match(&nearest) ? text_replace_char(nearest.best, '-', '_') : NULL;
 
-    error_invalid(error, key, "unknown key; the nearest is \"%s\"", meant);
+    error_invalid(error, key, "unknown key");
+    error_suggest(error, meant);
     return NULL;
 }
 
@@ -104,19 +106,19 @@ static bool take_setting(json_t *settings, const char *key, const json_t *value,
 
 static bool read_config(struct invocation *invocation, const char *path, struct error *error)
 {
-    AUTO_JSON json_t *config = file_read_json(path, error);
+    AUTO_DOCUMENTS struct documents file = {.leniency = LENIENT};
     const char *key;
     json_t *value;
 
-    if (!config)
+    if (!documents_read(&file, path, error))
         return false;
-    if (!json_is_object(config))
-        return error_invalid(error, "", "%s must hold one JSON object", path);
+    if (file.count != 1 || !text_equal(file.items->root, "[0]"))
+        return error_invalid(error, "", "%s must hold one object", path);
     invocation->settings = json_object();
-    json_object_foreach (config, key, value)
+    json_object_foreach (file.items->value, key, value)
         if (!take_setting(invocation->settings, key, value, error))
-            return error_prefix(error, "%s", path);
-    return true;
+            mistakes_add(&file.items->mistakes, error);
+    return document_report(file.items, &file.items->mistakes, error);
 }
 
 bool settings_load(struct invocation *invocation, struct store_location *location,

@@ -29,6 +29,7 @@ static struct call *call_open(struct call filled)
 
     *call = filled;
     call->query = arena_own(&call->arena, json_object());
+    call->mistakes = arena_own(&call->arena, json_array());
     call->server->open_calls++;
     return call;
 }
@@ -152,5 +153,7 @@ void call_fail(struct call *call, const struct error *error)
                                              "the daemon is not ready; its log says why")
                                  : json_pack("{so}", "error", error_show(error));
 
+    if (error->kind == ERROR_INVALID && json_array_size(call->mistakes))
+        json_object_set(json_object_get(body, "error"), "mistakes", call->mistakes);
     call_answer(call, status, body);
 }

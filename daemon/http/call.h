@@ -33,6 +33,8 @@ struct call {
     /* The JSON object, if the route takes one. If it is signed by its sender, a string of bytes. */
     json_t *body;
     json_t *texts; /* the JSON of each element of the route's `verbatim` array; or NULL */
+    /* A handler may list here all that is wrong with the body, for call_fail to show. */
+    json_t *mistakes;
 };
 
 struct call *call_new(const struct server_listener *listener, struct evhttp_request *request);

@@ -113,7 +113,8 @@ static bool take_pair(const struct parameter *parameters, const struct evkeyval 
         nearest_offer(&nearest, each->name);
     }
     error_invalid(error, pair->key, "is not a query parameter of this route");
-    return nearest.best ? error_hint(error, "did you mean \"%s\"?", nearest.best) : false;
+    return nearest_match(&nearest) ? error_hint(error, "did you mean \"%s\"?", nearest.best)
+                                   : false;
 }
 
 bool query_parse(const struct parameter *parameters, const char *query, json_t *values,

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "export/s3.h"
+#include "pg/url.h"
 
 #include <curl/curl.h>
 #include <libpq-fe.h>
@@ -128,8 +129,10 @@ static bool includes_postgres(const json_t *entries, const char *url)
                               parameter(options, "dbname"));
     for (const PQconninfoOption *option = options; included && option->keyword; option++) {
         AUTO_FREE char *word = xasprintf(" %s ", option->keyword);
+        bool trusts_system =
+            text_equal(option->keyword, "sslrootcert") && text_equal(option->val, "system");
 
-        if (option->val && !strstr(harmless_parameters, word))
+        if (option->val && !strstr(harmless_parameters, word) && !trusts_system)
             included =
                 strstr(file_parameters, word) && any_contains(entries, normal_path, option->val);
     }
@@ -163,4 +166,16 @@ bool addresses_validate_entry(const char *entry, struct error *error)
     return error_hint(error,
                       "write https://host/path, postgres://host:5432/database, "
                       "s3://bucket/prefix or /folder, with no user, password, query or wildcard");
+}
+
+bool addresses_check_form(const char *kind, const char *address, const char *field,
+                          struct error *error)
+{
+    if (!address || !text_equal(kind, "postgres"))
+        return true;
+
+    AUTO_FREE char *schema = NULL;
+    AUTO_FREE char *url = pg_url_clean(address, &schema, field, error);
+
+    return url != NULL;
 }

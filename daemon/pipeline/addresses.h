@@ -11,3 +11,6 @@ bool addresses_validate_entry(const char *entry, struct error *error) MUST_CHECK
 
 /* `entries` is an array of them. `kind` is "url", "postgres", "s3" or "file"; others fail. */
 bool addresses_include(const json_t *entries, const char *kind, const char *address);
+/* Fails about `field` if the address cannot be read at all, which no allow list would mend. */
+bool addresses_check_form(const char *kind, const char *address, const char *field,
+                          struct error *error) MUST_CHECK;

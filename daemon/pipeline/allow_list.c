@@ -39,11 +39,15 @@ static bool is_allowed(const json_t *allow_list, const struct config_key *key, c
                                          key->is_secret ? text_trim(address) : address));
 }
 
+static char *field_of(const char *path, const char *type, const char *key)
+{
+    return xasprintf("%s%s%s%s%s", path, *path ? "." : "", type, *key ? "." : "", key);
+}
+
 static bool refuse(const char *path, const char *type, const char *key, const char *problem,
                    const char *other_remedy, struct error *error)
 {
-    AUTO_FREE char *field =
-        xasprintf("%s%s%s%s%s", path, *path ? "." : "", type, *key ? "." : "", key);
+    AUTO_FREE char *field = field_of(path, type, key);
 
     error_invalid(error, field, "%s", problem);
     text_copy(error->code, sizeof error->code, "not_allowed");
@@ -87,11 +91,16 @@ bool allow_list_check(const json_t *allow_list, const json_t *before, const json
         const json_t *value = json_object_get(new, key->name);
         bool is_from_credential = !from_stored.in_secret && !json_differ_at(stored, new, key->name);
 
-        if (value && key->address_kind && !is_from_credential &&
-            !is_allowed(allow_list, key, value))
-            return refuse(path, type, key->name,
-                          "names a server or a file that is not on the daemon's allow list",
-                          ", or add the place to its --allow", error);
+        if (!value || !key->address_kind || is_from_credential ||
+            is_allowed(allow_list, key, value))
+            continue;
+
+        AUTO_FREE char *field = field_of(path, type, key->name);
+
+        return addresses_check_form(key->address_kind, json_string_value(value), field, error) &&
+               refuse(path, type, key->name,
+                      "names a server or a file that is not on the daemon's allow list",
+                      ", or add the place to its --allow", error);
     }
     return true;
 }

@@ -1,5 +1,6 @@
 #include "pipeline/caller.h"
 
+#include "common/json.h"
 #include "common/text.h"
 
 #include <string.h>
@@ -34,4 +35,14 @@ bool caller_assumes_credential(const struct caller *caller, const char *id)
     AUTO_FREE char *item = xasprintf(",%s,", id);
 
     return strstr(list, item);
+}
+
+bool caller_accept(struct transaction *transaction, const struct caller *caller,
+                   const struct mistakes *mistakes)
+{
+    AUTO_JSON json_t *shown = mistakes_show(mistakes);
+
+    json_array_clear(caller->mistakes);
+    json_array_extend(caller->mistakes, shown);
+    return mistakes_none(mistakes, &transaction->error);
 }

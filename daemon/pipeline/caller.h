@@ -1,6 +1,7 @@
 /* Who asks for a change or a run, and on what conditions. The struct owns nothing. */
 #pragma once
 
+#include "common/mistakes.h"
 #include "store/transaction.h"
 #include "workflows/pipeline.h"
 
@@ -10,6 +11,7 @@ struct caller {
     const char *if_match;     /* the If-Match header, or NULL */
     /* In a dry run: credentials that are about to exist, separated by commas. Or NULL. */
     const char *assumed_credentials;
+    json_t *mistakes; /* an array that gets all of a refused document's, as shown; or NULL */
 };
 
 /* Fails the transaction unless `version` is the one that the caller expects, if it expects any. */
@@ -20,3 +22,6 @@ bool caller_check_generation(struct transaction *transaction, const struct calle
                              const struct pipeline *pipeline) MUST_CHECK;
 /* False for NULL. */
 bool caller_assumes_credential(const struct caller *caller, const char *id);
+/* True if there are no mistakes. Else fails the transaction with the first, and tells of all. */
+bool caller_accept(struct transaction *transaction, const struct caller *caller,
+                   const struct mistakes *mistakes) MUST_CHECK;

@@ -61,11 +61,14 @@ static bool validate(struct transaction *transaction, const struct caller *calle
                      const json_t *stored, json_t *edited)
 {
     struct error *error = &transaction->error;
+    AUTO_MISTAKES struct mistakes mistakes = {0};
 
     tidy_document(edited); /* a patch does not say what type its keys are of */
-    return scope_check_credential(transaction, edited) && secrets_restore(edited, stored, error) &&
-           allow_list_check(caller->allow_list, stored, edited, NULL, "", error) &&
-           credential_validate(edited, error);
+    if (!scope_check_credential(transaction, edited) || !secrets_restore(edited, stored, error) ||
+        !allow_list_check(caller->allow_list, stored, edited, NULL, "", error))
+        return false;
+    credential_find_mistakes(edited, &mistakes);
+    return caller_accept(transaction, caller, &mistakes);
 }
 
 static const struct credential *create(struct transaction *transaction, const struct caller *caller,
@@ -280,8 +283,10 @@ bool credential_assume(struct transaction *transaction, const struct caller *cal
     const struct credential *credential = credentials_find(transaction, id);
     const json_t *stored = credential ? credentials_document(transaction, credential) : NULL;
 
-    if (transaction_failed(transaction) || !validate(transaction, caller, stored, document))
+    if (transaction_failed(transaction) || !validate(transaction, caller, stored, document)) {
+        json_array_clear(caller->mistakes); /* their fields are not the pipeline's */
         return error_prefix(&transaction->error, "credential \"%.80s\"", id);
+    }
     credentials_save(transaction, document);
     return true;
 }

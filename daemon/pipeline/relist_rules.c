@@ -26,7 +26,7 @@ const char *relist_find_stream(const struct catalog *catalog, const char *typed,
     for (size_t i = 0; i < catalog->count; i++)
         nearest_offer(&nearest, catalog->streams[i].name);
     error_invalid(error, field, "the pipeline has no stream \"%.80s\"", typed);
-    if (nearest.best)
+    if (nearest_match(&nearest))
         error_hint(error, "did you mean \"%s\"?", nearest.best);
     return NULL;
 }
@@ -42,25 +42,36 @@ bool relist_check_destination(const json_t *filled, const struct relist_request 
     return destination != NULL;
 }
 
-bool relist_check_schedules(const json_t *filled, struct error *error)
+static void check_schedule(const json_t *filled, const struct catalog *catalog,
+                           const struct schedule *schedule, struct mistakes *mistakes)
+{
+    struct relist_request request = schedule_relist_request(schedule);
+    AUTO_FREE char *field = xasprintf("schedules[%d].streams", (int)schedule->position);
+    AUTO_FREE char *run = xasprintf("schedules[%d].run", (int)schedule->position);
+    size_t count = mistakes_touch(mistakes, field) ? 0 : json_array_size(request.streams);
+    struct error error;
+
+    if (!mistakes_touch(mistakes, run) &&
+        !(schedule->run == SCHEDULED_EXPORT
+              ? export_check_destination(filled, run, &error)
+              : relist_check_destination(filled, &request, run, &error)))
+        mistakes_add(mistakes, &error);
+    for (size_t i = 0; i < count; i++)
+        if (!relist_find_stream(catalog, json_string_value(json_array_get(request.streams, i)),
+                                field, &error))
+            mistakes_add(mistakes, &error);
+}
+
+void relist_check_schedules(const json_t *filled, struct mistakes *mistakes)
 {
     AUTO_ARENA struct arena arena = {0};
     struct schedules all = schedules_of(filled, &arena);
-    struct catalog *catalog = all.count ? resolve_catalog(filled, error) : NULL;
-    bool is_valid = catalog || !all.count;
+    struct error error;
+    struct catalog *catalog = all.count ? resolve_catalog(filled, &error) : NULL;
 
-    for (size_t i = 0; is_valid && i < all.count; i++) {
-        struct relist_request request = schedule_relist_request(&all.items[i]);
-        const char *field = arena_printf(&arena, "schedules[%zu].streams", i);
-        const char *run = arena_printf(&arena, "schedules[%zu].run", i);
-
-        is_valid = all.items[i].run == SCHEDULED_EXPORT
-                       ? export_check_destination(filled, run, error)
-                       : relist_check_destination(filled, &request, run, error);
-        for (size_t j = 0; is_valid && j < json_array_size(request.streams); j++)
-            is_valid = relist_find_stream(
-                catalog, json_string_value(json_array_get(request.streams, j)), field, error);
-    }
+    if (all.count && !catalog)
+        mistakes_add(mistakes, &error);
+    for (size_t i = 0; catalog && i < all.count; i++)
+        check_schedule(filled, catalog, &all.items[i], mistakes);
     catalog_free(catalog);
-    return is_valid;
 }

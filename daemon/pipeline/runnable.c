@@ -50,8 +50,14 @@ json_t *runnable_stateless(struct transaction *transaction, const struct caller 
 
     if (!filled || !validate_addresses(transaction, caller, NULL, document, filled))
         return NULL;
-    if (!(operation == OPERATION_DISCOVER ? pipeline_validate_side(filled, SIDE_SOURCE, error)
-                                          : pipeline_validate(filled, error)))
+
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+
+    if (operation != OPERATION_DISCOVER)
+        pipeline_find_mistakes(filled, &(struct pipeline_basis){0}, &mistakes);
+    else if (!pipeline_validate_side(filled, SIDE_SOURCE, error))
+        return NULL;
+    if (!caller_accept(transaction, caller, &mistakes))
         return NULL;
     if (id && writes(operation) && pipelines_find(transaction, id)) {
         error_set(error, ERROR_CONFLICT, "pipeline_is_stored",

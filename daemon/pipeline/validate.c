@@ -8,8 +8,8 @@
 #include "pipeline/config.h"
 #include "pipeline/document.h"
 #include "pipeline/export_rules.h"
-#include "pipeline/relist_rules.h"
 #include "pipeline/scope.h"
+#include "pipeline/verdict.h"
 #include "store/credentials.h"
 
 #include <sys/stat.h>
@@ -67,18 +67,6 @@ static bool assume_credential(struct transaction *transaction, const json_t *doc
     json_object_clear(document_config(credential));
     credentials_save(transaction, credential);
     return true;
-}
-
-/* For a pipeline that lacks the keys of a credential which does not exist yet. */
-static bool validate_in_part(json_t *filled, const json_t *before, const bool assumed[],
-                             struct error *error)
-{
-    if (!pipeline_validate_shape(filled, error))
-        return false;
-    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++)
-        if (!assumed[side] && !pipeline_validate_side(filled, side, error))
-            return false;
-    return pipeline_validate_streams(filled, before, error);
 }
 
 static bool is_own_store(const struct transaction *transaction, const char *path)
@@ -197,7 +185,9 @@ bool validate_refilled(struct transaction *transaction, json_t *filled, enum sid
 json_t *validate_document(struct transaction *transaction, const struct caller *caller,
                           const json_t *before, json_t *document)
 {
-    bool assumed[] = {false, false};
+    struct pipeline_basis basis = {.before = before};
+    bool *assumed = basis.lacks_credential;
+    AUTO_MISTAKES struct mistakes mistakes = {0};
 
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
         const char *id = document_credential_id(document, side);
@@ -211,12 +201,9 @@ json_t *validate_document(struct transaction *transaction, const struct caller *
     /* Addresses come first, since validation may read a file that the document names. */
     if (!filled || !validate_addresses(transaction, caller, before, document, filled))
         return NULL;
-    if (!(assumed[SIDE_SOURCE] || assumed[SIDE_DESTINATION]
-              ? validate_in_part(filled, before, assumed, &transaction->error)
-              : pipeline_validate_edit(filled, before, &transaction->error)))
-        return NULL;
-    if (!export_check_targets(transaction, caller, before, filled) ||
-        !relist_check_schedules(filled, &transaction->error))
+    verdict_on_pipeline(filled, &basis, &mistakes);
+    if (!caller_accept(transaction, caller, &mistakes) ||
+        !export_check_targets(transaction, caller, before, filled))
         return NULL;
     document_take_tidied(document, filled);
     return filled;

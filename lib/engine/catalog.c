@@ -49,8 +49,8 @@ static json_t *find_discovered(const json_t *discovered, const char *name, const
         return stream;
     json_array_foreach (streams, i, stream)
         nearest_offer(&nearest, json_text_or(stream, "name", ""));
-    error_invalid(error, field, "unknown stream \"%.80s\"; the nearest is \"%s\"", name,
-                  nearest.best ? nearest.best : "");
+    error_invalid(error, field, "unknown stream \"%.80s\"", name);
+    error_suggest(error, nearest_match(&nearest));
     error_hint(error, "\"syncd discover\" lists the streams");
     return NULL;
 }
@@ -60,23 +60,36 @@ static bool is_default(const json_t *stream)
     return json_flag_or(json_object_get(stream, "metadata"), "default", true);
 }
 
+bool catalog_check_entry(const json_t *discovered, const json_t *options, size_t index,
+                         const json_t *accepted, const struct known_fields *known,
+                         struct error *error)
+{
+    AUTO_FREE char *field = xasprintf("streams[%zu]", index);
+    const char *name = json_text_or(options, "name", "");
+    json_t *stream = find_discovered(discovered, name, field, error);
+
+    return stream &&
+           field_paths_check(stream, options, json_find_named(accepted, name), known, field, error);
+}
+
+bool catalog_check_once(const json_t *selection, size_t index, struct error *error)
+{
+    const json_t *options = json_array_get(selection, index);
+    const char *name = json_text_or(options, "name", "");
+    AUTO_FREE char *field = xasprintf("streams[%zu]", index);
+
+    return json_find_named(selection, name) == options ||
+           error_invalid(error, field, "the stream \"%s\" is listed twice", name);
+}
+
 bool catalog_check(const json_t *discovered, const json_t *selection, const json_t *accepted,
                    const struct known_fields *known, struct error *error)
 {
-    json_t *options;
-    size_t i;
-
-    json_array_foreach (selection, i, options) {
-        AUTO_FREE char *field = xasprintf("streams[%zu]", i);
-        const char *name = json_text_or(options, "name", "");
-        json_t *stream = find_discovered(discovered, name, field, error);
-
-        if (!stream || !field_paths_check(stream, options, json_find_named(accepted, name), known,
-                                          field, error))
+    for (size_t i = 0; i < json_array_size(selection); i++)
+        if (!catalog_check_entry(discovered, json_array_get(selection, i), i, accepted, known,
+                                 error) ||
+            !catalog_check_once(selection, i, error))
             return false;
-        if (json_find_named(selection, name) != options)
-            return error_invalid(error, field, "the stream \"%s\" is listed twice", name);
-    }
     return true;
 }
 

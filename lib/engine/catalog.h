@@ -72,6 +72,11 @@ struct known_fields;
  */
 bool catalog_check(const json_t *discovered, const json_t *selection, const json_t *accepted,
                    const struct known_fields *known, struct error *error) MUST_CHECK;
+/* Its two parts, for the entry at `index`: the name and the paths; and that it is no repeat. */
+bool catalog_check_entry(const json_t *discovered, const json_t *options, size_t index,
+                         const json_t *accepted, const struct known_fields *known,
+                         struct error *error) MUST_CHECK;
+bool catalog_check_once(const json_t *selection, size_t index, struct error *error) MUST_CHECK;
 void catalog_free(struct catalog *catalog);
 const struct stream *catalog_find(const struct catalog *catalog, const char *name);
 

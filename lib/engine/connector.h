@@ -43,7 +43,8 @@ struct connector {
                   struct error *error);
     /* Optional: rewrites a config that was not checked yet into its clean form; see tidy.h. */
     void (*tidy)(json_t *config);
-    bool is_program; /* an external program, which connector_load has loaded for one run */
+    bool validates_parts; /* `validate` never blames one key for the absence of another */
+    bool is_program;      /* an external program, which connector_load has loaded for one run */
 };
 
 /* What an external program needs to be a run's connector. All but `command` must outlive it. */

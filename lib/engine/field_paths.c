@@ -117,7 +117,7 @@ static char *find_deeper(const struct known_fields *known, json_t *fields, const
     return NULL;
 }
 
-/* The likely intended name, which the caller frees; NULL if the unknown `name` may be right. */
+/* The likely intended name, which the caller frees; or NULL. */
 static char *suggest(const struct known_fields *known, json_t *fields, const char *name)
 {
     struct nearest nearest = {.typed = name};
@@ -131,7 +131,7 @@ static char *suggest(const struct known_fields *known, json_t *fields, const cha
         return xstrdup(nearest.best);
     for (int steps = 1; known->is_complete && !deeper && steps <= 2; steps++)
         deeper = find_deeper(known, fields, name, steps);
-    return deeper || !known->is_complete ? deeper : xstrdup(nearest.best);
+    return deeper || !known->is_complete ? deeper : xstrdup(nearest_match(&nearest));
 }
 
 struct path_check {
@@ -167,11 +167,14 @@ static bool check_rest(const struct path_check *check, json_t *fields, const cha
 
     AUTO_FREE char *meant = suggest(check->known, fields, name);
 
-    if (!meant)
+    if (!meant && !check->known->is_complete)
         return true;
-    error_invalid(error, check->field,
-                  "%s has no field \"%.*s%s\" (in %s); did you mean \"%.*s%s\"?", check->stream,
-                  above, check->path, name, check->list, above, check->path, meant);
+
+    AUTO_FREE char *question =
+        meant ? xasprintf("; did you mean \"%.*s%s\"?", above, check->path, meant) : NULL;
+
+    error_invalid(error, check->field, "%s has no field \"%.*s%s\" (in %s)%s", check->stream, above,
+                  check->path, name, check->list, question ?: "");
     return error_hint(error, "if the source does send that field, give the stream "
                              "\"check_fields\": false");
 }

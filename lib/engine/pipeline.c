@@ -3,10 +3,10 @@
 #include "common/embed.h"
 #include "common/json.h"
 #include "common/text.h"
-#include "engine/field_paths.h"
 #include "engine/resolve.h"
 #include "engine/schedule.h"
 #include "engine/schema.h"
+#include "engine/selection_check.h"
 #include "engine/tidy.h"
 
 #include <ctype.h>
@@ -22,7 +22,7 @@ static bool is_made_of(const char *text, const char *punctuation)
     return !*text;
 }
 
-static bool pipeline_validate_id(const char *id, struct error *error)
+static bool validate_id(const char *id, struct error *error)
 {
     static const char *const key_prefixes[] = {"sk_", "rk_", "whsec_"};
 
@@ -38,74 +38,139 @@ static bool pipeline_validate_id(const char *id, struct error *error)
         error, "id", "must be 3 to 64 letters, digits, _ or -, and start with a letter or a digit");
 }
 
-static bool validate_labels(json_t *labels, struct error *error)
+static void check_id_and_labels(const json_t *document, bool needs_id, struct mistakes *mistakes)
 {
-    const char *key;
+    const char *id = json_text(document, "id"), *key;
+    struct error error;
     json_t *value;
 
-    json_object_foreach (labels, key, value)
+    if ((id || needs_id) && !mistakes_touch(mistakes, "id") && !validate_id(id, &error))
+        mistakes_add(mistakes, &error);
+    json_object_foreach (json_object_get(document, "labels"), key, value)
         if (!*key || strlen(key) > 128 || !is_made_of(key, "_-./"))
-            return error_invalid(error, "labels",
-                                 "the name \"%.80s\" must be 1 to 128 letters, digits or _-./",
-                                 key);
-    return true;
+            mistakes_invalid(mistakes, "labels",
+                             "the name \"%.80s\" must be 1 to 128 letters, digits or _-./", key);
 }
 
-static bool validate_time_ranges(const json_t *streams, struct error *error)
+static void check_time_ranges(const json_t *streams, struct mistakes *mistakes)
 {
     for (size_t i = 0; i < json_array_size(streams); i++) {
         const json_t *range = json_object_get(json_array_get(streams, i), "time_range");
         AUTO_FREE char *field = xasprintf("streams[%zu].time_range", i);
 
-        if (json_time_or(range, "gte", 0) >= json_time_or(range, "lt", INT64_MAX))
-            return error_invalid(error, field, "gte must be before lt");
+        if (!mistakes_touch(mistakes, field) &&
+            json_time_or(range, "gte", 0) >= json_time_or(range, "lt", INT64_MAX))
+            mistakes_invalid(mistakes, field, "gte must be before lt");
     }
-    return true;
 }
 
 /* Checks {"type": T, T: config}, and whichever other keys `properties` describes. */
-static bool validate_holder(json_t *holder, json_t *properties, const char *type, json_t *schema,
-                            const char *path, struct error *error)
+static void check_holder(const json_t *holder, json_t *properties, const char *type, json_t *schema,
+                         const char *path, struct mistakes *mistakes)
 {
     AUTO_JSON json_t *outer = json_pack("{sb so s[s]}", "additionalProperties", false, "properties",
                                         properties, "required", type);
 
     json_object_set_new(properties, "type", json_object());
     json_object_set(properties, type, schema);
-    return schema_check(outer, holder, path, error);
+    schema_find_mistakes(outer, holder, path, mistakes);
+}
+
+/* The schema of a part of the connector's config. The caller owns it. */
+static json_t *partial_schema(const struct connector *connector)
+{
+    json_t *schema = connector_config_schema(connector);
+
+    json_object_del(schema, "required");
+    return schema;
+}
+
+/* Removes the keys that are wrong or unread. Returns whether the config was whole. */
+static bool keep_sound_keys(json_t *config, const char *path, const struct mistakes *mistakes)
+{
+    const char *key;
+    json_t *value;
+    void *next;
+
+    if (!mistakes_touch(mistakes, path))
+        return true;
+    json_object_foreach_safe (config, next, key, value) {
+        AUTO_FREE char *field = xasprintf("%s.%s", path, key);
+
+        if (mistakes_touch(mistakes, field))
+            json_object_del(config, key);
+    }
+    return false;
+}
+
+/* A connector stops at its first mistake, so it is asked again without that key. */
+static void ask_connector(const struct connector *connector, json_t *config, bool is_whole,
+                          const char *path, struct mistakes *mistakes)
+{
+    struct error error;
+
+    for (; connector->validate && (is_whole || connector->validates_parts); is_whole = false) {
+        if (connector->validate(config, &error))
+            return;
+
+        bool has_key = json_object_del(config, error.field) == 0;
+
+        /* What it now misses may be a key that was taken away. */
+        if (!has_key && !is_whole)
+            return;
+        if (*error.field) {
+            AUTO_FREE char *field = xasprintf("%s.%s", path, error.field);
+            AUTO_FREE char *message = xasprintf("%s.%s", path, error.message);
+
+            text_copy(error.field, sizeof error.field, field);
+            text_copy(error.message, sizeof error.message, message);
+        }
+        mistakes_add(mistakes, &error);
+    }
+}
+
+static void check_side(json_t *pipeline, enum side side, bool lacks_credential,
+                       struct mistakes *mistakes)
+{
+    json_t *holder = json_object_get(pipeline, side_name(side));
+    struct error error;
+    const struct connector *connector = resolve_connector(side, json_text(holder, "type"), &error);
+
+    if (!connector) {
+        mistakes_add(mistakes, &error);
+        return;
+    }
+    json_t *config = pipeline_config(pipeline, side);
+    AUTO_FREE char *path = xasprintf("%s.%s", side_name(side), connector->type);
+
+    tidy_config(connector, config);
+    if (json_object_del(config, "credential_id") == 0) {
+        AUTO_FREE char *field = xasprintf("%s.credential_id", path);
+
+        error_invalid(&error, field,
+                      "must be the id of a credential, and only the daemon has them");
+        error_hint(&error, "without the daemon, give the secret itself");
+        mistakes_add(mistakes, &error);
+        lacks_credential = true;
+    }
+
+    AUTO_JSON json_t *partial = lacks_credential ? partial_schema(connector) : NULL;
+
+    check_holder(holder, json_object(), connector->type,
+                 partial ?: connector_shared_schema(connector), side_name(side), mistakes);
+
+    bool is_whole = keep_sound_keys(config, path, mistakes) && !lacks_credential;
+
+    if (json_is_object(config))
+        ask_connector(connector, config, is_whole, path, mistakes);
 }
 
 bool pipeline_validate_side(json_t *pipeline, enum side side, struct error *error)
 {
-    json_t *holder = json_object_get(pipeline, side_name(side));
-    const struct connector *connector = resolve_connector(side, json_text(holder, "type"), error);
+    AUTO_MISTAKES struct mistakes mistakes = {0};
 
-    if (!connector)
-        return false;
-
-    json_t *schema = connector_shared_schema(connector);
-    json_t *config = pipeline_config(pipeline, side);
-
-    tidy_config(connector, config);
-    if (json_object_get(config, "credential_id")) {
-        AUTO_FREE char *field = xasprintf("%s.%s.credential_id", side_name(side), connector->type);
-
-        error_invalid(error, field, "must be the id of a credential, and only the daemon has them");
-        return error_hint(error, "without the daemon, give the secret itself");
-    }
-    if (!validate_holder(holder, json_object(), connector->type, schema, side_name(side), error))
-        return false;
-    if (!connector->validate || connector->validate(config, error))
-        return true;
-
-    /* The connector's error names only its own key, so add the path to its config. */
-    AUTO_FREE char *path = xasprintf("%s.%s.", side_name(side), connector->type);
-    AUTO_FREE char *field = xasprintf("%s%s", path, error->field);
-    AUTO_FREE char *message = xasprintf("%s%s", *error->field ? path : "", error->message);
-
-    text_copy(error->field, sizeof error->field, *error->field ? field : "");
-    text_copy(error->message, sizeof error->message, message);
-    return false;
+    check_side(pipeline, side, false, &mistakes);
+    return mistakes_none(&mistakes, error);
 }
 
 json_t *pipeline_schema(void)
@@ -120,88 +185,49 @@ static void parse_shared_schema(void)
     shared_schema = pipeline_schema();
 }
 
-bool pipeline_validate_shape(const json_t *pipeline, struct error *error)
+static void check_shape(const json_t *pipeline, struct mistakes *mistakes)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, parse_shared_schema);
-    if (!json_is_object(pipeline))
-        return error_invalid(error, "", "a pipeline must be a JSON object");
-    return schema_check(shared_schema, pipeline, "", error) &&
-           (!json_text(pipeline, "id") || pipeline_validate_id(json_text(pipeline, "id"), error)) &&
-           validate_labels(json_object_get(pipeline, "labels"), error) &&
-           schedules_validate(pipeline, error) &&
-           validate_time_ranges(json_object_get(pipeline, "streams"), error);
-}
-
-static bool names_fields(const json_t *selection)
-{
-    for (size_t i = 0; i < json_array_size(selection); i++)
-        if (json_object_get(json_array_get(selection, i), "fields") ||
-            json_object_get(json_array_get(selection, i), "exclude_fields"))
-            return true;
-    return false;
-}
-
-bool pipeline_validate_streams(json_t *pipeline, const json_t *before, struct error *error)
-{
-    const struct source *source = resolve_source(pipeline, error);
-
-    if (!source || connector_is_placeholder(&source->connector))
-        return source;
-
-    const json_t *config = pipeline_config(pipeline, SIDE_SOURCE);
-    const json_t *selection = json_object_get(pipeline, "streams");
-    AUTO_JSON json_t *discovered = source->discover(&source->connector, config, error);
-    struct known_fields known = {0};
-    AUTO_JSON json_t *shapes = source->field_shapes && names_fields(selection)
-                                   ? source->field_shapes(config, &known.is_complete)
-                                   : NULL;
-
-    known.shapes = shapes;
-    tidy_stream_names(pipeline, discovered);
-    if (!discovered ||
-        !catalog_check(discovered, selection, json_object_get(before, "streams"), &known, error))
-        return false;
-
-    struct catalog *catalog = catalog_of_pipeline(discovered, pipeline, error);
-    bool is_valid = catalog != NULL;
-
-    catalog_free(catalog);
-    return is_valid;
-}
-
-/* Only the SQL destinations keep history. */
-static bool validate_history(const json_t *pipeline, struct error *error)
-{
-    const json_t *streams = json_object_get(pipeline, "streams");
-
-    for (size_t i = 0; i < json_array_size(streams); i++) {
-        if (!json_flag_or(json_array_get(streams, i), "history", false))
-            continue;
-
-        const struct destination *destination = resolve_destination(pipeline, error);
-        AUTO_FREE char *field = xasprintf("streams[%zu].history", i);
-
-        if (!destination || destination->dialect)
-            return destination;
-        error_invalid(error, field, "the destination %s keeps no history",
-                      destination->connector.type);
-        return error_hint(error, "leave it out, or sync into postgres or sqlite");
+    if (!json_is_object(pipeline)) {
+        mistakes_invalid(mistakes, "", "a pipeline must be a JSON object");
+        return;
     }
-    return true;
+    schema_find_mistakes(shared_schema, pipeline, "", mistakes);
+    check_id_and_labels(pipeline, false, mistakes);
+    schedules_find_mistakes(pipeline, mistakes);
+    check_time_ranges(json_object_get(pipeline, "streams"), mistakes);
+}
+
+bool pipeline_validate_shape(const json_t *pipeline, struct error *error)
+{
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+
+    check_shape(pipeline, &mistakes);
+    return mistakes_none(&mistakes, error);
+}
+
+void pipeline_find_mistakes(json_t *pipeline, const struct pipeline_basis *basis,
+                            struct mistakes *mistakes)
+{
+    tidy_document(pipeline);
+    check_shape(pipeline, mistakes);
+    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
+        AUTO_FREE char *type = xasprintf("%s.type", side_name(side));
+
+        if (json_at(pipeline, type) && !mistakes_touch(mistakes, type))
+            check_side(pipeline, side, basis->lacks_credential[side], mistakes);
+    }
+    selection_find_mistakes(pipeline, basis->before, mistakes);
 }
 
 bool pipeline_validate_edit(json_t *pipeline, const json_t *before, struct error *error)
 {
-    tidy_document(pipeline);
-    if (!pipeline_validate_shape(pipeline, error) ||
-        !pipeline_validate_side(pipeline, SIDE_SOURCE, error) ||
-        !pipeline_validate_side(pipeline, SIDE_DESTINATION, error) ||
-        !validate_history(pipeline, error))
-        return false;
-    return (!tidy_names_streams(pipeline) && json_flag_or(pipeline, "default_streams", true)) ||
-           pipeline_validate_streams(pipeline, before, error);
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+
+    pipeline_find_mistakes(pipeline, &(struct pipeline_basis){.before = before}, &mistakes);
+    return mistakes_none(&mistakes, error);
 }
 
 bool pipeline_validate(json_t *pipeline, struct error *error)
@@ -209,28 +235,42 @@ bool pipeline_validate(json_t *pipeline, struct error *error)
     return pipeline_validate_edit(pipeline, NULL, error);
 }
 
-bool credential_validate(json_t *credential, struct error *error)
+void credential_find_mistakes(json_t *credential, struct mistakes *mistakes)
 {
-    if (!json_is_object(credential))
-        return error_invalid(error, "", "a credential must be a JSON object");
+    struct error error;
+    const struct connector *connector = resolve_either(json_text(credential, "type"), &error);
+
+    if (!json_is_object(credential)) {
+        mistakes_invalid(mistakes, "", "a credential must be a JSON object");
+        return;
+    }
     tidy_document(credential);
+    if (!connector)
+        mistakes_add(mistakes, &error);
+    check_id_and_labels(credential, true, mistakes);
+    if (!connector)
+        return;
 
-    const struct connector *connector = resolve_either(json_text(credential, "type"), error);
-
-    if (!connector || !pipeline_validate_id(json_text(credential, "id"), error))
-        return false;
-
-    AUTO_JSON json_t *schema = connector_config_schema(connector);
-
-    json_object_del(schema, "required");
-    json_object_set_new(schema, "minProperties", json_integer(1));
-
-    AUTO_JSON json_t *pipeline = pipeline_schema();
+    AUTO_JSON json_t *schema = partial_schema(connector), *pipeline = pipeline_schema();
     json_t *properties =
         json_pack("{s{} sO}", "id", "labels", json_at(pipeline, "properties.labels"));
 
-    return validate_holder(credential, properties, connector->type, schema, "", error) &&
-           validate_labels(json_object_get(credential, "labels"), error);
+    json_object_set_new(schema, "minProperties", json_integer(1));
+    check_holder(credential, properties, connector->type, schema, "", mistakes);
+
+    AUTO_JSON json_t *config = json_copy(json_object_get(credential, connector->type));
+
+    keep_sound_keys(config, connector->type, mistakes);
+    if (json_is_object(config))
+        ask_connector(connector, config, false, connector->type, mistakes);
+}
+
+bool credential_validate(json_t *credential, struct error *error)
+{
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+
+    credential_find_mistakes(credential, &mistakes);
+    return mistakes_none(&mistakes, error);
 }
 
 bool pipeline_fill_credential(json_t *pipeline, enum side side, const json_t *credential,

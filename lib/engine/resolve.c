@@ -106,8 +106,8 @@ const struct connector *resolve_builtin(enum side side, const char *type)
 static const struct connector *refuse_type(const char *field, const struct nearest *nearest,
                                            struct error *error)
 {
-    error_invalid(error, field, "unknown type \"%.80s\"; the nearest is \"%s\"", nearest->typed,
-                  nearest->best ? nearest->best : "");
+    error_invalid(error, field, "unknown type \"%.80s\"", nearest->typed);
+    error_suggest(error, nearest_match(nearest));
     error_hint(error, "\"syncd connector\" lists the types");
     return NULL;
 }

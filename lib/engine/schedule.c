@@ -62,23 +62,29 @@ static bool validate_target(const struct schedule *schedule, const char *field, 
            error_invalid(error, field, "must be a folder's absolute path, or s3://BUCKET/PREFIX");
 }
 
-bool schedules_validate(const json_t *pipeline, struct error *error)
+void schedules_find_mistakes(const json_t *pipeline, struct mistakes *mistakes)
 {
     AUTO_ARENA struct arena arena = {0};
     struct schedules all = schedules_of(pipeline, &arena);
+    struct error error;
     struct cron cron;
 
-    for (size_t i = 0; i < all.count; i++) {
+    for (size_t i = 0; i < all.count && !mistakes_are_full(mistakes); i++) {
         const char *field = arena_printf(&arena, "schedules[%zu]", i);
+        const char *when = arena_printf(&arena, "%s.cron", field);
+        const char *run = arena_printf(&arena, "%s.run", field);
+        const char *to = arena_printf(&arena, "%s.to", field);
 
-        if (!cron_parse(&cron, all.items[i].cron, arena_printf(&arena, "%s.cron", field), error) ||
-            !validate_target(&all.items[i], arena_printf(&arena, "%s.to", field), error))
-            return false;
-        for (size_t earlier = 0; earlier < i; earlier++)
+        if (all.items[i].cron && !mistakes_touch(mistakes, when) &&
+            !cron_parse(&cron, all.items[i].cron, when, &error))
+            mistakes_add(mistakes, &error);
+        if (!mistakes_touch(mistakes, run) && !mistakes_touch(mistakes, to) &&
+            !validate_target(&all.items[i], to, &error))
+            mistakes_add(mistakes, &error);
+        for (size_t earlier = 0; earlier < i && !mistakes_touch(mistakes, field); earlier++)
             if (schedule_equal(&all.items[earlier], &all.items[i]))
-                return error_invalid(error, field, "is the same as schedules[%zu]", earlier);
+                mistakes_invalid(mistakes, field, "is the same as schedules[%zu]", earlier);
     }
-    return true;
 }
 
 bool schedule_equal(const struct schedule *one, const struct schedule *other)

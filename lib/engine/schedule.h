@@ -1,6 +1,7 @@
 /* An entry of a pipeline's `schedules`. Only the daemon runs them. No I/O. */
 #pragma once
 
+#include "common/mistakes.h"
 #include "engine/run_request.h"
 
 enum scheduled_run { SCHEDULED_VERIFY, SCHEDULED_REPAIR, SCHEDULED_RESYNC, SCHEDULED_EXPORT };
@@ -22,7 +23,7 @@ struct schedules {
 };
 
 /* For a pipeline that fits the schema: checks each `cron` and `to`, and that none repeats. */
-bool schedules_validate(const json_t *pipeline, struct error *error) MUST_CHECK;
+void schedules_find_mistakes(const json_t *pipeline, struct mistakes *mistakes);
 struct schedules schedules_of(const json_t *pipeline, struct arena *arena);
 
 /* These two are for the form that the store keeps. */

@@ -99,21 +99,6 @@ static bool check_string(const json_t *schema, const json_t *value, const char *
                          json_text_or(schema, "x-expected", pattern));
 }
 
-static bool check_array(const json_t *schema, const json_t *array, const char *path,
-                        struct error *error)
-{
-    if (!check_bounds(schema, "minItems", "maxItems", (double)json_array_size(array),
-                      " item(s) long", path, error))
-        return false;
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        AUTO_FREE char *inner = xasprintf("%s[%zu]", path, i);
-
-        if (!schema_check(json_object_get(schema, "items"), json_array_get(array, i), inner, error))
-            return false;
-    }
-    return true;
-}
-
 static bool refuse_key(json_t *properties, const char *key, const char *path, struct error *error)
 {
     struct nearest nearest = {.typed = key};
@@ -123,9 +108,8 @@ static bool refuse_key(json_t *properties, const char *key, const char *path, st
     json_object_foreach (properties, name, schema)
         if (!json_text(schema, "x-refused"))
             nearest_offer(&nearest, name);
-    if (!nearest.best)
-        return error_invalid(error, path, "unknown key");
-    return error_invalid(error, path, "unknown key; the nearest is \"%s\"", nearest.best);
+    error_invalid(error, path, "unknown key");
+    return error_suggest(error, nearest_match(&nearest));
 }
 
 static char *path_of_key(const char *path, const char *key)
@@ -133,37 +117,54 @@ static char *path_of_key(const char *path, const char *key)
     return xasprintf("%s%s%s", path, *path ? "." : "", key);
 }
 
-static bool check_object(const json_t *schema, const json_t *object, const char *path,
-                         struct error *error)
+/* A misspelt key is one mistake, and not also a missing key. */
+static bool is_misspelt(const json_t *object, const json_t *properties, const char *wanted)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach ((json_t *)object, key, value) {
+        struct nearest nearest = {.typed = key};
+
+        nearest_offer(&nearest, wanted);
+        if (!json_object_get(properties, key) && nearest_match(&nearest))
+            return true;
+    }
+    return false;
+}
+
+static void check_members(const json_t *schema, const json_t *object, const char *path,
+                          struct mistakes *mistakes)
 {
     json_t *properties = json_object_get(schema, "properties"), *value;
     const json_t *others = json_object_get(schema, "additionalProperties");
+    struct error error;
     const char *key;
     size_t i;
 
-    if (!check_bounds(schema, "minProperties", "maxProperties", (double)json_object_size(object),
-                      " keys", path, error))
-        return false;
     json_object_foreach ((json_t *)object, key, value) {
+        if (mistakes_are_full(mistakes))
+            return;
+
         AUTO_FREE char *inner = path_of_key(path, key);
         const json_t *known = json_object_get(properties, key);
 
-        if (!known && json_is_false(others))
-            return refuse_key(properties, key, inner, error);
-        if (!schema_check(known ? known : others, value, inner, error))
-            return false;
+        if (known || !json_is_false(others))
+            schema_find_mistakes(known ?: others, value, inner, mistakes);
+        else if (!refuse_key(properties, key, inner, &error))
+            mistakes_add(mistakes, &error);
     }
     json_array_foreach (json_object_get(schema, "required"), i, value) {
         key = json_string_value(value);
         /* The reference's specs list keys that have a default as required. */
         if (key && !json_object_get(object, key) &&
-            !json_object_get(json_object_get(properties, key), "default")) {
+            !json_object_get(json_object_get(properties, key), "default") &&
+            !(json_is_false(others) && is_misspelt(object, properties, key))) {
             AUTO_FREE char *inner = path_of_key(path, key);
 
-            return error_invalid(error, inner, "is missing");
+            mistakes_invalid(mistakes, inner, "is missing");
         }
     }
-    return true;
 }
 
 static bool check_choices(const json_t *schema, const char *keyword, const json_t *value,
@@ -188,7 +189,9 @@ static bool check_choices(const json_t *schema, const char *keyword, const json_
                          json_text_or(schema, "x-expected", "of another JSON type"));
 }
 
-bool schema_check(const json_t *schema, const json_t *value, const char *path, struct error *error)
+/* All but the value's items and members. */
+static bool check_itself(const json_t *schema, const json_t *value, const char *path,
+                         struct error *error)
 {
     if (json_text(schema, "x-refused"))
         return error_invalid(error, path, "%s", json_text(schema, "x-refused"));
@@ -204,6 +207,42 @@ bool schema_check(const json_t *schema, const json_t *value, const char *path, s
     if (json_is_string(value))
         return check_string(schema, value, path, error);
     if (json_is_array(value))
-        return check_array(schema, value, path, error);
-    return !json_is_object(value) || check_object(schema, value, path, error);
+        return check_bounds(schema, "minItems", "maxItems", (double)json_array_size(value),
+                            " item(s) long", path, error);
+    return !json_is_object(value) ||
+           check_bounds(schema, "minProperties", "maxProperties", (double)json_object_size(value),
+                        " keys", path, error);
+}
+
+void schema_find_mistakes(const json_t *schema, const json_t *value, const char *path,
+                          struct mistakes *mistakes)
+{
+    const json_t *unread = json_object_get(mistakes->unread, path);
+    struct error error;
+
+    /* An unread item would fail every choice of an anyOf, which knows nothing of it. */
+    if (json_is_false(unread) ||
+        (json_object_get(schema, "anyOf") && mistakes_touch(mistakes, path)))
+        return;
+    if (!(unread ? check_type(json_object_get(schema, "type"), value, path, &error)
+                 : check_itself(schema, value, path, &error))) {
+        mistakes_add(mistakes, &error);
+        return;
+    }
+    if (json_is_object(value))
+        check_members(schema, value, path, mistakes);
+    for (size_t i = 0; i < json_array_size(value) && !mistakes_are_full(mistakes); i++) {
+        AUTO_FREE char *inner = xasprintf("%s[%zu]", path, i);
+
+        schema_find_mistakes(json_object_get(schema, "items"), json_array_get(value, i), inner,
+                             mistakes);
+    }
+}
+
+bool schema_check(const json_t *schema, const json_t *value, const char *path, struct error *error)
+{
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+
+    schema_find_mistakes(schema, value, path, &mistakes);
+    return mistakes_none(&mistakes, error);
 }

@@ -5,19 +5,6 @@
 #include "common/text.h"
 #include "engine/resolve.h"
 
-static void make_text(json_t *object, const char *key)
-{
-    const json_t *value = json_object_get(object, key);
-
-    if (json_is_integer(value))
-        json_object_set_new(object, key,
-                            json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(value)));
-    else if (json_is_real(value))
-        json_object_set_new(object, key, json_sprintf("%.15g", json_real_value(value)));
-    else if (json_is_boolean(value))
-        json_object_set_new(object, key, json_string(json_is_true(value) ? "true" : "false"));
-}
-
 static void unwrap(json_t *value)
 {
     AUTO_FREE char *copy = xstrdup(json_string_value(value));
@@ -68,9 +55,9 @@ void tidy_document(json_t *document)
     const char *key;
 
     if (json_is_integer(json_object_get(document, "id")))
-        make_text(document, "id");
+        json_object_set_new(document, "id", json_as_text(json_object_get(document, "id")));
     json_object_foreach (labels, key, value)
-        make_text(labels, key);
+        json_object_set_new(labels, key, json_as_text(value));
     stream_names_expand(json_object_get(document, "streams"));
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
         tidy_holder(json_object_get(document, side_name(side)), builtin_of(document, side));

@@ -3,6 +3,8 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "pg/guest.h"
+#include "pg/trust.h"
+#include "pg/url.h"
 
 #include <errno.h>
 #include <openssl/ssl.h>
@@ -18,42 +20,33 @@ enum { GRACE_SECONDS = 15 };
 
 #define TABLE_CHANGED "a table has changed under a prepared statement"
 
-/* A bare @ or / in a password would turn part of it into a host or port, which errors quote. */
-static bool url_is_valid(const char *url)
+/* The clean form of the settings' URL, which the caller frees; or NULL. */
+static char *clean_url(const struct pg_settings *settings, struct error *error)
 {
-    if (!text_starts_with(url, "postgres://") && !text_starts_with(url, "postgresql://"))
-        return false;
-    const char *rest = strstr(url, "//") + 2;
-    if (rest[strcspn(rest, "@/")] == '@')
-        rest = strchr(rest, '@') + 1;
-    if (rest[strcspn(rest, "@?")] == '@')
-        return false;
+    AUTO_FREE char *schema = NULL;
+    AUTO_FREE char *url =
+        settings->url ? pg_url_clean(settings->url, &schema, settings->url_name, error) : NULL;
 
-    PQconninfoOption *options = PQconninfoParse(url, NULL);
-    bool sound = options;
-    for (const PQconninfoOption *option = options; option && option->keyword; option++)
-        if (text_equal(option->keyword, "port") && option->val)
-            sound = !option->val[strspn(option->val, "0123456789,")];
-    PQconninfoFree(options);
-    return sound;
+    if (!settings->url)
+        error_invalid(error, settings->url_name, "is required");
+    /* A destination's schema was taken out of its URL when its config was tidied. */
+    else if (schema)
+        error_invalid(error, settings->url_name,
+                      "has a parameter for a schema, which is not used here");
+    else if (url && pg_trust_validate(url, settings->url_name, error))
+        return xstrdup(url);
+    return NULL;
 }
 
 bool pg_validate(const struct pg_settings *settings, struct error *error)
 {
-    AUTO_FREE char *url = xstrdup(settings->url);
-
-    if (!url)
-        return error_invalid(error, settings->url_name, "is required");
-    if (!url_is_valid(text_trim(url))) {
-        error_invalid(error, settings->url_name, "is not a Postgres URL that libpq can read");
-        return error_hint(error,
-                          "write postgres://user:password@host:5432/database, with any of "
-                          "@ / ? %% in the password percent-encoded, and only libpq's parameters");
-    }
     if (settings->ca_pem && !strstr(settings->ca_pem, "-----BEGIN CERTIFICATE-----"))
         return error_invalid(error, settings->ca_name,
                              "must be the PEM text of a certificate, not a file's name");
-    return true;
+
+    AUTO_FREE char *url = clean_url(settings, error);
+
+    return url != NULL;
 }
 
 /* Consumes `options`. */
@@ -70,6 +63,7 @@ static bool names_several_hosts(PQconninfoOption *options)
 
 static PGconn *connect_to(const char *url, const char *ca_path)
 {
+    struct pg_trust trust = pg_trust_choose(url, ca_path);
     /* The URL overrides what comes before it. A NULL value is no setting. */
     const char *const settings[][2] = {
         {"connect_timeout", "10"},
@@ -80,11 +74,11 @@ static PGconn *connect_to(const char *url, const char *ca_path)
         {"application_name", "syncd"},
         /* A path that cannot exist, so that pipelines cannot use the daemon's ~/.pgpass. */
         {"passfile", "/dev/null/none"},
-        {"sslmode", ca_path ? "verify-full" : NULL},
+        {"sslmode", trust.mode},
         {"target_session_attrs",
          names_several_hosts(PQconninfoParse(url, NULL)) ? "read-write" : NULL},
         {"dbname", url},
-        {"sslrootcert", ca_path},
+        {"sslrootcert", trust.authorities},
         {"client_encoding", "UTF8"},
     };
     const char *keys[COUNT_OF(settings) + 1] = {0}, *values[COUNT_OF(settings) + 1] = {0};
@@ -117,9 +111,9 @@ bool pg_open(struct pg_connection *connection, const struct pg_settings *setting
              struct error *error)
 {
     const char *ca_pem = settings->ca_pem;
-    AUTO_FREE char *url = xstrdup(settings->url);
+    AUTO_FREE char *url = pg_validate(settings, error) ? clean_url(settings, error) : NULL;
 
-    if (!pg_validate(settings, error))
+    if (!url)
         return false;
     /* libpq takes a CA only as a file. */
     int file = ca_pem ? memfd_create("ca", MFD_CLOEXEC) : -1;
@@ -128,7 +122,7 @@ bool pg_open(struct pg_connection *connection, const struct pg_settings *setting
         error_set(error, ERROR_TRANSIENT, "system", "cannot hold %s: %s", settings->ca_name,
                   strerror(errno));
     else
-        connection->server = connect_to(text_trim(url), path);
+        connection->server = connect_to(url, path);
     if (file >= 0)
         close(file);
     if (connection->server && !check_connection(connection->server, settings->ca_name, error))

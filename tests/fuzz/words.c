@@ -1,6 +1,6 @@
 /*
- * What callers send: times, durations, text, queries, selectors, command lines and a request's
- * lines. Input: a line that names one of them, and then the text.
+ * What callers send: times, durations, text, queries, selectors, command lines, connection
+ * strings and a request's lines. Input: a line that names one of them, and then the text.
  */
 #include "tests/fuzz/fuzz.h"
 
@@ -11,6 +11,7 @@
 #include "ctl/selector.h"
 #include "http/framing.h"
 #include "http/query.h"
+#include "pg/url.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -175,11 +176,27 @@ static void try_request(char *request)
     assert(text_equal(whole.data, trickled.data));
 }
 
+/* An allow list judges the clean form, so cleaning it again must lead nowhere else. */
+static void try_url(char *text)
+{
+    struct error error;
+    AUTO_FREE char *schema = NULL;
+    AUTO_FREE char *none = NULL;
+    AUTO_FREE char *url = pg_url_clean(text, &schema, "url", &error);
+    AUTO_FREE char *again = url ? pg_url_clean(url, &none, "url", &error) : NULL;
+
+    assert(text_equal(url, again) && !none);
+}
+
 void fuzz(char *input, size_t size)
 {
-    static const struct part parts[] = {{"time", try_time},       {"text", try_text},
-                                        {"query", try_query},     {"command", try_command},
-                                        {"request", try_request}, {0}};
+    static const struct part parts[] = {{"time", try_time},
+                                        {"text", try_text},
+                                        {"query", try_query},
+                                        {"command", try_command},
+                                        {"request", try_request},
+                                        {"url", try_url},
+                                        {0}};
 
     (void)size;
     try_part(parts, input);

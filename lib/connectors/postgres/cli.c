@@ -12,5 +12,6 @@ const struct connector_cli postgres_cli = {
               {.name = "postgres-schema", .key = "schema"}},
     .default_key = "schema",
     .default_value = POSTGRES_FLAGS_SCHEMA,
+    .default_unless = "schema=",
     .duration_keys = {"changes_retention"},
 };

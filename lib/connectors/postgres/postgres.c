@@ -10,6 +10,7 @@
 #include "connectors/postgres/second_connection.h"
 #include "connectors/postgres/upsert.h"
 #include "connectors/postgres/view_dialect.h"
+#include "pg/url.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -367,6 +368,24 @@ static bool check_grants(struct sql_destination *db, struct error *error)
     return error_hint(error, "run: GRANT %s", grant);
 }
 
+/* A URL is often the application's own, so the `schema` key wins over a schema that it names. */
+static void postgres_tidy(json_t *config)
+{
+    static const char *const keys[] = {"url", "connection_string"};
+    struct error later;
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const char *typed = json_text(config, keys[i]);
+        AUTO_FREE char *schema = NULL;
+        AUTO_FREE char *url = typed ? pg_url_clean(typed, &schema, keys[i], &later) : NULL;
+
+        if (url)
+            json_object_set_new(config, keys[i], json_string(url));
+        if (schema && !json_object_get(config, "schema"))
+            json_object_set_new(config, "schema", json_lossy_string(schema));
+    }
+}
+
 static bool postgres_validate(const json_t *config, struct error *error)
 {
     struct postgres_config parsed = parse_config(config);
@@ -379,7 +398,7 @@ static bool postgres_validate(const json_t *config, struct error *error)
                              "must not start with pg_, which Postgres keeps for itself");
     if (json_text(config, "url") && !text_equal(json_text(config, "url"), parsed.settings.url))
         return error_invalid(error, "connection_string", "is another name for url; give only one");
-    return pg_validate(&parsed.settings, error) && sql_validate_views(config, error);
+    return sql_validate_views(config, error) && pg_validate(&parsed.settings, error);
 }
 
 static bool postgres_check(const struct connector *self, const json_t *config,
@@ -391,7 +410,8 @@ static bool postgres_check(const struct connector *self, const json_t *config,
 }
 
 const struct destination postgres_destination = {
-    .connector = {"postgres", postgres_spec, postgres_validate, .check = postgres_check},
+    .connector = {"postgres", postgres_spec, postgres_validate, .check = postgres_check,
+                  .tidy = postgres_tidy, .validates_parts = true},
     .database_keys = (const char *const[]){"url", "connection_string", NULL},
     .namespace_key = "schema",
     .batch_rows_key = "batch_size",

@@ -504,7 +504,8 @@ static bool sqlite_check(const struct connector *self, const json_t *config,
 }
 
 const struct destination sqlite_destination = {
-    .connector = {"sqlite", sqlite_spec, sql_validate_views, .check = sqlite_check},
+    .connector = {"sqlite", sqlite_spec, sql_validate_views, .check = sqlite_check,
+                  .validates_parts = true},
     .database_keys = (const char *const[]){"path", NULL},
     .batch_rows_key = "batch_size",
     SQL_DESTINATION(&dialect),

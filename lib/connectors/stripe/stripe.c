@@ -25,6 +25,9 @@ static bool validate(const json_t *json, struct error *error)
     struct stripe_config config = stripe_config_parse(json);
     bool live = config.is_live;
 
+    /* Every check here depends on the key. */
+    if (!*config.api_key)
+        return true;
     if (live && text_starts_with(config.base_url, "http://") && !url_is_loopback(config.base_url))
         return error_invalid(error, "base_url",
                              "must be https, or a live key would cross the network in the clear");
@@ -103,7 +106,10 @@ static bool plan_webhooks(const json_t *json, bool has_address, struct webhook_p
 }
 
 const struct source stripe_source = {
-    .connector = {.type = "stripe", .spec = stripe_spec_text, .validate = validate},
+    .connector = {.type = "stripe",
+                  .spec = stripe_spec_text,
+                  .validate = validate,
+                  .validates_parts = true},
     .account_key = "account_id",
     .poll_interval_key = "poll_interval",
     .selection_keys = (const char *const[]){"connected_accounts", NULL},

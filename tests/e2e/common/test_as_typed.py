@@ -48,3 +48,46 @@ def test_times_in_a_pipeline_file(programs, daemon, paused):
                                    expect=400).text
     assert "10 years" in daemon.api("GET", "/pipelines?stale=4000d", expect=400).text
     assert "months" in daemon.ctl("pipeline", "wait", "one", "--timeout", "2M", expect=2).stderr
+
+
+def test_names_labels_and_keys(programs, daemon, paused, stripe, account):
+    customer = account.seed("customer", 1)[0]
+    source = paused["source"]["stripe"]
+    source.update(api_key=f'\u00a0"{source["api_key"]}" ', revalidate_objects=["Customers"])
+    name = "7f3e9b1c-0a52-4d6e-9c11-52d1a4b0e8f7"
+    path = programs.file("one.yaml", f"""\
+id: {name}
+labels: {{tenant: 1234, version: 1.10, live: true}}
+streams: [Customers, Payment Intents, {{name: invoice-items, exclude_fields: [description]}}]
+schedules: [{{cron: "@yearly", run: verify, streams: [PaymentIntents]}}]
+source: {json.dumps(paused["source"])}
+destination: {json.dumps(paused["destination"])}
+""")
+    daemon.ctl("pipeline", "create", "-f", path, "--streams", "customer, payment intent,invoiceitem")
+    assert "1 unchanged" in daemon.ctl("pipeline", "apply", "-f", path).stdout
+    stored = daemon.get(f"/pipelines/{name}")
+    assert stored["labels"] == {"tenant": "1234", "version": "1.10", "live": "true"}
+    assert stored["streams"] == [{"name": "customer"}, {"name": "payment_intent"},
+                                 {"name": "invoiceitem", "exclude_fields": ["description"]}]
+    assert stored["schedules"][0]["streams"] == ["payment_intent"]
+    assert stored["source"]["stripe"]["revalidate_objects"] == ["customer"]
+    changed = daemon.api("PATCH", f"/pipelines/{name}", {"labels": {"tenant": 5}}, expect=200)
+    assert changed.json["labels"] == {"tenant": "5"}
+
+    daemon.reaches(name, "ready")
+    daemon.ctl("pipeline", "verify", name, "--streams", "Customers")
+    daemon.ctl("pipeline", "refresh", name, "CUSTOMERS", customer)
+    assert "payment_intent" in programs.run(programs.syncd, "schema", "-c", path).stdout
+
+
+def test_the_daemons_config_in_yaml(programs):
+    def check(text, expect):
+        return programs.run(programs.syncd, "serve", "--check-config", "--config",
+                            programs.file("syncd.yaml", text), expect=expect)
+
+    assert "one object" in check("# cut short\n", 2).stderr
+    check("workers: 4\nlease: 1 min\nallow:\n  - https://example.com\n", 0)
+    said = check("worker: 4\nzzzz: 1\nlease: [1]\n", 2).stderr
+    assert [line.split("syncd.yaml:")[1] for line in said.splitlines()] == [
+        '1: worker: unknown key; the nearest is "workers"', "2: zzzz: unknown key",
+        "3: lease: must be a string or a number"]

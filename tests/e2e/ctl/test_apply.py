@@ -217,7 +217,7 @@ SHELLS = {
 
 def test_shells_complete_commands_options_and_ids(programs, daemon, fleet):
     for typed, offers in [
-        ("", "pipeline credential job status"), ("-o json pipeline a", "apply"),
+        ("", "pipeline credential job status validate"), ("-o json pipeline a", "apply"),
         ("pipeline apply --pr", "--prune"), ("pipeline apply -f ", "FILES"),
         ("pipeline pause one ", "one six two"), ("pipeline list --credential=", "live"),
     ]:

@@ -50,7 +50,7 @@ function switchField(path, title, help) {
 function pipelineFields({ stored, initial }, connectors, credentials, signal) {
   const id = h("input", VERBATIM);
   const help =
-    "3 to 64 letters, digits, _ and -, with a letter first. It cannot be changed later. " +
+    "3 to 64 letters, digits, _ and -, with a letter or digit first. It cannot be changed later. " +
     "Left empty, one is made up.";
   const paused = switchField("desired_status", "Create it paused", "It waits until you start it.");
   const labels = labelsForm(initial?.labels);

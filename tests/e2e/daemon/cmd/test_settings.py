@@ -26,7 +26,7 @@ def test_checking_names_each_mistake_and_makes_nothing(programs):
     programs.file("short", "\na read short")
     programs.file("twice", f"a read {ADMIN_TOKEN}\nb admin {ADMIN_TOKEN}")
     for settings, complaint in [
-            ('{"workers": 1,\n}', "line 2"),
+            ('{"workers": 1,\n}', "syncd.json:2"),
             ({"worker": 1}, 'the nearest is "workers"'),
             ({"workers": 0}, "workers"),
             ({"listen": good["listen"]}, "needs --token-file"),

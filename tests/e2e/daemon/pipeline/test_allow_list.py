@@ -66,7 +66,7 @@ def test_only_listed_places_can_be_named(site, paused, stripe, programs):
                 f"{good}?host={folder}", f"{good}?%68ostaddr=127.0.0.1", f"{good}?service=a",
                 f"{good}?passfile={programs.folder}/a", f"{good}?sslkey={programs.folder}/a",
                 f"postgres://127.0.0.1:{port},127.0.0.1:{other_port}/app",
-                f"postgres://:{port}/app", f"host=127.0.0.1 port={port} dbname=app"):
+                f"postgres://:{port}/app", f"host=127.0.0.1 port={other_port} dbname=app"):
         for key in "url", "connection_string":
             assert into("postgres", key, url) == 403, url
 

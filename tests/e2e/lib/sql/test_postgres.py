@@ -185,7 +185,7 @@ def test_a_failure_to_connect_names_the_cause_but_not_the_password(sync, postgre
         for url, status, cause in [
             (with_login(postgres.url, role, "hunter2"), 1, "authentication failed"),
             (f"postgres://me:hunter2@{address}/db?connect_timeout=2", 1, "timeout expired"),
-            (f"postgres://me:hunter2%@{address}/db", 2, "percent-encoded"),
+            (f"postgres://me:hunter2@{address}/my@db", 2, "percent-encoded"),
         ]:
             text = output(sync_with(sync, command="check", url=url).wait(status))
             assert cause in text and "hunter2" not in text

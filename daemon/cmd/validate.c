@@ -1,0 +1,104 @@
+/* Judges files as a daemon would, with no daemon. `syncctl validate` runs this command. */
+#include "cmd/connector_flags.h"
+#include "common/cli/manifest.h"
+#include "common/text.h"
+#include "pipeline/document.h"
+#include "pipeline/verdict.h"
+
+#include <stdio.h>
+
+static const struct flag flags[] = {
+    {"file", "PATH", "A JSON or YAML file, a folder of them, or -; may be repeated", NULL, 'f'},
+    CONNECTOR_FLAGS,
+    {0},
+};
+
+/* `context` is the set of messages so far. A reader that starts again repeats its mistakes. */
+static void report(void *context, const char *file, const struct error *error)
+{
+    json_t *reported = context;
+
+    (void)file;
+    if (!json_object_get(reported, error->message))
+        error_report(error);
+    json_object_set_new_nocheck(reported, error->message, json_true());
+}
+
+static void report_unreadable_values(const struct document *document, json_t *reported)
+{
+    for (size_t i = 0; i < mistakes_count(&document->mistakes); i++) {
+        struct error error = mistakes_get(&document->mistakes, i);
+
+        document_blame(document, &error);
+        report(reported, document->name, &error);
+    }
+}
+
+static void judge(const struct manifest *manifest, const struct declaration *declaration,
+                  json_t *reported)
+{
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+    const json_t *credentials[] = {NULL, NULL};
+
+    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
+        const struct declaration *credential = manifest_find(
+            manifest, DECLARED_CREDENTIAL, document_credential_id(declaration->value, side));
+
+        credentials[side] = credential ? credential->value : NULL;
+    }
+    if (declaration->kind == DECLARED_CREDENTIAL)
+        verdict_on_written_credential(declaration->value, &mistakes);
+    else
+        verdict_on_written_pipeline(declaration->value, credentials, &mistakes);
+    for (size_t i = 0; i < mistakes_count(&mistakes); i++) {
+        struct error error = mistakes_get(&mistakes, i);
+
+        manifest_blame(declaration, &error);
+        report(reported, declaration->document->name, &error);
+    }
+}
+
+static void print_summary(const struct manifest *manifest)
+{
+    size_t pipelines = json_object_size(manifest->places[DECLARED_PIPELINE]);
+    size_t credentials = manifest->count - pipelines;
+
+    printf("valid: %zu pipeline%s, %zu credential%s\n", pipelines, pipelines == 1 ? "" : "s",
+           credentials, credentials == 1 ? "" : "s");
+}
+
+static int run(struct invocation *invocation)
+{
+    AUTO_JSON json_t *reported = json_object();
+    struct manifest_input input = {.paths = json_object_get(invocation->given, "file"),
+                                   .leniency = LENIENT_WITHOUT_SECRETS,
+                                   .on_mistake = report,
+                                   .context = reported};
+    struct manifest manifest;
+    struct error error;
+
+    if (!connector_flags_apply(invocation, &error))
+        return error_report(&error);
+    if (!manifest_read(&manifest, &input, &error) ||
+        (!json_object_size(reported) && !manifest_require_some(&manifest, &error)))
+        report(reported, NULL, &error);
+    for (size_t i = 0; i < manifest.documents.count; i++)
+        report_unreadable_values(&manifest.documents.items[i], reported);
+    for (size_t i = 0; i < manifest.count; i++)
+        judge(&manifest, &manifest.items[i], reported);
+
+    bool is_valid = !json_object_size(reported);
+
+    if (is_valid)
+        print_summary(&manifest);
+    manifest_free(&manifest);
+    return is_valid ? 0 : 2;
+}
+
+static const struct command cmd_validate = {
+    .name = "validate",
+    .summary = "Check files of pipelines and credentials, with no daemon, secret or network",
+    .flags = flags,
+    .run = run,
+};
+REGISTER_COMMAND(cmd_validate);

@@ -1,0 +1,107 @@
+"""All of a file's mistakes at once, and the same ones with a daemon and without."""
+
+import re
+
+WRONG = """\
+id: billing
+lables: {team: a}
+source:
+  type: stripe
+  stripe:
+    api_key: pk_test_hunter2
+    rate_limit: fast
+    zzzz: 1
+destination:
+  type: postgres
+  postgres:
+    url: postgres://me:hunter2@127.0.0.1:9/app?sslmod=require
+    schema: pg_mine
+streams:
+  - custmer
+  - {name: Invoices, exclude_fields: [custmer_email, totl]}
+  - spaceship
+  - invoice
+schedules:
+  - {cron: often, run: verify}
+"""
+FOUND = [("2", "lables"), ("20", "schedules[0].cron"), ("6", "source.stripe.api_key"),
+         ("7", "source.stripe.rate_limit"), ("8", "source.stripe.zzzz"),
+         ("13", "destination.postgres.schema"), ("12", "destination.postgres.url"),
+         ("15", "streams[0]"), ("16", "streams[1]"), ("16", "streams[1]"), ("17", "streams[2]"),
+         ("18", "streams[3]")]
+
+FLEET = """\
+defaults:
+  source: {type: stripe, stripe: {credential_id: live, base_url: "http://stripe.internal"}}
+  destination: {type: postgres, postgres: {url: {from_file: absent}}}
+---
+{id: live, type: stripe, stripe: {api_key: {from_env: NOT_SET}}}
+---
+id: 2026
+streams: [Customers]
+schedules: [{cron: "@daily", run: verify, streams: [customers]}]
+---
+id: sheet
+source: {stripe: {credential_id: elsewhere}}
+destination:
+  type: google_sheets
+  google_sheets: {client_id: a, client_secret: {from_env: NOT_SET}, refresh_token: b}
+"""
+
+
+def validate(programs, path, expect):
+    return programs.run(programs.syncctl, "validate", "-f", path, expect=expect,
+                        env={"SYNCD_SOCKET": "/nonesuch"})
+
+
+def blamed(ended):
+    assert "hunter2" not in ended.stderr
+    return re.findall(r"^error: \S+\.yaml:(\d+): (\S+): ", ended.stderr, re.M)
+
+
+def test_every_interface_lists_the_same_mistakes(programs, daemon):
+    path = programs.file("billing.yaml", WRONG)
+    offline = validate(programs, path, 2)
+    assert blamed(offline) == FOUND
+    assert re.findall(r'nearest is "(\w+)"', offline.stderr) == ["labels", "customer"]
+    assert blamed(programs.run(programs.syncd, "sync", "-c", path, expect=2)) == FOUND
+    for command in "apply", "create":
+        assert blamed(daemon.ctl("pipeline", command, "-f", path, expect=2)) == FOUND
+
+
+def test_the_api_lists_them_by_field(daemon, paused):
+    body = {**paused, "streams": ["custmer"], "labels": {"a": []}}
+    for path, sent in ("/pipelines", body), ("/pipeline_check", {"pipeline": body}):
+        error = daemon.api("POST", path, sent, expect=400).json["error"]
+        first, second = error.pop("mistakes")
+        assert first == error and first["field"] == "labels.a"
+        assert second["field"] == "streams[0]" and "discover" in second["hint"]
+
+
+def test_secrets_need_not_be_there(programs):
+    (programs.folder / "fleet").mkdir()
+
+    def check(text, expect):
+        programs.file("fleet/all.yaml", text)
+        return validate(programs, "fleet", expect)
+
+    assert check(FLEET, 0).stdout == "valid: 2 pipelines, 1 credential\n"
+    for old, new, field in [
+        ("api_key", "apikey", "stripe.apikey"),
+        ("absent}", "absent}, batch_size: {from_env: N}", "destination.postgres.batch_size"),
+        ("absent}", "absent}, time_zone: Mars/Olympus", "destination.postgres.time_zone"),
+        ("id: live, base", "id: live, api_key: rk_test_1, base", "source.stripe.credential_id"),
+        ("id: elsewhere", "id: elsewhere, poll_interval: soon", "source.stripe.poll_interval"),
+        ("[customers]", "[invoices]", "schedules[0].streams"),
+        ("id: sheet", "id: 2026", "id"),
+    ]:
+        assert f" {field}: " in check(FLEET.replace(old, new), 2).stderr, new
+
+
+def test_a_bad_file_hides_no_other_and_no_input_is_not_valid(programs):
+    (programs.folder / "fleet").mkdir()
+    assert "no pipeline" in validate(programs, "fleet", 2).stderr
+    programs.file("fleet/a.yaml", "id: [")
+    programs.file("fleet/b.yaml", WRONG.replace("id: billing", "# with no id"))
+    said = validate(programs, "fleet", 2).stderr
+    assert "a.yaml" in said and "needs one" in said and "b.yaml:15" in said
