@@ -50,6 +50,8 @@ struct destination_request {
     bool tells_commits; /* send `commits` (see run.h) after setup, on opening and after a write */
     bool alter_tables;  /* setup: wait for tables in use, and fill their new columns now */
     bool drop_data;     /* teardown: also delete the pipeline's rows */
+    /* The source has proved that rows which name no account are the owner's; see `setup`. */
+    bool owns_unmarked_rows;
     const char *spared_id;    /* teardown: do nothing if the destination holds this id; or NULL */
     struct lane_member *lane; /* if set, each connection must be borrowed through it */
 };
@@ -126,7 +128,10 @@ struct destination {
     const char *views_key;         /* optional: the config key that asks for views; see views.h */
     const struct dialect *dialect; /* of a SQL database; see sql/sql.h */
 
-    /* Creates tables and claims the streams. Idempotent, and safe to run concurrently. */
+    /*
+     * Creates tables and claims the streams. Idempotent, and safe to run concurrently. Fails with
+     * "copy_unproved" if it needs `owns_unmarked_rows` to take over another engine's tables.
+     */
     bool (*setup)(const struct destination_request *request, struct error *error);
     /*
      * Optional: fails with the code "stream_owned" or "mode_mismatch" if `setup` would, and changes
@@ -140,7 +145,8 @@ struct destination {
      * "created"}]}, with up to three live rows of the owner's account from each of the catalog's
      * streams that has no parent. `created` is that field of the row, or null. If those have no
      * rows, they are from the destination's other streams, and a child has "parent_id". It has
-     * "lacks_mode": true if there are rows, and nothing records their mode.
+     * "lacks_mode": true if there are rows, and nothing records their mode. It has
+     * "endpoint_secrets", by id, if another engine has left those of its webhook endpoints here.
      */
     json_t *(*sample)(const struct destination_request *request, struct error *error);
     /*

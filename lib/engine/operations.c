@@ -94,6 +94,19 @@ struct destination_request operation_destination_request(const struct operation_
     };
 }
 
+bool operation_prove_copy(const struct operation_context *context,
+                          struct destination_request *request, struct error *error)
+{
+    if (!text_equal(error->code, "copy_unproved") || !context->source ||
+        !context->source->prove_copy)
+        return false;
+
+    struct source_request source = operation_source_request(context);
+
+    request->owns_unmarked_rows = context->source->prove_copy(&source, error);
+    return request->owns_unmarked_rows;
+}
+
 bool operation_revise_config(struct operation_context *context, config_step *step,
                              struct error *error)
 {

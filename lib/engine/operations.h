@@ -28,6 +28,9 @@ struct operation_context {
 /* These borrow from the context, and are valid until the source's config is pinned again. */
 struct source_request operation_source_request(const struct operation_context *context);
 struct destination_request operation_destination_request(const struct operation_context *context);
+/* After `setup` or `open` has failed: true if the source has given the proof that it asks for. */
+bool operation_prove_copy(const struct operation_context *context,
+                          struct destination_request *request, struct error *error);
 
 typedef json_t *config_step(const struct source_request *request, struct error *error);
 

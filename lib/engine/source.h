@@ -57,6 +57,8 @@ struct source {
      * "interrupted" if the run is stopped meanwhile.
      */
     json_t *(*identify)(const struct source_request *request, struct error *error);
+    /* Optional, after that: fails unless the account has some of the rows that `sample` gives. */
+    bool (*prove_copy)(const struct source_request *request, struct error *error);
     /* Optional: whether the run that left this checkpoint had the config's key. No I/O. */
     bool (*had_same_key)(const json_t *config, const json_t *checkpoint);
     /* Optional, in place of the connector's `check`: tries the streams, after `identify`. */

@@ -44,13 +44,20 @@ bool commit_claim_parts(struct commit *commit, const struct batch_stream *parts,
 static bool remove_rows(struct sql_destination *db, const char *stream, const char *match,
                         const struct buffer *list, struct error *error)
 {
-    AUTO_FREE char *pattern = xasprintf(
-        db->keeps_deleted
-            ? "UPDATE {table} AS t SET _deleted_at = {time}, _synced_at = CURRENT_TIMESTAMP "
-              "FROM {list} WHERE {live} AND t._account_id = k.account_id AND %s"
-            : "DELETE FROM {table} WHERE (id, _account_id) IN (SELECT t.id, t._account_id "
-              "FROM {list} CROSS JOIN {table} AS t WHERE t._account_id = k.account_id AND %s)",
-        match);
+    /* The Sync Engine keeps the rows of a table with this flag, and users' keys may point at them.
+     */
+    bool has_flag = table_resets(sql_table_schema(db, stream), "deleted");
+    AUTO_FREE char *pattern =
+        db->keeps_deleted || has_flag
+            ? xasprintf(
+                  "UPDATE {table} AS t SET _deleted_at = {time}, _synced_at = CURRENT_TIMESTAMP%s "
+                  "FROM {list} WHERE {live} AND t._account_id = k.account_id AND %s",
+                  has_flag ? ", deleted = true" : "", match)
+            : xasprintf(
+                  "DELETE FROM {table} WHERE (id, _account_id) IN (SELECT t.id, t._account_id "
+                  "FROM {list} CROSS JOIN {table} AS t WHERE t._account_id = k.account_id AND %s)",
+                  match);
+
     return sql_run(db, stream, error, pattern, list->data);
 }
 

@@ -52,7 +52,7 @@ static const struct {
      NULL},
     {"_tables",
      "name text PRIMARY KEY, fields text NOT NULL, fill_account text, fill_id text, "
-     "index_after bigint, is_new text",
+     "index_after bigint, is_new text, stream text",
      NULL},
     {"_months",
      "calendar text, month text NOT NULL, starts_at bigint NOT NULL, ends_at bigint, "
@@ -167,6 +167,7 @@ bool sql_load_table_schemas(struct sql_destination *db, const struct catalog *ca
     for (size_t i = 0; i < COUNT_OF(bookkeeping); i++)
         sql_list_add(&list, NULL, bookkeeping[i].name, 0, NULL);
     sql_list_add(&list, NULL, "_sync_status", 0, NULL);
+    sql_list_add(&list, NULL, "_managed_webhooks", 0, NULL); /* a Sync Engine's */
     for (size_t i = 0; catalog && i < catalog->count; i++) {
         sql_list_add(&list, NULL, sql_name(catalog->streams[i].name).text, 0, NULL);
         if (catalog->streams[i].has_history)
@@ -176,10 +177,12 @@ bool sql_load_table_schemas(struct sql_destination *db, const struct catalog *ca
         views_list_tables(db, &list);
     json_decref(db->table_schemas);
     db->table_schemas = json_object();
+    json_object_clear(db->table_names);
     free(db->destination_id);
     db->destination_id = NULL;
     return sql_describe(db, &list, error) &&
-           (!sql_table_schema(db, "_format") || read_format(db, &list, error));
+           (!sql_table_schema(db, "_format") || read_format(db, &list, error)) &&
+           (!catalog || table_names_resolve(db, catalog, error));
 }
 
 static void add_identity(const struct sql_destination *db, struct buffer *sql)

@@ -60,7 +60,7 @@ static void add_record(const struct sql_destination *db, const char *table, cons
     buffer_printf(sql,
                   "INSERT INTO %s_tables (name, fields, fill_account, fill_id, is_new) VALUES (",
                   db->schema);
-    sql_add_literal(db, sql_name(table).text, sql);
+    sql_add_literal(db, sql_table_name(db, table).text, sql);
     buffer_add_text(sql, ", ");
     sql_add_literal(db, fields, sql);
     buffer_printf(sql,

@@ -77,7 +77,8 @@ struct field_columns sql_field_columns(const struct sql_destination *db, const c
         return columns;
     columns.list = xcalloc(json_object_size(recorded) + own_count, sizeof *columns.list);
     json_object_foreach (recorded, name, type)
-        if (!text_equal(json_string_value(type), USERS_COLUMN))
+        if (!text_equal(json_string_value(type), USERS_COLUMN) &&
+            !text_equal(json_string_value(type), RESET_COLUMN))
             add_if_plain(db, table_schema,
                          (struct column){name, type_named(json_string_value(type))}, &columns);
     for (size_t i = 0; i < own_count; i++)

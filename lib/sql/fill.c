@@ -21,14 +21,15 @@ struct fill {
     struct refusal refusal;
 };
 
-static struct sql_name table_of(const struct fill *fill)
+static struct sql_name table_of(const struct sql_destination *db, const struct fill *fill)
 {
-    return (fill->is_of_history ? sql_history_name : sql_name)(fill->stream->name);
+    return fill->is_of_history ? sql_history_name(fill->stream->name)
+                               : sql_table_name(db, fill->stream->name);
 }
 
 static void add_if_unfilled(struct sql_destination *db, const struct fill *fill)
 {
-    if (!json_flag_or(sql_table_schema(db, table_of(fill).text), "is_unfilled", false))
+    if (!json_flag_or(sql_table_schema(db, table_of(db, fill).text), "is_unfilled", false))
         return;
     db->fills = xreallocarray(db->fills, db->fill_count + 1, sizeof *db->fills);
     db->fills[db->fill_count++] = *fill;
@@ -51,7 +52,7 @@ void fill_plan(struct sql_destination *db)
 static bool fill_page(struct sql_destination *db, const struct fill *fill, bool *done,
                       struct error *error)
 {
-    struct sql_name table = table_of(fill);
+    struct sql_name table = table_of(db, fill);
     const char *stream = fill->stream->name;
     AUTO_JSON json_t *positions =
         sql_hold_columns(db, table.text, error)

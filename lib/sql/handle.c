@@ -39,6 +39,7 @@ struct sql_destination *sql_new(const struct destination_request *request)
         .dialect = dialect, .request = request, .pipeline_id = xstrdup(request->owner.pipeline_id)};
     db->brief_waits = lane_waits ?: dialect->brief_waits;
     db->usual_waits = lane_waits ?: dialect->usual_waits;
+    db->table_names = json_object();
     db->locked = json_object();
     db->lost = json_object();
     db->emptied = json_object();
@@ -61,6 +62,7 @@ void sql_release(struct sql_destination *db)
     free(db->pipeline_id);
     free(db->destination_id);
     json_decref(db->table_schemas);
+    json_decref(db->table_names);
     json_decref(db->owed);
     json_decref(db->locked);
     json_decref(db->lost);

@@ -9,14 +9,14 @@ bool history_table_exists(const struct sql_destination *db, const char *stream)
     return table_has_column(sql_table_schema(db, sql_history_name(stream).text), "_valid_from");
 }
 
-void history_leave_out_tables(json_t *tables)
+void history_leave_out_tables(const struct sql_destination *db, json_t *tables)
 {
     AUTO_JSON json_t *all = json_copy(tables);
     const char *name;
     json_t *unused;
 
     json_object_foreach (all, name, unused)
-        json_object_del(tables, sql_history_name(name).text);
+        json_object_del(tables, sql_history_name(sql_stream_of_table(db, name)).text);
 }
 
 void history_add_create(const struct sql_destination *db, const struct stream *stream,

@@ -185,12 +185,13 @@ static double give_up(struct sql_destination *db, const struct stream *stream,
         return LATER;
     }
 
-    AUTO_JSON json_t *rows = sql_query(
-        db, NULL, &ignored,
-        "INSERT INTO {schema}_tables (name, fields, index_after) "
-        "VALUES ($1, '{}', CAST($2 AS bigint)) "
-        "ON CONFLICT (name) DO UPDATE SET index_after = excluded.index_after",
-        sql_name(stream->name).text, sql_digits(clock_wall_ms() / 1000 + HOUR).text, NULL);
+    AUTO_JSON json_t *rows =
+        sql_query(db, NULL, &ignored,
+                  "INSERT INTO {schema}_tables (name, fields, index_after) "
+                  "VALUES ($1, '{}', CAST($2 AS bigint)) "
+                  "ON CONFLICT (name) DO UPDATE SET index_after = excluded.index_after",
+                  sql_table_name(db, stream->name).text,
+                  sql_digits(clock_wall_ms() / 1000 + HOUR).text, NULL);
 
     sql_end_transaction(db, rows, &ignored);
     return 0;

@@ -52,13 +52,16 @@ bool sql_describe(struct sql_destination *db, const struct buffer *list, struct 
 
 void layout_keep_records(struct sql_destination *db, const json_t *rows, size_t first)
 {
-    enum { NAME, FIELDS, FILL_ACCOUNT, INDEX_AFTER, IS_NEW };
+    enum { NAME, FIELDS, FILL_ACCOUNT, INDEX_AFTER, IS_NEW, STREAM };
 
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         const char *fields = sql_cell(row, first + FIELDS);
-        json_t *table_schema = fields ? sql_table_schema(db, sql_cell(row, first + NAME)) : NULL;
+        const char *name = sql_cell(row, first + NAME);
+        json_t *table_schema = fields ? json_object_get(db->table_schemas, name) : NULL;
 
+        if (sql_cell(row, first + STREAM))
+            json_object_set_new(db->table_names, sql_cell(row, first + STREAM), json_string(name));
         if (table_schema)
             json_object_update_new(
                 table_schema, json_pack("{so* sI sb sI sb}", "fields", json_loads(fields, 0, NULL),
@@ -93,7 +96,7 @@ bool layout_reload(struct sql_destination *db, const char *stream, struct error 
 {
     AUTO_BUFFER struct buffer list = {0};
 
-    sql_list_add(&list, NULL, sql_name(stream).text, 0, NULL);
+    sql_list_add(&list, NULL, sql_table_name(db, stream).text, 0, NULL);
     return layout_reload_all(db, &list, error);
 }
 

@@ -67,7 +67,7 @@ static bool check_all_read(const struct sql_destination *db, const json_t *asked
     const struct catalog *catalog = db->request->catalog;
 
     for (size_t i = 0; catalog && i < catalog->count; i++) {
-        struct sql_name table = sql_name(catalog->streams[i].name);
+        struct sql_name table = sql_table_name(db, catalog->streams[i].name);
 
         if (json_object_get(asked, table.text) && !json_object_get(found, table.text))
             return error_prefix(error, "cannot tell the mode of the rows in \"%s\"", table.text);
@@ -92,7 +92,7 @@ static bool check_rows(struct sql_destination *db, const json_t *recorded, struc
     if (!found)
         return false;
     json_array_foreach (recorded, i, row)
-        if (sql_cell(json_object_get(found, sql_name(sql_cell(row, 0)).text), 1))
+        if (sql_cell(json_object_get(found, sql_table_name(db, sql_cell(row, 0)).text), 1))
             stored = sql_cell(row, 1);
     json_object_foreach (found, name, row)
         strongest = MAX(strongest, sql_number(row, 1));

@@ -76,6 +76,12 @@ int64_t sql_number(const json_t *row, size_t column);
 
 /* statement.c. Here `value` is $1, or NULL. */
 
+/* In a table's `fields` in `_tables`, in place of a type: each write gives it its default. */
+#define RESET_COLUMN "reset"
+
+/* The name of the stream's table. Any table's own name stands for itself, here and below. */
+struct sql_name sql_table_name(const struct sql_destination *db, const char *stream);
+bool table_resets(const json_t *table_schema, const char *name);
 /* Borrowed from `table_schemas`. NULL if there is no such table. */
 json_t *sql_table_schema(const struct sql_destination *db, const char *stream);
 bool table_has_column(const json_t *table_schema, const char *name);
@@ -95,10 +101,10 @@ bool sql_run_all(struct sql_destination *db, const char *stream, struct error *e
 
 /* layout.c */
 
-/* What follows SELECT to read the rows of `_tables` for the {list} of tables. */
+/* What follows SELECT to read the rows of `_tables` for the {list}, and for renamed ones. */
 #define TABLE_RECORDS                                                                              \
-    "name, fields, fill_account, index_after, is_new FROM {schema}_tables "                        \
-    "WHERE name IN (SELECT id FROM {list})"
+    "name, fields, fill_account, index_after, is_new, stream FROM {schema}_tables "                \
+    "WHERE name IN (SELECT id FROM {list}) OR stream IS NOT NULL"
 
 /* NULL if the table lacks the column, or the dialect tells no types. */
 const char *table_column_type(const json_t *table_schema, const char *name);
@@ -119,6 +125,29 @@ bool layout_follow(struct sql_destination *db, const char *stream, const char *l
  * ends, and brings `table_schemas` up to date with them. truncation_check does this too.
  */
 bool sql_hold_columns(struct sql_destination *db, const char *stream, struct error *error);
+
+/* table_names.c */
+
+enum engine_layout {
+    LAYOUT_OTHER,
+    LAYOUT_DOCUMENTS,   /* `_raw_data` and `_account_id`, as syncd's own tables have too */
+    LAYOUT_ONE_ACCOUNT, /* `_raw_data` only */
+    LAYOUT_TYPED,       /* a plain column for each field, and neither of those */
+};
+
+enum engine_layout table_engine_layout(const json_t *table_schema);
+/* Whether it has the column in which a Sync Engine notes its last write. */
+bool table_has_engine_stamp(const json_t *table_schema);
+/* The reverse of sql_table_name, but for names that were shortened. */
+const char *sql_stream_of_table(const struct sql_destination *db, const char *table);
+bool is_plural_name(const char *table);
+/* The stream whose objects a Sync Engine keeps in that table. The caller frees it. */
+char *engine_stream_of(const char *table, const json_t *table_schema);
+/* The rows of the dialect's `list_engine_tables`. */
+json_t *engine_tables_list(struct sql_destination *db, struct error *error);
+/* Gives plural tables to the catalog's streams that have none, and describes all renamed ones. */
+bool table_names_resolve(struct sql_destination *db, const struct catalog *catalog,
+                         struct error *error);
 
 /*
  * fields.c. SQL that writes `_raw_data` must write the fields' plain columns too. Call
@@ -360,7 +389,7 @@ void index_add_statements(const struct sql_destination *db, const char *stream, 
 /* Whether `table_schemas` has the stream's history table. */
 bool history_table_exists(const struct sql_destination *db, const char *stream);
 /* Removes the history tables from the result of sql_list_tables. */
-void history_leave_out_tables(json_t *tables);
+void history_leave_out_tables(const struct sql_destination *db, json_t *tables);
 void history_add_create(const struct sql_destination *db, const struct stream *stream,
                         struct buffer *sql);
 /* Makes missing history tables and their columns. Call it after sql_ensure_tables. */
@@ -397,6 +426,21 @@ json_t *history_prepare(struct sql_destination *db, const struct batch_stream *p
                         const struct buffer *sets, struct error *error);
 bool history_record(struct sql_destination *db, const struct batch_stream *part,
                     const json_t *children, struct error *error);
+
+/* adoption_checks.c, adoption_ddl.c and adoption.c. The catalog's tables must be described. */
+
+/* Fails with "older_api_version" if a column of the `streams`, its keys, would lose its values. */
+bool adoption_check_columns(struct sql_destination *db, const json_t *streams, struct error *error);
+/* Names the Sync Engine's tables that no pipeline writes. The bookkeeping must exist. */
+bool adoption_warn_of_stale_tables(struct sql_destination *db, struct error *error);
+/* Appends the statements for one table, and fills `recorded`, its `fields` in `_tables`. */
+bool adoption_add_changes(struct sql_destination *db, const struct stream *stream, json_t *recorded,
+                          struct buffer *sql, struct error *error);
+/* adoption_check_columns, for the engine's tables that the owner has not written yet. */
+bool adoption_check(struct sql_destination *db, struct error *error);
+/* Does that, and converts the tables that need it. Their streams become keys of `adopted`. */
+bool adoption_run(struct sql_destination *db, json_t *adopted, struct error *error);
+void adoption_announce(const struct sql_destination *db, json_t *adopted);
 
 /* table_schema.c */
 

@@ -106,9 +106,10 @@ bool sql_read_rows(void *handle, const struct stream *stream, const char *accoun
         "AND (SELECT 1 FROM {table} AS t "
         "WHERE t.id = k.id AND t._account_id = k.account_id AND {live}) IS NULL",
         is_damaged);
-    AUTO_JSON json_t *rows = sql_fetch(
-        handle, stream->name, error, pattern,
-        (const char *[SQL_OWN_VALUES]){list.size ? list.data : "[]", sql_name(stream->name).text});
+    AUTO_JSON json_t *rows =
+        sql_fetch(handle, stream->name, error, pattern,
+                  (const char *[SQL_OWN_VALUES]){list.size ? list.data : "[]",
+                                                 sql_table_name(handle, stream->name).text});
 
     json_array_foreach (rows, i, row) {
         AUTO_BUFFER struct buffer data = {0};

@@ -159,7 +159,7 @@ bool rewrite_table(struct sql_destination *db, const char *stream, const char *t
 
     const json_t *table_schema = sql_table_schema(db, table);
     AUTO_FREE char *fields = sql_field_assignments(db, stream, table, "{json}");
-    bool is_history = !text_equal(table, stream) && !text_equal(table, sql_name(stream).text);
+    bool is_history = text_equal(table, sql_history_name(stream).text);
     AUTO_FREE char *former = is_history ? former_field_assignments(db, stream, table) : xstrdup("");
     AUTO_FREE char *select = xasprintf(
         "SELECT t._account_id, t.id, CAST($2 AS text), NULL, {parent}, CAST(t._raw_data AS text) "

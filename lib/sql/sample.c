@@ -72,17 +72,14 @@ bool sql_find_copy(struct sql_destination *db, enum presence *presence, struct e
            text_equal(error->code, "permission_denied");
 }
 
-static bool add_rows(struct sql_destination *db, const char *stream, json_t *samples,
-                     struct error *error)
+/* `pattern` selects the id, `created` and parent's id of some rows. */
+static bool add_selected(struct sql_destination *db, const char *stream, const char *pattern,
+                         json_t *samples, struct error *error)
 {
     if (!savepoint_begin(db, error))
         return false;
 
-    AUTO_JSON json_t *rows = sql_query(
-        db, stream, error,
-        "SELECT t.id, CAST(t._raw_data -> 'created' AS text), {parent} "
-        "FROM {table} AS t WHERE t._account_id = {account} AND {live} ORDER BY t.id LIMIT 3",
-        NULL);
+    AUTO_JSON json_t *rows = sql_query(db, stream, error, pattern, NULL);
     const json_t *row;
     size_t i;
 
@@ -96,6 +93,59 @@ static bool add_rows(struct sql_destination *db, const char *stream, json_t *sam
     return savepoint_end(db, rows, error);
 }
 
+static bool add_rows(struct sql_destination *db, const char *stream, json_t *samples,
+                     struct error *error)
+{
+    return add_selected(
+        db, stream,
+        "SELECT t.id, CAST(t._raw_data -> 'created' AS text), {parent} "
+        "FROM {table} AS t WHERE t._account_id = {account} AND {live} ORDER BY t.id LIMIT 3",
+        samples, error);
+}
+
+/* For a Sync Engine's table that names no account. It may have missed deletions, so this takes
+ * more. */
+static bool add_unmarked_rows(struct sql_destination *db, const struct stream *stream,
+                              json_t *samples, struct error *error)
+{
+    const json_t *table_schema = sql_table_schema(db, stream->name);
+    const char *parent = json_string_value(json_at(stream->entry, "stream.metadata.parent"));
+    enum engine_layout layout = table_engine_layout(table_schema);
+    AUTO_BUFFER struct buffer pattern = {0};
+
+    if (layout != LAYOUT_TYPED && layout != LAYOUT_ONE_ACCOUNT)
+        return true;
+    buffer_printf(&pattern, "SELECT id, %s, ",
+                  table_has_column(table_schema, "created") ? "CAST(created AS text)" : "NULL");
+    if (parent && table_has_column(table_schema, parent))
+        sql_add_field_name(&pattern, "", parent);
+    else
+        buffer_add_text(&pattern, "NULL");
+    buffer_printf(&pattern, " FROM {table} WHERE %s ORDER BY id LIMIT 6",
+                  table_has_column(table_schema, "deleted") ? "deleted IS NOT TRUE" : "true");
+    return add_selected(db, stream->name, pattern.data, samples, error);
+}
+
+/* `@stripe/sync-engine` keeps there the secrets of the webhook endpoints that it has made. */
+static bool add_endpoint_secrets(struct sql_destination *db, json_t *sample, struct error *error)
+{
+    if (!sql_table_schema(db, "_managed_webhooks"))
+        return true;
+    if (!savepoint_begin(db, error))
+        return false;
+
+    AUTO_JSON json_t *rows =
+        sql_query(db, "_managed_webhooks", error,
+                  "SELECT id, secret FROM {table} WHERE account_id = {account}", NULL);
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row)
+        json_object_set(json_child(sample, "endpoint_secrets"), sql_cell(row, 0),
+                        json_array_get(row, 1));
+    return savepoint_end(db, rows, error);
+}
+
 static bool add_rows_of_other_tables(struct sql_destination *db, json_t *samples,
                                      struct error *error)
 {
@@ -105,9 +155,10 @@ static bool add_rows_of_other_tables(struct sql_destination *db, json_t *samples
     json_t *unused;
     void *next;
 
-    history_leave_out_tables(tables);
+    history_leave_out_tables(db, tables);
     json_object_foreach_safe (tables, next, name, unused) {
-        const struct stream *stream = catalog_find(db->request->catalog, name);
+        const struct stream *stream =
+            catalog_find(db->request->catalog, sql_stream_of_table(db, name));
 
         if (stream && !stream->has_parent)
             json_object_del(tables, name);
@@ -117,7 +168,7 @@ static bool add_rows_of_other_tables(struct sql_destination *db, json_t *samples
     if (list.size && !sql_describe(db, &list, error))
         return false;
     json_object_foreach (tables, name, unused)
-        if (!add_rows(db, name, samples, error))
+        if (!add_rows(db, sql_stream_of_table(db, name), samples, error))
             return false;
     return tables;
 }
@@ -134,8 +185,11 @@ static bool fill_sample(struct sql_destination *db, json_t *sample, struct error
 
         if (!stream->has_parent && holds_synced_rows(db, stream))
             ok = add_rows(db, stream->name, rows, error);
+        else
+            ok = add_unmarked_rows(db, stream, rows, error);
     }
-    ok = ok && (json_array_size(rows) || add_rows_of_other_tables(db, rows, error));
+    ok = ok && (json_array_size(rows) || add_rows_of_other_tables(db, rows, error)) &&
+         add_endpoint_secrets(db, sample, error);
 
     AUTO_JSON json_t *modes = ok ? sql_read_modes(db, error) : NULL;
 

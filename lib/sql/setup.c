@@ -32,8 +32,9 @@ static bool check_claims(struct sql_destination *db, struct error *error)
 {
     return sql_end_transaction(db,
                                db->dialect->begin(db, false, error) &&
-                                   sql_load_table_schemas(db, NULL, error) &&
-                                   check_other_claims(db, error) && sql_check_mode(db, error),
+                                   sql_load_table_schemas(db, db->request->catalog, error) &&
+                                   check_other_claims(db, error) && sql_check_mode(db, error) &&
+                                   adoption_check(db, error),
                                error);
 }
 

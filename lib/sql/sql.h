@@ -50,6 +50,7 @@ struct sql_destination {
     char *destination_id;    /* NULL until the bookkeeping has been made */
     /* By table, what `describe` and `_tables` say of it; see layout.c. */
     json_t *table_schemas;
+    json_t *table_names; /* by stream, where that is not its table's name; see table_names.c */
     int64_t epoch;
     int64_t commits;             /* how many the owner has ever made, as of its last write */
     int64_t ceiling;             /* of the current batch or query; 0 for none */
@@ -148,6 +149,16 @@ struct dialect {
      */
     const char *layout;
     const char *list_tables; /* the names of all tables that have `_raw_data` and `_account_id` */
+    /*
+     * Optional: likewise, those that have the columns of any Sync Engine's tables; and with each a
+     * cell that is NULL unless it has that engine's own time of the last write.
+     */
+    const char *list_engine_tables;
+    /*
+     * Optional, for such a table, whose quoted name is $1 and bare name $2: the statements that
+     * drop what the engine has put in syncd's way, and that make the key by which syncd writes.
+     */
+    const char *list_engine_changes;
     /* Optional: these set a short lock time-out, and the usual one, for the transaction. */
     const char *brief_waits, *usual_waits;
     /*

@@ -8,9 +8,32 @@
 
 static const int64_t LAST_SECOND = 253402300799; /* of the year 9999 */
 
+struct sql_name sql_table_name(const struct sql_destination *db, const char *stream)
+{
+    return sql_name(json_text_or(db->table_names, stream, stream));
+}
+
 json_t *sql_table_schema(const struct sql_destination *db, const char *stream)
 {
-    return json_object_get(db->table_schemas, sql_name(stream).text);
+    return json_object_get(db->table_schemas, sql_table_name(db, stream).text);
+}
+
+bool table_resets(const json_t *table_schema, const char *name)
+{
+    return text_equal(json_text(json_object_get(table_schema, "fields"), name), RESET_COLUMN) &&
+           table_has_column(table_schema, name);
+}
+
+/* The rest of the SET list that writes a row again. */
+static void add_revival(const json_t *table_schema, struct buffer *sql)
+{
+    static const char *const engines[] = {"deleted", "last_synced_at", "_last_synced_at"};
+
+    if (table_has_column(table_schema, "_deleted_at"))
+        buffer_add_text(sql, ", _deleted_at = NULL");
+    for (size_t i = 0; i < COUNT_OF(engines); i++)
+        if (table_resets(table_schema, engines[i]))
+            buffer_printf(sql, ", %s = DEFAULT", engines[i]);
 }
 
 bool table_has_column(const json_t *table_schema, const char *name)
@@ -45,6 +68,7 @@ char *sql_expand(const struct sql_destination *db, const char *stream, const cha
     AUTO_BUFFER struct buffer table = {0};
     AUTO_BUFFER struct buffer stream_text = {0};
     AUTO_BUFFER struct buffer history = {0};
+    AUTO_BUFFER struct buffer revival = {0};
     struct sql_digits draft_key = sql_digits(db->draft_key);
     const json_t *table_schema = stream ? sql_table_schema(db, stream) : NULL;
     bool marked = table_has_column(table_schema, "_deleted_at");
@@ -58,7 +82,8 @@ char *sql_expand(const struct sql_destination *db, const char *stream, const cha
 
     buffer_add_text(&table, db->schema);
     if (stream) {
-        sql_add_name(&table, stream);
+        sql_add_name(&table, sql_table_name(db, stream).text);
+        add_revival(table_schema, &revival);
         buffer_add_text(&history, db->schema);
         sql_add_name(&history, sql_history_name(stream).text);
         sql_add_literal(db, stream, &stream_text);
@@ -89,7 +114,7 @@ char *sql_expand(const struct sql_destination *db, const char *stream, const cha
         {"{ceiling}", ceiling.text},
         {"{parent}", table_has_column(table_schema, "_parent_id") ? "t._parent_id" : "NULL"},
         {"{live}", marked ? "t._deleted_at IS NULL" : "true"},
-        {"{revive}", marked ? ", _deleted_at = NULL" : ""},
+        {"{revive}", buffer_text(&revival)},
         {"{history}", buffer_text(&history)},
         {"{draft_key}", draft_key.text},
         {"{time_of}", db->dialect->time_of[0]},

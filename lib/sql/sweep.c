@@ -217,9 +217,9 @@ static bool sweep_tables(struct sweep *sweep, bool of_history, struct error *err
     json_object_foreach (sweep->tables, table, owner) {
         const char *stream = json_string_value(owner);
 
-        if (!stream || of_history == text_equal(table, sql_name(stream).text) ||
+        if (!stream || of_history != text_equal(table, sql_history_name(stream).text) ||
             json_object_get(sweep->passed_over, table) ||
-            (sweep->search.stage == STAGE_ROWS && text_equal(table, events)))
+            (sweep->search.stage == STAGE_ROWS && !of_history && text_equal(stream, events)))
             continue;
         if (!sweep_table(sweep, stream, table, error) && !pass_over(sweep, stream, table, error))
             return false;
@@ -231,6 +231,15 @@ static void assign_table(struct sweep *sweep, const char *table, const char *str
 {
     if (json_object_get(sweep->tables, table))
         json_object_set_new(sweep->tables, table, json_string(stream));
+}
+
+/* A Sync Engine's table holds personal data too, even if no pipeline has taken it over. */
+static void assign_plural_table(struct sweep *sweep, const char *table)
+{
+    AUTO_FREE char *stream = engine_stream_of(table, sql_table_schema(sweep->db, table));
+
+    if (personal_table_ties(sweep->db->request->personal)->is_stream(stream))
+        assign_table(sweep, table, stream);
 }
 
 /*
@@ -254,17 +263,19 @@ static bool read_tables(struct sweep *sweep, struct error *error)
     }
     if (sweep->keys.size && !layout_reload_all(db, &sweep->keys, error))
         return false;
+    json_object_foreach (sweep->tables, table, unused)
+        assign_plural_table(sweep, table);
 
     /* A long name is shortened in `_tables`, so the whole one comes last. */
     AUTO_JSON json_t *streams = sql_query(db, NULL, error,
-                                          "SELECT name, 1 FROM {schema}_tables "
+                                          "SELECT coalesce(stream, name), 1 FROM {schema}_tables "
                                           "UNION SELECT stream, 2 FROM {schema}_copies ORDER BY 2",
                                           NULL);
 
     for (size_t i = 0; i < json_array_size(streams); i++) {
         const char *stream = sql_cell(json_array_get(streams, i), 0);
 
-        assign_table(sweep, sql_name(stream).text, stream);
+        assign_table(sweep, sql_table_name(db, stream).text, stream);
         if (history_table_exists(db, stream))
             assign_table(sweep, sql_history_name(stream).text, stream);
     }

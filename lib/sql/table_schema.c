@@ -162,8 +162,6 @@ static bool plan_setup(struct sql_destination *db, bool report, struct plan *pla
         json_object_set_new(db->lost, name, json_false());
     plan_clear(plan);
     plan->optional_scripts = json_object();
-    if (!sql_load_table_schemas(db, catalog, error))
-        return false;
     bookkeeping_plan(db, &plan->sql);
     for (size_t i = 0; i < catalog->count; i++) {
         const struct stream *stream = &catalog->streams[i];
@@ -203,7 +201,9 @@ static bool try_scripts(struct sql_destination *db, json_t *scripts, bool report
     return true;
 }
 
-bool sql_ensure_tables(struct sql_destination *db, bool report, struct error *error)
+/* `list` has the streams whose tables are new to syncd. */
+static bool forget_tables(struct sql_destination *db, const struct buffer *list,
+                          struct error *error)
 {
     /* A run that was loading the old table is stopped first, or its checkpoint would skip rows. */
     static const char *const forget[] = {
@@ -219,6 +219,12 @@ bool sql_ensure_tables(struct sql_destination *db, bool report, struct error *er
         "DELETE FROM {schema}_marks WHERE " LISTED_STREAM,
         "DELETE FROM {schema}_listed WHERE " LISTED_STREAM,
     };
+
+    return !list->size || sql_run_all(db, NULL, error, forget, COUNT_OF(forget), list->data);
+}
+
+static bool make_and_widen(struct sql_destination *db, bool report, struct error *error)
+{
     const struct dialect *dialect = db->dialect;
     __attribute__((cleanup(plan_clear))) struct plan plan = {0};
     bool ok = plan_setup(db, report, &plan, error);
@@ -226,10 +232,31 @@ bool sql_ensure_tables(struct sql_destination *db, bool report, struct error *er
     if (!ok || (!plan.sql.size && !json_object_size(plan.optional_scripts)))
         return ok;
     if (dialect->lock_schema)
-        ok = dialect->lock_schema(db, error) && plan_setup(db, false, &plan, error);
-    ok = ok && sql_execute(db, buffer_text(&plan.sql), error);
-    if (ok && plan.made.size)
-        ok = sql_run_all(db, NULL, error, forget, COUNT_OF(forget), plan.made.data);
+        ok = dialect->lock_schema(db, error) &&
+             sql_load_table_schemas(db, db->request->catalog, error) &&
+             plan_setup(db, false, &plan, error);
+    ok = ok && sql_execute(db, buffer_text(&plan.sql), error) &&
+         forget_tables(db, &plan.made, error);
     ok = ok && try_scripts(db, plan.optional_scripts, report, error);
     return ok && sql_load_table_schemas(db, db->request->catalog, error);
+}
+
+bool sql_ensure_tables(struct sql_destination *db, bool report, struct error *error)
+{
+    AUTO_JSON json_t *adopted = json_object();
+    AUTO_BUFFER struct buffer list = {0};
+    const char *stream;
+    json_t *unused;
+
+    if (!sql_load_table_schemas(db, db->request->catalog, error) ||
+        !adoption_run(db, adopted, error) || !make_and_widen(db, report, error))
+        return false;
+    adoption_announce(db, adopted);
+    json_object_update(db->lost, adopted);
+    json_object_foreach (adopted, stream, unused)
+        sql_list_add(&list, NULL, stream, 0, NULL);
+    /* A daemon's polls leave the warning to its setups. */
+    return forget_tables(db, &list, error) &&
+           (!(report || list.size || !db->request->owner.store_id) ||
+            adoption_warn_of_stale_tables(db, error));
 }

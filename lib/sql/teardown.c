@@ -38,7 +38,7 @@ static bool drop_stream(struct sql_destination *db, const char *stream, struct e
     const char *usual_waits = db->usual_waits;
     AUTO_BUFFER struct buffer list = {0};
 
-    sql_list_add(&list, NULL, sql_name(stream).text, 0, NULL);
+    sql_list_add(&list, NULL, sql_table_name(db, stream).text, 0, NULL);
     sql_list_add(&list, NULL, sql_history_name(stream).text, 0, NULL);
     if (!sql_describe(db, &list, error) || !savepoint_begin(db, error))
         return false;
@@ -76,9 +76,9 @@ static bool warn_of_unrecorded_rows(struct sql_destination *db, struct error *er
     json_t *row;
     size_t i;
 
-    history_leave_out_tables(asked);
+    history_leave_out_tables(db, asked);
     json_array_foreach (recorded, i, row)
-        json_object_del(asked, sql_name(sql_cell(row, 0)).text);
+        json_object_del(asked, sql_table_name(db, sql_cell(row, 0)).text);
 
     AUTO_JSON json_t *found =
         recorded ? sql_query_each_table(db, asked, HAS_ROWS_OF("k.account_id"), error) : NULL;

@@ -274,6 +274,8 @@ static const struct dialect dialect = {
     .layout = LAYOUT,
     .list_tables = "SELECT relname FROM pg_class AS c WHERE " IS_SYNCED_TABLE " AND relnamespace = "
                    "(SELECT oid FROM pg_namespace WHERE nspname = $1)",
+    .list_engine_tables = postgres_engine_tables,
+    .list_engine_changes = postgres_engine_changes,
     .brief_waits = "SET LOCAL lock_timeout = '100ms'",
     /* Short, since readers queue behind an ALTER that waits. */
     .usual_waits = "SET LOCAL lock_timeout = '5s'",

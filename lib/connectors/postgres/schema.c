@@ -2,6 +2,35 @@
 
 #include "common/json.h"
 
+const char postgres_engine_tables[] =
+    "SELECT relname, nullif(names && '{last_synced_at,_last_synced_at}', false) FROM pg_class AS "
+    "c, "
+    "LATERAL (SELECT array_agg(attname::text) AS names FROM pg_attribute "
+    "WHERE attrelid = c.oid AND attnum > 0) AS a "
+    "WHERE relkind IN ('r', 'p') AND NOT relispartition AND left(relname, 1) <> '_' "
+    "AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1) "
+    "AND (names @> '{id,_raw_data,_updated_at}' OR names @> '{id,object,last_synced_at}') "
+    "ORDER BY 1";
+
+/*
+ * The engines' foreign keys would refuse a connected account's rows, and lines that arrive before
+ * their session or price. Their trigger would overwrite the stamp. A primary key on `id` stays,
+ * since users' foreign keys rest on it.
+ */
+const char postgres_engine_changes[] =
+    "SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', $1, conname) FROM pg_constraint "
+    "WHERE conrelid = $1::regclass AND contype = 'f' AND conname::text IN "
+    "('fk_' || $2 || '_account', 'checkout_session_line_items_price_fkey', "
+    "'checkout_session_line_items_checkout_session_fkey') "
+    "UNION ALL SELECT format('DROP TRIGGER %I ON %s', tgname, $1) FROM pg_trigger "
+    "JOIN pg_proc AS p ON p.oid = tgfoid WHERE tgrelid = $1::regclass "
+    "AND tgname = 'handle_updated_at' AND prosrc ~ '[[:<:]]_updated_at' "
+    "UNION ALL SELECT format('CREATE UNIQUE INDEX ON %s (_account_id, id)', $1) "
+    "WHERE NOT EXISTS (SELECT FROM pg_index WHERE indrelid = $1::regclass AND indisunique "
+    "AND indimmediate AND indnatts = 2 AND " IS_USABLE_INDEX " AND (SELECT count(*) "
+    "FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey) "
+    "AND attname IN ('id', '_account_id')) = 2)";
+
 bool postgres_find_schema(struct sql_destination *db, struct error *error)
 {
     AUTO_JSON json_t *rows =

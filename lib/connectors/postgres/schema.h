@@ -1,4 +1,4 @@
-/* Where the tables are when a pipeline names no schema. */
+/* Where the tables are when a pipeline names no schema, and which are a Sync Engine's. */
 #pragma once
 
 #include "sql/sql.h"
@@ -19,3 +19,6 @@
  * Engine put it. Otherwise the handle keeps the default schema.
  */
 bool postgres_find_schema(struct sql_destination *db, struct error *error);
+
+/* The dialect's `list_engine_tables` and `list_engine_changes`. */
+extern const char postgres_engine_tables[], postgres_engine_changes[];

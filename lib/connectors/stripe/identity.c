@@ -226,6 +226,29 @@ json_t *identity_pin(const struct source_request *request, struct error *error)
     return config;
 }
 
+bool identity_prove_copy(const struct source_request *request, struct error *error)
+{
+    struct key_check check = {request, stripe_config_parse(request->config), NULL};
+    AUTO_RESOURCES const struct resources *resources = resources_open(&check.config, error);
+    AUTO_JSON json_t *sample =
+        resources ? request->sample(request, check.config.account_id, error) : NULL;
+
+    if (!sample)
+        return false;
+    check.client = client_new(&check.config, request->limiter, SCHEDULED_RETRY_SECONDS);
+
+    bool is_proved = prove_by_rows(&check, resources, json_object_get(sample, "rows"), error);
+
+    client_free(check.client);
+    if (is_proved || !text_equal(error->code, "wrong_account"))
+        return is_proved;
+    error_set(error, ERROR_BLOCKED, "wrong_account",
+              "the API key finds none of the objects in the Sync Engine's tables, so they may be "
+              "of another account or mode than its own, %s",
+              check.config.account_id);
+    return error_hint(error, "use the old engine's key; or, if those rows may go, delete them");
+}
+
 bool identity_confirm(const struct source_request *request, const struct stripe_config *config,
                       const json_t *global, struct error *error)
 {

@@ -14,3 +14,5 @@ bool identity_had_same_key(const json_t *config, const json_t *checkpoint);
 /* A scheduled run skips `identify`, so the read calls this, which checks a key that has changed. */
 bool identity_confirm(const struct source_request *request, const struct stripe_config *config,
                       const json_t *global, struct error *error) MUST_CHECK;
+/* The source's `prove_copy`. */
+bool identity_prove_copy(const struct source_request *request, struct error *error);

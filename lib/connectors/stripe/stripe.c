@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "common/url.h"
 #include "connectors/stripe/access.h"
+#include "connectors/stripe/catalog/former_fields.h"
 #include "connectors/stripe/catalog/personal_table.h"
 #include "connectors/stripe/catalog/resource.h"
 #include "connectors/stripe/config/stripe_config.h"
@@ -50,7 +51,7 @@ static json_t *discover(const struct connector *self, const json_t *json, struct
     struct stripe_config config = stripe_config_parse(json);
     AUTO_RESOURCES const struct resources *resources = resources_open(&config, error);
 
-    return resources ? json_incref(resources->discovered) : NULL;
+    return resources ? former_fields_discover(resources, &config) : NULL;
 }
 
 static json_t *stream_digests(const json_t *json, const struct catalog *catalog,
@@ -117,6 +118,7 @@ const struct source stripe_source = {
     .can_replay_changes = can_replay_changes,
     .discover = discover,
     .identify = identity_pin,
+    .prove_copy = identity_prove_copy,
     .had_same_key = identity_had_same_key,
     .check_access = access_check,
     .field_shapes = resources_field_shapes,

@@ -116,6 +116,8 @@ class Endpoints:
         fields, endpoint = self._read_form(request, "disabled"), self._named_by(request)
         if disabled := fields.pop("disabled", None):
             fields["status"] = "disabled" if disabled == "true" else "enabled"
+        if "metadata" in fields:  # an update leaves the keys that it does not name
+            fields["metadata"] = {**endpoint["metadata"], **fields["metadata"]}
         endpoint.update(fields)
         account.update("webhook_endpoint", endpoint["id"], fields)
         return Response.json(_shown(endpoint))

@@ -78,6 +78,8 @@ struct resources {
 
 /* Parses catalog.json, without quirks. The caller owns the result. */
 json_t *resources_builtin_table(void);
+/* A JSON Schema for each name that catalog.json has for a type. The caller owns the result. */
+json_t *resources_type_schemas(void);
 /* Takes ownership of the table, and applies quirks.json to it. */
 void resources_init(struct resources *resources, json_t *table);
 void resources_release(struct resources *resources);

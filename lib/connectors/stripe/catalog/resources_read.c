@@ -63,8 +63,7 @@ static struct resource resource_from_json(const json_t *entry, size_t index)
     };
 }
 
-/* One schema for each type, which all fields share. */
-static json_t *type_schemas(void)
+json_t *resources_type_schemas(void)
 {
     return json_pack("{so so so so so so}", "string", column_type_schema(COLUMN_TEXT), "integer",
                      column_type_schema(COLUMN_INTEGER), "number",
@@ -133,7 +132,7 @@ static void link_resource(struct resources *resources, struct resource *resource
 
 void resources_init(struct resources *resources, json_t *table)
 {
-    AUTO_JSON json_t *schemas = type_schemas();
+    AUTO_JSON json_t *schemas = resources_type_schemas();
     /* The prefixes of the client secrets of intents, sessions and sources. */
     AUTO_JSON json_t *secret_prefixes =
         json_pack("[sssssss]", "pi_", "seti_", "cs_", "vs_", "src_", "fcsess_", "payatt_");

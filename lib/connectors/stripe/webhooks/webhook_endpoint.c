@@ -186,13 +186,79 @@ static const char *text_at(const json_t *array, size_t index)
     return json_string_value(json_array_get(array, index));
 }
 
-/* Marks the endpoint as usable if it can stay. An endpoint's API version cannot be changed. */
+/* Whether Stripe's Sync Engine has made it. The mark stays when syncd reuses the endpoint. */
+static bool is_engines(struct slice endpoint)
+{
+    return slice_equals(slice_get(slice_get(endpoint, "metadata"), "managed_by"), "stripe-sync");
+}
+
+/*
+ * The secret of an engine's endpoint that served these tables, or NULL. `@stripe/sync-engine` keeps
+ * it in its schema, and later engines in the pipeline's `webhook_secret`.
+ */
+static json_t *inherited_secret(const struct endpoint_setup *setup, struct slice endpoint,
+                                const char *id)
+{
+    struct error ignored; /* the caller then says that there are two endpoints */
+    AUTO_JSON json_t *sample =
+        setup->request->sample(setup->request, setup->config.account_id, &ignored);
+    AUTO_JSON json_t *given = stripe_config_list(setup->config.webhook_secret);
+    json_t *secret = json_object_get(json_object_get(sample, "endpoint_secrets"), id);
+
+    if (!secret && json_array_size(given) == 1 &&
+        slice_equals(slice_get(endpoint, "url"), setup->url))
+        secret = json_array_get(given, 0);
+    return json_is_string(secret) ? json_incref(secret) : NULL;
+}
+
+/* Makes an old engine's endpoint the stored one, if there is none yet. */
+static bool inherit(struct endpoint_setup *setup, struct slice endpoint, const char *id)
+{
+    struct slice owner = slice_get(slice_get(endpoint, "metadata"), "syncd_pipeline");
+
+    if (!setup->wanted || json_array_size(setup->stored_ids) || !is_engines(endpoint) ||
+        (owner.size && !is_ours(setup, endpoint, id)))
+        return false;
+
+    AUTO_JSON json_t *secret = inherited_secret(setup, endpoint, id);
+
+    if (!secret)
+        return false;
+    json_array_append_new(setup->stored_ids, json_string(id));
+    json_array_clear(setup->stored_secrets);
+    json_array_append(setup->stored_secrets, secret);
+    sink_log(setup->request->sink, LOG_INFO, "reusing the Sync Engine's webhook endpoint %s", id);
+    return true;
+}
+
+/* `@supabase/stripe-sync-engine` has its users make the endpoint, so only the URL can tell. */
+static void warn_if_doubled(const struct endpoint_setup *setup, struct slice endpoint,
+                            const char *id)
+{
+    AUTO_FREE char *url = slice_text(slice_get(endpoint, "url"));
+
+    if (!setup->wanted || !url || slice_equals(slice_get(endpoint, "status"), "disabled") ||
+        slice_get(slice_get(endpoint, "metadata"), "syncd_pipeline").size)
+        return;
+    if (is_engines(endpoint) || text_equal(url, setup->url) || strstr(url, "/functions/v1/stripe-"))
+        sink_log(setup->request->sink, LOG_WARN,
+                 "Stripe now has two webhook endpoints: syncd's, and %s, which seems to be an old "
+                 "Sync Engine's and cannot be reused; delete it in Stripe's Dashboard once nothing "
+                 "needs it",
+                 id);
+}
+
+/*
+ * Marks the endpoint as usable if it can stay. An endpoint's API version cannot be changed. An
+ * inherited one stays in any version, at the cost of fetching its events' objects.
+ */
 static bool keep(struct endpoint_setup *setup, struct slice endpoint, const char *id)
 {
     for (size_t role = 0; role < setup->wanted; role++)
         if (text_equal(text_at(setup->stored_ids, role), id) &&
             text_at(setup->stored_secrets, role) &&
-            slice_equals(slice_get(endpoint, "api_version"), setup->api_version)) {
+            (is_engines(endpoint) ||
+             slice_equals(slice_get(endpoint, "api_version"), setup->api_version))) {
             setup->usable[role] = true;
             return true;
         }
@@ -210,7 +276,11 @@ static bool sweep(struct endpoint_setup *setup, struct error *error)
     while (slice_next(&setup->call.reply.page.objects, &endpoint)) {
         AUTO_FREE char *id = slice_text(slice_get(endpoint, "id"));
 
-        if (id && is_ours(setup, endpoint, id) && !keep(setup, endpoint, id))
+        if (!id)
+            continue;
+        if (!inherit(setup, endpoint, id) && !is_ours(setup, endpoint, id))
+            warn_if_doubled(setup, endpoint, id);
+        else if (!keep(setup, endpoint, id))
             json_array_append_new(unwanted, json_string(id));
     }
     for (size_t i = 0; i < json_array_size(unwanted); i++) {

@@ -8,6 +8,7 @@ from fakes.stripe import API_VERSION
 from fakes.stripe.webhooks import PATH
 from harness import TIMEOUT, eventually, free_port
 from harness.marks import ideal_account
+from harness.webhooks import post
 
 
 @pytest.fixture
@@ -181,3 +182,33 @@ def test_a_pipeline_without_the_setting_never_asks(daemon, stripe, config):
     start(daemon, config(webhook_url=None))
     delete(daemon)
     assert not stripe.requests_to(PATH)
+
+
+ENGINES = {"managed_by": "stripe-sync"}
+
+
+def test_the_sync_engines_is_reused_if_its_schema_has_the_secret(
+        daemon, stripe, account, pipeline, postgres, url):
+    old = stripe.endpoints.add("https://old.example.com/hook", metadata=ENGINES)
+    postgres.query(f"""CREATE SCHEMA {postgres.schema};
+        CREATE TABLE @_managed_webhooks (id text, secret text, account_id text);
+        INSERT INTO @_managed_webhooks VALUES (?, ?, ?)""", old["id"], old["secret"], account.id)
+    start(daemon, pipeline(postgres, ["customer"], webhook_url=url))
+    daemon.ctl("pipeline", "setup", "billing")
+    assert list(stripe.endpoints.all) == [old["id"]] and old["url"] == url
+    event = account.update("customer", account.add("customer"), {"name": "Ada"})
+    assert post(daemon, event, "billing", secret=old["secret"]).status == 200
+    assert old["secret"] not in daemon.log
+
+
+def test_the_sync_engines_is_reused_if_the_pipeline_has_the_secret(daemon, stripe, config, url):
+    old = stripe.endpoints.add(url, metadata=ENGINES)
+    start(daemon, config(webhook_secret=old["secret"]))
+    assert list(stripe.endpoints.all) == [old["id"]]
+
+
+def test_one_that_cannot_be_reused_is_named(daemon, stripe, config):
+    old = stripe.endpoints.add("https://old.example.com/hook", metadata=ENGINES)
+    start(daemon, config(webhook_secret="whsec_own"))
+    assert len(stripe.endpoints.all) == 2 and old["url"] == "https://old.example.com/hook"
+    assert f"two webhook endpoints: syncd's, and {old['id']}" in daemon.log

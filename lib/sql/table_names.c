@@ -1,0 +1,116 @@
+/*
+ * Which table is a stream's. It has the stream's name, unless Stripe's Sync Engine has left one
+ * under the plural name. `_tables` records that choice when the table is taken over.
+ */
+#include "sql/private.h"
+
+#include "common/json.h"
+#include "common/text.h"
+
+#include <string.h>
+
+enum engine_layout table_engine_layout(const json_t *table_schema)
+{
+    if (!table_has_column(table_schema, "id"))
+        return LAYOUT_OTHER;
+    if (!table_has_column(table_schema, "_raw_data"))
+        return table_has_column(table_schema, "object") &&
+                       table_has_column(table_schema, "last_synced_at")
+                   ? LAYOUT_TYPED
+                   : LAYOUT_OTHER;
+    if (!table_has_column(table_schema, "_updated_at"))
+        return LAYOUT_OTHER;
+    if (table_has_column(table_schema, "_account_id"))
+        return LAYOUT_DOCUMENTS;
+    /* The package's `accounts` holds the accounts of its keys, and not the connected ones. */
+    return table_has_column(table_schema, "_last_synced_at") &&
+                   !table_has_column(table_schema, "api_key_hashes")
+               ? LAYOUT_ONE_ACCOUNT
+               : LAYOUT_OTHER;
+}
+
+bool table_has_engine_stamp(const json_t *table_schema)
+{
+    return table_has_column(table_schema, "_last_synced_at") ||
+           table_has_column(table_schema, "last_synced_at");
+}
+
+const char *sql_stream_of_table(const struct sql_destination *db, const char *table)
+{
+    const char *stream;
+    json_t *name;
+
+    json_object_foreach (db->table_names, stream, name)
+        if (text_equal(json_string_value(name), table))
+            return stream;
+    return table;
+}
+
+bool is_plural_name(const char *table)
+{
+    return strlen(table) > 1 && table[strlen(table) - 1] == 's';
+}
+
+/* The packages fill `tax_ids` from customers' events. Later engines list the account's own. */
+char *engine_stream_of(const char *table, const json_t *table_schema)
+{
+    if (text_equal(table, "tax_ids") && !table_generates(table_schema, "_account_id") &&
+        table_has_engine_stamp(table_schema))
+        return xstrdup("customer_tax_id");
+    return xstrndup(table, strlen(table) - is_plural_name(table));
+}
+
+json_t *engine_tables_list(struct sql_destination *db, struct error *error)
+{
+    return sql_query(db, NULL, error, db->dialect->list_engine_tables ?: db->dialect->list_tables,
+                     db->schema_name, NULL);
+}
+
+/* Only Stripe's streams have an `object`. Another source's `user` and `users` are unrelated. */
+static bool lacks_table(const struct sql_destination *db, const struct stream *stream)
+{
+    const json_t *table_schema = sql_table_schema(db, stream->name);
+
+    return json_at(stream->entry, "stream.metadata.object") &&
+           !json_object_get(db->table_names, stream->name) &&
+           !(table_has_column(table_schema, "_raw_data") &&
+             table_has_column(table_schema, "_account_id"));
+}
+
+static void choose_plural(struct sql_destination *db, const struct catalog *catalog,
+                          const char *table)
+{
+    const json_t *table_schema = json_object_get(db->table_schemas, table);
+    AUTO_FREE char *name = engine_stream_of(table, table_schema);
+    const struct stream *stream = catalog_find(catalog, name);
+
+    if (stream && lacks_table(db, stream) && !catalog_find(catalog, table) &&
+        table_engine_layout(table_schema) != LAYOUT_OTHER &&
+        !json_object_get(table_schema, "fields"))
+        json_object_set_new(db->table_names, name, json_string(table));
+}
+
+bool table_names_resolve(struct sql_destination *db, const struct catalog *catalog,
+                         struct error *error)
+{
+    AUTO_JSON json_t *found = NULL;
+    AUTO_BUFFER struct buffer list = {0};
+    const char *stream;
+    json_t *each;
+    size_t i;
+
+    for (i = 0; !found && i < catalog->count; i++)
+        if (lacks_table(db, &catalog->streams[i]) && !(found = engine_tables_list(db, error)))
+            return false;
+    json_object_foreach (db->table_names, stream, each)
+        sql_list_add(&list, NULL, json_string_value(each), 0, NULL);
+    json_array_foreach (found, i, each)
+        if (is_plural_name(sql_cell(each, 0)))
+            sql_list_add(&list, NULL, sql_cell(each, 0), 0, NULL);
+    if (list.size &&
+        !(sql_table_schema(db, "_tables") ? layout_reload_all : sql_describe)(db, &list, error))
+        return false;
+    json_array_foreach (found, i, each)
+        choose_plural(db, catalog, sql_cell(each, 0));
+    return true;
+}
