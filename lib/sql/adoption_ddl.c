@@ -25,6 +25,14 @@ static const struct {
     {"subscriptions", {"plan", COLUMN_JSON}},
 };
 
+/* The package's NOT NULL columns. Stripe, `fields` or an erasure may leave any field empty. */
+static const char *const required_columns[][2] = {
+    {"subscription_schedules", "created"},  {"subscription_schedules", "customer"},
+    {"subscription_schedules", "livemode"}, {"subscription_schedules", "metadata"},
+    {"subscription_schedules", "phases"},   {"subscription_schedules", "status"},
+    {"tax_ids", "created"},
+};
+
 struct conversion {
     struct sql_destination *db;
     const struct stream *stream;
@@ -117,11 +125,9 @@ static void plan_typed_table(struct conversion *conversion, const char *table)
                        &conversion->changes);
     record_typed_columns(conversion, table);
     add_document(conversion);
-    /* Stripe may send null for these, and an erasure empties the second. */
-    if (text_equal(table, "subscription_schedules") && has(conversion, "customer") &&
-        has(conversion, "metadata"))
-        buffer_add_text(&conversion->changes,
-                        ", ALTER customer DROP NOT NULL, ALTER metadata DROP NOT NULL");
+    for (size_t i = 0; i < COUNT_OF(required_columns); i++)
+        if (text_equal(required_columns[i][0], table) && has(conversion, required_columns[i][1]))
+            buffer_printf(&conversion->changes, ", ALTER %s DROP NOT NULL", required_columns[i][1]);
 }
 
 /* With no default left, an old engine that is still running fails instead of adding rows. */

@@ -71,7 +71,8 @@ def stripe():
 
 def do_business(account):
     customer = account.create("customer")
-    price = account.create("price", {"product": account.create("product")})
+    price = account.create("price", {"product": account.create("product"), "type": "recurring",
+                                     "tiers_mode": None})
     subscription = account.subscribe(customer, price)
     account.update("subscription", subscription, {"current_period_end": 1900000000})
     charge = account.bill(customer, price)
@@ -111,7 +112,7 @@ def test_its_tables_are_taken_over(package, programs, stripe, postgres):
     stripe.clock.skip(60)
     account.update("customer", changed, {"email": "new@example.com"})
     account.delete("product", gone_product)
-    warning = sync(api_version=OLD_VERSION).stderr
+    warning = sync(api_version=OLD_VERSION).stdout
     assert "checkout_session_line_items (checkout_session_line_item)" in warning
     assert "tax_ids (customer_tax_id)" in warning
     assert ("table accounts will go stale" in warning) == (package == "stripe")
@@ -119,14 +120,14 @@ def test_its_tables_are_taken_over(package, programs, stripe, postgres):
     # Every table of theirs now gets rows, and each row reaches the typed columns.
     streams = {"customer_tax_id" if name == "tax_ids" else name[:-1] for name in theirs}
     for stream in sorted(streams - {*FILLED, *BY_NAME}):
-        account.create(stream)
+        account.create(stream, {"status": "active"} if stream == "subscription_schedule" else {})
     account.create("checkout_session_line_item", parent=account.ids("checkout_session")[0])
     account.create("active_entitlement", parent=changed)
     account.delete("customer", removed)
     do_business(account)
     stripe.clock.skip(60)
     config = {**sync.config(BY_NAME, api_version=OLD_VERSION), "default_streams": True}
-    assert "unless \"streams\"" not in sync.start_with(config).wait(0).stderr
+    assert "in brackets" not in sync.start_with(config).wait(0).stdout
     sync.start_with(config, "--repair", command="verify").wait()
     sync.start_with(config, command="verify").wait(0)
     assert not streams & postgres.tables()

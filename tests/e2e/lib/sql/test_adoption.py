@@ -67,7 +67,7 @@ def test_every_feature_uses_the_plural_table(layout, sync, account, postgres):
     account.delete("product", products[0])
     streams = [{"name": "customer", "history": True}, "product"]
     settings = {"changes": True, "views": True}
-    assert "coupons (coupon)" in run(sync, "sync", streams, **settings).stderr
+    assert "coupons (coupon)" in run(sync, "sync", streams, **settings).stdout
 
     account.clock.skip(120)
     account.update("customer", kept, {"email": "new@example.com"})
@@ -88,7 +88,6 @@ def test_every_feature_uses_the_plural_table(layout, sync, account, postgres):
     assert not {"customer", "product"} & postgres.tables()
 
 
-@on_postgres
 def test_a_daemon_marks_resyncs_and_drops_the_rows(daemon, pipeline, account, postgres):
     first, second = account.seed("product", 2)
     make_table(postgres, "supabase", account, "product", name="text")
@@ -98,11 +97,11 @@ def test_a_daemon_marks_resyncs_and_drops_the_rows(daemon, pipeline, account, po
     daemon.create("billing", config)
     daemon.reaches("billing", "ready")
     postgres.query("UPDATE @products SET name = 'damaged'")
-    daemon.ctl("pipeline", "resync", "billing", "--wait")
+    daemon.ctl("pipeline", "resync", "billing")
     assert postgres.query("SELECT id, name FROM @products WHERE _deleted_at IS NULL") == [
         (second, account.get("product", second)["name"])]
     assert postgres.count("products") == 2
-    daemon.ctl("pipeline", "delete", "billing", "--drop-data", "--yes", "--wait")
+    daemon.ctl("pipeline", "delete", "billing", "--drop-data", "--yes")
     assert postgres.count("products") == 0
 
 
@@ -144,16 +143,16 @@ def test_a_users_own_table_is_left_and_a_second_copy_is_named(sync, account, pos
     account.seed("customer", 2)
     account.seed("product", 2)
     postgres.query(f"CREATE SCHEMA {postgres.schema}; CREATE TABLE @customers (id text, name text)")
-    assert "stale" not in sync(["customer", "product"]).stderr
+    assert "stale" not in sync(["customer", "product"]).stdout
     assert (postgres.count("customer"), postgres.count("customers")) == (2, 0)
 
     make_table(postgres, "main", account, "product")
     account.clock.skip(60)
     account.create("product")
-    assert "table products will go stale" in sync(["customer", "product"]).stderr
+    assert "table products will go stale" in sync(["customer", "product"]).stdout
     assert (postgres.count("product"), postgres.count("products")) == (3, 2)
     postgres.query("DROP TABLE @product")
-    assert "stale" not in sync(["customer", "product"]).stderr
+    assert "stale" not in sync(["customer", "product"]).stdout
     assert postgres.count("products") == 3 and "product" not in postgres.tables()
 
 
@@ -165,3 +164,15 @@ def test_sqlite_has_plural_tables_too(sync, account, sqlite):
     sync(["customer"])
     run(sync, "verify", ["customer"])
     assert sqlite.count("customers") == 2 and "customer" not in sqlite.tables()
+
+
+@on_postgres
+def test_the_packages_tax_ids_are_the_customers(sync, account, postgres):
+    customer = account.add("customer")
+    own, theirs = account.add("tax_id"), account.add("customer_tax_id", parent=customer)
+    account.update("tax_id", own, {"customer": None})
+    make_table(postgres, "supabase", account, "tax_id", customer="text")
+    postgres.query("INSERT INTO @tax_ids (id, customer) VALUES ('txi_gone', ?)", customer)
+    sync(["tax_id", "customer_tax_id"])
+    assert postgres.query("SELECT id FROM @tax_ids") == [(theirs,)]
+    postgres.assert_exact(account, "tax_id")
