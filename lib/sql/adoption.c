@@ -116,6 +116,28 @@ static bool convert(struct sql_destination *db, const struct stream *stream, str
                                 sql_table_name(db, stream->name).text);
 }
 
+/* A child is found through its parent, so no re-list reaches a row that has none. */
+static bool warn_of_orphans(struct sql_destination *db, const struct stream *stream,
+                            struct error *error)
+{
+    const char *parent = json_string_value(json_at(stream->entry, "stream.metadata.parent"));
+    const json_t *table_schema = sql_table_schema(db, stream->name);
+
+    if (!parent || !table_has_column(table_schema, "_parent_id") ||
+        !table_has_column(table_schema, parent))
+        return true;
+
+    AUTO_JSON json_t *rows = sql_query(
+        db, stream->name, error, "SELECT 1 FROM {table} WHERE _parent_id IS NULL LIMIT 1", NULL);
+
+    if (json_array_size(rows))
+        sink_log(
+            db->request->sink, LOG_WARN,
+            "the rows of table %s that have no %s will go stale: they are not of stream \"%s\"",
+            sql_table_name(db, stream->name).text, parent, stream->name);
+    return rows;
+}
+
 static bool convert_all(struct sql_destination *db, json_t *adopted, struct error *error)
 {
     const struct catalog *catalog = db->request->catalog;
@@ -132,7 +154,13 @@ static bool convert_all(struct sql_destination *db, json_t *adopted, struct erro
             return false;
         json_object_set_new(adopted, catalog->streams[i].name, json_true());
     }
-    return sql_load_table_schemas(db, catalog, error);
+
+    bool ok = sql_load_table_schemas(db, catalog, error);
+
+    for (size_t i = 0; ok && i < catalog->count; i++)
+        if (json_object_get(adopted, catalog->streams[i].name))
+            ok = warn_of_orphans(db, &catalog->streams[i], error);
+    return ok;
 }
 
 bool adoption_run(struct sql_destination *db, json_t *adopted, struct error *error)

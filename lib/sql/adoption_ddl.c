@@ -27,9 +27,12 @@ static const struct {
 
 /* The package's NOT NULL columns. Stripe, `fields` or an erasure may leave any field empty. */
 static const char *const required_columns[][2] = {
-    {"subscription_schedules", "created"},  {"subscription_schedules", "customer"},
-    {"subscription_schedules", "livemode"}, {"subscription_schedules", "metadata"},
-    {"subscription_schedules", "phases"},   {"subscription_schedules", "status"},
+    {"subscription_schedules", "created"},
+    {"subscription_schedules", "customer"},
+    {"subscription_schedules", "livemode"},
+    {"subscription_schedules", "metadata"},
+    {"subscription_schedules", "phases"},
+    {"subscription_schedules", "status"},
     {"tax_ids", "created"},
 };
 

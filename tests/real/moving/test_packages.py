@@ -94,7 +94,8 @@ def test_its_tables_are_taken_over(package, programs, stripe, postgres):
     job = {"url": postgres.url, "spec": str(programs.file("spec.json", description())),
            "account": account.id, "objects": objects}
     programs.run(shutil.which("node"), Path(__file__).with_name("engine.cjs"), package,
-                 programs.file("job.json", job))
+                 programs.file("job.json", job),
+                 env={"NODE_PATH": str(ROOT / "build/moving/node_modules")})
     theirs = {name for name in postgres.tables() if name[0] != "_"} - {"migrations", "accounts"}
     postgres.query("""
         CREATE TABLE public.users (customer text REFERENCES @customers (id) ON DELETE CASCADE);

@@ -173,6 +173,7 @@ def test_the_packages_tax_ids_are_the_customers(sync, account, postgres):
     account.update("tax_id", own, {"customer": None})
     make_table(postgres, "supabase", account, "tax_id", customer="text")
     postgres.query("INSERT INTO @tax_ids (id, customer) VALUES ('txi_gone', ?)", customer)
-    sync(["tax_id", "customer_tax_id"])
-    assert postgres.query("SELECT id FROM @tax_ids") == [(theirs,)]
+    assert "tax_ids that have no customer" in sync(["tax_id", "customer_tax_id"]).stdout
+    assert postgres.query("SELECT id FROM @tax_ids WHERE customer IS NOT NULL") == [(theirs,)]
+    print(run(sync, "verify", ["customer_tax_id"], expect=None))
     postgres.assert_exact(account, "tax_id")
