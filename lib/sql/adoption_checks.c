@@ -116,7 +116,6 @@ bool adoption_check_columns(struct sql_destination *db, const json_t *streams, s
                   "the pipeline's api_version lacks fields that the tables hold, so these columns "
                   "would turn NULL: %s",
                   lost.data);
-        text_copy(error->field, sizeof error->field, "source.stripe.api_version");
         return error_hint(error,
                           "set api_version to the one that the old engine used; %s is the newest "
                           "that has them all. If nothing reads those columns, drop them instead",
@@ -158,6 +157,17 @@ static void note_stale_table(struct sql_destination *db, const char *table, stru
     } else if (table_has_engine_stamp(table_schema) || json_object_size(db->table_names)) {
         buffer_printf(unasked, "%s%s (%s)", unasked->size ? ", " : "", table, stream);
     }
+}
+
+bool adoption_has_signs(const struct sql_destination *db)
+{
+    const struct catalog *catalog = db->request->catalog;
+    bool has_signs = !db->dialect->list_engine_tables || json_object_size(db->table_names);
+
+    for (size_t i = 0; !has_signs && i < catalog->count; i++)
+        has_signs = table_has_engine_stamp(sql_table_schema(db, catalog->streams[i].name)) ||
+                    sql_table_schema(db, plural_name(catalog->streams[i].name).text);
+    return has_signs;
 }
 
 bool adoption_warn_of_stale_tables(struct sql_destination *db, struct error *error)

@@ -140,6 +140,7 @@ enum engine_layout table_engine_layout(const json_t *table_schema);
 bool table_has_engine_stamp(const json_t *table_schema);
 /* The reverse of sql_table_name, but for names that were shortened. */
 const char *sql_stream_of_table(const struct sql_destination *db, const char *table);
+struct sql_name plural_name(const char *stream);
 bool is_plural_name(const char *table);
 /* The stream whose objects a Sync Engine keeps in that table. The caller frees it. */
 char *engine_stream_of(const char *table, const json_t *table_schema);
@@ -431,6 +432,8 @@ bool history_record(struct sql_destination *db, const struct batch_stream *part,
 
 /* Fails with "older_api_version" if a column of the `streams`, its keys, would lose its values. */
 bool adoption_check_columns(struct sql_destination *db, const json_t *streams, struct error *error);
+/* Whether the next is worth its query. It is cheap in a database with no server. */
+bool adoption_has_signs(const struct sql_destination *db);
 /* Names the Sync Engine's tables that no pipeline writes. The bookkeeping must exist. */
 bool adoption_warn_of_stale_tables(struct sql_destination *db, struct error *error);
 /* Appends the statements for one table, and fills `recorded`, its `fields` in `_tables`. */

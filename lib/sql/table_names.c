@@ -46,6 +46,13 @@ const char *sql_stream_of_table(const struct sql_destination *db, const char *ta
     return table;
 }
 
+struct sql_name plural_name(const char *stream)
+{
+    AUTO_FREE char *name = xasprintf("%ss", stream);
+
+    return sql_name(name);
+}
+
 bool is_plural_name(const char *table)
 {
     return strlen(table) > 1 && table[strlen(table) - 1] == 's';

@@ -223,7 +223,8 @@ static bool forget_tables(struct sql_destination *db, const struct buffer *list,
     return !list->size || sql_run_all(db, NULL, error, forget, COUNT_OF(forget), list->data);
 }
 
-static bool make_and_widen(struct sql_destination *db, bool report, struct error *error)
+static bool make_and_widen(struct sql_destination *db, bool report, bool *has_changed,
+                           struct error *error)
 {
     const struct dialect *dialect = db->dialect;
     __attribute__((cleanup(plan_clear))) struct plan plan = {0};
@@ -231,6 +232,7 @@ static bool make_and_widen(struct sql_destination *db, bool report, struct error
 
     if (!ok || (!plan.sql.size && !json_object_size(plan.optional_scripts)))
         return ok;
+    *has_changed = plan.sql.size;
     if (dialect->lock_schema)
         ok = dialect->lock_schema(db, error) &&
              sql_load_table_schemas(db, db->request->catalog, error) &&
@@ -245,18 +247,21 @@ bool sql_ensure_tables(struct sql_destination *db, bool report, struct error *er
 {
     AUTO_JSON json_t *adopted = json_object();
     AUTO_BUFFER struct buffer list = {0};
+    bool has_changed = false;
     const char *stream;
     json_t *unused;
 
     if (!sql_load_table_schemas(db, db->request->catalog, error) ||
-        !adoption_run(db, adopted, error) || !make_and_widen(db, report, error))
+        !adoption_run(db, adopted, error) || !make_and_widen(db, report, &has_changed, error))
         return false;
     adoption_announce(db, adopted);
     json_object_update(db->lost, adopted);
     json_object_foreach (adopted, stream, unused)
         sql_list_add(&list, NULL, stream, 0, NULL);
+
     /* A daemon's polls leave the warning to its setups. */
-    return forget_tables(db, &list, error) &&
-           (!(report || list.size || !db->request->owner.store_id) ||
-            adoption_warn_of_stale_tables(db, error));
+    bool warns = report || has_changed || list.size ||
+                 (!db->request->owner.store_id && adoption_has_signs(db));
+
+    return forget_tables(db, &list, error) && (!warns || adoption_warn_of_stale_tables(db, error));
 }

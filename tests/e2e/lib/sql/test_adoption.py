@@ -175,5 +175,5 @@ def test_the_packages_tax_ids_are_the_customers(sync, account, postgres):
     postgres.query("INSERT INTO @tax_ids (id, customer) VALUES ('txi_gone', ?)", customer)
     assert "tax_ids that have no customer" in sync(["tax_id", "customer_tax_id"]).stdout
     assert postgres.query("SELECT id FROM @tax_ids WHERE customer IS NOT NULL") == [(theirs,)]
-    print(run(sync, "verify", ["customer_tax_id"], expect=None))
+    run(sync, "verify", ["customer_tax_id"])
     postgres.assert_exact(account, "tax_id")
