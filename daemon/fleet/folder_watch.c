@@ -63,6 +63,9 @@ static void apply(struct folder_watch *watch, const struct manifest *manifest)
     AUTO_JSON json_t *problems = json_copy(watch->last.problems);
     bool is_complete = folder_apply(&watch->applier, manifest, problems);
 
+    if (!manifest->count && !json_object_size(problems))
+        log_write(LOG_WARN, json_pack("{ss}", "hint", "files must end in .yaml, .yml or .json"),
+                  "%s holds no pipeline or credential", watch->folder);
     /* A pass that was cut short has not shown that the earlier problems are gone. */
     if (!is_complete)
         json_object_update_missing(problems, watch->problems);

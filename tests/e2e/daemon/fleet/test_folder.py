@@ -3,11 +3,13 @@
 import json
 import os
 import signal
+from contextlib import closing
 
 import pytest
 
 from fakes.stripe import API_KEY
 from harness import eventually
+from harness.servers import Cable
 from harness.volumes import project
 
 
@@ -134,6 +136,7 @@ def test_a_removed_file_or_folder_deletes_nothing(folder, new_daemon, declare):
     assert "is no longer in" in daemon.log
     folder.mkdir()
     reports(daemon)
+    assert "holds no pipeline" in daemon.log
     assert listed(daemon, "desired_status") == {"one": "paused"}
 
 
@@ -166,6 +169,23 @@ def test_a_change_by_hand_stays_until_a_reload(folder, new_daemon, declare):
     assert listed(daemon, "labels")["one"] == {"by": "hand"}
     daemon.process.signal(signal.SIGHUP)
     eventually(lambda: listed(daemon, "labels")["one"] == {"by": "file"})
+
+    daemon.ctl("pipeline", "delete", "two", "--yes")
+    eventually(lambda: "two" not in listed(daemon))
+    daemon.process.signal(signal.SIGHUP)
+    eventually(lambda: "two" in listed(daemon))
+
+
+def test_the_files_wait_for_a_store_that_is_down(folder, new_daemon, declare, store, cleanup):
+    cable = cleanup.enter_context(closing(Cable(store.url)))
+    cable.refusing = True
+    (folder / "a.json").write_text(declare("one"))
+    daemon = new_daemon("syncd", "--pipelines", folder, *store.flags(cable.url)).start()
+    eventually(lambda: "not applied" in daemon.log)
+    assert "a.json" not in daemon.log
+    cable.refusing = False
+    eventually(lambda: listed(daemon) == {"one": 1})
+    reports(daemon)
 
 
 def test_a_stop_in_the_middle_blames_no_file(folder, new_daemon, declare):
