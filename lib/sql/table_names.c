@@ -9,6 +9,14 @@
 
 #include <string.h>
 
+/* As CREATE TABLE AS makes it from one of syncd's. An engine's key is generated in Postgres. */
+static bool is_users_copy(const json_t *table_schema)
+{
+    return table_column_type(table_schema, "id") && !table_generates(table_schema, "id") &&
+           table_has_column(table_schema, "_synced_at") && !table_has_engine_stamp(table_schema) &&
+           !json_object_get(table_schema, "fields");
+}
+
 enum engine_layout table_engine_layout(const json_t *table_schema)
 {
     if (!table_has_column(table_schema, "id"))
@@ -21,7 +29,7 @@ enum engine_layout table_engine_layout(const json_t *table_schema)
     if (!table_has_column(table_schema, "_updated_at"))
         return LAYOUT_OTHER;
     if (table_has_column(table_schema, "_account_id"))
-        return LAYOUT_DOCUMENTS;
+        return is_users_copy(table_schema) ? LAYOUT_OTHER : LAYOUT_DOCUMENTS;
     /* The package's `accounts` holds the accounts of its keys, and not the connected ones. */
     return table_has_column(table_schema, "_last_synced_at") &&
                    !table_has_column(table_schema, "api_key_hashes")

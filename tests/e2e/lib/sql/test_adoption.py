@@ -51,7 +51,7 @@ def run(sync, command, streams, *flags, expect=0, **settings):
 
 @on_postgres
 @pytest.mark.parametrize("layout", ["main", "stripe", "supabase"])
-def test_every_feature_uses_the_plural_table(layout, sync, account, postgres):
+def test_every_feature_uses_the_plural_table(layout, sync, account, postgres, tmp_path):
     kept, erased, gone, long_gone = account.seed("customer", 4, {"email": "old@example.com"})
     products = account.seed("product", 2)
     account.update("customer", long_gone, {"deleted": True})
@@ -86,6 +86,8 @@ def test_every_feature_uses_the_plural_table(layout, sync, account, postgres):
     assert not postgres.value("SELECT max(email) FROM @customer_history WHERE id = ?", erased)
     assert postgres.query("SELECT 1 FROM @_changes WHERE stream = 'customer' AND id = ?", added)
     assert not {"customer", "product"} & postgres.tables()
+    run(sync, "export", streams, "--to", tmp_path / "lake", **settings)
+    assert list((tmp_path / "lake" / "customer").rglob("*.gz"))
 
 
 def test_a_daemon_marks_resyncs_and_drops_the_rows(daemon, pipeline, account, postgres):
@@ -151,8 +153,10 @@ def test_a_users_own_table_is_left_and_a_second_copy_is_named(sync, account, pos
     account.create("product")
     assert "table products will go stale" in sync(["customer", "product"]).stdout
     assert (postgres.count("product"), postgres.count("products")) == (3, 2)
-    postgres.query("DROP TABLE @product")
+    postgres.query("DROP TABLE @customers; CREATE TABLE @customers AS TABLE @customer LIMIT 1; "
+                   "DROP TABLE @customer, @product")
     assert "stale" not in sync(["customer", "product"]).stdout
+    assert (postgres.count("customer"), postgres.count("customers")) == (2, 1)
     assert postgres.count("products") == 3 and "product" not in postgres.tables()
 
 
