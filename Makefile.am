@@ -51,6 +51,7 @@ include daemon/scheduler/Makemodule.am
 include daemon/store/Makemodule.am
 include daemon/worker/Makemodule.am
 include docs/Makemodule.am
+include lib/aws/Makemodule.am
 include lib/connectors/Makemodule.am
 include lib/connectors/exec/Makemodule.am
 include lib/connectors/postgres/Makemodule.am

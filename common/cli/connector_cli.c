@@ -67,6 +67,7 @@ static void fill_absent(json_t *pipeline, const struct connector_cli *cli,
 
     if (config && !json_object_get(config, flag->key) &&
         !json_object_get(config, "credential_id") &&
+        !(flag->rival && json_object_get(config, flag->rival)) &&
         !(flag->synonym && json_object_get(config, flag->synonym)))
         json_object_set_new(config, flag->key, json_lossy_string(value));
 }

@@ -12,6 +12,7 @@ struct config_flag {
     const char *name, *key;
     bool picks_type;          /* the flag replaces a credential_id, or a side of another type */
     const char *synonym;      /* optional: another key that says the same thing */
+    const char *rival;        /* optional: a key that takes its place */
     const char *variables[3]; /* of the environment, the first one preferred */
     const char *file_flag;    /* for a credential's secret: the flag that reads it from a file */
 };

@@ -50,6 +50,8 @@ static bool apply_flag(json_t *pipeline, const struct connector_cli *cli,
         json_object_del(config, "credential_id");
     if (flag->synonym)
         json_object_del(config, flag->synonym);
+    if (flag->rival)
+        json_object_del(config, flag->rival);
     json_object_set_new(config, flag->key, json_string(value));
     return true;
 }

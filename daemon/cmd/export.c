@@ -4,7 +4,6 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "export/s3.h"
-#include "export/s3_request.h"
 
 #include <string.h>
 
@@ -31,14 +30,11 @@ static int run(struct invocation *invocation)
     const char *to = flag_given(invocation, "to");
     AUTO_JSON json_t *pipeline =
         check_target(to, &error) ? given_pipeline(invocation, &error) : NULL;
-    AUTO_JSON json_t *s3_settings = s3_settings_from_environment();
 
     if (!pipeline)
         return error_report(&error);
-    return foreground_run(&(struct run_request){.operation = OPERATION_EXPORT,
-                                                .pipeline = pipeline,
-                                                .export_to = to,
-                                                .s3_settings = s3_settings});
+    return foreground_run(&(struct run_request){
+        .operation = OPERATION_EXPORT, .pipeline = pipeline, .export_to = to});
 }
 
 static const struct command cmd_export = {

@@ -1,5 +1,6 @@
 #include "pipeline/allow_list.h"
 
+#include "aws/rds.h"
 #include "common/json.h"
 #include "common/text.h"
 #include "engine/resolve.h"
@@ -12,6 +13,20 @@ struct differences {
     bool share_a_secret;
     const char *trust_key; /* the first such key that differs, or NULL */
 };
+
+/* Such a key logs in with the daemon's own AWS identity, which counts as a stored secret. */
+static bool lends_identity(const struct config_key *key)
+{
+    return text_equal(key->address_kind, "rds");
+}
+
+static bool uses_identity(struct config_keys keys, const json_t *config)
+{
+    for (const struct config_key *key = keys.items; key < keys.items + keys.count; key++)
+        if (lends_identity(key) && json_object_get(config, key->name))
+            return true;
+    return false;
+}
 
 static struct differences compare(struct config_keys keys, const json_t *one, const json_t *other)
 {
@@ -31,12 +46,14 @@ static struct differences compare(struct config_keys keys, const json_t *one, co
 
 static bool is_allowed(const json_t *allow_list, const struct config_key *key, const json_t *value)
 {
-    AUTO_FREE char *address = xstrdup(json_string_value(value));
+    AUTO_FREE char *address =
+        lends_identity(key) ? rds_url(value) : xstrdup(json_string_value(value));
+    const char *kind = lends_identity(key) ? "postgres" : key->address_kind;
 
     /* Secrets are trimmed before they are used, and nothing else is. */
     return json_equal(value, key->default_value) ||
-           (address && addresses_include(allow_list, key->address_kind,
-                                         key->is_secret ? text_trim(address) : address));
+           (address &&
+            addresses_include(allow_list, kind, key->is_secret ? text_trim(address) : address));
 }
 
 static char *field_of(const char *path, const char *type, const char *key)
@@ -85,6 +102,15 @@ bool allow_list_check(const json_t *allow_list, const json_t *before, const json
         return refuse(path, type, from_secret.trust_key,
                       "cannot be chosen over TCP for a secret that is stored",
                       ", or give a new secret with it", error);
+    if (uses_identity(keys, new)) {
+        const json_t *vouched = uses_identity(keys, old) ? old : NULL;
+        const char *trust_key = compare(keys, vouched, new).trust_key;
+
+        if (trust_key && (!uses_identity(keys, stored) || from_stored.trust_key))
+            return refuse(path, type, trust_key,
+                          "cannot be chosen over TCP for the daemon's AWS identity",
+                          ", or use a credential that has it", error);
+    }
     if (!from_old.in_address && !from_old.in_secret)
         return true;
     for (const struct config_key *key = keys.items; key < keys.items + keys.count; key++) {

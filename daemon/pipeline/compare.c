@@ -86,9 +86,11 @@ static uint64_t database_digest(const json_t *filled)
     uint64_t digest = text_hash(0, document_type(document_side(filled, SIDE_DESTINATION)));
 
     for (const char *const *key = destination_of(filled)->database_keys; key && *key; key++) {
-        const char *value = json_text(pipeline_config(shown, SIDE_DESTINATION), *key);
+        const json_t *value = json_at(pipeline_config(shown, SIDE_DESTINATION), *key);
+        AUTO_FREE char *text =
+            json_is_integer(value) ? json_compact(value) : xstrdup(json_string_value(value));
 
-        digest = value ? text_hash(digest, value) : digest;
+        digest = text ? text_hash(digest, text) : digest;
     }
     return digest;
 }

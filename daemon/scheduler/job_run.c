@@ -1,6 +1,5 @@
 #include "scheduler/job_run.h"
 
-#include "export/s3_request.h"
 #include "pipeline/compare.h"
 #include "pipeline/config.h"
 #include "scheduler/sharing.h"
@@ -49,9 +48,6 @@ static enum job_start begin(struct transaction *transaction, struct ticket ticke
                             : pipeline_filled(transaction, &state->pipeline);
     if (request->operation == OPERATION_SYNC)
         request->state = checkpoints_state(transaction, ticket.pipeline_id);
-    /* A worker's environment lacks these, since a connector's program would inherit them. */
-    if (request->export_to && *request->export_to != '/')
-        request->s3_settings = transaction_own(transaction, s3_settings_from_environment());
     beginning->has_refreshes = state->pipeline.refresh_until > state->now;
     beginning->may_share = sharing_suits(state, job, request);
     states_save(transaction, state);

@@ -1,5 +1,6 @@
 #include "scheduler/pool.h"
 
+#include "aws/settings.h"
 #include "common/health.h"
 #include "common/json.h"
 #include "common/log.h"
@@ -387,7 +388,11 @@ struct task *task_start(struct pool *pool, const struct run_request *request, do
                       .deadline = must_allocate(evtimer_new(pool->loop, on_task_deadline, task)),
                       .longest = longest,
                       .observer = *observer};
-    task_send(task, "run", run_request_render(request));
+
+    json_t *rendered = run_request_render(request);
+
+    json_object_set_new(rendered, "aws_settings", aws_settings());
+    task_send(task, "run", rendered);
     TAILQ_INSERT_TAIL(&pool->waiting, task, link);
     event_active(pool->dispatcher, 0, 0);
     return task;

@@ -1,5 +1,6 @@
 #include "worker/worker.h"
 
+#include "aws/settings.h"
 #include "common/clock.h"
 #include "common/crash.h"
 #include "common/json.h"
@@ -214,6 +215,7 @@ static bool start_run(struct worker_process *worker, int64_t number, json_t *req
                                   .number = number,
                                   .request_json = json_incref(request),
                                   .own_limiter = own_limiter};
+    aws_settings_adopt(json_object_get(request, "aws_settings"));
     run_request_parse(&hosted->request, request);
     hosted->run = run_new(&hosted->request, own_limiter ?: worker->limiter,
                           &(struct sink){send_for_run, hosted});

@@ -176,7 +176,7 @@ bool operation_export(struct operation_context *context, struct error *error)
     if (!exporter.feed)
         return false;
     exporter.target = text_starts_with(request->export_to, S3_SCHEME)
-                          ? s3_open(request->export_to, request->s3_settings, exporter.stop, error)
+                          ? s3_open(request->export_to, exporter.stop, error)
                           : folder_open(request->export_to, exporter.stop, error);
 
     bool ok = exporter.target && export_claim_target(exporter.target, exporter.feed, error) &&

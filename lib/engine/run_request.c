@@ -57,7 +57,6 @@ static const struct mapping request_keys[] = {
     MAP(run_request, erased_id),
     MAP(run_request, export_to),
     MAP(run_request, export_streams),
-    MAP(run_request, s3_settings),
     MAP(run_request, epoch),
     MAP(run_request, store_id),
     MAP(run_request, yields),

@@ -86,7 +86,6 @@ struct run_request {
 
     const char *export_to;  /* export: a folder, or s3://bucket/prefix */
     json_t *export_streams; /* export: an array of names, or NULL for all */
-    json_t *s3_settings;    /* export: secret; see export/s3_request.h */
 
     int64_t epoch;        /* fences off writers with a lower one; 0 takes the next one */
     const char *store_id; /* of the daemon that starts the run */

@@ -1,5 +1,6 @@
 #include "export/s3.h"
 
+#include "aws/signing.h"
 #include "common/text.h"
 #include "export/s3_request.h"
 
@@ -91,12 +92,12 @@ static bool read_page(struct bucket *bucket, const char *prefix, const char *tok
 
     if (token) {
         buffer_add_text(&query, "continuation-token=");
-        s3_add_encoded(&query, token, "");
+        aws_add_encoded(&query, token, "");
         buffer_add_char(&query, '&');
     }
     buffer_printf(&query, "delimiter=%%2F&list-type=2&max-keys=%d&prefix=",
                   token ? PAGE_KEYS : FIRST_PAGE_KEYS);
-    s3_add_encoded(&query, prefix, "");
+    aws_add_encoded(&query, prefix, "");
 
     struct s3_request request = {.method = "GET", .key = "", .query = query.data, .answer = page};
 
@@ -112,7 +113,7 @@ static char *next_token(const char *page)
     static const char *const entities[][2] = {{"&amp;", "&"},   {"&lt;", "<"},   {"&gt;", ">"},
                                               {"&quot;", "\""}, {"&#34;", "\""}, {"&apos;", "'"},
                                               {"&#39;", "'"}};
-    AUTO_FREE char *escaped = s3_next_element(&page, "NextContinuationToken");
+    AUTO_FREE char *escaped = aws_next_element(&page, "NextContinuationToken");
     struct buffer token = {0};
 
     for (const char *at = escaped ?: ""; *at;) {
@@ -139,7 +140,7 @@ static bool list(struct target *target, const char *folder, const char *before, 
         if (!read_page(bucket, prefix, token, &page, error))
             return false;
         for (const char *rest = page.data;;) {
-            AUTO_FREE char *key = s3_next_element(&rest, "Key");
+            AUTO_FREE char *key = aws_next_element(&rest, "Key");
             const char *slash = key ? strrchr(key, '/') : NULL;
 
             if (!slash)
@@ -169,8 +170,7 @@ static void close_bucket(struct target *target)
     free(bucket);
 }
 
-struct target *s3_open(const char *address, const json_t *settings, struct stop_check stop,
-                       struct error *error)
+struct target *s3_open(const char *address, struct stop_check stop, struct error *error)
 {
     AUTO_FREE char *normal = s3_normal_address(address);
 
@@ -185,7 +185,7 @@ struct target *s3_open(const char *address, const json_t *settings, struct stop_
     bucket->target = (struct target){address, put, get, list, remove_object, close_bucket};
     bucket->name = xstrdup(strsep(&rest, "/"));
     bucket->prefix = rest ? xasprintf("%s/", rest) : xstrdup("");
-    bucket->client = s3_client_new(settings, bucket->name, stop, error);
+    bucket->client = s3_client_new(bucket->name, stop, error);
     if (bucket->client)
         return &bucket->target;
     close_bucket(&bucket->target);

@@ -9,6 +9,5 @@
  */
 char *s3_normal_address(const char *address);
 
-/* `address` and `settings` (see s3_request.h) are borrowed. No I/O. */
-struct target *s3_open(const char *address, const json_t *settings, struct stop_check stop,
-                       struct error *error) MUST_CHECK;
+/* `address` is borrowed. No I/O. */
+struct target *s3_open(const char *address, struct stop_check stop, struct error *error) MUST_CHECK;

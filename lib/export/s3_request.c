@@ -4,6 +4,8 @@
  */
 #include "export/s3_request.h"
 
+#include "aws/settings.h"
+#include "aws/signing.h"
 #include "common/crash.h"
 #include "common/json.h"
 #include "common/outbound.h"
@@ -11,19 +13,15 @@
 #include "common/text.h"
 #include "common/url.h"
 
-#include <ctype.h>
-#include <openssl/sha.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 enum { TRIES = 6, FIRST_PAUSE_MS = 200, NAP_MS = 20, CONNECT_SECONDS = 10, STALL_SECONDS = 60 };
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
-
 struct s3_client {
     CURL *easy;
-    const json_t *settings;
+    json_t *settings;
     const char *bucket, *region;
     char *base_url; /* ends in a slash */
     struct stop_check stop;
@@ -55,39 +53,18 @@ static const struct refusal {
     {NULL, "the key needs s3:ListBucket, s3:GetObject, s3:PutObject and s3:DeleteObject there"},
 };
 
-json_t *s3_settings_from_environment(void)
-{
-    static const char *const names[] = {
-        "AWS_ACCESS_KEY_ID",  "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION",
-        "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL_S3",   "AWS_ENDPOINT_URL",  "AWS_CA_BUNDLE"};
-    json_t *settings = json_object();
-
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        AUTO_FREE char *value = xstrdup(getenv(names[i]) ?: "");
-        const char *trimmed = text_trim(value);
-
-        if (*trimmed)
-            json_object_set_new(settings, names[i], json_lossy_string(trimmed));
-    }
-    return settings;
-}
-
 static bool check_settings(const json_t *settings, const char *region, struct error *error)
 {
-    static const char *const credentials[] = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY",
-                                              "AWS_SESSION_TOKEN"};
-
-    if (!json_text(settings, credentials[0]) || !json_text(settings, credentials[1])) {
+    if (!json_text(settings, "AWS_ACCESS_KEY_ID") ||
+        !json_text(settings, "AWS_SECRET_ACCESS_KEY")) {
         error_set(error, ERROR_INVALID, "no_credentials",
                   "an export to S3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
         return error_hint(error, "set them in syncd's environment; for a profile or a role, "
                                  "\"aws configure export-credentials --format env\" prints them");
     }
-    for (size_t i = 0; i < COUNT_OF(credentials); i++)
-        for (const char *at = json_text_or(settings, credentials[i], ""); *at; at++)
-            if (iscntrl((unsigned char)*at))
-                return error_usage(error, "%s has a control character", credentials[i]);
-    return (strlen(region) < 64 && !region[strspn(region, NAME_CHARACTERS)]) ||
+    if (!aws_check_key(settings, error))
+        return false;
+    return (strlen(region) < 64 && !region[strspn(region, AWS_NAME_CHARACTERS)]) ||
            error_usage(error, "AWS_REGION is no region's name, such as eu-west-1");
 }
 
@@ -108,16 +85,16 @@ static char *url_at_endpoint(const char *endpoint, const char *bucket, struct er
 /* AWS's certificate does not cover a host name that is made from a bucket with a dot. */
 static char *url_at_aws(const char *region, const char *bucket)
 {
-    const char *domain = text_starts_with(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
+    const char *domain = aws_domain(region);
 
     return bucket[strspn(bucket, "abcdefghijklmnopqrstuvwxyz0123456789-")]
                ? xasprintf("https://s3.%s.%s/%s/", region, domain, bucket)
                : xasprintf("https://%s.s3.%s.%s/", bucket, region, domain);
 }
 
-struct s3_client *s3_client_new(const json_t *settings, const char *bucket, struct stop_check stop,
-                                struct error *error)
+struct s3_client *s3_client_new(const char *bucket, struct stop_check stop, struct error *error)
 {
+    AUTO_JSON json_t *settings = aws_settings();
     const char *region = json_text(settings, "AWS_REGION")
                              ?: json_text_or(settings, "AWS_DEFAULT_REGION", "us-east-1");
     const char *endpoint =
@@ -131,7 +108,7 @@ struct s3_client *s3_client_new(const json_t *settings, const char *bucket, stru
 
     if (client)
         *client = (struct s3_client){
-            must_allocate(curl_easy_init()), settings, bucket, region, url, stop};
+            must_allocate(curl_easy_init()), json_incref(settings), bucket, region, url, stop};
     return client;
 }
 
@@ -140,29 +117,9 @@ void s3_client_free(struct s3_client *client)
     if (!client)
         return;
     curl_easy_cleanup(client->easy);
+    json_decref(client->settings);
     free(client->base_url);
     free(client);
-}
-
-void s3_add_encoded(struct buffer *url, const char *text, const char *kept)
-{
-    for (; *text; text++)
-        if (strchr(NAME_CHARACTERS ".~", *text) || strchr(kept, *text))
-            buffer_add_char(url, *text);
-        else
-            buffer_printf(url, "%%%02X", (unsigned char)*text);
-}
-
-char *s3_next_element(const char **rest, const char *name)
-{
-    AUTO_FREE char *tag = xasprintf("<%s>", name);
-    const char *start = strstr(*rest, tag);
-
-    if (!start)
-        return NULL;
-    start += strlen(tag);
-    *rest = start + strcspn(start, "<");
-    return xstrndup(start, (size_t)(*rest - start));
 }
 
 static size_t on_read(char *to, size_t size, size_t count, void *context)
@@ -200,39 +157,35 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     return stop.is_stopping(stop.context);
 }
 
-static struct curl_slist *make_headers(const struct s3_client *client, const struct buffer *body)
+/* Returns the headers, which must outlive the transfer. */
+static struct curl_slist *sign(const struct s3_client *client, const struct buffer *body)
 {
-    const char *token = json_text(client->settings, "AWS_SESSION_TOKEN");
+    struct aws_signer signer = {json_text(client->settings, "AWS_ACCESS_KEY_ID"),
+                                json_text(client->settings, "AWS_SECRET_ACCESS_KEY"),
+                                json_text(client->settings, "AWS_SESSION_TOKEN"), client->region,
+                                "s3"};
     AUTO_BUFFER struct buffer line = {0};
-    unsigned char digest[SHA256_DIGEST_LENGTH];
 
-    SHA256((const unsigned char *)(body ? buffer_text(body) : ""), body ? body->size : 0, digest);
     buffer_add_text(&line, "x-amz-content-sha256: ");
-    for (size_t i = 0; i < sizeof digest; i++)
-        buffer_printf(&line, "%02x", digest[i]);
-
-    struct curl_slist *headers = must_allocate(curl_slist_append(NULL, line.data));
-    AUTO_FREE char *session = token ? xasprintf("x-amz-security-token: %s", token) : NULL;
-
-    return session ? must_allocate(curl_slist_append(headers, session)) : headers;
+    aws_add_digest(&line, body ? buffer_text(body) : "", body ? body->size : 0);
+    return aws_sign_request(client->easy, &signer,
+                            must_allocate(curl_slist_append(NULL, line.data)));
 }
 
-static void try_once(struct exchange *exchange, const char *method, const char *url,
-                     struct curl_slist *headers)
+static void try_once(struct exchange *exchange, const char *method, const char *url)
 {
     const struct s3_client *client = exchange->client;
-    AUTO_FREE char *signing = xasprintf("aws:amz:%s:s3", client->region);
     const char *authorities = json_text(client->settings, "AWS_CA_BUNDLE");
     CURL *easy = client->easy;
 
     curl_easy_reset(easy);
+
+    struct curl_slist *headers = sign(client, exchange->body);
+
     outbound_set_url(easy, url);
     if (authorities)
         curl_easy_setopt(easy, CURLOPT_CAINFO, authorities);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
-    curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, signing);
-    curl_easy_setopt(easy, CURLOPT_USERNAME, json_text(client->settings, "AWS_ACCESS_KEY_ID"));
-    curl_easy_setopt(easy, CURLOPT_PASSWORD, json_text(client->settings, "AWS_SECRET_ACCESS_KEY"));
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, method);
     curl_easy_setopt(easy, CURLOPT_NOBODY, (long)text_equal(method, "HEAD"));
@@ -259,6 +212,7 @@ static void try_once(struct exchange *exchange, const char *method, const char *
     buffer_truncate(exchange->answer, 0);
     exchange->result = curl_easy_perform(easy);
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &exchange->status);
+    curl_slist_free_all(headers);
 }
 
 static bool fail_to_reach(const struct exchange *exchange, struct error *error)
@@ -276,7 +230,6 @@ static bool fail_to_reach(const struct exchange *exchange, struct error *error)
 static bool judge(const struct exchange *exchange, const struct s3_request *request,
                   struct error *error)
 {
-    const char *rest = buffer_text(exchange->answer);
     long status = exchange->status;
 
     if (exchange->result != CURLE_OK)
@@ -286,14 +239,13 @@ static bool judge(const struct exchange *exchange, const struct s3_request *requ
     if (status / 100 == 2)
         return true;
 
-    AUTO_FREE char *code = s3_next_element(&rest, "Code") ?: xstrdup("");
+    AUTO_FREE char *code = aws_error_code(buffer_text(exchange->answer));
     const struct refusal *refusal = refusals;
 
     if (status == 404 && request->is_found && !text_equal(code, "NoSuchBucket")) {
         buffer_truncate(exchange->answer, 0);
         return true;
     }
-    code[MIN(strspn(code, NAME_CHARACTERS), 40)] = 0;
 
     bool may_pass = (status >= 500 && status != 501) || status == 408 || status == 409 ||
                     status == 429 || text_equal(code, "RequestTimeout");
@@ -320,23 +272,21 @@ bool s3_send(struct s3_client *client, const struct s3_request *request, struct 
 {
     AUTO_BUFFER struct buffer url = {0};
     AUTO_BUFFER struct buffer unwanted = {0};
-    struct curl_slist *headers = make_headers(client, request->body);
     bool done;
 
     buffer_add_text(&url, client->base_url);
-    s3_add_encoded(&url, request->key, "/");
+    aws_add_encoded(&url, request->key, "/");
     if (request->query)
         buffer_printf(&url, "?%s", request->query);
     for (int tries = 1;; tries++) {
         struct exchange exchange = {
             .client = client, .body = request->body, .answer = request->answer ?: &unwanted};
 
-        try_once(&exchange, request->method, url.data, headers);
+        try_once(&exchange, request->method, url.data);
         done = judge(&exchange, request, error);
         if (done || !may_go_on(client->stop, error) || error->kind != ERROR_TRANSIENT ||
             tries == TRIES || !back_off(client, tries, error))
             break;
     }
-    curl_slist_free_all(headers);
     return done;
 }

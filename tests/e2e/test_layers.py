@@ -19,6 +19,7 @@ CONNECTORS = [f"lib/connectors/{folder.name}" for folder in (ROOT / "lib/connect
 # From the bottom up. A folder may use those of lower rows, and not its neighbours in a row.
 LAYERS = [
     ["common"],
+    ["lib/aws"],
     ["lib/export"],
     ["lib/engine"],
     ["lib/driver", "lib/pg", "lib/sql"],

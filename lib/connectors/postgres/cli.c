@@ -7,6 +7,7 @@ const struct connector_cli postgres_cli = {
                .key = "url",
                .picks_type = true,
                .synonym = "connection_string",
+               .rival = "aws",
                .variables = {"POSTGRES_URL", "DATABASE_URL"},
                .file_flag = "postgres-url-file"},
               {.name = "postgres-schema", .key = "schema"}},

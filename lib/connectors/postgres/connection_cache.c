@@ -1,6 +1,7 @@
 #include "connectors/postgres/connection_cache.h"
 
 #include "common/clock.h"
+#include "common/json.h"
 #include "common/text.h"
 #include "pg/guest.h"
 
@@ -20,10 +21,12 @@ static struct {
     bool watched;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-char *connection_address(const struct pg_settings *settings)
+char *connection_address(const struct postgres_login *login)
 {
-    return xasprintf("%zu %s%s", strlen(settings->url ?: ""), settings->url ?: "",
-                     settings->ca_pem ?: "");
+    AUTO_FREE char *rds = login->rds ? json_compact(login->rds) : NULL;
+    const char *server = rds ?: login->settings.url ?: "";
+
+    return xasprintf("%zu %s%s", strlen(server), server, login->settings.ca_pem ?: "");
 }
 
 static void discard(void)
@@ -70,10 +73,10 @@ bool connection_is_reusable(const struct pg_connection *connection)
            poll(&(struct pollfd){PQsocket(connection->server), POLLIN, 0}, 1, 0) == 0;
 }
 
-bool connection_cache_open(struct pg_connection *connection, const struct pg_settings *settings,
+bool connection_cache_open(struct pg_connection *connection, const struct postgres_login *login,
                            struct error *error)
 {
-    AUTO_FREE char *address = connection_address(settings);
+    AUTO_FREE char *address = connection_address(login);
 
     pthread_mutex_lock(&cache.lock);
     if (text_equal(address, cache.address) && connection_is_reusable(&cache.connection)) {
@@ -83,10 +86,10 @@ bool connection_cache_open(struct pg_connection *connection, const struct pg_set
     }
     discard();
     pthread_mutex_unlock(&cache.lock);
-    return connection->server || pg_open(connection, settings, error);
+    return connection->server || postgres_log_in(connection, login, error);
 }
 
-void connection_cache_close(struct pg_connection *connection, const struct pg_settings *settings)
+void connection_cache_close(struct pg_connection *connection, const struct postgres_login *login)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_t watcher;
@@ -100,7 +103,7 @@ void connection_cache_close(struct pg_connection *connection, const struct pg_se
     discard();
     cache.connection = *connection;
     connection->server = NULL;
-    cache.address = connection_address(settings);
+    cache.address = connection_address(login);
     cache.kept_until = clock_monotonic() + KEPT_SECONDS;
     if (!cache.watched && pthread_create(&watcher, NULL, discard_when_unwanted, NULL) == 0)
         cache.watched = pthread_detach(watcher) == 0;

@@ -98,10 +98,11 @@ static struct postgres_config parse_config(const json_t *config)
     const char *url_key = json_text(config, "connection_string") ? "connection_string" : "url";
 
     return (struct postgres_config){
-        .settings = {.url = json_text(config, url_key),
-                     .ca_pem = json_text(config, "ssl_ca_pem"),
-                     .url_name = url_key,
-                     .ca_name = "ssl_ca_pem"},
+        .login.rds = json_object_get(config, "aws"),
+        .login.settings = {.url = json_text(config, url_key),
+                           .ca_pem = json_text(config, "ssl_ca_pem"),
+                           .url_name = url_key,
+                           .ca_name = "ssl_ca_pem"},
         .schema = json_text(config, "schema"),
         .keeps_deleted = text_equal(json_text(config, "on_delete"), "mark"),
     };
@@ -144,7 +145,7 @@ static bool open_connection(struct sql_destination *db, enum connection_purpose 
     connection->statement_seconds = request->alter_tables || request->drop_data ? REWRITE_SECONDS
                                     : request->short_waits ? SHORT_STATEMENT_SECONDS
                                                            : STATEMENT_SECONDS;
-    if (!connection->server && !connection_cache_open(connection, &config->settings, error))
+    if (!connection->server && !connection_cache_open(connection, &config->login, error))
         return false;
     if (PQserverVersion(connection->server) >= OLDEST_SERVER)
         return config->schema || purpose == CONNECT_AGAIN || postgres_find_schema(db, error);
@@ -154,12 +155,12 @@ static bool open_connection(struct sql_destination *db, enum connection_purpose 
 
 static void close_connection(struct sql_destination *db)
 {
-    connection_cache_close(connection_of(db), &postgres_of(db)->config.settings);
+    connection_cache_close(connection_of(db), &postgres_of(db)->config.login);
 }
 
 static char *address(struct sql_destination *db)
 {
-    return connection_address(&postgres_of(db)->config.settings);
+    return connection_address(&postgres_of(db)->config.login);
 }
 
 static void close_kept(void *connection)
@@ -398,9 +399,10 @@ static bool postgres_validate(const json_t *config, struct error *error)
     if (text_starts_with(schema, "pg_"))
         return error_invalid(error, "schema",
                              "must not start with pg_, which Postgres keeps for itself");
-    if (json_text(config, "url") && !text_equal(json_text(config, "url"), parsed.settings.url))
+    if (json_text(config, "url") &&
+        !text_equal(json_text(config, "url"), parsed.login.settings.url))
         return error_invalid(error, "connection_string", "is another name for url; give only one");
-    return sql_validate_views(config, error) && pg_validate(&parsed.settings, error);
+    return sql_validate_views(config, error) && postgres_login_validate(&parsed.login, error);
 }
 
 static bool postgres_check(const struct connector *self, const json_t *config,
@@ -414,7 +416,8 @@ static bool postgres_check(const struct connector *self, const json_t *config,
 const struct destination postgres_destination = {
     .connector = {"postgres", postgres_spec, postgres_validate, .check = postgres_check,
                   .tidy = postgres_tidy, .validates_parts = true},
-    .database_keys = (const char *const[]){"url", "connection_string", NULL},
+    .database_keys = (const char *const[]){"url", "connection_string", "aws.host", "aws.port",
+                                           "aws.database", NULL},
     .namespace_key = "schema",
     .batch_rows_key = "batch_size",
     SQL_DESTINATION(&dialect),

@@ -8,7 +8,7 @@ bool postgres_start_beside(struct sql_destination *db, const char *statement, st
 
     postgres->second.statement_seconds = postgres->connection.statement_seconds;
     return (postgres->second.server ||
-            pg_open(&postgres->second, &postgres->config.settings, error)) &&
+            postgres_log_in(&postgres->second, &postgres->config.login, error)) &&
            pg_start(&postgres->second, statement, error);
 }
 

@@ -1,11 +1,11 @@
 /* The Postgres handle, and writing records through it, in binary form so nothing needs escaping. */
 #pragma once
 
-#include "pg/connection.h"
+#include "connectors/postgres/login.h"
 #include "sql/sql.h"
 
 struct postgres_config {
-    struct pg_settings settings;
+    struct postgres_login login;
     const char *schema; /* NULL if none is given */
     bool keeps_deleted;
 };

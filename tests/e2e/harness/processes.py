@@ -103,6 +103,7 @@ class Programs:
         self._started = []
         report = f"log_path={self._logs}/sanitizer"
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "LANG": "C.UTF-8",
+                    "AWS_EC2_METADATA_DISABLED": "true",
                     "ASAN_OPTIONS": report, "UBSAN_OPTIONS": f"{report}:print_stacktrace=1"}
 
     def start(self, *command, env=None, stdin=None):

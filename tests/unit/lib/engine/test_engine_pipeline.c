@@ -51,7 +51,7 @@ static const char *const faults[][3] = {
      "no user name"},
     {TEXT({"source": {"stripe": {"credential_id": "live"}}}), "source.stripe.credential_id",
      "daemon"},
-    {TEXT({"destination": {"postgres": {"aws": {}}}}), "destination.postgres.aws", "not supported"},
+    {TEXT({"destination": {"postgres": {"aws": {}}}}), "destination.postgres.aws.host", "missing"},
     {TEXT({"destination": {"postgres": {"url": "postgres://me:hunter2@db?ssl_mode=x"}}}),
      "url", "ssl_mode"},
     {TEXT({"streams": [{"name": "custmer"}]}), "streams[0]", "nearest is \"customer\""},
