@@ -23,6 +23,7 @@ struct owner {
     const char *pipeline_id;
     const char *account_id; /* the source's own; "" if it has none */
     int64_t epoch;        /* fencing token: refused if a higher one has written; 0 takes the next */
+    bool joins;           /* share the latest epoch, and end no session of another run */
     const char *mode;     /* "live" or "test"; NULL if the source has no modes */
     bool is_unnamed;      /* the pipeline has no id, and `pipeline_id` is the default */
     const char *store_id; /* of the daemon that runs the pipeline; NULL with no daemon */

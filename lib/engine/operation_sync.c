@@ -266,6 +266,12 @@ static size_t batch_rows(const struct destination *destination, const json_t *co
     return (size_t)(key ? json_int_or(config, key, DEFAULT_BATCH_ROWS) : DEFAULT_BATCH_ROWS);
 }
 
+/* Such a run may have no checkpoint, and would then report every stream as loading. */
+static bool only_applies_events(const struct run_request *request)
+{
+    return request->operation == OPERATION_SYNC && request->inputs && request->no_state;
+}
+
 bool operation_fill_destination(struct operation_context *context, producer *produce,
                                 struct error *error)
 {
@@ -278,6 +284,7 @@ bool operation_fill_destination(struct operation_context *context, producer *pro
         .handle = destination->open(&request, error),
         .batch_rows = batch_rows(destination, request.config),
         .keeps_checkpoint = destination->read_checkpoint && !context->request->no_state,
+        .keeps_statuses = destination->dialect && !only_applies_events(context->request),
         .has_lane = context->lane != NULL,
         .is_scheduled = context->request->scheduled,
         .retries_now = !context->request->scheduled || context->request->retry_streams,

@@ -77,6 +77,7 @@ struct destination_request operation_destination_request(const struct operation_
         .owner = {.pipeline_id = pipeline_id(context),
                   .account_id = operation_account_id(context),
                   .epoch = context->request->epoch,
+                  .joins = context->request->joins,
                   .mode = source && source->mode ? source->mode(source_config) : NULL,
                   .is_unnamed = !json_text(context->pipeline, "id"),
                   .store_id = context->request->store_id,

@@ -58,6 +58,7 @@ static const struct mapping request_keys[] = {
     MAP(run_request, export_to),
     MAP(run_request, export_streams),
     MAP(run_request, epoch),
+    MAP(run_request, joins),
     MAP(run_request, store_id),
     MAP(run_request, yields),
     MAP(run_request, lease),

@@ -87,7 +87,12 @@ struct run_request {
     const char *export_to;  /* export: a folder, or s3://bucket/prefix */
     json_t *export_streams; /* export: an array of names, or NULL for all */
 
-    int64_t epoch;        /* fences off writers with a lower one; 0 takes the next one */
+    int64_t epoch; /* fences off writers with a lower one; 0 takes the next one */
+    /*
+     * With `inputs` and `no_state`, into a SQL database: share the epoch of the pipeline's latest
+     * run, which may be under way, in place of fencing it off.
+     */
+    bool joins;
     const char *store_id; /* of the daemon that starts the run */
     bool yields;          /* fail with "another_writer" if the last writer had another store */
     double lease;         /* seconds after which a frozen run loses its locks in the destination */

@@ -57,7 +57,7 @@ static bool write_items(struct writer *writer, const struct item_list *items)
     STAILQ_FOREACH (item, items, link)
         if (item->type == ITEM_STATE && writer->keeps_checkpoint)
             json_object_set(checkpoint, item->name, item->json);
-        else if (item->type == ITEM_STATUS && writer->destination->dialect)
+        else if (item->type == ITEM_STATUS && writer->keeps_statuses)
             json_object_set(statuses, item->name, item->json);
     batch_build(&batch, items);
     batch.checkpoint = checkpoint;

@@ -17,6 +17,7 @@ struct writer {
     size_t batch_rows;
     const char *deferred_prefix; /* the source's, if this run defers states; else NULL */
     bool keeps_checkpoint;       /* in the destination */
+    bool keeps_statuses;         /* in the destination */
     bool has_lane;               /* its connection is borrowed; see lanes.h */
     bool retries_now;            /* rows that were set aside are written again at once */
     bool is_scheduled;           /* another run will follow, so this one need not wait long */

@@ -28,12 +28,13 @@ static bool fail_as_fenced(struct sql_destination *db, struct error *error)
                              "id, and whether the clock is behind");
 }
 
-bool sql_take_epoch(struct sql_destination *db, struct error *error)
+/* An `epoch` of 0 is the next one. */
+static bool store_epoch(struct sql_destination *db, int64_t epoch, struct error *error)
 {
     const struct owner *owner = &db->request->owner;
     struct sql_digits retention = sql_digits(db->retention);
 
-    db->epoch = owner->epoch;
+    db->epoch = epoch;
     AUTO_JSON json_t *rows = sql_query(
         db, NULL, error,
         "INSERT INTO {schema}_runners AS r "
@@ -49,6 +50,28 @@ bool sql_take_epoch(struct sql_destination *db, struct error *error)
     db->epoch = sql_number(json_array_get(rows, 0), 0);
     db->commits = sql_number(json_array_get(rows, 0), 1);
     return rows && (json_array_size(rows) || fail_as_fenced(db, error));
+}
+
+bool sql_take_epoch(struct sql_destination *db, struct error *error)
+{
+    if (!db->request->owner.joins)
+        return store_epoch(db, db->request->owner.epoch, error);
+
+    /* A run that has lost a table must not go on, so its epoch is not one to join. */
+    AUTO_JSON json_t *rows =
+        sql_query(db, NULL, error,
+                  "UPDATE {schema}_runners SET epoch = epoch WHERE " MINE " AND lost_table IS NULL "
+                  "RETURNING epoch",
+                  NULL);
+
+    return rows && store_epoch(db, sql_number(json_array_get(rows, 0), 0), error);
+}
+
+bool sql_fence_joined_run(struct sql_destination *db, struct error *error)
+{
+    bool has_changed_checkpoint = !db->checkpoint_rows || json_object_size(db->lost);
+
+    return !db->request->owner.joins || !has_changed_checkpoint || store_epoch(db, 0, error);
 }
 
 bool commit_begin(struct commit *commit, bool expects_refusals, struct error *error)

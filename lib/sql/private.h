@@ -561,6 +561,8 @@ struct commit {
 bool sql_check_writer(struct sql_destination *db, struct error *error);
 /* Stores this run's epoch, which fences off earlier runs. Fails if a later run has done so. */
 bool sql_take_epoch(struct sql_destination *db, struct error *error);
+/* If opening has reset a stream, a run whose epoch we share would write its stale state back. */
+bool sql_fence_joined_run(struct sql_destination *db, struct error *error);
 /* Begins a transaction, and fails unless the run still holds its epoch. */
 bool commit_begin(struct commit *commit, bool expects_refusals, struct error *error);
 /* Does so for a turn of upkeep, and begins its savepoint. */

@@ -107,7 +107,8 @@ static bool take_over(struct sql_destination *db, struct error *error)
                            db->dialect->begin(db, true, error) &&
                                ensure_tables(db, db->request->alter_tables, error) &&
                                sql_choose_default_id(db, true, error) &&
-                               sql_take_epoch(db, error) && take_streams(db, &views, error),
+                               sql_take_epoch(db, error) && take_streams(db, &views, error) &&
+                               sql_fence_joined_run(db, error),
                            error) &&
            views_ensure(db, views, false, error);
 }

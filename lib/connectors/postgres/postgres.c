@@ -202,6 +202,8 @@ static bool evict_frozen_runner(struct sql_destination *db)
 {
     struct error ignored;
 
+    if (db->request->owner.joins)
+        return false;
     db->epoch = db->request->owner.epoch;
     /* Only a transaction has time-outs, and what is locked may be all of `_runners`. */
     if (!execute(db, "BEGIN", &ignored))

@@ -207,7 +207,9 @@ void events_apply_pushed(struct events *events, struct slice text)
         changes->pushes_end_at = clock_monotonic() + PUSH_GAP;
     }
     implied_take_event(events->account, text);
-    apply(events, &event, verdict != EVENT_NEW, listed_at);
+    /* A run that joins another has no checkpoint, and so cannot tell which payloads are stale. */
+    apply(events, &event, verdict != EVENT_NEW || events->account->reader->request->options->joins,
+          listed_at);
     changes->lane = LANE_NEWS;
 }
 
