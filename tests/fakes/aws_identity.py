@@ -17,6 +17,7 @@ from datetime import datetime, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 from threading import Thread
+from typing import BinaryIO
 from urllib.parse import parse_qsl, quote
 
 REGION = "eu-west-1"
@@ -136,7 +137,7 @@ class IdentityHandler(BaseHTTPRequestHandler):
                          f"</{action}Result></{action}Response>")
 
 
-def read_element(stream: io.BufferedIOBase) -> bytes:
+def read_element(stream: BinaryIO) -> bytes:
     """The content of the next BER element."""
     size = stream.read(2)[1]
     return stream.read(int.from_bytes(stream.read(size - 0x80), "big") if size > 0x80 else size)

@@ -1,4 +1,4 @@
-"""Lambda's Runtime API, version 2018-06-01, for one instance. Written from AWS's developer guide."""
+"""Lambda's Runtime API, version 2018-06-01, for one instance, from AWS's developer guide."""
 
 import base64
 import json
