@@ -1,0 +1,103 @@
+// POST .../sync makes one run from the saved state, and POST .../webhook applies one event.
+import { type Environment, type Eof, Refusal, rpc, setting, Syncd } from './services.ts'
+import { hasBearer, isSigned } from './signature.ts'
+
+const RUN_SECONDS = 100 // Supabase ends a request after 150
+const LEASE_SECONDS = RUN_SECONDS + 80
+const WEBHOOK_SECONDS = 15
+const BODY_LIMIT = 4 << 20
+
+function refusal(status: number, message: string): Response {
+  return Response.json({ error: { message } }, { status })
+}
+
+function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error)
+}
+
+async function sync(request: Request, environment: Environment): Promise<Response> {
+  if (!hasBearer(request, setting(environment, 'SYNCD_CRON_SECRET'))) {
+    return refusal(401, 'this needs the secret of the schedule')
+  }
+  const syncd = new Syncd(environment)
+  const lease = await rpc<{ run_id: string; state: string | null } | null>(
+    environment, 'syncd_begin_run', { seconds: LEASE_SECONDS })
+  if (!lease) return refusal(409, 'another run is under way')
+
+  const run = lease.run_id
+  let eof: Eof
+  try {
+    eof = await syncd.run(lease.state, RUN_SECONDS)
+  } catch (error) {
+    const failure = messageOf(error)
+    if (error instanceof Refusal) {
+      await rpc(environment, 'syncd_end_run', { run, eof: null, failure })
+    } else {
+      await rpc(environment, 'syncd_abandon_run', { run, failure })
+    }
+    return refusal(502, failure)
+  }
+  // An ending state covers only what is committed, even that of a run that has failed.
+  const values = { run, eof: eof.text, failure: eof.failure }
+  if (!(await rpc<boolean>(environment, 'syncd_end_run', values))) {
+    return refusal(409, 'the run has lost its lease, so its state is not saved')
+  }
+  return eof.failure ? refusal(502, eof.failure) : Response.json({ has_more: eof.hasMore })
+}
+
+/** Null if the body is too large. Anyone can send one. */
+async function readBody(request: Request): Promise<Blob | null> {
+  const reader = request.body?.getReader()
+  const pieces: BlobPart[] = []
+  for (let size = 0, next; (next = await reader?.read()) && !next.done; pieces.push(next.value)) {
+    if ((size += next.value.length) > BODY_LIMIT) return null
+  }
+  return new Blob(pieces)
+}
+
+function parseEvent(text: string): object | null {
+  try {
+    const event = JSON.parse(text)
+    return typeof event.id === 'string' && typeof event.type === 'string' ? event : null
+  } catch {
+    return null
+  }
+}
+
+/** Takes no lease, and so goes beside a sync. Stamps decide between the rows of the two. */
+async function webhook(request: Request, environment: Environment): Promise<Response> {
+  const secrets = setting(environment, 'STRIPE_WEBHOOK_SECRET').split(/[\s,]+/).filter(Boolean)
+  const body = await readBody(request)
+  if (!body) return refusal(413, 'the body is too large')
+  if (!(await isSigned(request.headers.get('Stripe-Signature') ?? '', body, secrets))) {
+    return refusal(401, 'the signature is wrong, or too old')
+  }
+  const event = parseEvent(await body.text())
+  if (!event) return refusal(400, 'the body is no event')
+
+  // Only the first run that finds a table emptied says so, by leaving its stream out of the state.
+  const names = await rpc<string[]>(environment, 'syncd_streams')
+  const streams = Object.fromEntries(names.map((name) => [name, {}]))
+  const state = JSON.stringify({ source: { streams, global: {} } })
+  // Without the real state syncd cannot tell a stale payload. With no version it fetches the object.
+  const unversioned = { ...event, api_version: null }
+  const eof = await new Syncd(environment).run(state, WEBHOOK_SECONDS, unversioned)
+  const lost = names.filter((name) => eof.streams && !eof.streams.includes(name))
+  if (lost.length) await rpc(environment, 'syncd_forget_streams', { names: lost })
+  if (eof.failure || eof.hasMore) throw new Error(eof.failure ?? 'the event was not stored in time')
+  return Response.json({ received: true })
+}
+
+export async function handle(request: Request, environment: Environment): Promise<Response> {
+  const name = new URL(request.url).pathname.split('/').pop()
+  const route = name === 'sync' ? sync : name === 'webhook' ? webhook : null
+  if (!route) return refusal(404, 'the routes are /sync and /webhook')
+  if (request.method !== 'POST') return refusal(405, 'use POST')
+  try {
+    return await route(request, environment)
+  } catch (error) {
+    // The caller may be anyone, so the cause goes only to the log.
+    console.error(`${name}: ${messageOf(error)}`)
+    return refusal(503, "it has failed; see the function's log")
+  }
+}
