@@ -13,6 +13,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -36,22 +37,34 @@ struct function {
 };
 
 /* A function has variables but no files of its own, so the text is read as if it were one. */
-static bool offer_text_as_file(struct invocation *invocation, struct error *error)
+static bool read_request(struct invocation *invocation, struct run_request *request,
+                         struct arena *arena, struct error *error)
 {
     const char *text = getenv(TEXT_VARIABLE);
 
     if (!text || !*text)
-        return true;
+        return given_run(invocation, request, arena, error);
     if (flag_value(invocation, "config"))
         return error_usage(error, "both " TEXT_VARIABLE " and a pipeline's file are given");
 
     int file = memfd_create("pipeline", MFD_CLOEXEC);
-    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", file);
 
-    if (file < 0 || dprintf(file, "%s", text) < 0)
+    if (file < 0)
         return error_set(error, ERROR_TRANSIENT, "system", "cannot hold " TEXT_VARIABLE ": %m");
+
+    const char *path = arena_printf(arena, "/proc/self/fd/%d", file);
+
     json_object_set_new(invocation->given, "config", json_pack("[s]", path));
-    return true;
+
+    bool is_read = dprintf(file, "%s", text) < 0
+                       ? error_set(error, ERROR_TRANSIENT, "system", "%s: %m", path)
+                       : given_run(invocation, request, arena, error);
+
+    close(file);
+    if (!is_read && text_starts_with(error->message, path))
+        text_copy(error->message, sizeof error->message,
+                  arena_printf(arena, TEXT_VARIABLE "%s", error->message + strlen(path)));
+    return is_read;
 }
 
 /* Each instance has its own disk, which goes with it, and SQLite cannot be shared over EFS. */
@@ -77,8 +90,7 @@ static bool check_destination(const struct function *function, struct arena *are
 static bool initialize(struct function *function, struct invocation *invocation,
                        struct arena *arena, struct error *error)
 {
-    if (!offer_text_as_file(invocation, error) ||
-        !given_run(invocation, &function->sync, arena, error))
+    if (!read_request(invocation, &function->sync, arena, error))
         return false;
     function->source = resolve_source(function->sync.pipeline, error);
     function->destination = resolve_destination(function->sync.pipeline, error);

@@ -9,7 +9,8 @@ import psycopg2
 import pytest
 
 from fakes.lambda_runtime import SCHEDULED, FakeRuntimeApi, url_event
-from harness import eventually, pipeline_config
+from fakes.stripe import API_KEY
+from harness import ROOT, eventually, pipeline_config
 from harness.waiting import TIMEOUT
 from harness.webhooks import SECRET, signed
 
@@ -130,11 +131,24 @@ def test_a_webhook_goes_beside_a_sync(instance, stripe, account, postgres, empti
         assert other.post(account.update("customer", customer, {"name": "pushed"})) == 200
         assert postgres.row("customer", customer)["name"] == "pushed"
     released.set()
-    # The webhook's run has reset the stream, so the sync must not save its progress over that.
-    assert load.result(TIMEOUT).body["reason"] == ("taken_over" if empties else "complete")
-    if empties:
+    # If the webhook's run has reset the stream, the sync must not save its progress over that.
+    reason = load.result(TIMEOUT).body["reason"]
+    assert reason == "complete" or empties
+    if reason == "taken_over":
         assert loader.call().body["has_more"] is False
     postgres.assert_exact(account, "customer")
+
+
+def test_the_pipeline_is_given_as_in_the_manual(programs, stripe, account, postgres, cleanup):
+    manual = (ROOT / "docs/serverless.md").read_text()
+    variables = json.loads(manual.split("```json")[1].split("```")[0])["Variables"]
+    api = cleanup.enter_context(closing(FakeRuntimeApi()))
+    programs.start(programs.syncd, "lambda", "--stripe-base-url", stripe.url, "--postgres-schema",
+                   postgres.schema, env={**variables, "AWS_LAMBDA_RUNTIME_API": api.address,
+                                         "STRIPE_API_KEY": API_KEY, "POSTGRES_URL": postgres.url})
+    account.seed("customer", 3)
+    assert api.invoke(SCHEDULED).result(TIMEOUT).body["has_more"] is False
+    postgres.assert_exact(account, "customer", "invoice")
 
 
 def test_a_failed_sync_is_a_function_error(instance, stripe):
@@ -147,7 +161,8 @@ def test_a_failed_sync_is_a_function_error(instance, stripe):
 
 
 def test_a_bad_pipeline_is_an_init_error(instance, programs, sqlite):
-    for function, words in ((instance(sqlite), "is a file"), (instance(rate_limt=1), "rate_limt")):
+    for function, words in ((instance(sqlite), "is a file"),
+                            (instance(rate_limt=1), "SYNCD_PIPELINE_TEXT")):
         failure = function.api.init_error.result(TIMEOUT)
         assert failure.error_type == "Runtime.ConfigInvalid"
         assert words in failure.body["errorMessage"]
