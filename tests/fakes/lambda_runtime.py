@@ -21,7 +21,6 @@ SCHEDULED = {"version": "0", "detail-type": "Scheduled Event", "source": "aws.ev
 class Outcome:
     body: Any
     error_type: str | None  # the header of an error; None for a response
-    was_in_time: bool = True
 
 
 def url_event(body: bytes, headers: dict[str, str], method: str = "POST",
@@ -40,7 +39,7 @@ class FakeRuntimeApi(ThreadingHTTPServer):
         self.address = f"127.0.0.1:{self.server_port}"
         self.init_error: Future[Outcome] = Future()
         self.waiting: SimpleQueue[tuple[bytes, float, Future[Outcome]] | None] = SimpleQueue()
-        self.running: dict[str, tuple[float, Future[Outcome]]] = {}
+        self.running: dict[str, Future[Outcome]] = {}
         Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def invoke(self, payload: object, timeout: float = 60) -> "Future[Outcome]":
@@ -82,7 +81,7 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(500)
         payload, timeout, outcome = call
         request_id, deadline = str(uuid.uuid4()), time.time() + timeout
-        self.server.running[request_id] = deadline, outcome
+        self.server.running[request_id] = outcome
         self.answer(200, payload, Lambda_Runtime_Aws_Request_Id=request_id,
                     Lambda_Runtime_Deadline_Ms=str(int(deadline * 1000)),
                     Lambda_Runtime_Invoked_Function_Arn="arn:aws:lambda:eu-west-1:1:function:f")
@@ -94,9 +93,8 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == f"{BASE}/init/error":
             self.server.init_error.set_result(Outcome(body, error_type))
         elif match and match[1] in self.server.running:
-            deadline, outcome = self.server.running.pop(match[1])
-            outcome.set_result(Outcome(body, error_type if match[2] == "error" else None,
-                                       time.time() < deadline))
+            outcome = self.server.running.pop(match[1])
+            outcome.set_result(Outcome(body, error_type if match[2] == "error" else None))
         else:
             return self.answer(400)
         self.answer(202)

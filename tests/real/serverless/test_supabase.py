@@ -181,6 +181,23 @@ def test_a_table_that_a_webhook_finds_emptied_is_loaded_again(site, project, str
     site.copy.assert_exact(stripe.account, "customer")
 
 
+def test_a_load_with_more_to_do_is_due_at_once_and_its_state_is_kept_exactly(project):
+    def begin():
+        return project.query("SELECT syncd_begin_run(60)")[0][0]
+
+    def end(run):
+        return project.query("SELECT syncd_end_run(%s, %s, NULL)", (
+            run["run_id"], f'{{"has_more":true,"ending_state":{state}}}'))[0][0]
+
+    project.query("DELETE FROM syncd.sync; INSERT INTO syncd.sync DEFAULT VALUES")
+    state, expired = '{"digest":9007199254740993}', begin()
+    project.query("UPDATE syncd.sync SET leased_until = now()")
+    current = begin()
+    assert not end(expired) and end(current)
+    assert saved(project, "due_at <= now() AND caught_up_at IS NULL")
+    assert begin()["state"] == state
+
+
 @pytest.mark.parametrize("role", ["anon", "authenticated"])
 def test_the_api_roles_reach_nothing(project, role):
     for what in ("* FROM syncd.sync", "syncd_begin_run(1)", "syncd_end_run(NULL, NULL, NULL)",
