@@ -27,51 +27,42 @@ char *text_trim(char *text)
     return text + strspn(text, " \t\r\n");
 }
 
-/* Cuts `suffix` if the text ends with it. */
-static bool cut_suffix(char *text, size_t *size, const char *suffix)
-{
-    size_t length = strlen(suffix);
+/* The part of a text that is left. */
+struct span {
+    char *start, *end;
+};
 
-    if (length > *size || memcmp(text + *size - length, suffix, length) != 0)
+/* Cuts both, if the span has both. */
+static bool cut_ends(struct span *span, const char *prefix, const char *suffix)
+{
+    size_t before = strlen(prefix), after = strlen(suffix);
+
+    if (before + after > (size_t)(span->end - span->start) ||
+        memcmp(span->start, prefix, before) != 0 || memcmp(span->end - after, suffix, after) != 0)
         return false;
-    text[ *size -= length] = '\0';
+    span->start += before;
+    span->end -= after;
     return true;
-}
-
-char *text_trim_pasted(char *text)
-{
-    static const char *const blanks[] = {" ",      "\t",     "\r",     "\n",     "\v",
-                                         "\f",     "\u00A0", "\u2009", "\u200B", "\u200E",
-                                         "\u200F", "\u202F", "\u2060", "\u3000", "\uFEFF"};
-    size_t size = strlen(text), before;
-
-    do {
-        before = size;
-        for (size_t i = 0; i < COUNT_OF(blanks); i++)
-            if (!cut_suffix(text, &size, blanks[i]) && text_starts_with(text, blanks[i])) {
-                text += strlen(blanks[i]);
-                size -= strlen(blanks[i]);
-            }
-    } while (size < before);
-    return text;
 }
 
 char *text_unwrap(char *text)
 {
+    static const char *const blanks[] = {" ",      "\t",     "\r",     "\n",     "\v",
+                                         "\f",     "\u00A0", "\u2009", "\u200B", "\u200E",
+                                         "\u200F", "\u202F", "\u2060", "\u3000", "\uFEFF"};
     static const char *const quotes[][2] = {
         {"\"", "\""}, {"'", "'"}, {"`", "`"}, {"\u201C", "\u201D"}, {"\u2018", "\u2019"}};
-    const char *before;
+    struct span span = {text, text + strlen(text)};
 
-    do {
-        before = text = text_trim_pasted(text);
-        for (size_t i = 0; text == before && i < COUNT_OF(quotes); i++) {
-            char *inner = text_starts_with(text, quotes[i][0]) ? text + strlen(quotes[i][0]) : NULL;
-
-            if (inner && cut_suffix(inner, &(size_t){strlen(inner)}, quotes[i][1]))
-                text = inner;
-        }
-    } while (text != before);
-    return text;
+    for (bool has_cut = true; has_cut;) {
+        has_cut = false;
+        for (size_t i = 0; i < COUNT_OF(blanks); i++)
+            has_cut |= cut_ends(&span, blanks[i], "") || cut_ends(&span, "", blanks[i]);
+        for (size_t i = 0; i < COUNT_OF(quotes); i++)
+            has_cut |= cut_ends(&span, quotes[i][0], quotes[i][1]);
+    }
+    *span.end = '\0';
+    return span.start;
 }
 
 char *text_replace_char(const char *text, char from, char to)

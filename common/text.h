@@ -10,9 +10,7 @@ bool text_equal(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *prefix);
 /* Cuts white space from both ends, in place, and returns the new start. */
 char *text_trim(char *text);
-/* Like text_trim, and also cuts the blanks that web pages add, such as U+00A0. */
-char *text_trim_pasted(char *text);
-/* Like text_trim_pasted, and also cuts each pair of quotes that encloses the whole text. */
+/* Like text_trim, and also cuts the blanks that web pages add, and quotes around the whole. */
 char *text_unwrap(char *text);
 /* A copy with each `from` made `to`. The caller frees it. */
 char *text_replace_char(const char *text, char from, char to);

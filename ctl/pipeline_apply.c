@@ -209,6 +209,13 @@ static bool check_waiting(const struct invocation *invocation, double *timeout, 
     return flag_duration(invocation, "timeout", timeout, error);
 }
 
+static void report_mistake(void *context, const char *file, const struct error *error)
+{
+    (void)context;
+    (void)file;
+    error_report(error);
+}
+
 static bool handle(struct session *session, struct error *error)
 {
     AUTO_JSON json_t *terms = selector_terms(session, error);
@@ -224,6 +231,8 @@ static bool handle(struct session *session, struct error *error)
         .paths = json_object_get(session->invocation->given, "file"),
         .is_for_pruning = flag_given(session->invocation, "prune") != NULL,
         .anchoring = input_anchoring(session),
+        .leniency = LENIENT,
+        .on_mistake = report_mistake,
     };
     bool succeeded = manifest_read(&manifest, &input, error);
 

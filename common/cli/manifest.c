@@ -33,6 +33,29 @@ void manifest_blame(const struct declaration *declaration, struct error *error)
     document_blame(declaration->document, error);
 }
 
+/* A reader that starts again meets the same mistakes, so a lenient one tells each only once. */
+static void tell(struct manifest *manifest, const struct manifest_input *input, const char *file,
+                 const struct error *error)
+{
+    if (input->leniency == STRICT || !json_object_get(manifest->told, error->message))
+        input->on_mistake(input->context, file, error);
+    json_object_set_new_nocheck(manifest->told, error->message, json_true());
+}
+
+static void tell_unread_values(struct manifest *manifest, const struct manifest_input *input)
+{
+    for (size_t i = 0; i < manifest->documents.count; i++) {
+        const struct document *document = &manifest->documents.items[i];
+
+        for (size_t j = 0; j < mistakes_count(&document->mistakes); j++) {
+            struct error error = mistakes_get(&document->mistakes, j);
+
+            document_blame(document, &error);
+            tell(manifest, input, document->name, &error);
+        }
+    }
+}
+
 /* Whether reading can go on without the file, in which `error` was found. */
 static bool leave_out(struct manifest *manifest, const struct manifest_input *input,
                       const char *file, const struct error *error)
@@ -40,7 +63,7 @@ static bool leave_out(struct manifest *manifest, const struct manifest_input *in
     if (!input->on_mistake)
         return false;
     json_object_set_new_nocheck(manifest->bad_files, file, json_true());
-    input->on_mistake(input->context, file, error);
+    tell(manifest, input, file, error);
     return true;
 }
 
@@ -260,7 +283,7 @@ static bool admit_each(struct manifest *manifest, const struct manifest_input *i
             continue;
         document_blame(document, error);
         if (input->leniency != STRICT && !wants_defaults)
-            input->on_mistake(input->context, document->name, error);
+            tell(manifest, input, document->name, error);
         else if (!leave_out(manifest, input, document->name, error))
             return false;
     }
@@ -304,7 +327,8 @@ bool manifest_read(struct manifest *manifest, const struct manifest_input *input
                                   .places = {json_object(), json_object()},
                                   .named_defaults = json_object(),
                                   .file_defaults = json_object(),
-                                  .bad_files = json_object()};
+                                  .bad_files = json_object(),
+                                  .told = json_object()};
     if (!paths)
         return error_usage(error, "give a file or a folder with -f");
     for (size_t i = 0; i < json_array_size(paths); i++) {
@@ -313,13 +337,12 @@ bool manifest_read(struct manifest *manifest, const struct manifest_input *input
         if (!(is_folder(path) ? read_folder : read_file)(manifest, input, path, error))
             return false;
     }
-    return admit_all(manifest, input, error) &&
-           (input->on_mistake || manifest_require_some(manifest, error));
-}
-
-bool manifest_require_some(const struct manifest *manifest, struct error *error)
-{
-    if (manifest->count)
+    tell_unread_values(manifest, input);
+    if (!admit_all(manifest, input, error))
+        return false;
+    if (input->leniency != STRICT && json_object_size(manifest->told))
+        return error_invalid(error, "", "the input is not valid");
+    if (manifest->count || (input->on_mistake && input->leniency == STRICT))
         return true;
     error_invalid(error, "", "the input holds no pipeline or credential");
     return error_hint(error, "in a folder, files must end in .yaml, .yml or .json");
@@ -329,6 +352,7 @@ void manifest_free(struct manifest *manifest)
 {
     forget_declarations(manifest);
     json_decref(manifest->bad_files);
+    json_decref(manifest->told);
     free(manifest->items);
     documents_free(&manifest->documents);
     for (size_t i = 0; i < DECLARED_KINDS; i++)

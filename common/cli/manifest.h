@@ -24,6 +24,7 @@ struct manifest {
     json_t *places[DECLARED_KINDS];         /* by id, the index in `items` */
     json_t *named_defaults, *file_defaults; /* by id and by file, the index in `documents` */
     json_t *bad_files;                      /* the set of those that were left out */
+    json_t *told;                           /* the set of messages that `on_mistake` was given */
 };
 
 struct manifest_input {
@@ -31,8 +32,8 @@ struct manifest_input {
     bool is_for_pruning; /* an empty file is refused */
     enum anchoring anchoring;
     /*
-     * A lenient reader only looks for mistakes, and needs `on_mistake`. It keeps what it can of a
-     * bad file, also a declaration with no id, so its manifest must not be applied.
+     * A lenient reader needs `on_mistake`. It tells of every mistake and then fails, but keeps what
+     * it can of a bad file, even a declaration with no id, so that the rest can be judged.
      */
     enum leniency leniency;
     const struct file_guard *guard; /* optional; it hears of folders too */
@@ -50,8 +51,6 @@ struct manifest_input {
  */
 bool manifest_read(struct manifest *manifest, const struct manifest_input *input,
                    struct error *error) MUST_CHECK;
-/* For a reader with `on_mistake`: fails as manifest_read otherwise does if there is nothing. */
-bool manifest_require_some(const struct manifest *manifest, struct error *error) MUST_CHECK;
 void manifest_free(struct manifest *manifest);
 
 /* NULL if it is not declared, or `id` is NULL. */

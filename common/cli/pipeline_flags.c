@@ -85,8 +85,14 @@ static void keep_exclusions(json_t *streams, const json_t *earlier)
 }
 
 /* The entry for the same stream, whichever of the two names is in the plural. */
-static json_t *find_entry(const json_t *streams, const char *name)
+static json_t *find_entry(const json_t *pipeline, const json_t *streams, const char *name)
 {
+    const char *type = json_string_value(json_at(pipeline, "source.type"));
+
+    /* A program may have both "item" and "items". */
+    if (type && !connector_cli_find(type))
+        return json_find_named(streams, name);
+
     json_t *entry = stream_name_find(streams, name);
 
     for (size_t i = 0; !entry && i < json_array_size(streams); i++)
@@ -108,9 +114,9 @@ static bool apply_streams(json_t *pipeline, const json_t *lists, struct error *e
         for (char *rest = list, *name; (name = strsep(&rest, separators));) {
             name = text_trim(name);
 
-            json_t *known = find_entry(json_object_get(pipeline, "streams"), name);
+            json_t *known = find_entry(pipeline, json_object_get(pipeline, "streams"), name);
 
-            if (*name && !find_entry(streams, name))
+            if (*name && !find_entry(pipeline, streams, name))
                 json_array_append_new(streams,
                                       known ? json_incref(known) : json_pack("{ss}", "name", name));
             json_object_del(known, "enabled");

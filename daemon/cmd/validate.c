@@ -13,29 +13,17 @@ static const struct flag flags[] = {
     {0},
 };
 
-/* `context` is the set of messages so far. A reader that starts again repeats its mistakes. */
 static void report(void *context, const char *file, const struct error *error)
 {
-    json_t *reported = context;
+    size_t *count = context;
 
     (void)file;
-    if (!json_object_get(reported, error->message))
-        error_report(error);
-    json_object_set_new_nocheck(reported, error->message, json_true());
-}
-
-static void report_unreadable_values(const struct document *document, json_t *reported)
-{
-    for (size_t i = 0; i < mistakes_count(&document->mistakes); i++) {
-        struct error error = mistakes_get(&document->mistakes, i);
-
-        document_blame(document, &error);
-        report(reported, document->name, &error);
-    }
+    error_report(error);
+    ++*count;
 }
 
 static void judge(const struct manifest *manifest, const struct declaration *declaration,
-                  json_t *reported)
+                  size_t *count)
 {
     AUTO_MISTAKES struct mistakes mistakes = {0};
     const json_t *credentials[] = {NULL, NULL};
@@ -54,7 +42,7 @@ static void judge(const struct manifest *manifest, const struct declaration *dec
         struct error error = mistakes_get(&mistakes, i);
 
         manifest_blame(declaration, &error);
-        report(reported, declaration->document->name, &error);
+        report(count, declaration->document->name, &error);
     }
 }
 
@@ -69,30 +57,24 @@ static void print_summary(const struct manifest *manifest)
 
 static int run(struct invocation *invocation)
 {
-    AUTO_JSON json_t *reported = json_object();
+    size_t count = 0;
     struct manifest_input input = {.paths = json_object_get(invocation->given, "file"),
                                    .leniency = LENIENT_WITHOUT_SECRETS,
                                    .on_mistake = report,
-                                   .context = reported};
+                                   .context = &count};
     struct manifest manifest;
     struct error error;
 
     if (!connector_flags_apply(invocation, &error))
         return error_report(&error);
-    if (!manifest_read(&manifest, &input, &error) ||
-        (!json_object_size(reported) && !manifest_require_some(&manifest, &error)))
-        report(reported, NULL, &error);
-    for (size_t i = 0; i < manifest.documents.count; i++)
-        report_unreadable_values(&manifest.documents.items[i], reported);
+    if (!manifest_read(&manifest, &input, &error) && !count)
+        report(&count, NULL, &error);
     for (size_t i = 0; i < manifest.count; i++)
-        judge(&manifest, &manifest.items[i], reported);
-
-    bool is_valid = !json_object_size(reported);
-
-    if (is_valid)
+        judge(&manifest, &manifest.items[i], &count);
+    if (!count)
         print_summary(&manifest);
     manifest_free(&manifest);
-    return is_valid ? 0 : 2;
+    return count ? 2 : 0;
 }
 
 static const struct command cmd_validate = {

@@ -135,6 +135,9 @@ void selection_find_mistakes(json_t *pipeline, const json_t *before, struct mist
     const struct source *source = (const struct source *)resolve_builtin(
         SIDE_SOURCE, json_string_value(json_at(pipeline, "source.type")));
 
+    /* The source's config may not have been checked. */
+    if (mistakes_are_full(mistakes))
+        return;
     check_history(pipeline, mistakes);
     if (source &&
         (tidy_names_streams(pipeline) || !json_flag_or(pipeline, "default_streams", true)))

@@ -41,6 +41,15 @@ static const struct translation {
     {"database", NULL, "dbname", NULL},
     {.name = "uselibpqcompat"}, {.name = "prepared_statement_cache_size"},
     {.name = "async_fallback"},
+    /* .NET */
+    {"Server", NULL, "host", NULL},
+    {"User Id", NULL, "user", NULL},
+    {"Channel Binding", "Require", "channel_binding", "require"},
+    {"SSL Mode", "Disable", "sslmode", "disable"},
+    {"SSL Mode", "Prefer", "sslmode", "prefer"},
+    {"SSL Mode", "Require", "sslmode", "require"},
+    {"SSL Mode", "VerifyFull", "sslmode", "verify-full"},
+    {.name = "Trust Server Certificate"}, {.name = "Pooling"},
     /* Supabase */
     {.name = "supa"}, {.name = "workaround"}, {.name = "pool_mode"},
     /* clang-format on */
@@ -173,11 +182,26 @@ static bool is_placeholder(const char *name, const char *value)
            (text_starts_with(value, "${") && value[size - 1] == '}') || strspn(value, "*") == size;
 }
 
+/* A host, a user and a database are shown, so none may hold the rest of a mistyped string. */
+static bool has_run_on(const char *name, const char *value)
+{
+    const char *colon = strchr(value, ':');
+
+    if (text_equal(name, "host") && *value && *value != '/' && strpbrk(value + 1, "=;&@ "))
+        return true;
+    return (text_equal(name, "host") || text_equal(name, "user") || text_equal(name, "dbname")) &&
+           (strcasestr(value, "password=") || (colon && strchr(colon, '@')));
+}
+
 bool parameter_check(const char *name, const char *value, const char *field, struct error *error)
 {
     if (is_placeholder(name, value)) {
         error_invalid(error, field, "has a placeholder where its %s belongs", name);
         return error_hint(error, "replace text such as [YOUR-PASSWORD], with its brackets");
+    }
+    if (has_run_on(name, value)) {
+        error_invalid(error, field, "has other settings inside its %s", name);
+        return error_hint(error, "write postgres://user:password@host:5432/database?name=value");
     }
     if (text_equal(name, "port") && value[strspn(value, "0123456789,")]) {
         error_invalid(error, field, "has a port that is not a number");

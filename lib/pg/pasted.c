@@ -273,6 +273,13 @@ static bool read_psql(struct reader *reader, const json_t *words, size_t next)
     return json_object_size(reader->pasted->parameters) || refuse_whole(reader);
 }
 
+static bool names_password(const char *assignment)
+{
+    AUTO_FREE char *name = xstrndup(assignment, strcspn(assignment, "=:"));
+
+    return strcasestr(name, "password");
+}
+
 /* Assignments, such as PGPASSWORD=x or DATABASE_URL=URL, and perhaps then a psql command. */
 static bool read_command(struct reader *reader, const char *text)
 {
@@ -289,7 +296,7 @@ static bool read_command(struct reader *reader, const char *text)
         if (!name_length(word))
             return refuse_whole(reader);
         strsep(&value, "=");
-        if (!scheme_length(value))
+        if (!scheme_length(value) || names_password(word))
             set(reader, word, value);
         else if (!read_url(reader, value))
             return false;
@@ -302,6 +309,8 @@ static char *lone_url(char *text)
 {
     if (scheme_length(text))
         return text;
+    if (names_password(text))
+        return NULL;
     text += text_starts_with(text, "export ") ? strlen("export ") : 0;
     text += strspn(text, NAME_CHARACTERS ".");
     text += strspn(text, " ");
@@ -316,6 +325,31 @@ static char *lone_url(char *text)
     return scheme_length(text) ? text : NULL;
 }
 
+/* Whether the text starts as .NET's does: Host=db;User Id=me */
+static bool has_semicolons(const char *text)
+{
+    text += strspn(text, LETTERS " ");
+    if (*text != '=')
+        return false;
+    text += 1 + strcspn(text + 1, ";= '\"");
+    return *text == ';' && text[1 + strspn(text + 1, LETTERS " ")] == '=';
+}
+
+static bool read_semicolons(struct reader *reader, const char *text)
+{
+    AUTO_FREE char *copy = xstrdup(text);
+
+    for (char *rest = copy, *value; (value = strsep(&rest, ";"));) {
+        const char *name = text_trim(strsep(&value, "="));
+
+        if (value)
+            set(reader, name, text_unwrap(value));
+        else if (*name)
+            return refuse_whole(reader);
+    }
+    return true;
+}
+
 bool pasted_read(struct pasted *pasted, const char *text, const char *field, struct error *error)
 {
     struct reader reader = {pasted, field, error, .has_url = false};
@@ -324,5 +358,7 @@ bool pasted_read(struct pasted *pasted, const char *text, const char *field, str
 
     if (url)
         return read_url(&reader, url);
+    if (has_semicolons(text))
+        return read_semicolons(&reader, text);
     return (strchr(text, '=') && read_with_libpq(&reader, text)) || read_command(&reader, text);
 }

@@ -1,6 +1,6 @@
 /*
  * Reads a connection string as a provider's console or another tool writes it: a URL of any driver,
- * libpq's KEY=VALUE list, a line of a .env file, or a psql command.
+ * libpq's or .NET's KEY=VALUE list, a line of a .env file, or a psql command.
  */
 #pragma once
 

@@ -105,3 +105,13 @@ def test_a_bad_file_hides_no_other_and_no_input_is_not_valid(programs):
     programs.file("fleet/b.yaml", WRONG.replace("id: billing", "# with no id"))
     said = validate(programs, "fleet", 2).stderr
     assert "a.yaml" in said and "needs one" in said and "b.yaml:15" in said
+
+
+def test_values_that_cannot_be_read_are_all_listed(programs, daemon):
+    path = programs.file("billing.yaml", WRONG.replace("pk_test_hunter2", "{from_env: NOT_SET}")
+                         .replace("rate_limit: fast", "poll_interval: soon"))
+    unread = [("6", "source.stripe.api_key"), ("7", "source.stripe.poll_interval")]
+    others = [each for each in FOUND if each[0] not in ("6", "7")]
+    assert blamed(daemon.ctl("pipeline", "apply", "-f", path, expect=2)) == unread
+    assert blamed(programs.run(programs.syncd, "check", "-c", path, expect=2)) == unread + others
+    assert blamed(validate(programs, path, 2)) == unread[1:] + others
