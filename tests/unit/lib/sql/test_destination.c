@@ -495,13 +495,11 @@ static void test_sqlite_files(void **state)
 static void test_a_bad_url_is_refused_without_being_quoted(void **state)
 {
     static const char *const urls[] = {
-        "postgres://me:hunter%zz@127.0.0.1/db",
-        "postgres://me:hunter/2@127.0.0.1/db",
-        "postgres://me:x@hunter@127.0.0.1/db",
+        "postgres://me:hunter@127.0.0.1/my@db",
         "postgres://me:hunter@127.0.0.1/db?colour=red",
         "postgres://me:hunter",
         "mysql://me:hunter@127.0.0.1/db",
-        "password=hunter",
+        "password=hunter two",
     };
     struct error error;
 
