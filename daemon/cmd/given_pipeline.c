@@ -22,17 +22,13 @@ static json_t *read_pipeline(const struct invocation *invocation, struct documen
                                                                          : NULL;
 }
 
-/* Lists all that is wrong with a pipeline that cannot be accepted. */
-static void report_mistakes(const json_t *saved, const struct document *file, struct error *error)
+static void report_mistakes(const struct mistakes *found, const struct document *file,
+                            struct error *error)
 {
-    AUTO_JSON json_t *pipeline = pipeline_without_status(saved);
-    AUTO_MISTAKES struct mistakes found = {.list = file ? json_copy(file->mistakes.list) : NULL};
     AUTO_MISTAKES struct mistakes hinted = {0};
 
-    document_note_unread(pipeline, &found);
-    pipeline_find_mistakes(pipeline, &(struct pipeline_basis){0}, &found);
-    for (size_t i = 0; i < mistakes_count(&found); i++) {
-        struct error each = mistakes_get(&found, i);
+    for (size_t i = 0; i < mistakes_count(found); i++) {
+        struct error each = mistakes_get(found, i);
 
         if (text_equal(each.field, "source"))
             error_hint(&each, "set STRIPE_API_KEY, or give a pipeline with --config");
@@ -47,11 +43,11 @@ json_t *given_pipeline(const struct invocation *invocation, struct error *error)
 {
     AUTO_DOCUMENTS struct documents file = {.leniency = LENIENT};
     AUTO_JSON json_t *saved = read_pipeline(invocation, &file, error);
-    bool is_read = saved && !(file.count && mistakes_count(&file.items->mistakes));
-    json_t *pipeline = is_read ? written_pipeline_accept(saved, file.items, error) : NULL;
+    AUTO_MISTAKES struct mistakes found = {0};
+    json_t *pipeline = saved ? written_pipeline_accept(saved, file.items, &found) : NULL;
 
     if (saved && !pipeline)
-        report_mistakes(saved, file.items, error);
+        report_mistakes(&found, file.items, error);
     return pipeline;
 }
 

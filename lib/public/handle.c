@@ -38,6 +38,7 @@ void syncd_free(struct syncd *handle)
         sched_yield();
     json_decref(handle->pipeline);
     json_decref(handle->state);
+    buffer_free(&handle->long_message);
     arena_release(&handle->arena);
     sem_destroy(&handle->wake);
     free(handle);
@@ -59,6 +60,7 @@ bool handle_enter(struct syncd *handle)
     if (atomic_exchange(&handle->is_busy, true))
         return false;
     handle->error = (struct error){0};
+    buffer_truncate(&handle->long_message, 0);
     return true;
 }
 
@@ -81,7 +83,9 @@ enum syncd_status handle_status(const struct syncd *handle, bool is_done)
 
 const char *syncd_error_message(const struct syncd *handle)
 {
-    return handle->is_busy ? "the handle is in another call" : handle->error.message;
+    if (handle->is_busy)
+        return "the handle is in another call";
+    return handle->long_message.size ? handle->long_message.data : handle->error.message;
 }
 
 const char *syncd_error_hint(const struct syncd *handle)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/arena.h"
+#include "common/buffer.h"
 #include "engine/resolve.h"
 #include "public/syncd.h"
 
@@ -17,8 +18,9 @@ struct syncd {
     sem_t wake;            /* for the caller of handle_perform; a signal handler may post it */
 
     struct error error;
-    json_t *pipeline; /* valid; or NULL */
-    json_t *state;    /* the last run's, for a destination that keeps no checkpoint */
+    struct buffer long_message; /* unless empty, in place of the error's */
+    json_t *pipeline;           /* valid; or NULL */
+    json_t *state;              /* the last run's, for a destination that keeps no checkpoint */
 
     syncd_progress_callback *on_progress;
     syncd_log_callback *on_log;

@@ -7,17 +7,32 @@ struct origin {
     const char *path, *text; /* one of them */
 };
 
+/* The handle's error is the first mistake. Its message has them all, one a line. */
+static bool fail_with(struct syncd *handle, const struct mistakes *found,
+                      const struct document *document)
+{
+    for (size_t i = 0; i < mistakes_count(found); i++) {
+        struct error each = mistakes_get(found, i);
+
+        document_blame(document, &each);
+        buffer_printf(&handle->long_message, "%s%s", i ? "\n" : "", each.message);
+    }
+    return mistakes_none(found, &handle->error);
+}
+
 static bool read_pipeline(struct syncd *handle, void *argument)
 {
     const struct origin *origin = argument;
     struct error *error = &handle->error;
-    AUTO_DOCUMENTS struct documents file = {0};
+    AUTO_DOCUMENTS struct documents file = {.leniency = LENIENT};
+    AUTO_MISTAKES struct mistakes found = {0};
     json_t *written = origin->path ? documents_read_one(&file, origin->path, error)
                                    : documents_parse_one(&file, origin->text, error);
 
-    if (written && connector_cli_apply_environment(written, error))
-        handle->pipeline = written_pipeline_accept(written, file.items, error);
-    return handle->pipeline != NULL;
+    if (!written || !connector_cli_apply_environment(written, error))
+        return false;
+    handle->pipeline = written_pipeline_accept(written, file.items, &found);
+    return handle->pipeline || fail_with(handle, &found, file.items);
 }
 
 /* A failure leaves no pipeline, so that a caller who misses it does not run the last one. */

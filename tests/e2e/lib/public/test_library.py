@@ -167,6 +167,11 @@ def test_errors_are_those_of_the_command(host, stripe, sync, programs):
                                expect=status).stderr
         assert failed["status"] == status and failed["code"]
         assert failed["message"].split("req_")[0] in printed and failed["hint"] in printed
+    mistaken = {**sync.config(["custmer"], poll_interval="soon"), "lables": {}}
+    lines = host("load", mistaken)[0]["message"].split("\n")
+    printed = programs.run(programs.syncd, "sync", "-c", programs.folder / "0.json",
+                           expect=2).stderr
+    assert lines == re.findall(r"^error: (.*)", printed, re.M) and len(lines) > 1
     _, refused = host("load,follow", sync.config(["customer"], webhook_url="https://a.example/"))
     assert refused["status"] == INVALID and "webhooks" in refused["message"]
 
