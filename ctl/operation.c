@@ -89,7 +89,9 @@ static bool has_succeeded(const json_t *eof, struct error *error)
 /* Returns the run's `eof`, or NULL. */
 static json_t *follow_run(struct session *session, struct error *error)
 {
-    struct display display = {session->json, progress_view_new(stdout)};
+    struct display display = {session->json, flag_given(session->invocation, "plain")
+                                                 ? progress_view_new_plain(stdout)
+                                                 : progress_view_new(stdout)};
     struct request request = {"POST", session->path.data, .slow = true, .on_message = on_message,
                               .context = &display};
     json_t *eof = client_send(&session->client, &request, error);

@@ -1,3 +1,4 @@
+#include "common/cli/progress.h"
 #include "ctl/operation.h"
 #include "ctl/session.h"
 
@@ -8,6 +9,7 @@ static const struct flag flags[] = {
     {"state-limit", "N", "Stop after this many checkpoints", NULL, 0},
     {"run-id", "ID", "Go on with the run of this name", NULL, 0},
     {"reset-state", NULL, "Forget the checkpoint, and load everything again", NULL, 0},
+    PLAIN_FLAG,
     {0},
 };
 

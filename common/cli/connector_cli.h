@@ -7,9 +7,16 @@
 
 #include "common/error.h"
 
+enum config_flag_kind {
+    CONFIG_FLAG_TEXT,
+    CONFIG_FLAG_NUMBER,
+    CONFIG_FLAG_LIVE, /* a switch that turns on live changes, which only a run that follows gets */
+};
+
 /* A flag that sets one key of the config. */
 struct config_flag {
     const char *name, *key;
+    enum config_flag_kind kind;
     bool picks_type;          /* the flag replaces a credential_id, or a side of another type */
     const char *synonym;      /* optional: another key that says the same thing */
     const char *rival;        /* optional: a key that takes its place */
@@ -19,7 +26,7 @@ struct config_flag {
 
 struct connector_cli {
     const char *side, *type;
-    struct config_flag flags[3];  /* ends with a flag that has no name */
+    struct config_flag flags[6];  /* ends with a flag that has no name */
     const char *duration_keys[4]; /* seconds, which a file may write as "5m"; ends with NULL */
     const char *path_key;         /* optional: a file's name, which may be relative */
     /* Optional: what a config starts with when no file describes its side. */

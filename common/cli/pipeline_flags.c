@@ -38,10 +38,17 @@ static bool apply_flag(json_t *pipeline, const struct connector_cli *cli,
                        const struct config_flag *flag, const char *value, struct error *error)
 {
     json_t *config = connector_cli_config(cli, pipeline);
+    AUTO_JSON json_t *typed = flag->kind == CONFIG_FLAG_TEXT ? json_string(value)
+                              : flag->kind == CONFIG_FLAG_NUMBER
+                                  ? json_loads(value, JSON_DECODE_ANY, NULL)
+                                  : json_true();
 
     /* Most likely a shell variable that was not set. */
-    if (!*value)
+    if (!*value && flag->kind != CONFIG_FLAG_LIVE)
         return error_usage(error, "--%s is empty", flag->name);
+    if (flag->kind == CONFIG_FLAG_NUMBER && json_number_value(typed) <= 0)
+        return error_usage(error, "--%s must be a number above 0, not \"%.80s\"", flag->name,
+                           value);
     if (!config && !flag->picks_type && json_object_get(pipeline, cli->side))
         return error_usage(error, "--%s needs a %s of type %s", flag->name, cli->side, cli->type);
     if (!config)
@@ -52,7 +59,7 @@ static bool apply_flag(json_t *pipeline, const struct connector_cli *cli,
         json_object_del(config, flag->synonym);
     if (flag->rival)
         json_object_del(config, flag->rival);
-    json_object_set_new(config, flag->key, json_string(value));
+    json_object_set(config, flag->key, typed);
     return true;
 }
 
@@ -160,4 +167,13 @@ void pipeline_flags_add_default_sides(json_t *pipeline)
     FOR_EACH_CONNECTOR_CLI (cli)
         if (!json_object_get(pipeline, cli->side))
             connector_cli_replace_side(cli, pipeline, NULL);
+}
+
+bool pipeline_flags_are_live(const struct invocation *invocation)
+{
+    FOR_EACH_CONNECTOR_CLI (cli)
+        for (const struct config_flag *flag = cli->flags; flag->name; flag++)
+            if (flag->kind == CONFIG_FLAG_LIVE && flag_given(invocation, flag->name))
+                return true;
+    return false;
 }

@@ -18,3 +18,5 @@ bool pipeline_flags_apply(const struct invocation *invocation, json_t *pipeline,
                           struct error *error) MUST_CHECK;
 /* Gives each absent side its default connector, with no secret. */
 void pipeline_flags_add_default_sides(json_t *pipeline);
+/* Whether a flag asks for live changes, so that a run should follow them. */
+bool pipeline_flags_are_live(const struct invocation *invocation);

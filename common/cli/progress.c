@@ -14,6 +14,7 @@
 enum {
     SAMPLE_SECONDS = 5, /* a rate is measured over one to two of these */
     FIGURES_WIDTH = 49, /* what a stream's line takes beside its name and bar */
+    PLAIN_SECONDS = 5,  /* between lines of plain progress */
     NARROWEST_NAME = 12,
     NARROWEST_BAR = 5,
     WIDEST_BAR = 40,
@@ -23,6 +24,11 @@ struct progress_view {
     FILE *out;
     size_t lines;    /* of the picture on the screen */
     json_t *samples; /* by stream, [older, newer], each {"at", "record_count", "fraction"} */
+
+    bool is_plain;
+    char *summary; /* the newest, for a plain view */
+    bool is_summary_shown;
+    double next_line_at;
 };
 
 /* A frame being built. It is written in one call, so that the screen does not flicker. */
@@ -48,10 +54,31 @@ struct progress_view *progress_view_new(FILE *out)
     return view;
 }
 
+struct progress_view *progress_view_new_plain(FILE *out)
+{
+    struct progress_view *view = xmalloc(sizeof *view);
+
+    *view = (struct progress_view){.out = out, .is_plain = true};
+    return view;
+}
+
+static void show_summary(struct progress_view *view)
+{
+    if (!view->summary || view->is_summary_shown)
+        return;
+    fprintf(view->out, "%s\n", view->summary);
+    fflush(view->out);
+    view->is_summary_shown = true;
+    view->next_line_at = clock_monotonic() + PLAIN_SECONDS;
+}
+
 void progress_view_free(struct progress_view *view)
 {
-    if (view)
-        json_decref(view->samples);
+    if (!view)
+        return;
+    show_summary(view);
+    json_decref(view->samples);
+    free(view->summary);
     free(view);
 }
 
@@ -227,9 +254,25 @@ static void replace_picture(struct progress_view *view, const char *text, size_t
     view->lines = lines;
 }
 
+static void draw_plain(struct progress_view *view, const json_t *progress)
+{
+    if (!json_object_size(json_object_get(progress, "streams")))
+        return;
+
+    char *summary = progress_summary(progress);
+
+    view->is_summary_shown &= text_equal(summary, view->summary);
+    free(view->summary);
+    view->summary = summary;
+    if (clock_monotonic() >= view->next_line_at)
+        show_summary(view);
+}
+
 void progress_view_draw(struct progress_view *view, const json_t *progress)
 {
-    if (!view)
+    if (view && view->is_plain)
+        draw_plain(view, progress);
+    if (!view || view->is_plain)
         return;
 
     const char *title = json_text(progress, "title");
@@ -252,6 +295,8 @@ void progress_view_draw(struct progress_view *view, const json_t *progress)
 
 void progress_view_clear(struct progress_view *view)
 {
+    if (view)
+        view->is_summary_shown = true;
     if (view && view->lines)
         replace_picture(view, "", 0);
 }

@@ -8,8 +8,14 @@
 
 struct progress_view;
 
+/* clang-format off */
+#define PLAIN_FLAG {"plain", NULL, "Show progress as lines of text, in place of bars", NULL, 0}
+/* clang-format on */
+
 /* NULL if `out` is not a terminal. The other functions do nothing with a NULL view. */
 struct progress_view *progress_view_new(FILE *out);
+/* For --plain, on any file: a line of totals every few seconds, and no escape codes. */
+struct progress_view *progress_view_new_plain(FILE *out);
 /* Leaves the last picture on the screen, with the cursor below it. */
 void progress_view_free(struct progress_view *view);
 

@@ -27,18 +27,28 @@ static void on_client_changed(struct ndjson *answer)
         runner_stop(stream->runner);
 }
 
-/* Redacts the config, and puts a credential's id back for its keys, so that it can be sent back. */
+/*
+ * The config as the caller can save it and send it back. It has the secrets that the caller sent in
+ * this request, and no other: a credential's id stands for its keys, and a new secret is left out.
+ */
 static json_t *control_as_shown(const struct run_stream *stream, const json_t *control)
 {
     enum side side = control_side(control);
     const json_t *written = pipeline_config(stream->written, side);
+    const json_t *filled = pipeline_config(stream->request.pipeline, side);
     json_t *shown = control_redact(control, stream->request.pipeline),
            *config = control_config(shown), *value;
     const char *key;
 
-    json_object_foreach (pipeline_config(stream->request.pipeline, side), key, value)
-        if (!json_object_get(written, key))
+    json_object_foreach (control_config(control), key, value) {
+        json_t *sent = json_object_get(written, key);
+        bool is_masked = !json_equal(json_object_get(config, key), value);
+
+        if (sent && is_masked)
+            json_object_set(config, key, sent);
+        else if (!sent && (json_object_get(filled, key) || (written && is_masked)))
             json_object_del(config, key);
+    }
     json_object_set(config, "credential_id", json_object_get(written, "credential_id"));
     return shown;
 }

@@ -1,5 +1,7 @@
 /* Runs a built-in connector as a program of the connector protocol, for another engine to drive. */
+#include "cmd/connector_catalog.h"
 #include "cmd/connector_flags.h"
+#include "cmd/connector_run.h"
 #include "common/cli/command.h"
 #include "common/file.h"
 #include "common/json.h"
@@ -7,8 +9,8 @@
 #include "common/text.h"
 #include "engine/program_lookup.h"
 #include "engine/resolve.h"
-#include "engine/run.h"
 #include "engine/schema.h"
+#include "engine/tidy.h"
 #include "engine/wire.h"
 
 #include <stdio.h>
@@ -57,30 +59,6 @@ static int list_connectors(void)
     return 0;
 }
 
-/* Exits if the reader has gone, as any filter does. A run is safe to cut off. */
-static void print_message(const char *type, json_t *payload)
-{
-    AUTO_BUFFER struct buffer line = {0};
-
-    if (text_equal(type, "lines"))
-        buffer_add_text(&line, json_string_value(payload));
-    else
-        wire_add_message(&line, type, json_incref(payload));
-    json_decref(payload);
-    if (fputs(buffer_text(&line), stdout) < 0 || fflush(stdout) != 0)
-        _Exit(1);
-}
-
-/* Progress and acknowledgements are the engine's messages, and not a connector's. */
-static void pass_on(void *context, const char *type, json_t *payload)
-{
-    (void)context;
-    if (text_equal(type, "progress") || text_equal(type, "ack"))
-        json_decref(payload);
-    else
-        print_message(type, payload);
-}
-
 static json_t *read_value(const struct invocation *invocation, const char *flag,
                           struct error *error)
 {
@@ -121,6 +99,30 @@ static bool check_catalog(const json_t *catalog, struct error *error)
     return pipeline_validate_shape(pipeline, error);
 }
 
+static bool complete_catalog(const struct run_request *request, struct error *error)
+{
+    const struct source *source = resolve_source(request->pipeline, error);
+    AUTO_JSON json_t *discovered =
+        source ? source->discover(&source->connector,
+                                  pipeline_config(request->pipeline, SIDE_SOURCE), error)
+               : NULL;
+
+    if (discovered)
+        connector_catalog_complete(request->catalog, discovered,
+                                   json_object_get(request->state, "source"));
+    return discovered;
+}
+
+static bool read_state(const struct invocation *invocation, const struct run_request *request,
+                       struct error *error)
+{
+    json_t *state = read_value(invocation, "state", error);
+
+    json_object_set_new(request->state, "source", state);
+    return state && (json_numbers_are_bounded(state, "digest") ||
+                     error_invalid(error, "--state", "has a number that is out of range"));
+}
+
 /* The request borrows from the arena. */
 static bool read_request(const struct invocation *invocation, enum side side, const char *type,
                          const struct verb *verb, struct run_request *request, struct arena *arena,
@@ -141,42 +143,15 @@ static bool read_request(const struct invocation *invocation, enum side side, co
     };
     if (!config || !pipeline_validate_side(request->pipeline, side, error))
         return false;
-    if (verb->needs_catalog) {
-        request->catalog = arena_own(arena, read_value(invocation, "catalog", error));
-        if (!request->catalog || !check_catalog(request->catalog, error))
-            return false;
-    }
-    return !flag_given(invocation, "state") ||
-           json_object_set_new(request->state, "source", read_value(invocation, "state", error)) ==
-               0;
-}
-
-static int execute(const struct run_request *request)
-{
-    struct error error;
-    struct rate_limiter *limiter = rate_limiter_new(&error);
-
-    if (!limiter)
-        return error_report(&error);
-
-    struct run *run = run_new(request, limiter, &(struct sink){pass_on, NULL});
-
-    run_set_input(run, stdin);
-
-    AUTO_JSON json_t *eof = run_execute(run);
-
-    run_free(run);
-    rate_limiter_free(limiter);
-    if (!json_object_get(eof, "error"))
-        return 0;
-    error_from_json(&error, json_object_get(eof, "error"));
-    /* The stream's own status message has reported that failure. */
-    if (text_equal(error.code, "stream_failed"))
-        return 0;
-    if (request->operation != OPERATION_CHECK)
-        print_message("connection_status",
-                      json_pack("{ss ss}", "status", "failed", "message", error.message));
-    return error_report(&error);
+    if (flag_given(invocation, "state") && !read_state(invocation, request, error))
+        return false;
+    if (!verb->needs_catalog &&
+        (request->operation != OPERATION_DISCOVER || !flag_given(invocation, "catalog")))
+        return true;
+    request->catalog = arena_own(arena, read_value(invocation, "catalog", error));
+    tidy_fields(json_object_get(request->catalog, "streams"));
+    return request->catalog && check_catalog(request->catalog, error) &&
+           (side != SIDE_SOURCE || complete_catalog(request, error));
 }
 
 static int print_spec(const struct connector *connector, bool reads_back)
@@ -187,7 +162,7 @@ static int print_spec(const struct connector *connector, bool reads_back)
         if (text_equal(json_string_value(json_array_get(additions, i)), ADDITION_STALE_ROWS))
             json_array_remove(additions, i);
     json_object_set_new(spec, "additions", additions);
-    print_message("spec", spec);
+    connector_print("spec", spec);
     return 0;
 }
 
@@ -234,7 +209,7 @@ static int run(struct invocation *invocation)
 
     if (!read_request(invocation, side, connector->type, verb, &request, &arena, &error))
         return error_report(&error);
-    return execute(&request);
+    return connector_run(&request);
 }
 
 static const struct command cmd_connector = {

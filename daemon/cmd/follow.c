@@ -155,9 +155,9 @@ static int follow(struct follower *follower, struct run_request request)
     return foreground_finish(follower->foreground, eof, is_loaded);
 }
 
-int follow_run(struct run_request request, const char *address)
+int follow_run(struct run_request request, const char *address, bool is_plain)
 {
-    struct output *output = output_new(true);
+    struct output *output = output_new(true, is_plain);
     struct follower follower = {
         .output = output,
         .log = {output_send, output},

@@ -113,8 +113,13 @@ static void print_redacted(void *context, const struct run_report *report, const
 
 int foreground_run(const struct run_request *request)
 {
+    return foreground_run_shown(request, false);
+}
+
+int foreground_run_shown(const struct run_request *request, bool is_plain)
+{
     struct error error;
-    struct output *output = output_new(false);
+    struct output *output = output_new(false, is_plain);
     struct printer printer = {output, request->pipeline};
     struct foreground *foreground = foreground_new(
         output, (struct driver_observer){.message = print_redacted, .context = &printer}, &error);

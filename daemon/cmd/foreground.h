@@ -9,6 +9,8 @@
  * signal if a signal left work undone.
  */
 int foreground_run(const struct run_request *request);
+/* The same, for a command that takes --plain. */
+int foreground_run_shown(const struct run_request *request, bool is_plain);
 
 /* The rest is for a command that makes several runs. */
 

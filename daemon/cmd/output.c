@@ -17,13 +17,14 @@ struct output {
     double shown_at;
 };
 
-struct output *output_new(bool only_news)
+struct output *output_new(bool only_news, bool is_plain)
 {
     struct output *output = xmalloc(sizeof *output);
 
     *output = (struct output){.for_people = isatty(STDOUT_FILENO),
                               .only_news = only_news,
-                              .view = progress_view_new(stderr)};
+                              .view = is_plain ? progress_view_new_plain(stderr)
+                                               : progress_view_new(stderr)};
     return output;
 }
 

@@ -9,7 +9,7 @@
 struct output;
 
 /* With `only_news`, for a run that goes on for days, repeated progress and states are left out. */
-struct output *output_new(bool only_news);
+struct output *output_new(bool only_news, bool is_plain);
 void output_free(struct output *output);
 
 void output_message(struct output *output, const char *type, json_t *payload);

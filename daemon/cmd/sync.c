@@ -2,19 +2,22 @@
 #include "cmd/foreground.h"
 #include "cmd/given_run.h"
 #include "common/cli/command.h"
+#include "common/cli/progress.h"
 
 static const struct flag flags[] = {
     GIVEN_RUN_FLAGS,
     {"follow", NULL, "Keep the copy up to date until a signal comes", NULL, 0},
     {"webhook-listen", "HOST:PORT", "With --follow: take webhooks here, in place of webhook_port",
      NULL, 0},
+    PLAIN_FLAG,
     {0},
 };
 
 static int run(struct invocation *invocation)
 {
     struct error error;
-    bool follows = flag_given(invocation, "follow") != NULL;
+    bool follows = flag_given(invocation, "follow") || pipeline_flags_are_live(invocation);
+    bool is_plain = flag_given(invocation, "plain") != NULL;
     const char *address = flag_given(invocation, "webhook-listen");
 
     if (address && !follows) {
@@ -26,7 +29,8 @@ static int run(struct invocation *invocation)
 
     if (!given_run(invocation, &request, &arena, &error))
         return error_report(&error);
-    return follows ? follow_run(request, address) : foreground_run(&request);
+    return follows ? follow_run(request, address, is_plain)
+                   : foreground_run_shown(&request, is_plain);
 }
 
 static const struct command cmd_sync = {

@@ -122,7 +122,8 @@ json_t *document_stream_selection(const json_t *pipeline, struct arena *arena)
 
 bool document_takes_default_streams(const json_t *pipeline)
 {
-    return json_flag_or(pipeline, "default_streams", !json_object_get(pipeline, "streams"));
+    return json_flag_or(pipeline, "default_streams",
+                        !json_array_size(json_object_get(pipeline, "streams")));
 }
 
 void document_take_tidied(json_t *document, const json_t *filled)

@@ -17,5 +17,5 @@ DESTINATIONS(DECLARE)
 static const struct source *const sources[] = {&stripe_source, NULL};
 static const struct destination *const destinations[] = {DESTINATIONS(ADDRESS) NULL};
 
-const struct registry builtin_registry = {sources, destinations, &program_source, exec_load,
-                                          exec_unload};
+const struct registry builtin_registry = {sources,   destinations, &program_source,
+                                          exec_load, exec_unload,  &stripe_source};

@@ -18,23 +18,51 @@ json_t *column_type_schema(enum column_type type)
                      type == COLUMN_REFERENCE ? json_true() : NULL);
 }
 
-static enum column_type column_type_of(const json_t *schema)
+/* No value but null has been met. */
+enum { COLUMN_UNKNOWN = -1 };
+
+/* The type of a column that takes values of both types. */
+static int join_types(int one, int other)
 {
-    const json_t *type = json_object_get(schema, "type");
-    const json_t *choices = json_object_get(schema, "oneOf");
+    if (one == COLUMN_UNKNOWN || other == COLUMN_UNKNOWN || one == other)
+        return one == COLUMN_UNKNOWN ? other : one;
+    return (one == COLUMN_INTEGER || one == COLUMN_NUMBER) &&
+                   (other == COLUMN_INTEGER || other == COLUMN_NUMBER)
+               ? COLUMN_NUMBER
+               : COLUMN_JSON;
+}
+
+static int type_named(const json_t *name)
+{
+    for (int type = 0; type < COLUMN_JSON; type++)
+        if (text_equal(json_string_value(name), schema_types[type]))
+            return type;
+    return text_equal(json_string_value(name), "null") ? COLUMN_UNKNOWN : COLUMN_JSON;
+}
+
+/* A type that may be null is written as a list of types, or as a choice of schemas. */
+static int type_of_values(const json_t *schema)
+{
+    const json_t *named = json_object_get(schema, "type");
+    const json_t *choices = json_object_get(schema, "oneOf") ?: json_object_get(schema, "anyOf");
+    int type = COLUMN_UNKNOWN;
 
     if (json_flag_or(schema, "x-expandable-reference", false))
         return COLUMN_REFERENCE;
-    /* A type that may be null is written as a choice of two. */
-    for (size_t i = 0; json_array_size(choices) == 2 && i < 2; i++)
-        if (text_equal(json_text(json_array_get(choices, i), "type"), "null"))
-            return column_type_of(json_array_get(choices, 1 - i));
-    for (size_t i = 0; i < COLUMN_JSON; i++)
-        if (text_equal(json_string_value(type), schema_types[i]) ||
-            (json_array_size(type) == 2 && json_contains_text(type, "null") &&
-             json_contains_text(type, schema_types[i])))
-            return (enum column_type)i;
-    return COLUMN_JSON;
+    if (json_is_string(named) || (!named && !choices))
+        return type_named(named);
+    for (size_t i = 0; i < json_array_size(named); i++)
+        type = join_types(type, type_named(json_array_get(named, i)));
+    for (size_t i = 0; !named && i < json_array_size(choices); i++)
+        type = join_types(type, type_of_values(json_array_get(choices, i)));
+    return type;
+}
+
+static enum column_type column_type_of(const json_t *schema)
+{
+    int type = type_of_values(schema);
+
+    return type == COLUMN_UNKNOWN ? COLUMN_JSON : (enum column_type)type;
 }
 
 static json_t *find_discovered(const json_t *discovered, const char *name, const char *field,
@@ -237,7 +265,8 @@ struct catalog *catalog_of_pipeline(const json_t *discovered, const json_t *pipe
 struct catalog *catalog_with_implied(const json_t *discovered, const json_t *pipeline,
                                      const json_t *implied, struct error *error)
 {
-    const json_t *selection = json_object_get(pipeline, "streams");
+    const json_t *listed = json_object_get(pipeline, "streams");
+    const json_t *selection = json_array_size(listed) ? listed : NULL;
     bool takes_defaults = json_flag_or(pipeline, "default_streams", !selection);
     struct catalog *catalog = select_streams(discovered, selection, takes_defaults, implied, error);
 

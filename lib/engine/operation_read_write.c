@@ -3,6 +3,7 @@
 
 #include "common/json.h"
 #include "engine/row_parser.h"
+#include "engine/unwritten.h"
 #include "engine/writer.h"
 
 #include <string.h>
@@ -17,9 +18,40 @@ static void send_lines(const struct sink *sink, struct buffer *lines, size_t fro
     buffer_truncate(lines, 0);
 }
 
+struct printing {
+    struct operation_context *context;
+    json_t *unwritten; /* by stream: {"state", "keys"}; NULL if the caller has state groups */
+};
+
+/* Repeats the stream's state if the caller could else get the record's key twice in one batch. */
+static void part_repeats(const struct printing *printing, const struct record *record,
+                         struct buffer *lines)
+{
+    const char *stream = record->stream->name;
+    json_t *state = run_progress_stream_state(printing->context->run_progress, stream);
+
+    /* A program may not expect a state that it has never made. */
+    if (!printing->unwritten || (!state && printing->context->source->connector.is_program))
+        return;
+
+    json_t *since = json_child(printing->unwritten, stream);
+
+    if (json_object_get(since, "state") != state) {
+        json_object_clear(since);
+        json_object_set(since, "state", state);
+    }
+    while (!unwritten_add(json_child(since, "keys"), record->account_id, record->id)) {
+        AUTO_JSON json_t *repeated = state ? json_incref(state) : json_object();
+
+        wire_add_state(lines, stream, repeated, false);
+        json_object_del(since, "keys");
+    }
+}
+
 static bool print_batch(void *handle, const struct batch *batch, struct error *error)
 {
-    const struct operation_context *context = handle;
+    const struct printing *printing = handle;
+    const struct operation_context *context = printing->context;
     bool with_sets =
         context->request->child_sets || operation_has_addition(context, ADDITION_CHILD_SETS);
     size_t states_left = json_object_size(batch->checkpoint);
@@ -32,11 +64,14 @@ static bool print_batch(void *handle, const struct batch *batch, struct error *e
         const struct batch_stream *part = &batch->streams[s];
 
         for (size_t i = 0; i < part->record_count; i++) {
+            part_repeats(printing, part->records[i], &lines);
             wire_add_record(&lines, part->records[i], with_sets);
             send_lines(context->sink, &lines, LINES_BYTES);
         }
-        for (size_t i = 0; i < part->delete_count; i++)
+        for (size_t i = 0; i < part->delete_count; i++) {
+            part_repeats(printing, part->deletes[i], &lines);
             wire_add_record(&lines, part->deletes[i], with_sets);
+        }
         for (size_t i = 0; with_sets && i < part->set_count; i++)
             wire_add_child_set(&lines, part->sets[i]);
     }
@@ -68,15 +103,15 @@ static char *next_line(struct operation_context *context, size_t *size)
 
 static json_t *given_checkpoint(void *handle, struct error *error)
 {
-    const struct operation_context *context = handle;
+    const struct printing *printing = handle;
 
     (void)error;
-    return checkpoint_from_state(context->request->state);
+    return checkpoint_from_state(printing->context->request->state);
 }
 
 static json_t *ask_caller(void *handle, const struct stale_query *query, struct error *error)
 {
-    struct operation_context *context = handle;
+    struct operation_context *context = ((struct printing *)handle)->context;
     AUTO_BUFFER struct buffer question = {0};
     struct message message;
     size_t size;
@@ -104,11 +139,14 @@ bool operation_read(struct operation_context *context, struct error *error)
 {
     static const struct destination printer = {
         .write = print_batch, .read_checkpoint = given_checkpoint, .stale_rows = ask_caller};
+    AUTO_JSON json_t *unwritten =
+        operation_has_addition(context, ADDITION_STATE_GROUPS) ? NULL : json_object();
+    struct printing printing = {context, unwritten};
     struct writer writer = {
         .queue = context->queue,
         .run_progress = context->run_progress,
         .destination = &printer,
-        .handle = context,
+        .handle = &printing,
         .batch_rows = READ_BATCH_ROWS,
         /*
          * With state groups, print_batch sends each commit's states, and run_progress sends none.

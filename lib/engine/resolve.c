@@ -66,7 +66,10 @@ static const struct connector *find_program(enum side side, const char *type)
             found->source =
                 (struct source){.account_key = registry->program_source->account_key,
                                 .poll_interval_key = registry->program_source->poll_interval_key,
-                                .discover = refuse_discovery};
+                                .discover = refuse_discovery,
+                                .authenticate = registry->program_signer->authenticate,
+                                .signature_header = registry->program_signer->signature_header,
+                                .plan_webhooks = registry->program_source->plan_webhooks};
         found->connector = (struct connector){.type = xstrdup(type), .spec = placeholder_spec};
         found->side = side;
         found->next = all;

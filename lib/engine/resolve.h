@@ -18,6 +18,7 @@ struct registry {
     /* Runs a program's `spec`. The result is the first member of a source or of a destination. */
     struct connector *(*load_program)(const struct program_request *request, struct error *error);
     void (*unload_program)(struct connector *connector);
+    const struct source *program_signer; /* a program's webhooks are signed as this source's are */
 };
 
 /* Call this first in main(), before any thread starts. The registry must last for ever. */

@@ -181,6 +181,11 @@ void run_progress_add_state(struct run_progress *tracker, const char *key, json_
         tracker->sink->send(tracker->sink->context, "source_state", wire_state(key, state, false));
 }
 
+json_t *run_progress_stream_state(const struct run_progress *tracker, const char *stream)
+{
+    return json_object_get(json_object_get(tracker->source_state, "streams"), stream);
+}
+
 /* Adds a range to a list that is in order, joining it with those that it touches. */
 static void add_range(json_t *stream, const json_t *range)
 {

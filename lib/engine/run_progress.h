@@ -31,6 +31,8 @@ void run_progress_begin(struct run_progress *tracker, const struct catalog *cata
 void run_progress_add_records(struct run_progress *tracker, const struct stream *stream,
                               size_t count);
 void run_progress_add_state(struct run_progress *tracker, const char *key, json_t *state);
+/* The newest that was added, or that the run began with; or NULL. Borrowed. */
+json_t *run_progress_stream_state(const struct run_progress *tracker, const char *stream);
 void run_progress_add_message(struct run_progress *tracker, const char *type, json_t *payload);
 /* The destination's owed work, as an array of owed_to_json. */
 void run_progress_set_owed_rows(struct run_progress *tracker, json_t *lines);

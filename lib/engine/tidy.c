@@ -49,6 +49,17 @@ static const struct connector *builtin_of(const json_t *pipeline, enum side side
     return resolve_builtin(side, json_text(json_object_get(pipeline, side_name(side)), "type"));
 }
 
+void tidy_fields(json_t *entries)
+{
+    json_t *entry;
+    size_t i;
+
+    json_array_foreach (entries, i, entry)
+        if (json_is_array(json_object_get(entry, "fields")) &&
+            !json_array_size(json_object_get(entry, "fields")))
+            json_object_del(entry, "fields");
+}
+
 void tidy_document(json_t *document)
 {
     json_t *labels = json_object_get(document, "labels"), *value;
@@ -59,6 +70,7 @@ void tidy_document(json_t *document)
     json_object_foreach (labels, key, value)
         json_object_set_new(labels, key, json_as_text(value));
     stream_names_expand(json_object_get(document, "streams"));
+    tidy_fields(json_object_get(document, "streams"));
     for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
         tidy_holder(json_object_get(document, side_name(side)), builtin_of(document, side));
         tidy_holder(document, resolve_builtin(side, json_text(document, "type")));

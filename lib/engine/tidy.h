@@ -11,6 +11,8 @@
  * stream names, and tidies each config. It reads no file, so it may run before the allow list.
  */
 void tidy_document(json_t *document);
+/* An empty `fields` in an entry for a stream means all of them, and so is removed. */
+void tidy_fields(json_t *entries);
 /* Takes blanks and quotes from around secrets, and then lets the connector tidy the rest. */
 void tidy_config(const struct connector *connector, json_t *config);
 /* Gives each stream that the pipeline names its name in `discovered`, the source's catalog. */

@@ -9,8 +9,8 @@ enum { MOST_STALE_ROWS = 10000 };
 
 json_t *wire_additions(void)
 {
-    return json_pack("[s s s s]", ADDITION_CHILD_SETS, ADDITION_STATE_GROUPS, ADDITION_STALE_ROWS,
-                     ADDITION_DEFAULT_SELECTION);
+    return json_pack("[s s s s s]", ADDITION_CHILD_SETS, ADDITION_STATE_GROUPS, ADDITION_STALE_ROWS,
+                     ADDITION_DEFAULT_SELECTION, ADDITION_LARGE_CATALOG);
 }
 
 bool wire_has_addition(const json_t *holder, const char *addition)

@@ -16,6 +16,10 @@ enum { WIRE_LINE_LIMIT = RECORD_SIZE_LIMIT + (64 << 10) };
 #define ADDITION_STATE_GROUPS "state_groups"
 #define ADDITION_STALE_ROWS "stale_rows"
 #define ADDITION_DEFAULT_SELECTION "default_selection"
+#define ADDITION_LARGE_CATALOG "large_catalog"
+
+/* In the catalog of a read that is given events: how many lines of its input those are. */
+#define EVENT_COUNT_KEY "event_count"
 
 /* All additions, as an array. */
 json_t *wire_additions(void);

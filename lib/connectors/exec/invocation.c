@@ -307,7 +307,11 @@ static bool run_to_end(struct invocation *invocation, const char *wanted, json_t
 json_t *invoke_for_message(struct program *program, const char *command, const char *wanted,
                            struct error *error)
 {
-    struct invocation *invocation = invocation_start(program, command, NULL, NULL, error);
+    AUTO_JSON json_t *catalog =
+        text_equal(wanted, "catalog") && wire_has_addition(program->spec, ADDITION_LARGE_CATALOG)
+            ? json_pack("{s[] s[s]}", "streams", "additions", ADDITION_LARGE_CATALOG)
+            : NULL;
+    struct invocation *invocation = invocation_start(program, command, catalog, NULL, error);
     AUTO_JSON json_t *answer = NULL;
     bool done = invocation && run_to_end(invocation, wanted, &answer, error);
 

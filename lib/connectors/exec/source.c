@@ -195,27 +195,9 @@ static bool take_message(struct reading *reading, const struct message *message,
     return true;
 }
 
-/* Hands over the events that have been pushed so far. Returns the last one's sequence, or 0. */
-static int64_t send_inputs(const struct reading *reading)
-{
-    struct child *child = reading->invocation->child;
-    int64_t sequence = 0;
-    struct input input;
-
-    while (record_queue_take_input(reading->request->queue, &input)) {
-        if (input.size && scan_minify(input.text, &input.size))
-            buffer_printf(&child->unsent, "%s\n", input.text);
-        sequence = input.sequence ? input.sequence : sequence;
-        free(input.text);
-    }
-    child->input_ends = !wire_has_addition(reading->program->spec, ADDITION_STALE_ROWS);
-    return sequence;
-}
-
 static bool take_messages(struct reading *reading, bool *has_more, struct error *error)
 {
     struct record_queue *queue = reading->request->queue;
-    int64_t sequence = send_inputs(reading);
     double last_work = clock_monotonic();
     enum invocation_event event;
     struct message message;
@@ -238,8 +220,6 @@ static bool take_messages(struct reading *reading, bool *has_more, struct error 
         if (is_work)
             last_work = clock_monotonic();
     }
-    if (event == INVOCATION_DONE && sequence && !json_object_size(reading->health->failed))
-        record_queue_message(queue, "ack", json_pack("{sI}", "sequence", (json_int_t)sequence));
     return event == INVOCATION_DONE;
 }
 
@@ -258,8 +238,33 @@ static void report(struct stream_health *health, int64_t began)
                                    began ? stream_health_end_read(health, began) : NULL));
 }
 
-static bool read_once(struct stream_health *health, json_t *checkpoint, bool *has_more,
-                      struct error *error)
+/* The events that have been pushed so far. */
+struct pushed_events {
+    struct buffer lines;
+    int64_t count;
+    int64_t sequence; /* of the last one, if it is to be acknowledged; or 0 */
+};
+
+static struct pushed_events take_events(struct record_queue *queue)
+{
+    struct pushed_events events = {0};
+    struct input input;
+
+    while (record_queue_take_input(queue, &input)) {
+        if (input.size && scan_minify(input.text, &input.size)) {
+            buffer_printf(&events.lines, "%s\n", input.text);
+            events.count++;
+        }
+        events.sequence = input.sequence ? input.sequence : events.sequence;
+        free(input.text);
+    }
+    return events;
+}
+
+/* A program that is given `events` need do nothing else, so such a read proves no `synced_through`.
+ */
+static bool read_once(struct stream_health *health, json_t *checkpoint,
+                      const struct pushed_events *events, bool *has_more, struct error *error)
 {
     const struct source_request *request = health->request;
     struct program *program = program_of(request->self);
@@ -267,6 +272,10 @@ static bool read_once(struct stream_health *health, json_t *checkpoint, bool *ha
     AUTO_JSON json_t *state = json_object_size(checkpoint) ? state_for_program(checkpoint) : NULL;
     AUTO_JSON json_t *group = json_array();
     int64_t began = clock_wall_ms() / 1000;
+
+    if (events)
+        json_object_set_new(catalog, EVENT_COUNT_KEY, json_integer(events->count));
+
     struct reading reading = {
         .request = request,
         .program = program,
@@ -281,14 +290,52 @@ static bool read_once(struct stream_health *health, json_t *checkpoint, bool *ha
     };
 
     stream_health_begin_read(health);
+    if (reading.invocation) {
+        struct child *child = reading.invocation->child;
+
+        buffer_add_text(&child->unsent, events ? buffer_text(&events->lines) : "");
+        child->input_ends = !wire_has_addition(program->spec, ADDITION_STALE_ROWS);
+    }
 
     bool done = reading.invocation && take_messages(&reading, has_more, error);
 
     invocation_free(reading.invocation);
     row_parser_release(&reading.parser);
-    if (done)
+    if (done && !events)
         report(health, *has_more ? 0 : began);
     return done;
+}
+
+static bool apply_events(struct stream_health *health, json_t *checkpoint, bool *has_more,
+                         struct error *error)
+{
+    const struct source_request *request = health->request;
+    struct pushed_events events = take_events(request->queue);
+    bool done = !events.count || read_once(health, checkpoint, &events, has_more, error);
+    const char *failed =
+        events.count ? json_object_iter_key(json_object_iter(health->failed)) : NULL;
+
+    buffer_free(&events.lines);
+    if (!done || *has_more || !events.sequence)
+        return done;
+    if (failed)
+        return error_set(error, ERROR_TRANSIENT, "events_failed",
+                         "source-%s read: the stream \"%s\" failed while it was given events",
+                         request->self->type, failed);
+    record_queue_message(request->queue, "ack",
+                         json_pack("{sI}", "sequence", (json_int_t)events.sequence));
+    return true;
+}
+
+/* Events that fail stay owed, and do not hold up the usual read. */
+static bool apply_events_and_read(struct stream_health *health, json_t *checkpoint, bool *has_more,
+                                  struct error *error)
+{
+    bool applied = apply_events(health, checkpoint, has_more, error);
+
+    if (*has_more || health->request->options->inputs)
+        return applied;
+    return read_once(health, checkpoint, NULL, has_more, error) && applied;
 }
 
 static bool read_program(const struct source_request *request, json_t *checkpoint, bool *has_more,
@@ -301,14 +348,28 @@ static bool read_program(const struct source_request *request, json_t *checkpoin
     *has_more = false;
     if (!json_object_size(checkpoint))
         report(&health, 0);
+    /* A run that is started for events is handed them a moment later. */
+    polling_await_input(request, request->options->linger);
     do
-        ok = read_once(&health, checkpoint, has_more, error);
+        ok = apply_events_and_read(&health, checkpoint, has_more, error);
     while (ok && request->options->follow && !*has_more && polling_await(request));
     stream_health_release(&health);
     return ok;
 }
 
+/* A port in a program's config is for the program to listen on, and an endpoint is its to make. */
+static bool plan_webhooks(const json_t *config, bool has_address, struct webhook_plan *plan,
+                          struct error *error)
+{
+    (void)config;
+    (void)has_address;
+    (void)error;
+    *plan = (struct webhook_plan){0};
+    return true;
+}
+
 const struct source program_source = {
+    .plan_webhooks = plan_webhooks,
     .account_key = "account_id",
     .poll_interval_key = "poll_interval",
     .discover = discover,

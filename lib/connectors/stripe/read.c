@@ -117,7 +117,9 @@ static int64_t slow_until(const struct reader *reader)
 static void save_global(struct session *session, bool is_last)
 {
     struct reader *reader = &session->reader;
-    bool unfinished = is_last && is_unfinished(session) && !reader->failed;
+    /* The caller of a read may stop it after any state, and must not then get a new scan. */
+    bool unfinished = is_last ? is_unfinished(session) && !reader->failed
+                              : reader->request->options->operation == OPERATION_READ;
     /* The whole dedup set would dominate each commit. After a crash, a few events are reapplied. */
     json_t *state = account_sync_state(&session->own, !is_last);
 

@@ -58,7 +58,7 @@ function pipelineFields({ stored, initial }, connectors, credentials, signal) {
     sideForm(side, connectors[side], { stored, initial }, credentials),
   );
   const streams = streamsForm(
-    initial?.streams,
+    initial?.streams?.length ? initial.streams : undefined,
     async () => discover(stored, source.read(), signal),
     Boolean(stored),
     Boolean(initial?.default_streams),

@@ -41,7 +41,8 @@ function reloadingKeys({ before, after, connectors, credentials }, side) {
  * @returns {Map<string, Json>}
  */
 function entriesOf(pipeline, catalog) {
-  const defaults = pipeline.default_streams || !pipeline.streams ? defaultNames(catalog) : [];
+  const takesDefaults = pipeline.default_streams || !pipeline.streams?.length;
+  const defaults = takesDefaults ? defaultNames(catalog) : [];
   /** @type {Json[]} */
   const entries = [...defaults.map((name) => ({ name })), ...(pipeline.streams ?? [])];
   return new Map(entries.map((entry) => [entry.name, entry]));
@@ -64,10 +65,11 @@ function streamChanges(edit, catalog) {
   const parents = catalog
     .filter(({ name }) => differs(name, (entry) => [entry.fields, entry.exclude_fields]))
     .map(({ metadata }) => metadata?.embedded_at && metadata.parent);
+  const reloadNothing = { sync_mode: 0, destination_sync_mode: 0, cursor_field: 0 };
   const reloads = (/** @type {string} */ name) =>
     moved ||
     sourceKeys.some((key) => now.get(name)?.[key] === undefined) ||
-    differs(name, (entry) => ({ ...entry, sync_mode: undefined })) ||
+    differs(name, (entry) => ({ ...entry, ...reloadNothing })) ||
     parents.includes(name);
   /** @param {string} name */
   function widens(name) {
@@ -124,7 +126,7 @@ export function changesOf(edit) {
 function consequences(edit) {
   const { before, after, catalog } = edit;
   const { widened, added, reloaded, removed } = streamChanges(edit, catalog ?? []);
-  const unknown = !catalog && !(before.streams && after.streams);
+  const unknown = !catalog && !(before.streams?.length && after.streams?.length);
   const moved = reloadingKeys(edit, "destination").length > 0;
   const fates = unknown
     ? [h("p", {}, "The streams could not be listed, so any of them may be loaded again.")]

@@ -27,7 +27,7 @@ function group(title, settings) {
 /** @param {import("../types.js").Pipeline} pipeline */
 function selectionOf({ streams, default_streams: withDefault }) {
   const names = (streams ?? []).filter(({ enabled }) => enabled !== false).map(({ name }) => name);
-  return [...(withDefault || !streams ? ["default"] : []), ...names].join(", ");
+  return [...(withDefault || !streams?.length ? ["default"] : []), ...names].join(", ");
 }
 
 /** @param {import("../types.js").Pipeline} pipeline */

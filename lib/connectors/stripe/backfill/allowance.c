@@ -158,7 +158,14 @@ bool allowance_admits(struct listing *listing)
         return admits_rationed(listing, reader_now(reader));
     if (resource_check_version(listing->streams->resource, &reader->config, &reason))
         return true;
-    hold(listing, &reason, reader_now(reader));
+
+    AUTO_JSON json_t *cause = error_show(&reason);
+
+    /* Only another engine, which takes every stream by default, has one that nobody named. */
+    if (reader_selection(reader, listing->streams->resource)->stream->named)
+        hold(listing, &reason, reader_now(reader));
+    else
+        listing_block(listing, listing->streams->resource, cause);
     return false;
 }
 

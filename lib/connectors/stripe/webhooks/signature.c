@@ -106,7 +106,7 @@ static bool verify(const struct stripe_config *config, const char *header, const
     claim_read(&claim, header);
     if (!json_array_size(secrets)) {
         error_set(error, ERROR_BLOCKED, "bad_signature", "the pipeline has no signing secret");
-        return error_hint(error, "set source.stripe.webhook_secret or webhook_url");
+        return error_hint(error, "set the source's webhook_secret or webhook_url");
     }
     if (!claim.time || !claim.count)
         return error_set(error, ERROR_BLOCKED, "bad_signature",

@@ -227,8 +227,14 @@ def test_roles_places_and_secrets(new_daemon, programs, stripe, sqlite, pipeline
     assert control["source_config"]["account_id"] == stripe.account.id
     named["source"]["stripe"] = control["source_config"]
     run(remote, "/pipeline_check", pipeline=named)
-    shown = json.dumps(run(daemon, "/pipeline_setup", pipeline=inline))
-    assert "webhook_endpoint_secret" in shown and API_KEY not in shown and "whsec_" not in shown
+    assert API_KEY not in json.dumps(control)
+    # The caller gets back the key that it sent, and neither a mask nor the endpoint's new secret.
+    [control] = payloads(run(daemon, "/pipeline_setup", pipeline=inline), "control")
+    shown = json.dumps(control)
+    assert API_KEY in shown and "webhook_endpoint_id" in shown
+    assert "whsec_" not in shown and "****" not in shown
+    inline["source"]["stripe"] = control["source_config"]
+    assert run(daemon, "/pipeline_sync", pipeline=inline)[-1]["eof"]["status"] == "succeeded"
 
     for key, value in {"pipeline": [], "state_limit": 0, "drop_data": True, "stdin": 1}.items():
         refusal = daemon.api("POST", "/pipeline_sync", {"pipeline": named, key: value}, expect=400)
