@@ -200,7 +200,7 @@ static json_t *split_words(const char *at)
             if (*at == '\\' && at[1] && (!quote || (quote == '"' && strchr("\"\\$`", at[1]))))
                 buffer_add_char(&word, *++at);
             else if (quote ? *at == quote : *at == '"' || *at == '\'')
-                quote = quote ? '\0' : *at;
+                quote = (char)(quote ? '\0' : *at);
             else
                 buffer_add_char(&word, *at);
         }

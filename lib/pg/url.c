@@ -33,8 +33,10 @@ static bool libpq_reads(const char *url)
 static bool check_parameters(const char *url, const char *field, struct error *error)
 {
     PQconninfoOption *options = PQconninfoParse(url, NULL);
-    bool is_sound = options || error_invalid(error, field, "is not a URL that libpq can read");
+    bool is_sound = true;
 
+    if (!options)
+        return error_invalid(error, field, "is not a URL that libpq can read");
     for (const PQconninfoOption *option = options; is_sound && option->keyword; option++)
         is_sound = !option->val || parameter_check(option->keyword, option->val, field, error);
     PQconninfoFree(options);

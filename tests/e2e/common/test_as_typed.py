@@ -63,7 +63,8 @@ schedules: [{{cron: "@yearly", run: verify, streams: [PaymentIntents]}}]
 source: {json.dumps(paused["source"])}
 destination: {json.dumps(paused["destination"])}
 """)
-    daemon.ctl("pipeline", "create", "-f", path, "--streams", "customer, payment intent,invoiceitem")
+    daemon.ctl("pipeline", "create", "-f", path,
+               "--streams", "customer, payment intent,invoiceitem")
     assert "1 unchanged" in daemon.ctl("pipeline", "apply", "-f", path).stdout
     stored = daemon.get(f"/pipelines/{name}")
     assert stored["labels"] == {"tenant": "1234", "version": "1.10", "live": "true"}
