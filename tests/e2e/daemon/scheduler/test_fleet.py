@@ -91,7 +91,7 @@ def test_a_store_needs_its_key_and_hides_its_password(
     assert "--key-file" in refusal("--store", store.url)
     assert not (programs.folder / "refused/key").exists()
     for url, words in ((f"postgres://u:hunter2@127.0.0.1:{server.port}/db", "authentication"),
-                       ("postgres://u:a/hunter2@127.0.0.1/db", "--store"),
+                       (f"postgres://u:hunter2@127.0.0.1:{server.port}/my@db", "--store"),
                        ("mysql://u:hunter2@127.0.0.1/db", "--store")):
         assert words in refusal(*store.flags(url))
 
