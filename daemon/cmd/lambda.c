@@ -200,7 +200,7 @@ static int run(struct invocation *invocation)
 {
     AUTO_ARENA struct arena arena = {0};
     struct error error, unreported;
-    struct function function;
+    struct function function = {0};
     struct lambda_api *api = lambda_api_new(&error);
 
     if (api && initialize(&function, invocation, &arena, &error))

@@ -58,7 +58,7 @@ static bool is_allowed(const json_t *allow_list, const struct config_key *key, c
 
 static char *field_of(const char *path, const char *type, const char *key)
 {
-    return xasprintf("%s%s%s%s%s", path, *path ? "." : "", type, *key ? "." : "", key);
+    return xasprintf("%s%s%s%s%s", path, *path ? "." : "", type, key ? "." : "", key ?: "");
 }
 
 static bool refuse(const char *path, const char *type, const char *key, const char *problem,
@@ -96,7 +96,7 @@ bool allow_list_check(const json_t *allow_list, const json_t *before, const json
     struct differences from_secret = from_old.share_a_secret ? from_old : from_stored;
 
     if (!keys.is_fully_marked)
-        return refuse(path, type, "", "cannot be set up over TCP", "", error);
+        return refuse(path, type, NULL, "cannot be set up over TCP", "", error);
     /* A stored secret must not go to a server that only the caller vouches for. */
     if (from_secret.share_a_secret && from_secret.trust_key)
         return refuse(path, type, from_secret.trust_key,

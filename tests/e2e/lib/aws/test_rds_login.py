@@ -121,10 +121,13 @@ def test_a_daemon_lends_its_identity_only_to_allowed_servers(
     daemon.reaches("one", "ready")
     assert not any(b"AWS" in Path(f"/proc/{each}/environ").read_bytes() for each in daemon.workers)
 
-    # A new connection has a new token.
-    first = rds.checker.seen[0]
-    copy.query("SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-               "WHERE application_name = 'syncd'")
+    def reconnects_with_a_new_token():
+        copy.query("SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                   "WHERE application_name = 'syncd'")
+        daemon.api("POST", "/pipelines/one/sync")
+        return rds.checker.seen[-1] != rds.checker.seen[0]
+
+    eventually(reconnects_with_a_new_token, pause=0.3)
     account.create("customer")
-    eventually(lambda: daemon.api("POST", "/pipelines/one/sync") and rds.checker.seen[-1] != first)
+    daemon.api("POST", "/pipelines/one/sync")
     copy.becomes_exact(account, "customer")
