@@ -112,15 +112,17 @@ static bool read_or_take_events(struct run_request request, struct adapter *adap
                                 struct rate_limiter *limiter, struct error *error)
 {
     struct event_input input = {0};
-    bool ok = true;
+    bool ok = true, has_events = false;
 
-    for (double wait = FIRST_EVENT_WAIT; ok; wait = request.inputs ? -1 : 0) {
+    for (bool is_first = true; ok; is_first = false) {
+        double wait = is_first ? FIRST_EVENT_WAIT : has_events ? -1 : 0;
         AUTO_JSON json_t *events = event_input_take(&input, wait, error);
 
-        request.inputs = json_array_size(events) ? events : NULL;
         ok = events != NULL;
-        if (!ok || (!request.inputs && wait != FIRST_EVENT_WAIT))
+        has_events = json_array_size(events) > 0;
+        if (!ok || (!has_events && !is_first))
             break;
+        request.inputs = has_events ? events : NULL;
         ok = run_once(&request, adapter, limiter, error);
     }
     buffer_free(&input.partial);
