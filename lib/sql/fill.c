@@ -111,23 +111,21 @@ static bool commit_page(struct sql_destination *db, struct fill *fill, bool *don
     return true;
 }
 
+static bool work(struct sql_destination *db, void *item, double until, bool *done,
+                 struct error *error)
+{
+    struct fill *fill = item;
+
+    do
+        if (!commit_page(db, fill, done, error))
+            return false;
+    while (!*done && !fill->refusal.at && clock_monotonic() < until);
+    return true;
+}
+
 bool fill_advance(struct sql_destination *db, bool at_once, struct error *error)
 {
-    double until = upkeep_turn_end();
-
-    for (size_t i = 0; i < db->fill_count && clock_monotonic() < until;) {
-        struct fill *fill = &db->fills[i];
-        bool is_due = at_once || upkeep_is_due(&fill->refusal);
-        bool done = false;
-
-        if (is_due && !commit_page(db, fill, &done, error))
-            return false;
-        if (done)
-            *fill = db->fills[--db->fill_count];
-        else if (fill->refusal.at)
-            i++;
-    }
-    return true;
+    return upkeep_advance(db, UPKEEP_LIST(db->fills, db->fill_count, work), at_once, error);
 }
 
 bool fill_is_unfinished(const struct sql_destination *db)

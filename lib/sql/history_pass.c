@@ -117,23 +117,18 @@ static bool pass_until(struct sql_destination *db, struct history_pass *pass, do
     return sql_end_counted(db, 1, savepoint_end(db, ok, error), error);
 }
 
+static bool work(struct sql_destination *db, void *item, double until, bool *done,
+                 struct error *error)
+{
+    struct history_pass *pass = item;
+
+    return pass->awaits_load || pass_until(db, pass, until, done, error);
+}
+
 bool history_advance_passes(struct sql_destination *db, bool at_once, struct error *error)
 {
-    double until = upkeep_turn_end();
-
-    for (size_t i = 0; i < db->history_pass_count && clock_monotonic() < until;) {
-        struct history_pass *pass = &db->history_passes[i];
-        bool is_due = !pass->awaits_load && (at_once || upkeep_is_due(&pass->refusal));
-        bool done = false;
-
-        if (is_due && !pass_until(db, pass, until, &done, error))
-            return false;
-        if (done)
-            *pass = db->history_passes[--db->history_pass_count];
-        else
-            i++;
-    }
-    return true;
+    return upkeep_advance(db, UPKEEP_LIST(db->history_passes, db->history_pass_count, work),
+                          at_once, error);
 }
 
 bool history_is_unfinished(const struct sql_destination *db)

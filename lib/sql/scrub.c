@@ -36,23 +36,15 @@ static bool scrub_until(struct sql_destination *db, struct scrub *scrub, double 
     return sql_end_counted(db, 1, savepoint_end(db, ok, error), error);
 }
 
+static bool work(struct sql_destination *db, void *item, double until, bool *done,
+                 struct error *error)
+{
+    return scrub_until(db, item, until, done, error);
+}
+
 bool scrub_advance(struct sql_destination *db, bool at_once, struct error *error)
 {
-    double until = upkeep_turn_end();
-
-    for (size_t i = 0; i < db->scrub_count && clock_monotonic() < until;) {
-        struct scrub *scrub = &db->scrubs[i];
-        bool done = false;
-
-        if ((at_once || upkeep_is_due(&scrub->refusal)) &&
-            !scrub_until(db, scrub, until, &done, error))
-            return false;
-        if (done)
-            *scrub = db->scrubs[--db->scrub_count];
-        else
-            i++;
-    }
-    return true;
+    return upkeep_advance(db, UPKEEP_LIST(db->scrubs, db->scrub_count, work), at_once, error);
 }
 
 bool scrub_is_unfinished(const struct sql_destination *db)

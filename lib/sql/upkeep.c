@@ -7,6 +7,8 @@
 #include "common/clock.h"
 #include "engine/owed.h"
 
+#include <string.h>
+
 enum { PAUSE_SECONDS = 10 };
 
 double upkeep_turn_end(void)
@@ -24,6 +26,27 @@ void upkeep_note(struct refusal *refusal, bool ok, const struct error *error)
 bool upkeep_is_due(const struct refusal *refusal)
 {
     return refusal->at + PAUSE_SECONDS <= clock_wall_ms() / 1000;
+}
+
+bool upkeep_advance(struct sql_destination *db, struct upkeep_list list, bool at_once,
+                    struct error *error)
+{
+    double until = upkeep_turn_end();
+    char *items = list.items;
+
+    for (size_t i = 0; i < *list.count && clock_monotonic() < until;) {
+        char *item = items + i * list.size;
+        const struct refusal *refusal = (const void *)(item + list.refusal_offset);
+        bool done = false;
+
+        if ((at_once || upkeep_is_due(refusal)) && !list.work(db, item, until, &done, error))
+            return false;
+        if (done)
+            memmove(item, items + --*list.count * list.size, list.size);
+        else
+            i++;
+    }
+    return true;
 }
 
 void upkeep_add_owed(const struct sql_destination *db, const struct refusal *refusal,
