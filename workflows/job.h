@@ -53,6 +53,7 @@ struct job {
     int64_t due_at;
     /* A client's job runs only in its owner, ahead of the others, and has a lease at once. */
     bool has_client;
+    bool only_reads;             /* its kind's, stored for the store's queries */
     bool is_long;                /* so it may not use the workers that are kept for short jobs */
     const char *destination_key; /* for the limit on connections to one database */
     const char *lane; /* while it runs: the connection that it shares with other jobs, or NULL */

@@ -45,7 +45,7 @@ struct job_kind {
     bool (*must_wait)(const struct pipeline_state *state);
     double first_delay; /* seconds from its creation until it is due */
     bool starts_long;
-    bool only_reads; /* so it runs beside the other jobs; the store knows such a kind by its name */
+    bool only_reads; /* so it runs beside the other jobs */
 
     /* The rest is for a kind that runs in a worker. */
 

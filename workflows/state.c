@@ -114,6 +114,7 @@ struct job *state_add_job(struct pipeline_state *state, const struct job_kind *k
         .pipeline_id = state->pipeline.id,
         .kind_name = kind->name,
         .kind = kind,
+        .only_reads = kind->only_reads,
         .created_at = state->now,
         .run_at = state->now + (int64_t)(kind->first_delay * 1000),
         .is_long = kind->starts_long,

@@ -10,10 +10,10 @@
 #define IS_RUNNING "state IN ('running', 'stopping')"
 #define IS_CURRENT "state IN ('queued', 'running', 'stopping')"
 #define IS_HELD "id = $id AND epoch = $epoch AND lease_until IS NOT NULL"
-#define IS_CURRENT_WRITER IS_CURRENT " AND kind <> 'export'"
-/* Only one job runs in a slot. A pipeline has one for its exports, and one for all else. */
+#define IS_CURRENT_WRITER IS_CURRENT " AND only_reads = 0"
+/* Only one job runs in a slot. A pipeline has one for jobs that only read, and one for all else. */
 #define SLOT(job)                                                                                  \
-    " CASE WHEN " job ".kind = 'export' THEN " job ".pipeline_id || ' export' ELSE " job           \
+    " CASE WHEN " job ".only_reads <> 0 THEN " job ".pipeline_id || ' reader' ELSE " job           \
     ".pipeline_id END"
 #define OWN_SLOT SLOT("jobs")
 #define DUE_SLOT SLOT("due")

@@ -69,6 +69,7 @@ const struct mapping job_columns[] = {
     MAP(job, run_at),
     MAP(job, due_at),
     MAP_AS(job, has_client, "attended"),
+    MAP(job, only_reads),
     MAP_AS(job, is_long, "heavy"),
     MAP(job, destination_key),
     MAP(job, lane),

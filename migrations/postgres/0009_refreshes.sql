@@ -14,6 +14,8 @@ CREATE TRIGGER refresh_is_waiting AFTER INSERT ON refreshes FOR EACH ROW
 
 ALTER TABLE pipelines ADD COLUMN refresh_until bigint NOT NULL DEFAULT 0;
 
+-- A job that changes no row, such as an export, runs beside the job that answers refreshes.
+ALTER TABLE jobs ADD COLUMN only_reads bigint NOT NULL DEFAULT 0;
 DROP INDEX jobs_one_writer;
-CREATE UNIQUE INDEX jobs_one_writer ON jobs (pipeline_id, (kind = 'export'))
+CREATE UNIQUE INDEX jobs_one_writer ON jobs (pipeline_id, only_reads)
     WHERE state IN ('running', 'stopping');

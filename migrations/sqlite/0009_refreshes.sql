@@ -13,7 +13,8 @@ CREATE INDEX refreshes_unanswered ON refreshes (pipeline_id, id) WHERE result IS
 -- When the last of its unanswered refreshes expires.
 ALTER TABLE pipelines ADD COLUMN refresh_until INTEGER NOT NULL DEFAULT 0;
 
--- An export changes no row, so it runs beside the job that answers refreshes.
+-- A job that changes no row, such as an export, runs beside the job that answers refreshes.
+ALTER TABLE jobs ADD COLUMN only_reads INTEGER NOT NULL DEFAULT 0;
 DROP INDEX jobs_one_writer;
-CREATE UNIQUE INDEX jobs_one_writer ON jobs (pipeline_id, (kind = 'export'))
+CREATE UNIQUE INDEX jobs_one_writer ON jobs (pipeline_id, only_reads)
     WHERE state IN ('running', 'stopping');
