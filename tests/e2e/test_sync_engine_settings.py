@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import Sync
+from harness import Sync, eventually
 from harness.connectors import command_map
 
 
@@ -36,7 +36,8 @@ def test_its_flags_are_accepted(programs, stripe, account, sqlite):
     assert sqlite.count("customer") == 3
     assert run.stderr.endswith("3 writes\n") and "\x1b" not in run.stderr
     assert "above 0" in sync(["customer"], "--stripe-rate-limit", "fast", expect=2).stderr
-    assert sync(["customer"], "--websocket", "--time-limit", "1").eof["reason"] == "time_limit"
+    sync.start(["customer"], "--websocket")
+    eventually(lambda: any("stripecli" in each.path for each in stripe.requests), "a session")
 
 
 @pytest.mark.parametrize("limit", [1, 2])

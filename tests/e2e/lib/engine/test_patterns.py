@@ -6,7 +6,8 @@ from harness.connectors import command_map, install
 
 TEXTS = ["", "a", "d", "5", "é", "a\n", "sk_test_1", "rk_live_1 x", "sk_é", "acct_1", "acct_",
          "2026-03-25.dahlia", "2026-03-25x", "http://127.0.0.1:12111", "https://[::1]:8/a/b",
-         "https://a.example/hook?x=1", "https://a\\b", "https://a@b", "http://", "ftp://a"]
+         "https://a.example/hook?x=1", "https://a\\b", "https://a@b", "http://", "ftp://a",
+         "eu-west-1", "arn:aws:iam::123456789012:role/sync"]
 UNDER_NODE = """
 const [patterns, texts] = JSON.parse(require('fs').readFileSync(0));
 console.log(JSON.stringify(['', 'u'].map(
