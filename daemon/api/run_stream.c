@@ -27,11 +27,28 @@ static void on_client_changed(struct ndjson *answer)
         runner_stop(stream->runner);
 }
 
+/* A caller that saves the config would else not know that it lacks what the connector has set. */
+static void warn_if_new(struct run_stream *stream, enum side side, const char *key,
+                        const json_t *value)
+{
+    const json_t *before = json_object_get(pipeline_config(stream->request.pipeline, side), key);
+
+    if (json_equal(value, before) || (json_is_array(value) && !json_array_size(value)))
+        return;
+
+    AUTO_JSON json_t *log = json_pack(
+        "{ss so}", "level", "warn", "message",
+        json_sprintf("the %s has a new value for \"%s\", which is not shown since it may be secret",
+                     side_name(side), key));
+
+    ndjson_send(&stream->answer, "log", log);
+}
+
 /*
  * The config as the caller can save it and send it back. It has the secrets that the caller sent in
  * this request, and no other: a credential's id stands for its keys, and a new secret is left out.
  */
-static json_t *control_as_shown(const struct run_stream *stream, const json_t *control)
+static json_t *control_as_shown(struct run_stream *stream, const json_t *control)
 {
     enum side side = control_side(control);
     const json_t *written = pipeline_config(stream->written, side);
@@ -44,6 +61,8 @@ static json_t *control_as_shown(const struct run_stream *stream, const json_t *c
         json_t *sent = json_object_get(written, key);
         bool is_masked = !json_equal(json_object_get(config, key), value);
 
+        if (written && is_masked)
+            warn_if_new(stream, side, key, value);
         if (sent && is_masked)
             json_object_set(config, key, sent);
         else if (!sent && (json_object_get(filled, key) || (written && is_masked)))

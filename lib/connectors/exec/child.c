@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -77,8 +78,10 @@ struct child *child_start(const json_t *arguments, struct error *error)
         problem = spawn(&child->guard, guard_command, &theirs[LIFELINE], 1, 0);
     if (!problem)
         problem = spawn(&child->pid, words, &theirs[INPUT], 3, child->guard);
+    child->input_reader = theirs[INPUT];
     for (int i = 0; i < PIPE_COUNT; i++)
-        close_once(&theirs[i]);
+        if (i != INPUT)
+            close_once(&theirs[i]);
     if (!problem)
         return child;
     error_set(error, problem == ENOENT || problem == EACCES ? ERROR_BLOCKED : ERROR_TRANSIENT,
@@ -102,6 +105,7 @@ void child_free(struct child *child)
         waitpid(child->guard, NULL, 0);
     close_once(&child->lifeline);
     close_once(&child->input);
+    close_once(&child->input_reader);
     close_once(&child->output.pipe);
     close_once(&child->errors.pipe);
     buffer_free(&child->unsent);
@@ -172,6 +176,8 @@ static bool send_input(struct child *child)
     struct buffer *unsent = &child->unsent;
     ssize_t count = 0;
 
+    if (!child->checks_input)
+        close_once(&child->input_reader);
     if (child->input >= 0 && unsent->size)
         count = write(child->input, unsent->data + child->sent, unsent->size - child->sent);
     if (count > 0)
@@ -202,6 +208,13 @@ bool child_pump(struct child *child)
     lines_fill(&child->output, child->exited);
     lines_fill(&child->errors, child->exited);
     return took;
+}
+
+bool child_has_unread_input(const struct child *child)
+{
+    int waiting = 0;
+
+    return child->unsent.size || (ioctl(child->input_reader, FIONREAD, &waiting) == 0 && waiting);
 }
 
 bool child_is_over(const struct child *child)

@@ -22,6 +22,9 @@ struct child {
     struct buffer unsent; /* the caller appends what is for standard input */
     size_t sent;
     bool input_ends; /* if set, standard input is closed once all is sent */
+    /* If set before the first pump, the pipe's other end stays open, for child_has_unread_input. */
+    bool checks_input;
+    int input_reader;
     struct lines output, errors;
     bool exited;
     int status; /* from waitpid */
@@ -35,6 +38,8 @@ void child_free(struct child *child);
 bool child_pump(struct child *child);
 /* Whether the program has exited, and both its outputs have ended. */
 bool child_is_over(const struct child *child);
+/* Whether some of its standard input is unsent, or still in the pipe. Needs `checks_input`. */
+bool child_has_unread_input(const struct child *child);
 /* Sends SIGTERM to the group. */
 void child_ask_to_end(const struct child *child);
 

@@ -261,8 +261,18 @@ static struct pushed_events take_events(struct record_queue *queue)
     return events;
 }
 
-/* A program that is given `events` need do nothing else, so such a read proves no `synced_through`.
- */
+/* Exit status 0 says nothing of events that the program has left in its pipe. */
+static bool check_events_were_read(const struct reading *reading, struct error *error)
+{
+    if (!child_has_unread_input(reading->invocation->child))
+        return true;
+    error_set(error, ERROR_TRANSIENT, "events_unread",
+              "it exited without reading the events on its standard input");
+    error_hint(error, "if the program takes no live events, send it none");
+    return invocation_prefix_error(reading->invocation, error);
+}
+
+/* A program that is given `events` may do nothing else, so that read proves no `synced_through`. */
 static bool read_once(struct stream_health *health, json_t *checkpoint,
                       const struct pushed_events *events, bool *has_more, struct error *error)
 {
@@ -294,10 +304,12 @@ static bool read_once(struct stream_health *health, json_t *checkpoint,
         struct child *child = reading.invocation->child;
 
         buffer_add_text(&child->unsent, events ? buffer_text(&events->lines) : "");
+        child->checks_input = events != NULL;
         child->input_ends = !wire_has_addition(program->spec, ADDITION_STALE_ROWS);
     }
 
-    bool done = reading.invocation && take_messages(&reading, has_more, error);
+    bool done = reading.invocation && take_messages(&reading, has_more, error) &&
+                (!events || *has_more || check_events_were_read(&reading, error));
 
     invocation_free(reading.invocation);
     row_parser_release(&reading.parser);

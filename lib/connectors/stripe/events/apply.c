@@ -171,18 +171,20 @@ static enum dedup_verdict remember(struct events *events, const struct event *ev
 /*
  * An event from before its stream was last listed leads to a fetch. A row that the listing
  * confirmed keeps its old stamp, and an object that was deleted before it has no tombstone, so the
- * old payload could replace the one or bring the other back.
+ * old payload could replace the one or bring the other back. A run that only applies events may
+ * have no state of a stream that another run has listed, and then any payload may be that old.
  */
 static void apply(struct events *events, const struct event *event, bool tied,
                   const int64_t *listed_at)
 {
     const struct resources *resources = events->account->reader->resources;
+    bool only_events = events->account->reader->only_events;
 
     tied |= event->created <= events->account->refreshed_at;
     for (size_t i = 0; i < resources->count; i++)
         if (concerns(&events->account->event_fetches, event, &resources->all[i]))
             apply_to(events->account, event, &resources->all[i],
-                     tied || event->created <= listed_at[i]);
+                     tied || event->created <= listed_at[i] || (only_events && !listed_at[i]));
 }
 
 #define AUTO_EVENT __attribute__((cleanup(event_release)))
@@ -207,9 +209,7 @@ void events_apply_pushed(struct events *events, struct slice text)
         changes->pushes_end_at = clock_monotonic() + PUSH_GAP;
     }
     implied_take_event(events->account, text);
-    /* A run that joins another has no checkpoint, and so cannot tell which payloads are stale. */
-    apply(events, &event, verdict != EVENT_NEW || events->account->reader->request->options->joins,
-          listed_at);
+    apply(events, &event, verdict != EVENT_NEW, listed_at);
     changes->lane = LANE_NEWS;
 }
 

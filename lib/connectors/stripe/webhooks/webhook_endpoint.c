@@ -254,9 +254,13 @@ static void warn_if_doubled(const struct endpoint_setup *setup, struct slice end
  */
 static bool keep(struct endpoint_setup *setup, struct slice endpoint, const char *id)
 {
+    const struct run_request *options = setup->request->options;
+    /* Such a caller checks signatures itself, with a secret that a new endpoint would void. */
+    bool caller_has_secret = options->operation == OPERATION_SETUP && options->no_state;
+
     for (size_t role = 0; role < setup->wanted; role++)
         if (text_equal(text_at(setup->stored_ids, role), id) &&
-            text_at(setup->stored_secrets, role) &&
+            (caller_has_secret || text_at(setup->stored_secrets, role)) &&
             (is_engines(endpoint) ||
              slice_equals(slice_get(endpoint, "api_version"), setup->api_version))) {
             setup->usable[role] = true;
@@ -334,11 +338,12 @@ static bool provide(struct endpoint_setup *setup, enum role role, json_t *ids, j
     AUTO_FREE char *secret = stored ? xstrdup(text_at(setup->stored_secrets, role))
                                     : slice_text(slice_get(setup->call.reply.body, "secret"));
 
-    if (!id || !secret)
+    if (!id || (!secret && !stored))
         return error_set(error, ERROR_TRANSIENT, "stripe_bad_answer",
                          "Stripe's new webhook endpoint has no id or no secret");
     json_array_append_new(ids, json_string(id));
-    json_array_append_new(secrets, json_string(secret));
+    if (secret)
+        json_array_append_new(secrets, json_string(secret));
     if (!stored)
         sink_log(setup->request->sink, LOG_INFO, "created the webhook endpoint %s", id);
     return true;

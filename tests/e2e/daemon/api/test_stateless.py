@@ -98,10 +98,41 @@ def test_pushed_events_are_applied_and_nothing_is_listed(daemon, stripe, account
     assert record["recordDeleted"] and record["data"]["id"] == other
     assert not payloads(run(daemon, "/pipeline_sync", pipeline=config, stdin=push), "record")
     assert [row["id"] for row in sqlite.rows("customer")] == [kept]
-    assert {request.path for request in stripe.requests} == {"/v1/account"}
+    assert {request.path for request in stripe.requests} == {
+        "/v1/account", f"/v1/customers/{kept}", f"/v1/customers/{other}"}
     for wrong in json.dumps(events[0]), {"body": json.dumps(events[0]), "headers": {}}:
         refused = run(daemon, "/pipeline_handle_events", "failed", pipeline=config, events=[wrong])
         assert refused[-1]["eof"]["error"]["code"] == "invalid_event"
+
+
+@ideal_account
+@pytest.mark.parametrize("knows", ["nothing", "another stream", "the load"])
+def test_a_late_event_does_not_bring_back_what_was_deleted_before_the_load(daemon, account, sqlite,
+                                                                           pipeline, knows):
+    gone, _ = account.seed("customer", 2)
+    late = account.update("customer", gone, {"name": "old"})
+    account.clock.skip(5)
+    account.delete("customer", gone)
+    account.clock.skip(7200)
+    config = pipeline(sqlite, ["customer"])
+    state = run(daemon, "/pipeline_sync", pipeline=config)[-1]["eof"]["ending_state"]
+    if knows == "another stream":
+        state["source"]["streams"].clear()
+    run(daemon, "/pipeline_handle_events", pipeline=config, events=[late],
+        state=None if knows == "nothing" else state)
+    sqlite.assert_exact(account, "customer")
+
+
+def test_a_second_setup_keeps_the_endpoint_whose_secret_was_withheld(daemon, sqlite, pipeline):
+    config, ids = pipeline(sqlite, ["customer"], webhook_url="https://example.com/hook"), set()
+    for is_first in True, False:
+        messages = run(daemon, "/pipeline_setup", pipeline=config)
+        assert "whsec_" not in json.dumps(messages)
+        assert ("which is not shown" in json.dumps(messages)) == is_first
+        for control in payloads(messages, "control"):
+            config["source"]["stripe"] = control["source_config"]
+        ids.add(config["source"]["stripe"]["webhook_endpoint_id"])
+    assert len(ids) == 1
 
 
 def test_a_slow_reader_holds_a_run_and_hanging_up_ends_it(new_daemon, stripe, account, sqlite,

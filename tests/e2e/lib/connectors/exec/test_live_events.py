@@ -20,7 +20,7 @@ elif sys.argv[1] == "discover":
     send("catalog", streams=[{"name": "seen", "primary_key": [["id"]]}])
 elif sys.argv[1] == "check":
     send("connection_status", status="succeeded")
-elif sys.argv[1] == "read":
+elif sys.argv[1] == "read" and "deaf" not in json.load(open(sys.argv[3])):
     for event in map(json.loads, sys.stdin):
         if os.path.exists(json.load(open(sys.argv[3]))["broken"]):
             send("stream_status", stream="seen", status="error", error="not now")
@@ -48,6 +48,14 @@ def test_a_signed_webhook_is_kept_until_the_program_has_taken_it(live, daemon, p
                "the failure")
     broken.unlink()
     eventually(lambda: sqlite.query("SELECT id FROM @seen") == [("evt_1",)], "the event")
+
+
+@pytest.mark.parametrize("size", [1, 200_000])
+def test_events_that_a_program_never_reads_are_not_called_applied(live, daemon, size):
+    live["source"]["live"]["deaf"] = True
+    eof = daemon.api("POST", "/pipeline_handle_events", {
+        "pipeline": live, "events": [{**EVENT, "text": "x" * size}]}).messages[-1]["eof"]
+    assert eof["status"] == "failed" and eof["error"]["code"] == "events_unread"
 
 
 def test_a_follower_takes_webhooks_for_a_program(live, programs, stripe, sqlite):
