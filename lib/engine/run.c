@@ -165,6 +165,21 @@ static bool perform(struct operation_context *context, struct error *error)
     return context->catalog && operation->perform(context, error);
 }
 
+/* A caller that repeats such a run until `has_more` is false would wait for ever. */
+static void warn_if_no_advance(const struct run *run, const json_t *eof)
+{
+    const json_t *progress = json_object_get(eof, "request_progress");
+    const json_t *totals = json_object_get(progress, "derived");
+
+    if (text_equal(json_text(eof, "reason"), "time_limit") && !run->request->follow &&
+        !run->request->scheduled && !json_int_or(totals, "total_record_count", 0) &&
+        json_int_or(totals, "total_state_count", 0) <=
+            json_int_or(progress, "global_state_count", 0))
+        sink_log(&run->sink, LOG_WARN,
+                 "the time limit ended the run before any stream advanced; if that goes on, "
+                 "raise the limit");
+}
+
 json_t *run_execute(struct run *run)
 {
     AUTO_JSON json_t *pipeline = json_deep_copy(run->request->pipeline);
@@ -188,6 +203,7 @@ json_t *run_execute(struct run *run)
                                    has_more ? record_queue_stop_reason(run->queue) : "complete",
                                    done || interrupted ? NULL : &error);
 
+    warn_if_no_advance(run, eof);
     lanes_leave(context.lane);
     run_progress_free(context.run_progress);
     catalog_free(context.catalog);

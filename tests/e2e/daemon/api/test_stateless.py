@@ -135,6 +135,13 @@ def test_a_second_setup_keeps_the_endpoint_whose_secret_was_withheld(daemon, sql
     assert len(ids) == 1
 
 
+def test_a_time_limit_too_short_to_advance_is_named(daemon, stripe, sqlite, pipeline):
+    stripe.latency = 0.1
+    messages = run(daemon, "/pipeline_sync", "started", pipeline=pipeline(sqlite, ["customer"]),
+                   soft_time_limit=0.05)
+    assert "before any stream advanced" in json.dumps(payloads(messages, "log"))
+
+
 def test_a_slow_reader_holds_a_run_and_hanging_up_ends_it(new_daemon, stripe, account, sqlite,
                                                           pipeline):
     daemon = new_daemon("syncd", "--workers", "2").start()
