@@ -1,15 +1,15 @@
 #include "common/alloc.h"
 
+#include "common/fatal.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 void *must_allocate(void *pointer)
 {
-    if (!pointer) {
-        fputs("error: out of memory\n", stderr);
-        abort();
-    }
+    if (!pointer)
+        fatal("out of memory");
     return pointer;
 }
 

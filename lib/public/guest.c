@@ -1,5 +1,6 @@
 #include "public/guest.h"
 
+#include "common/fatal.h"
 #include "common/json.h"
 #include "connectors/registry.h"
 #include "connectors/registry_cli.h"
@@ -12,15 +13,42 @@
 #include <signal.h>
 
 static locale_t locale;
+static json_malloc_t programs_allocator;
+
+/*
+ * The engine does not check jansson's results, so a refused block could drop a state or an error.
+ * jansson has one allocator for the process. Only the library's threads have this locale, and to
+ * the others nothing changes.
+ */
+static void *allocate_json(size_t size)
+{
+    void *block = programs_allocator(size);
+
+    return block || uselocale(NULL) != locale ? block : must_allocate(block);
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+/* The library is linked with this in place of libc's __assert_fail, which prints. */
+_Noreturn void __wrap___assert_fail(const char *assertion);
+_Noreturn void __wrap___assert_fail(const char *assertion)
+{
+    fatal(assertion);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static void settle_in(void)
 {
+    json_free_t programs_free;
+
+    fatal_be_quiet();
     /*
      * Numbers stay as the program has them: jansson asks localeconv for the decimal point, and that
      * has one answer for all threads.
      */
     locale = must_allocate(
         newlocale(LC_ALL_MASK & ~LC_NUMERIC_MASK, "C", must_allocate(duplocale(LC_GLOBAL_LOCALE))));
+    json_get_alloc_funcs(&programs_allocator, &programs_free);
+    json_set_alloc_funcs(allocate_json, programs_free);
     resolve_set_registry(&builtin_registry);
     connector_cli_set_list(builtin_clis);
     program_lookup_configure(json_pack("{sb si}", "path", true, "timeout", PROGRAM_TIMEOUT));

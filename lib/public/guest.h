@@ -1,6 +1,6 @@
 /*
  * What the engine needs of its process, when that belongs to another program. syncd's main() sets
- * signals' actions, allocators and SQLite's options for the whole process. A library may not.
+ * signals' actions, an allocator and SQLite's options for the whole process. A library may not.
  */
 #pragma once
 

@@ -15,9 +15,10 @@ const char *syncd_version(void)
 
 struct syncd *syncd_new(void)
 {
+    guest_settle_in();
+
     struct syncd *handle = xcalloc(1, sizeof *handle);
 
-    guest_settle_in();
     sem_init(&handle->wake, 0, 0);
     for (size_t i = 0; builtin_registry.sources[i]; i++)
         handle->sources[i] = builtin_registry.sources[i];

@@ -21,6 +21,7 @@ struct syncd {
     struct buffer long_message; /* unless empty, in place of the error's */
     json_t *pipeline;           /* valid; or NULL */
     json_t *state;              /* the last run's, for a destination that keeps no checkpoint */
+    atomic_bool was_cut_short;  /* in this run, a function of the program's gave SYNCD_STOPPED */
 
     syncd_progress_callback *on_progress;
     syncd_log_callback *on_log;

@@ -27,6 +27,36 @@ static bool find_place(struct syncd *handle, enum side side, const char *type, s
                                                    CONNECTOR_LIMIT, side_name(side));
 }
 
+enum syncd_status own_connector_add(struct syncd *handle,
+                                    bool (*add)(struct syncd *handle, void *addition),
+                                    struct addition addition)
+{
+    if (!handle_enter(handle))
+        return SYNCD_BUSY;
+
+    bool is_added = addition.functions
+                        ? handle_perform(handle, add, &addition, NULL)
+                        : error_usage(&handle->error, "the connector to add is NULL");
+
+    return handle_leave(handle, handle_status(handle, is_added));
+}
+
+bool own_connector_check_version(struct syncd *handle, int version)
+{
+    return !version ||
+           error_invalid(&handle->error, "version", "is %d, and libsyncd %s knows only 0", version,
+                         syncd_version());
+}
+
+/* The library reads these keys of a source's config, and would take another type for no value. */
+static void add_source_keys(json_t *schema, const struct source *program)
+{
+    json_object_update_missing_new(json_child(schema, "properties"),
+                                   json_pack("{s{ss} s{ss sf}}", program->account_key, "type",
+                                             "string", program->poll_interval_key, "type", "number",
+                                             "minimum", 0.1));
+}
+
 bool own_connector_init(struct connector *connector, struct syncd *handle, enum side side,
                         const char *type, const char *config_schema, size_t *place)
 {
@@ -39,8 +69,14 @@ bool own_connector_init(struct connector *connector, struct syncd *handle, enum 
 
     if (!json_is_object(schema))
         return schema && error_invalid(&handle->error, "config_schema", "must be a JSON object");
-    *connector = (struct connector){.type = arena_text(&handle->arena, type),
-                                    .spec = arena_printf(&handle->arena, "{\"config\": %s}", text)};
+    if (side == SIDE_SOURCE)
+        add_source_keys(schema, handle->registry.program_source);
+
+    AUTO_FREE char *filled = json_compact(schema);
+
+    *connector =
+        (struct connector){.type = arena_text(&handle->arena, type),
+                           .spec = arena_printf(&handle->arena, "{\"config\": %s}", filled)};
     return true;
 }
 
@@ -50,10 +86,13 @@ const char *syncd_setting(struct syncd_call *call, const char *key)
 
     if (!value || json_is_string(value))
         return json_string_value(value);
+    if (!json_object_get(call->settings, key)) {
+        AUTO_FREE char *text = json_compact(value);
 
-    AUTO_FREE char *text = json_compact(value);
-
-    return arena_text(&call->arena, text);
+        call->settings = call->settings ?: json_object();
+        json_object_set_new(call->settings, key, json_string(text));
+    }
+    return json_text(call->settings, key);
 }
 
 /* A stopping run still commits what it has read, so a destination goes on until the run is cut. */
@@ -69,6 +108,7 @@ enum syncd_status syncd_fail(struct syncd_call *call, enum syncd_status status, 
         error_set(&call->error, ERROR_BLOCKED, "connector_failed", "%s", message);
         call->has_reason = true;
     }
+    call->failure = status ?: call->failure;
     return status;
 }
 
@@ -78,7 +118,10 @@ enum syncd_status syncd_checkpoint(struct syncd_call *call, const char *checkpoi
         return own_call_refuse_use(call, "syncd_checkpoint is only for read and load");
     if (!checkpoint || !utf8_is_valid(checkpoint, strlen(checkpoint)))
         return own_call_refuse_use(call, "a checkpoint must be UTF-8 text");
-    return call->has_refused ? SYNCD_INVALID : call->take_checkpoint(call, checkpoint);
+    /* The checkpoint would pass whatever has failed. */
+    if (call->has_refused || call->failure)
+        return call->has_refused ? SYNCD_INVALID : call->failure;
+    return call->take_checkpoint(call, checkpoint);
 }
 
 enum syncd_status own_call_refuse(struct syncd_call *call, const struct error *problem)
@@ -99,13 +142,14 @@ enum syncd_status own_call_refuse_use(struct syncd_call *call, const char *messa
 
 bool own_call_end(struct syncd_call *call, enum syncd_status status, struct error *error)
 {
-    arena_release(&call->arena);
-    if (call->has_refused)
-        status = SYNCD_FAILED;
+    json_decref(call->settings);
+    status = call->has_refused ? SYNCD_FAILED : status ?: call->failure;
     if (status == SYNCD_OK)
         return true;
-    if (status == SYNCD_STOPPED)
+    if (status == SYNCD_STOPPED) {
+        call->handle->was_cut_short = true;
         return error_set(error, ERROR_TRANSIENT, "interrupted", "the run was stopped");
+    }
     if (call->has_reason)
         *error = call->error;
     else

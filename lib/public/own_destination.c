@@ -171,11 +171,13 @@ static bool write_batch(void *handle, const struct batch *batch, struct error *e
     struct syncd_call call = call_begin(writing);
     size_t count;
     AUTO_FREE struct syncd_change *changes = changes_of(batch, &count);
+    AUTO_FREE const struct syncd_change **list = xcalloc(count, sizeof(void *));
     AUTO_FREE char *checkpoint = next_checkpoint(writing, batch->checkpoint);
 
-    return call_succeeded(writing, &call,
-                          own->functions.write(own->context, &call, changes, count, checkpoint),
-                          error);
+    for (size_t i = 0; i < count; i++)
+        list[i] = &changes[i];
+    return call_succeeded(
+        writing, &call, own->functions.write(own->context, &call, list, count, checkpoint), error);
 }
 
 enum syncd_status syncd_found(struct syncd_call *call, const char *id, const char *parent_id)
@@ -205,20 +207,28 @@ static json_t *stale_rows(void *handle, const struct stale_query *query, struct 
 
     if (json_array_size(rows) > query->limit)
         own_call_refuse_use(&call, "list gave more rows than the query's limit");
+    /* The order of ids is the program's own, so only this shows that paging would never end. */
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        if (text_equal(json_text(json_array_get(rows, i), "id"), query->after_id))
+            own_call_refuse_use(&call, "list gave the row of the query's after_id again");
     return call_succeeded(writing, &call, status, error) ? json_incref(rows) : NULL;
 }
 
-static bool add_destination(struct syncd *handle, const struct syncd_destination *given,
-                            void *context)
+static bool add_destination(struct syncd *handle, void *argument)
 {
-    if (!given || !given->load || !given->write)
-        return error_usage(&handle->error, "a destination needs load and write");
+    const struct addition *addition = argument;
+    const struct syncd_destination *given = addition->functions;
+
+    if (!own_connector_check_version(handle, given->version))
+        return false;
+    if (!given->load || !given->write || !given->list)
+        return error_usage(&handle->error, "a destination needs load, write and list");
 
     struct destination destination = {.open = open_own,
                                       .close = close_own,
                                       .read_checkpoint = read_checkpoint,
                                       .write = write_batch,
-                                      .stale_rows = given->list ? stale_rows : NULL};
+                                      .stale_rows = stale_rows};
     size_t place;
 
     if (!own_connector_init(&destination.connector, handle, SIDE_DESTINATION, given->type,
@@ -227,7 +237,7 @@ static bool add_destination(struct syncd *handle, const struct syncd_destination
 
     struct own_destination *own = arena_allocate(&handle->arena, 1, sizeof *own);
 
-    *own = (struct own_destination){destination, handle, *given, context};
+    *own = (struct own_destination){destination, handle, *given, addition->context};
     handle->destinations[place] = &own->destination;
     return true;
 }
@@ -235,8 +245,5 @@ static bool add_destination(struct syncd *handle, const struct syncd_destination
 enum syncd_status syncd_add_destination(struct syncd *handle,
                                         const struct syncd_destination *destination, void *context)
 {
-    if (!handle_enter(handle))
-        return SYNCD_BUSY;
-    return handle_leave(handle,
-                        handle_status(handle, add_destination(handle, destination, context)));
+    return own_connector_add(handle, add_destination, (struct addition){destination, context});
 }

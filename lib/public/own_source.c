@@ -154,6 +154,9 @@ static bool read_stream(struct reading *reading, struct error *error)
     }
     if (error->kind == ERROR_TRANSIENT)
         return error_prefix(error, "source %s: stream \"%s\"", own->source.connector.type, stream);
+    /* A follower goes on, so its caller would otherwise learn of this only when it ends. */
+    if (reading->request->options->follow)
+        sink_log(reading->request->sink, LOG_WARN, "stream \"%s\": %s", stream, error->message);
     send_status(reading, "error", error->message);
     stream_status_put(reading->statuses, stream, (struct stream_status){STREAM_ERROR, 0, 0});
     return true;
@@ -229,8 +232,10 @@ static bool read_source(const struct source_request *request, json_t *checkpoint
     return is_read || *has_more;
 }
 
-static bool add_source(struct syncd *handle, const struct syncd_source *given, void *context)
+static bool add_source(struct syncd *handle, void *argument)
 {
+    const struct addition *addition = argument;
+    const struct syncd_source *given = addition->functions;
     const struct source *program = handle->registry.program_source;
     struct source source = {.account_key = program->account_key,
                             .poll_interval_key = program->poll_interval_key,
@@ -238,7 +243,9 @@ static bool add_source(struct syncd *handle, const struct syncd_source *given, v
                             .read = read_source};
     size_t place;
 
-    if (!given || !given->streams || !given->read)
+    if (!own_connector_check_version(handle, given->version))
+        return false;
+    if (!given->streams || !given->read)
         return error_usage(&handle->error, "a source needs streams and read");
     if (!own_connector_init(&source.connector, handle, SIDE_SOURCE, given->type,
                             given->config_schema, &place))
@@ -251,7 +258,7 @@ static bool add_source(struct syncd *handle, const struct syncd_source *given, v
 
     struct own_source *own = arena_allocate(&handle->arena, 1, sizeof *own);
 
-    *own = (struct own_source){source, handle, catalog, given->read, context};
+    *own = (struct own_source){source, handle, catalog, given->read, addition->context};
     handle->sources[place] = &own->source;
     return true;
 }
@@ -259,7 +266,5 @@ static bool add_source(struct syncd *handle, const struct syncd_source *given, v
 enum syncd_status syncd_add_source(struct syncd *handle, const struct syncd_source *source,
                                    void *context)
 {
-    if (!handle_enter(handle))
-        return SYNCD_BUSY;
-    return handle_leave(handle, handle_status(handle, add_source(handle, source, context)));
+    return own_connector_add(handle, add_source, (struct addition){source, context});
 }

@@ -21,18 +21,22 @@ static void tell_progress(const struct syncd *handle, const struct run_status *s
     json_t *by_name = json_object_get(status->json, "streams"), *stream;
     AUTO_FREE struct syncd_stream_progress *streams =
         xcalloc(json_object_size(by_name), sizeof *streams);
+    AUTO_FREE const struct syncd_stream_progress **list =
+        xcalloc(json_object_size(by_name), sizeof(void *));
     AUTO_FREE char *text = json_compact(status->json);
     struct syncd_progress progress = {.is_loaded = status->is_loaded,
                                       .synced_through = status->synced_through,
-                                      .streams = streams,
+                                      .streams = list,
                                       .json = text};
     const char *name;
 
     json_object_foreach (by_name, name, stream) {
         int64_t records = json_int_or(stream, "record_count", 0);
+        struct syncd_stream_progress *each = &streams[progress.stream_count];
 
-        streams[progress.stream_count++] = (struct syncd_stream_progress){
-            name, json_text_or(stream, "status", "not_started"), records};
+        *each = (struct syncd_stream_progress){name, json_text_or(stream, "status", "not_started"),
+                                               records, json_text_or(stream, "message", "")};
+        list[progress.stream_count++] = each;
         progress.records += records;
     }
     handle->on_progress(handle->progress_context, &progress);
@@ -122,6 +126,7 @@ static enum syncd_status drive(struct syncd *handle, struct sync sync)
         return handle_status(handle, error_usage(&handle->error, "the seconds must be 0 or more"));
     if (take_stop(handle))
         return SYNCD_STOPPED;
+    handle->was_cut_short = false;
     sync.driver = driver_new(observer, &handle->error);
 
     bool is_done = sync.driver && handle_perform(handle, run_pipeline, &sync, sync.driver);
@@ -136,7 +141,10 @@ static enum syncd_status drive(struct syncd *handle, struct sync sync)
         return SYNCD_STOPPED;
     if (!is_done)
         return status;
-    return (sync.follows ? !sync.is_loaded : sync.has_more) ? SYNCD_UNFINISHED : SYNCD_OK;
+
+    bool has_work_left = sync.follows ? !sync.is_loaded || handle->was_cut_short : sync.has_more;
+
+    return has_work_left ? SYNCD_UNFINISHED : SYNCD_OK;
 }
 
 enum syncd_status syncd_run(struct syncd *handle, double seconds)

@@ -7,6 +7,9 @@
  *
  * Text is UTF-8. The library copies what it is given. What it gives a callback lasts until that
  * callback returns.
+ *
+ * Later releases may add members at the end of any struct. So lists are of pointers, and a struct
+ * that you fill in has a `version`, which says what members it has. Leave that 0.
  */
 #ifndef SYNCD_H
 #define SYNCD_H
@@ -61,15 +64,16 @@ const char *syncd_error_code(const struct syncd *handle);
 
 struct syncd_stream_progress {
     const char *name;
-    const char *status; /* "not_started", "started", "completed", "skipped" or "errored" */
-    int64_t records;    /* committed by this run */
+    const char *status;  /* "not_started", "started", "completed", "skipped" or "errored" */
+    int64_t records;     /* committed by this run */
+    const char *message; /* why it is skipped or errored; or "" */
 };
 
 struct syncd_progress {
     int64_t records;
     int is_loaded;          /* all first loads are over */
     int64_t synced_through; /* the copy has every change up to this Unix time; 0 if unknown */
-    const struct syncd_stream_progress *streams;
+    const struct syncd_stream_progress *const *streams;
     size_t stream_count;
     const char *json; /* all of it, as in the `progress` message of `syncd sync` */
 };
@@ -92,11 +96,12 @@ struct syncd_call;
 const char *syncd_setting(struct syncd_call *call, const char *key);
 /* Whether a function that is waiting should give up, and return SYNCD_STOPPED. */
 int syncd_is_stopping(struct syncd_call *call);
-/* Gives the reason for a failure. Returns `status`, for the function to return in turn. */
+/* Fails the call, with a reason. Returns `status`, for the function to return in turn. */
 enum syncd_status syncd_fail(struct syncd_call *call, enum syncd_status status,
                              const char *message);
 
 struct syncd_source {
+    int version;
     const char *type;          /* as a pipeline names it */
     const char *config_schema; /* a JSON Schema; NULL takes any object */
     const char *streams;       /* a JSON array of {"name", "json_schema", "primary_key"} */
@@ -131,8 +136,7 @@ struct syncd_change {
     const char *data;                     /* of a PUT: a JSON object */
 };
 
-/* The first `limit` rows, in order of id, with an id after `after_id` and a stamp below `before`.
- */
+/* The first `limit` rows, by id, that are after `after_id` and have a stamp below `before`. */
 struct syncd_query {
     const char *stream, *account_id, *after_id;
     int64_t before;
@@ -140,14 +144,15 @@ struct syncd_query {
 };
 
 struct syncd_destination {
+    int version;
     const char *type, *config_schema; /* as in a source */
     /* Begins a run. Gives syncd_checkpoint what the last `write` has stored, if there was one. */
     enum syncd_status (*load)(void *context, struct syncd_call *call);
     /* Stores the changes, of which there may be none, and with or after them the checkpoint. */
     enum syncd_status (*write)(void *context, struct syncd_call *call,
-                               const struct syncd_change *changes, size_t count,
+                               const struct syncd_change *const *changes, size_t count,
                                const char *checkpoint);
-    /* Gives syncd_found each row. If this is NULL, a row that goes with no event is not deleted. */
+    /* Gives syncd_found each row. That is how a deletion with no event is found. */
     enum syncd_status (*list)(void *context, struct syncd_call *call,
                               const struct syncd_query *query);
 };

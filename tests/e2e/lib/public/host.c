@@ -23,6 +23,7 @@
 enum { MOST_FILES = 8, OFFSET = 16 };
 
 static const char *steps;
+static _Atomic int is_out_of_memory;
 static struct tenant {
     const char *file;
     struct syncd *handle;
@@ -33,9 +34,28 @@ static struct tenant {
 
 static void *allocate(size_t size)
 {
+    if (is_out_of_memory)
+        return NULL;
+
     char *block = malloc(size + OFFSET);
 
     return block + OFFSET;
+}
+
+/* Whether jansson's blocks still come from `allocate`, which may still refuse this thread. */
+static int has_own_allocator(void)
+{
+    json_malloc_t allocator;
+    json_free_t releaser;
+
+    json_get_alloc_funcs(&allocator, &releaser);
+    releaser(allocator(1));
+    is_out_of_memory = 1;
+
+    int is_refused = !allocator(1);
+
+    is_out_of_memory = 0;
+    return is_refused;
 }
 
 static void release(void *memory)
@@ -65,9 +85,9 @@ static void on_progress(void *context, const struct syncd_progress *progress)
     json_t *streams = json_object();
 
     for (size_t i = 0; i < progress->stream_count; i++)
-        json_object_set_new(streams, progress->streams[i].name,
-                            json_pack("[s I]", progress->streams[i].status,
-                                      (json_int_t)progress->streams[i].records));
+        json_object_set_new(streams, progress->streams[i]->name,
+                            json_pack("[s I]", progress->streams[i]->status,
+                                      (json_int_t)progress->streams[i]->records));
     json_decref(tenant->progress);
     tenant->progress =
         json_pack("{sI sb sI so so}", "records", (json_int_t)progress->records, "is_loaded",
@@ -87,8 +107,10 @@ static enum syncd_status take_step(struct tenant *tenant, const char *step)
         return syncd_load_text(tenant->handle, tenant->file);
     if (strcmp(step, "follow") == 0)
         return syncd_follow(tenant->handle, 0);
+    if (strcmp(step, "starve") == 0)
+        is_out_of_memory = 1;
     tenant->stops_at_first_rows = strcmp(step, "begin") == 0;
-    return syncd_run(tenant->handle, strcmp(step, "brief") == 0 ? 0.2 : 0);
+    return syncd_run(tenant->handle, 0);
 }
 
 static void *take_steps(void *argument)
@@ -137,11 +159,9 @@ static json_t *survey_process(void)
 {
     json_t *handled = json_array(), *variables = json_array();
     struct sigaction action;
-    json_malloc_t allocator;
     mode_t mask = umask(0);
 
     umask(mask);
-    json_get_alloc_funcs(&allocator, NULL);
     for (int number = 1; number < SIGRTMIN; number++)
         if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL)
             json_array_append_new(handled, json_integer(number));
@@ -149,7 +169,7 @@ static json_t *survey_process(void)
         json_array_append_new(variables, json_string(*variable));
     return json_pack("{so so so si sb sb ss}", "descriptors", entries_of("/proc/self/fd"),
                      "signals", handled, "variables", variables, "umask", mask, "allocator",
-                     allocator == allocate, "children", waitpid(-1, NULL, WNOHANG) >= 0, "locale",
+                     has_own_allocator(), "children", waitpid(-1, NULL, WNOHANG) >= 0, "locale",
                      setlocale(LC_ALL, NULL));
 }
 

@@ -73,7 +73,7 @@ static enum syncd_status load(void *context, struct syncd_call *call)
 }
 
 static enum syncd_status store(void *context, struct syncd_call *call,
-                               const struct syncd_change *changes, size_t count,
+                               const struct syncd_change *const *changes, size_t count,
                                const char *checkpoint)
 {
     sqlite3 *database = *(sqlite3 **)context;
@@ -81,8 +81,8 @@ static enum syncd_status store(void *context, struct syncd_call *call,
     bool is_done = execute(database, "BEGIN IMMEDIATE", &last);
 
     for (size_t i = 0; i < count; i++)
-        for (size_t n = 0; n < 2 && rules[changes[i].kind][n]; n++)
-            is_done = is_done && execute(database, rules[changes[i].kind][n], &changes[i]);
+        for (size_t n = 0; n < 2 && rules[changes[i]->kind][n]; n++)
+            is_done = is_done && execute(database, rules[changes[i]->kind][n], changes[i]);
     return status_of(
         database, call,
         is_done &&
@@ -94,14 +94,14 @@ static enum syncd_status list(void *context, struct syncd_call *call,
                               const struct syncd_query *query)
 {
     sqlite3 *database = *(sqlite3 **)context;
-    sqlite3_stmt *rows =
-        prepare(database,
-                "SELECT id, parent FROM shelf WHERE stream = ?1 AND account = ?2 AND id > ?3"
-                " AND stamp < ?5 AND data IS NOT NULL ORDER BY id LIMIT ?7",
-                &(struct syncd_change){.stream = query->stream,
-                                       .account_id = query->account_id,
-                                       .id = query->after_id,
-                                       .stamp = query->before});
+    sqlite3_stmt *rows = prepare(
+        database,
+        "SELECT id, parent FROM shelf WHERE stream = ?1 AND account = ?2 AND id > ?3"
+        " AND stamp < ?5 AND data IS NOT NULL ORDER BY id LIMIT ?7",
+        &(struct syncd_change){.stream = query->stream,
+                               .account_id = query->account_id,
+                               .id = syncd_setting(call, "never_pages") ? "" : query->after_id,
+                               .stamp = query->before});
 
     sqlite3_bind_int64(rows, 7, (int64_t)query->limit);
     while (sqlite3_step(rows) == SQLITE_ROW)

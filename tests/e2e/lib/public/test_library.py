@@ -5,9 +5,13 @@ import os
 import re
 import resource
 import signal
+import socket
+import socketserver
 import subprocess
+import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -130,6 +134,26 @@ def test_a_destination_of_ones_own_stays_exact(host, stripe, account, pipeline, 
     assert_exact_after_a_run()
 
 
+def test_a_list_that_does_not_page_fails_the_run(host, stripe, account, pipeline, tmp_path):
+    customers = account.seed("customer", 2)
+    config = pipeline(Shelf(tmp_path / "shelf.db"), ["customer"])
+    config["destination"]["shelf"]["never_pages"] = True
+    host("load,run", config)
+    account.delete("customer", customers[0])
+    stripe.fail("400", path="/v1/customers/", times=10**6)  # so that the row stays
+    stripe.clock.skip(31 * DAY)
+    _, ran = host("load,run", config)
+    assert ran["status"] == FAILED and "after_id" in ran["message"]
+
+
+@on_sqlite
+def test_it_aborts_in_silence_when_jansson_gets_no_memory(host, sync):
+    """To go on with parts of its state missing could report a failed run as done."""
+    process = host.start("load,starve", sync.config(["customer"]))
+    process.wait(-signal.SIGABRT)
+    assert process.stderr == ""
+
+
 def test_handles_run_at_once_and_again_and_leave_nothing(host, account, pipeline, postgres,
                                                          tmp_path):
     account.seed("customer", 120)
@@ -176,6 +200,17 @@ def test_errors_are_those_of_the_command(host, stripe, sync, programs):
     assert refused["status"] == INVALID and "webhooks" in refused["message"]
 
 
+def test_a_silent_postgres_host_gives_way_to_the_next(host, pipeline, store):
+    address = urlsplit(store.url)
+    with socket.create_server(("127.0.0.1", 0)) as silent, \
+            closing(Postgres(PostgresServer(store.url, None))) as copy:
+        config = pipeline(copy, ["customer"])
+        hosts = f"@127.0.0.1:{silent.getsockname()[1]},"
+        config["destination"]["postgres"]["url"] = address._replace(
+            netloc=address.netloc.replace("@", hosts), query="connect_timeout=1").geturl()
+        assert statuses(host("load,run", config)) == [OK, OK]
+
+
 def test_a_warning_of_the_login_is_not_printed(host, programs, pipeline, store):
     store.query(f"ALTER DATABASE {store.query('SELECT current_database()')[0][0]} "
                 "SET default_text_search_config = 'pg_catalog.none'")
@@ -184,6 +219,29 @@ def test_a_warning_of_the_login_is_not_printed(host, programs, pipeline, store):
     copy = Postgres(PostgresServer(store.url, None))
     with closing(copy):
         assert statuses(host("load,run", pipeline(copy, ["customer"]))) == [OK, OK]
+
+
+def test_no_connection_to_postgres_is_dropped_before_its_login(host, programs):
+    """Servers log those, and guards ban their senders."""
+    firsts = []
+
+    class Refuser(socketserver.BaseRequestHandler):
+        def handle(self):
+            firsts.append(self.request.recv(1000))
+            self.request.sendall(b"E\0\0\0\x1cMauthentication failed\0\0")
+
+    notes = programs.file("notes.txt", "a\n")
+    install_examples(programs)
+    with socketserver.TCPServer(("127.0.0.1", 0), Refuser) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        url = f"postgres://u@127.0.0.1:{server.server_address[1]}/d?sslmode=disable"
+        try:
+            _, ran = host("load,run", {
+                "source": {"type": "notes", "notes": {"file": str(notes)}},
+                "destination": {"type": "postgres", "postgres": {"url": url, "schema": "s"}}})
+        finally:
+            server.shutdown()
+    assert ran["code"] == "login_refused" and firsts and all(firsts)
 
 
 def test_a_file_at_its_limit_fails_the_run_and_not_the_program(host, stripe, account, pipeline,
@@ -220,7 +278,7 @@ def test_it_has_the_names_of_its_header_and_its_page_and_no_way_to_exit(build):
     needed = subprocess.check_output(["nm", "-Du", "--just-symbols", library], text=True)
     assert {"malloc"} == {each.split("@")[0] for each in needed.split()} & {
         "malloc", "exit", "_exit", "stdout", "signal", "setenv", "setlocale", "chdir", "strtod",
-        "strtold", "json_dumps", "sqlite3_config"}
+        "strtold", "json_dumps", "sqlite3_config", "__assert_fail"}
 
 
 def test_the_example_builds_from_the_installed_files(build, programs, account, pipeline, sqlite):

@@ -20,7 +20,8 @@ struct world {
 
     /* What the source does, in the stream `numbers`. */
     int stops_after, hangs_after;
-    bool ignores_stops;
+    bool ignores_stops, forgets_failure;
+    int passes_left; /* it gives up by itself after so many, unless 0 */
     const char *extra_record, *deleted_key;
     enum syncd_status read_status, write_status;
 
@@ -35,13 +36,17 @@ struct world {
 static enum syncd_status read_numbers(struct world *world, struct syncd_call *call, long last)
 {
     enum syncd_status status = SYNCD_OK;
+    const char *rows = syncd_setting(call, "rows");
     char text[64];
 
     if (world->extra_record)
         syncd_put(call, world->extra_record);
     if (world->deleted_key)
         syncd_delete(call, world->deleted_key);
-    while (status == SYNCD_OK && ++last <= strtol(syncd_setting(call, "rows"), NULL, 10)) {
+    /* A setting that is asked for in a loop must not take memory each time. */
+    if (rows != syncd_setting(call, "rows"))
+        return syncd_fail(call, SYNCD_FAILED, "a setting was copied again");
+    while (status == SYNCD_OK && ++last <= strtol(rows, NULL, 10)) {
         snprintf(text, sizeof text, "{\"id\": %ld,\n \"name\": \"Zoë\"}", last);
         status = syncd_put(call, text);
         if (last == world->stops_after)
@@ -63,6 +68,8 @@ static enum syncd_status read_stream(void *context, struct syncd_call *call, con
     world->nested_status = syncd_run(world->handle, 0);
     if (strcmp(stream, "letters") == 0)
         return syncd_put(call, "{\"letter\": \"a\"}");
+    if (world->passes_left && !--world->passes_left)
+        return SYNCD_STOPPED;
     if (world->read_status)
         return syncd_fail(call, world->read_status, "the counter is broken");
     return read_numbers(world, call, checkpoint ? strtol(checkpoint, NULL, 10) : 0);
@@ -76,23 +83,37 @@ static enum syncd_status load(void *context, struct syncd_call *call)
 }
 
 static enum syncd_status store(void *context, struct syncd_call *call,
-                               const struct syncd_change *changes, size_t count,
+                               const struct syncd_change *const *changes, size_t count,
                                const char *checkpoint)
 {
     struct world *world = context;
 
-    if (world->write_status)
-        return syncd_fail(call, world->write_status, "the memory is full");
-    for (const struct syncd_change *change = changes; change < changes + count; change++)
+    if (world->write_status) {
+        enum syncd_status status = syncd_fail(call, world->write_status, "the memory is full");
+
+        return world->forgets_failure ? SYNCD_OK : status;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct syncd_change *change = changes[i];
+
         if (change->kind == SYNCD_DELETE)
             world->deletes += strcmp(change->id, "3") == 0;
         else if (strcmp(change->stream, "letters") == 0)
             world->letters += strcmp(change->id, "a") == 0;
         else
             world->puts[strtol(change->id, NULL, 10)] += strstr(change->data, "\"Zoë\"") != NULL;
+    }
     free(world->checkpoint);
     world->checkpoint = strdup(checkpoint);
     return SYNCD_OK;
+}
+
+/* Only Stripe asks for rows. */
+static enum syncd_status list(void *context, struct syncd_call *call,
+                              const struct syncd_query *query)
+{
+    (void)context;
+    return syncd_fail(call, SYNCD_FAILED, query->stream);
 }
 
 static void watch(void *context, const struct syncd_progress *progress)
@@ -108,7 +129,8 @@ static const struct syncd_source counter = {
                " {\"name\": \"letters\", \"primary_key\": [[\"letter\"]]}]",
     .read = read_stream,
 };
-static const struct syncd_destination memory = {.type = "memory", .load = load, .write = store};
+static const struct syncd_destination memory = {
+    .type = "memory", .load = load, .write = store, .list = list};
 
 static void new_handle(struct world *world)
 {
@@ -220,6 +242,23 @@ static void a_follower_is_stopped_between_its_tries(void **state)
     world->read_status = SYNCD_TRANSIENT;
     syncd_on_log(world->handle, stop_at_a_warning, world->handle);
     assert_int_equal(syncd_follow(world->handle, 0), SYNCD_STOPPED);
+    world->read_status = SYNCD_FAILED; /* the other stream goes on, and this is logged too */
+    assert_fails(world, syncd_follow(world->handle, 0), SYNCD_FAILED, "the counter is broken");
+}
+
+static void a_follower_that_is_cut_short_is_unfinished(void **state)
+{
+    struct world *world = *state;
+
+    world->passes_left = 2;
+    assert_int_equal(
+        syncd_load_text(world->handle,
+                        "source: {type: counter, counter: {rows: 10, "
+                        "poll_interval: 0.1}}\ndestination: {type: memory, memory: {}}"),
+        SYNCD_OK);
+    assert_int_equal(syncd_follow(world->handle, 30), SYNCD_UNFINISHED);
+    assert_int_equal(world->passes_left, 0);
+    assert_rows_came_once(world, ROWS);
 }
 
 static void a_stop_before_a_run_ends_that_one_alone(void **state)
@@ -306,6 +345,9 @@ static void a_connectors_failure_has_its_reason_and_loses_nothing(void **state)
     world->write_status = SYNCD_FAILED;
     assert_fails(world, syncd_run(world->handle, 0), SYNCD_FAILED,
                  "destination memory: the memory is full");
+    world->forgets_failure = true;
+    assert_fails(world, syncd_run(world->handle, 0), SYNCD_FAILED, "the memory is full");
+    world->forgets_failure = false;
     world->write_status = SYNCD_STOPPED;
     assert_int_equal(syncd_run(world->handle, 0), SYNCD_UNFINISHED);
     world->write_status = SYNCD_OK;
@@ -328,6 +370,11 @@ static void a_checkpoint_that_is_not_the_pipelines_is_refused(void **state)
                                      "destination: {type: memory, memory: {}}"),
                      SYNCD_OK);
     assert_fails(world, syncd_run(world->handle, 0), SYNCD_FAILED, "of the account \"\"");
+    /* As a number, the account would be taken for none. */
+    syncd_load_text(world->handle, "source: {type: counter, counter: {rows: 10, account_id: 5}}\n"
+                                   "destination: {type: memory, memory: {}}");
+    assert_int_not_equal(syncd_run(world->handle, 0), SYNCD_OK);
+    assert_int_equal(syncd_load_text(world->handle, pipeline), SYNCD_OK);
     world->checkpoint[20] = '\0';
     assert_fails(world, syncd_run(world->handle, 0), SYNCD_FAILED, "not one that its write");
 }
@@ -351,11 +398,17 @@ static void bad_arguments_are_named(void **state)
     char ranged[sizeof pipeline + 80];
 
     for (size_t i = 0; i < sizeof sources / sizeof *sources; i++) {
-        struct syncd_source source = {sources[i][0], sources[i][1], sources[i][2], read_stream};
+        struct syncd_source source = {0, sources[i][0], sources[i][1], sources[i][2], read_stream};
 
         assert_fails(world, syncd_add_source(handle, &source, NULL), SYNCD_INVALID, sources[i][3]);
     }
-    assert_fails(world, syncd_add_destination(handle, NULL, NULL), SYNCD_INVALID, "needs load");
+    assert_fails(world, syncd_add_destination(handle, NULL, NULL), SYNCD_INVALID, "NULL");
+
+    struct syncd_destination blind = {.type = "blind", .load = load, .write = store};
+
+    assert_fails(world, syncd_add_destination(handle, &blind, NULL), SYNCD_INVALID, "and list");
+    blind.version = 1;
+    assert_fails(world, syncd_add_destination(handle, &blind, NULL), SYNCD_INVALID, "only 0");
     assert_fails(world, syncd_run(handle, -1), SYNCD_INVALID, "0 or more");
     snprintf(ranged, sizeof ranged, "%sstreams: [{name: numbers, time_range: {gte: 2020-01-01}}]",
              pipeline);
@@ -380,6 +433,7 @@ int main(void)
         IN_WORLD(a_stopped_run_goes_on_in_another_handle),
         IN_WORLD(a_source_fills_a_built_in_destination),
         IN_WORLD(a_follower_is_stopped_between_its_tries),
+        IN_WORLD(a_follower_that_is_cut_short_is_unfinished),
         IN_WORLD(a_stop_before_a_run_ends_that_one_alone),
         IN_WORLD(another_thread_may_only_stop_a_run),
         IN_WORLD(a_run_that_runs_out_of_time_is_unfinished),
