@@ -197,6 +197,11 @@ struct destination {
      */
     bool (*began_empty)(void *handle, const char *stream);
     /*
+     * With that, optional: {"id", "losses"}, which the caller releases. `id` changes if the whole
+     * destination is made again, and a stream's value in `losses` each time that its rows are lost.
+     */
+    json_t *(*read_losses)(void *handle);
+    /*
      * Commits the rows and the checkpoint atomically. An account other than the owner's is claimed,
      * for that stream, by the first batch that holds it.
      */

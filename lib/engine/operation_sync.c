@@ -20,14 +20,30 @@ static bool is_of_catalog(const struct catalog *catalog, const char *key)
     return key[0] == '@' || catalog_find(catalog, key) || catalog_find(catalog, stream);
 }
 
-/* The destination has reset its own checkpoint for such a stream, but not one that a caller keeps.
+/* Whether the stream has lost its rows between two results of `read_losses`. */
+static bool was_lost_between(const json_t *before, const json_t *now, const char *stream)
+{
+    const json_t *known = json_object_get(before, "losses");
+
+    return now && known &&
+           (json_differ_at(before, now, "id") ||
+            json_differ_at(known, json_object_get(now, "losses"), stream));
+}
+
+/*
+ * The destination has reset its own checkpoint for such a stream, but not one that a caller keeps.
+ * Another run may have been the one to notice, so the caller's state has the losses that it knows.
  */
-static bool is_of_lost_table(const struct writer *writer, const char *key)
+static bool is_of_lost_table(const struct operation_context *context, const struct writer *writer,
+                             const json_t *losses, const char *key)
 {
     AUTO_FREE char *stream = xstrndup(key, strcspn(key, "."));
 
-    return writer->destination->has_lost_rows &&
-           writer->destination->has_lost_rows(writer->handle, stream);
+    return (writer->destination->has_lost_rows &&
+            writer->destination->has_lost_rows(writer->handle, stream)) ||
+           (key[0] != '@' &&
+            was_lost_between(json_object_get(context->request->state, "destination"), losses,
+                             stream));
 }
 
 /*
@@ -119,8 +135,12 @@ static json_t *starting_checkpoint(const struct operation_context *context, stru
     if (!start)
         return NULL;
 
+    json_t *losses =
+        !stored && destination->read_losses ? destination->read_losses(writer->handle) : NULL;
+
+    run_progress_set_destination_state(context->run_progress, losses);
     json_object_foreach_safe (start, next, key, state) {
-        if (!is_of_catalog(context->catalog, key) || is_of_lost_table(writer, key))
+        if (!is_of_catalog(context->catalog, key) || is_of_lost_table(context, writer, losses, key))
             json_object_del(start, key);
         else if (stored && !json_equal(state, json_object_get(stored, key)))
             json_object_set(changes, key, state);

@@ -23,7 +23,7 @@ struct run_progress {
     bool whole_checkpoints;
     bool states_are_printed;       /* the read operation prints them itself, in groups */
     const json_t *earlier_streams; /* as earlier requests of the run left them; or NULL */
-    json_t *source_state, *sync_run, *tallies[TALLY_COUNT];
+    json_t *source_state, *destination_state, *sync_run, *tallies[TALLY_COUNT];
     json_t *owed_by_source, *owed_rows; /* merged into the tallies when they are sent */
     int64_t earlier_ms;                 /* spent by earlier requests of the run */
     double started, progress_due, checkpoint_due;
@@ -76,6 +76,7 @@ void run_progress_free(struct run_progress *tracker)
     if (!tracker)
         return;
     json_decref(tracker->source_state);
+    json_decref(tracker->destination_state);
     json_decref(tracker->sync_run);
     json_decref(tracker->owed_by_source);
     json_decref(tracker->owed_rows);
@@ -152,6 +153,12 @@ void run_progress_begin(struct run_progress *tracker, const struct catalog *cata
         }
         json_object_set_new(tracker->tallies[t], "streams", streams);
     }
+}
+
+void run_progress_set_destination_state(struct run_progress *tracker, json_t *state)
+{
+    json_decref(tracker->destination_state);
+    tracker->destination_state = state;
 }
 
 /* NULL, which jansson's setters ignore, if the run has no such stream. */
@@ -329,8 +336,9 @@ static json_t *sync_state(const struct run_progress *tracker)
 {
     if (!tracker->source_state)
         return json_deep_copy(tracker->request->state);
-    return json_pack("{so s{} so}", "source", json_deep_copy(tracker->source_state), "destination",
-                     "sync_run", json_deep_copy(tracker->sync_run));
+    return json_pack("{so so so}", "source", json_deep_copy(tracker->source_state), "destination",
+                     json_deep_copy(tracker->destination_state) ?: json_object(), "sync_run",
+                     json_deep_copy(tracker->sync_run));
 }
 
 double run_progress_publish(struct run_progress *tracker)

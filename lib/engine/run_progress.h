@@ -27,6 +27,9 @@ json_t *checkpoint_from_state(const json_t *sync_state);
 void run_progress_begin(struct run_progress *tracker, const struct catalog *catalog,
                         const json_t *checkpoint);
 
+/* What the sync state has as `destination`, in place of an empty object. Takes the reference. */
+void run_progress_set_destination_state(struct run_progress *tracker, json_t *state);
+
 /* These three record what a commit contained. */
 void run_progress_add_records(struct run_progress *tracker, const struct stream *stream,
                               size_t count);

@@ -604,6 +604,10 @@ bool truncation_check(struct sql_destination *db, const char *stream, json_t **w
                       struct error *error);
 /* Call this after a write that may have added the first row or removed the last. */
 bool truncation_update_witness(struct sql_destination *db, const char *stream, struct error *error);
+/* Records a loss in a claim. `was_emptied` counts the losses; 0.1.0 wrote "yes". */
+#define NOTE_LOSS                                                                                  \
+    "account_with_rows = NULL, was_emptied = "                                                     \
+    "CAST(CAST(coalesce(nullif(was_emptied, 'yes'), '0') AS bigint) + 1 AS text) "
 /* During a run: fails if any table was emptied. Checks only every few seconds. */
 bool truncation_watch(struct sql_destination *db, struct error *error);
 /* After sql_ensure_tables: takes back all that was said of the tables that it has made. */

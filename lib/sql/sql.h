@@ -337,6 +337,7 @@ double sql_build_indexes(void *handle, bool at_once);
 bool sql_has_lost_rows(void *handle, const char *stream);
 bool sql_was_emptied(void *handle, const char *stream);
 bool sql_began_empty(void *handle, const char *stream);
+json_t *sql_read_losses(void *handle);
 json_t *sql_read_checkpoint(void *handle, struct error *error);
 json_t *sql_read_states(void *handle, const struct state_query *query, struct error *error);
 json_t *sql_stale_rows(void *handle, const struct stale_query *query, struct error *error);
@@ -367,4 +368,4 @@ struct feed *sql_open_feed(const struct destination_request *request, struct err
     .clear_marks = sql_clear_marks, .has_lost_rows = sql_has_lost_rows,                            \
     .was_emptied = sql_was_emptied, .read_states = sql_read_states, .check_feed = sql_check_feed,  \
     .erase = sql_erase, .as_erased = sql_as_erased, .finish = sql_finish,                          \
-    .open_feed = sql_open_feed, .began_empty = sql_began_empty
+    .open_feed = sql_open_feed, .began_empty = sql_began_empty, .read_losses = sql_read_losses

@@ -212,7 +212,7 @@ static bool forget_tables(struct sql_destination *db, const struct buffer *list,
         "AND " LISTED_STREAM,
         "DELETE FROM {schema}_checkpoints WHERE " LISTED_KEY,
         "DELETE FROM {schema}_parked WHERE " LISTED_KEY,
-        "UPDATE {schema}_pipelines SET account_with_rows = NULL, was_emptied = 'yes' "
+        "UPDATE {schema}_pipelines SET " NOTE_LOSS
         "WHERE account_with_rows IS NOT NULL AND " LISTED_STREAM,
         "DELETE FROM {schema}_tombstones WHERE " LISTED_STREAM,
         "DELETE FROM {schema}_child_sets WHERE " LISTED_STREAM,

@@ -101,6 +101,21 @@ bool truncation_note_made_tables(struct sql_destination *db, struct error *error
            (status_withdraw(db, &list, true, error) && history_restart_passes(db, &list, error));
 }
 
+static bool count_losses(struct sql_destination *db, const struct buffer *list, struct error *error)
+{
+    AUTO_JSON json_t *rows =
+        sql_query(db, NULL, error,
+                  "UPDATE {schema}_pipelines SET " NOTE_LOSS "WHERE account_id = {account} "
+                  "AND " MINE " AND " LISTED_STREAM " RETURNING stream, was_emptied",
+                  list->data, NULL);
+    const json_t *row;
+    size_t i;
+
+    json_array_foreach (rows, i, row)
+        json_object_set(db->emptied, sql_cell(row, 0), json_array_get(row, 1));
+    return rows;
+}
+
 bool truncation_reset_streams(struct sql_destination *db, json_t *claims, struct error *error)
 {
     AUTO_JSON json_t *accounts = json_object();
@@ -111,7 +126,7 @@ bool truncation_reset_streams(struct sql_destination *db, json_t *claims, struct
         if (sql_cell(claim, CLAIM_ACCOUNT_WITH_ROWS) && catalog_find(db->request->catalog, stream))
             json_object_set(accounts, stream, json_array_get(claim, CLAIM_ACCOUNT_WITH_ROWS));
         if (sql_cell(claim, CLAIM_WAS_EMPTIED))
-            json_object_set_new(db->emptied, stream, json_true());
+            json_object_set(db->emptied, stream, json_array_get(claim, CLAIM_WAS_EMPTIED));
     }
 
     json_object_update(db->filled, accounts);
@@ -127,16 +142,11 @@ bool truncation_reset_streams(struct sql_destination *db, json_t *claims, struct
                  json_string_value(name));
         sql_list_add(&list, NULL, json_string_value(name), 0, NULL);
         json_object_set_new(db->lost, json_string_value(name), json_true());
-        json_object_set_new(db->emptied, json_string_value(name), json_true());
         changes_note_gap(db, json_string_value(name));
     }
     if (!list.size)
         return emptied;
-    return sql_reset_streams(db, &list, error) &&
-           sql_run(db, NULL, error,
-                   "UPDATE {schema}_pipelines SET account_with_rows = NULL, was_emptied = 'yes' "
-                   "WHERE account_id = {account} AND " MINE " AND " LISTED_STREAM,
-                   list.data);
+    return sql_reset_streams(db, &list, error) && count_losses(db, &list, error);
 }
 
 bool sql_has_lost_rows(void *handle, const char *stream)
@@ -158,4 +168,11 @@ bool sql_began_empty(void *handle, const char *stream)
     const struct sql_destination *db = handle;
 
     return !json_object_get(db->filled, stream) || json_object_get(db->lost, stream);
+}
+
+json_t *sql_read_losses(void *handle)
+{
+    const struct sql_destination *db = handle;
+
+    return json_pack("{ss? so}", "id", db->destination_id, "losses", json_deep_copy(db->emptied));
 }

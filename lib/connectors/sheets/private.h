@@ -26,7 +26,7 @@ enum {
  *             its last run's "epoch", "store_id" and "selected" streams; its "checkpoint", and
  *             those that are "parked" (see claim.c); the count of its "commits"; and by stream,
  *             the "digests" of a tab's keys, whether it is "unchecked" since a write by position,
- *             whether it was ever "emptied", and the rows that were "refused"
+ *             how often it was "emptied", and the rows that were "refused"
  *   former    earlier owners whose rows are still there, with the first four of those keys
  */
 struct sheets {
@@ -65,6 +65,7 @@ void checkpoint_forget_stream(json_t *checkpoint, const char *stream);
 void sheets_forget_stream(struct sheets *sheets, const char *stream);
 bool sheets_has_lost_rows(void *handle, const char *stream);
 bool sheets_was_emptied(void *handle, const char *stream);
+json_t *sheets_read_losses(void *handle);
 /* Whether all stored rows of the stream have passed its current filter. */
 bool sheets_is_scrubbed(const struct sheets *sheets, const struct stream *stream);
 void sheets_note_scrubbed(struct sheets *sheets, const struct stream *stream);

@@ -163,6 +163,7 @@ const struct destination sheets_destination = {
     .read_checkpoint = sheets_read_checkpoint,
     .has_lost_rows = sheets_has_lost_rows,
     .was_emptied = sheets_was_emptied,
+    .read_losses = sheets_read_losses,
     .write = sheets_write,
     .retry_owed = sheets_retry_owed,
     .stale_rows = sheets_stale_rows,

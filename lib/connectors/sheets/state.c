@@ -186,14 +186,23 @@ bool sheets_was_emptied(void *handle, const char *stream)
     return json_object_get(sheets_owner_state(handle, "emptied"), stream);
 }
 
+json_t *sheets_read_losses(void *handle)
+{
+    struct sheets *sheets = handle;
+
+    return json_pack("{ss? so}", "id", sheets->spreadsheet.id, "losses",
+                     json_deep_copy(sheets_owner_state(sheets, "emptied")));
+}
+
 void sheets_forget_stream(struct sheets *sheets, const char *stream)
 {
-    json_t *line;
+    json_t *emptied = sheets_owner_state(sheets, "emptied"), *line;
     size_t i;
 
     json_child(sheets->forgotten, stream);
     if (json_int_or(sheets_owner_state(sheets, "digests"), stream, 0))
-        json_object_set_new(sheets_owner_state(sheets, "emptied"), stream, json_true());
+        json_object_set_new(emptied, stream,
+                            json_integer((int32_t)json_int_or(emptied, stream, 0) + (json_int_t)1));
     checkpoint_forget_stream(sheets_owner_state(sheets, "checkpoint"), stream);
     json_array_foreach (json_at(sheets->state, "owner.parked"), i, line)
         checkpoint_forget_stream(json_object_get(line, "checkpoint"), stream);

@@ -62,6 +62,25 @@ def test_a_lost_table_outweighs_the_callers_state(daemon, account, destination, 
     destination.assert_exact(account, *STREAMS)
 
 
+def test_a_loss_that_another_call_noticed_is_made_up_for(daemon, account, destination, pipeline):
+    customer, *_ = account.seed("customer", 3)
+    account.clock.skip(7200)
+    config = pipeline(destination, ["customer"])
+
+    def sync(state):
+        return run(daemon, "/pipeline_sync", pipeline=config,
+                   state=state)[-1]["eof"]["ending_state"]
+
+    state = sync({})
+    for loss in "DELETE FROM @customer", "DROP TABLE @customer":
+        destination.query(loss)
+        event = account.update("customer", customer, {"name": loss})
+        run(daemon, "/pipeline_handle_events", pipeline=config, events=[event])
+        state = sync(state)
+        destination.assert_exact(account, "customer")
+    assert sync(state)["destination"] == state["destination"]
+
+
 def test_what_is_read_can_be_written(daemon, account, sqlite, pipeline):
     invoice = seed(account, 5)
     account.add("customer", {"name": "nul\0 lone\ud83d"})

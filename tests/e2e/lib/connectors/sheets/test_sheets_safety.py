@@ -249,5 +249,7 @@ def test_an_emptied_tab_outweighs_the_callers_state(account, daemon, sync, sheet
     body = {"pipeline": sync.config(["customer"])}
     body["state"] = daemon.api("POST", "/pipeline_sync_batch", body).json["ending_state"]
     del sheets.book.find("customer").rows[1:]
+    # This call is the one to notice, and its answer is lost.
+    daemon.api("POST", "/pipeline_sync_batch", {**body, "stdin": []}, expect=200)
     daemon.api("POST", "/pipeline_sync_batch", body, expect=200)
     sheets.assert_exact(account, "customer")
