@@ -50,7 +50,15 @@ static struct run_result drive(struct driver *driver, const struct run_request *
 static json_t *outcome_of(struct run_result result)
 {
     const struct error *error = result.report->error;
+    const char *waiting_on = result.report->status.waiting_on;
+    struct error stalled;
 
+    /* A source retries for longer than many functions live, and the outage would go unreported. */
+    if (!error && result.report->has_more && waiting_on && !result.report->totals.records) {
+        error_set(&stalled, ERROR_TRANSIENT, "stalled", "the run has stored nothing: %s",
+                  waiting_on);
+        error = &stalled;
+    }
     /* Lambda repeats a failed call, which would take over from the newer run in its turn. */
     if (is_fenced(result))
         log_error(LOG_WARN, NULL, NULL, error);

@@ -6,10 +6,16 @@ import re
 import shutil
 import signal
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
-from harness import ROOT, Sqlite, eventually, pipeline_config
+from fakes.lambda_runtime import SCHEDULED, FakeRuntimeApi, url_event
+from harness import ROOT, Postgres, Sqlite, eventually, pipeline_config
+from harness.destinations import PostgresServer
+from harness.servers import OwnPostgres
 from harness.volumes import project
+from harness.waiting import TIMEOUT
+from harness.webhooks import SECRET, signed
 
 DATA = "/var/lib/syncd"
 
@@ -33,6 +39,21 @@ def test_the_daemon_runs_a_pipeline_over_https(image, programs, stripe, trust):
     os.kill(daemon.first, signal.SIGTERM)
     assert '"stopped"' in daemon.process.wait(expect=0).stderr
     Sqlite(writable[DATA] / "copy.db").assert_exact(stripe.account, "customer")
+
+
+def test_it_is_a_lambda_function_with_nothing_writable(image, programs, stripe, trust):
+    with closing(OwnPostgres()) as server, closing(FakeRuntimeApi()) as api, closing(
+            Postgres(PostgresServer(server.url, None))) as copy:
+        pipeline = pipeline_config(stripe, copy, ["customer"], webhook_secret=SECRET)
+        image.start(programs, ["lambda"], readable=trust, env={
+            "AWS_LAMBDA_RUNTIME_API": api.address, "AWS_EC2_METADATA_DISABLED": "true",
+            "SYNCD_PIPELINE_TEXT": json.dumps(pipeline)})
+        assert api.invoke(SCHEDULED).result(TIMEOUT).body.get("has_more") is False
+        account = stripe.account
+        body = json.dumps(account.update("customer", account.ids("customer")[0],
+                                         {"name": "pushed"})).encode()
+        assert api.invoke(url_event(body, signed(body))).result(TIMEOUT).body["statusCode"] == 200
+        copy.assert_exact(account, "customer")
 
 
 def test_an_unknown_authority_is_refused(image, programs, stripe):

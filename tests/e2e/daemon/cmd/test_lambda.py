@@ -160,6 +160,13 @@ def test_a_failed_sync_is_a_function_error(instance, stripe):
         assert "401" in failure.body["errorMessage"] and failure.body["errorType"]
 
 
+def test_a_sync_that_only_retries_stripe_is_a_function_error(instance, stripe):
+    function = instance()
+    function.call()
+    with stripe.refuse("/v1/events", status=500):
+        eventually(lambda: "500" in function.call(timeout=2).body.get("errorMessage", ""))
+
+
 def test_a_bad_pipeline_is_an_init_error(instance, programs, sqlite):
     for function, words in ((instance(sqlite), "is a file"),
                             (instance(rate_limt=1), "SYNCD_PIPELINE_TEXT")):
