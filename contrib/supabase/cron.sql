@@ -18,8 +18,12 @@ begin
         url := rtrim(url, '/') || '/sync',
         headers := jsonb_build_object('Content-Type', 'application/json',
                                       'Authorization', 'Bearer ' || secret),
-        timeout_milliseconds := 150000)
+        timeout_milliseconds := 90000)
     from syncd.sync where due_at <= now() and leased_until < now();
+    -- pg_cron logs each minute's call, and never prunes its log.
+    delete from cron.job_run_details
+    where jobid in (select jobid from cron.job where jobname = 'syncd')
+        and end_time < now() - interval '1 day';
 end
 $$;
 revoke all on function syncd.call_if_due from public, anon, authenticated;

@@ -55,30 +55,11 @@ language sql security definer set search_path = '' as $$
     update syncd.sync set error = failure, run_id = null where run_id = run
 $$;
 
-create or replace function public.syncd_streams() returns json
-language sql stable security definer set search_path = '' as $$
-    select coalesce(json_agg(name), '[]')
-    from syncd.sync, json_object_keys(state -> 'source' -> 'streams') as name
-    where name ~ '^\w+$'
-$$;
-
--- Makes the next run load these streams again. One that is under way cannot save over that.
-create or replace function public.syncd_forget_streams(names text[]) returns void
-language sql security definer set search_path = '' as $$
-    update syncd.sync
-    set run_id = null, due_at = now(), caught_up_at = null,
-        state = jsonb_set(state::jsonb, '{source,streams}',
-                          (state::jsonb #> '{source,streams}') - array(
-                              select key from json_object_keys(state -> 'source' -> 'streams') as key
-                              where split_part(key, '.', 1) = any (names)))::json
-    where is_only_row
-$$;
-
 -- Supabase grants every new function in public to the API's roles.
-revoke all on function public.syncd_begin_run, public.syncd_end_run, public.syncd_abandon_run,
-    public.syncd_streams, public.syncd_forget_streams from public, anon, authenticated;
-grant execute on function public.syncd_begin_run, public.syncd_end_run, public.syncd_abandon_run,
-    public.syncd_streams, public.syncd_forget_streams to service_role;
+revoke all on function public.syncd_begin_run, public.syncd_end_run, public.syncd_abandon_run
+    from public, anon, authenticated;
+grant execute on function public.syncd_begin_run, public.syncd_end_run, public.syncd_abandon_run
+    to service_role;
 
 notify pgrst, 'reload schema';
 commit;

@@ -39,7 +39,7 @@ def is_listening(port):
 
 @pytest.fixture
 def site(request, project, programs, stripe, tools):
-    """The function, under Deno unless the test's parameter is "bun"."""
+    """The function, under Deno. The test's parameter may be "bun", or "edge" for Supabase's API."""
     project.query("DELETE FROM syncd.sync; INSERT INTO syncd.sync DEFAULT VALUES")
     copy = Postgres(PostgresServer(project.postgres.url, None))
     remote, port = Remote(programs), free_port()
@@ -51,9 +51,13 @@ def site(request, project, programs, stripe, tools):
            "SYNCD_CRON_SECRET": CRON_SECRET, "STRIPE_WEBHOOK_SECRET": f"whsec_old,{SECRET}",
            "DENO_SERVE_ADDRESS": f"tcp:127.0.0.1:{port}", "DENO_NO_UPDATE_CHECK": "1",
            "DO_NOT_TRACK": "1"}
-    if getattr(request, "param", "deno") == "deno":
+    runtime, main = getattr(request, "param", "deno"), SOURCE / "functions/syncd/index.ts"
+    if runtime == "edge":
+        main = programs.file("main.js", "globalThis.EdgeRuntime = { waitUntil() {} }\n"
+                                        f"await import({json.dumps(main.as_uri())})")
+    if runtime != "bun":
         command = [next(tools.glob("@deno/*/deno")), "run", "--check", "--allow-env",
-                   "--allow-net=127.0.0.1", "--no-config", SOURCE / "functions/syncd/index.ts"]
+                   "--allow-net=127.0.0.1", "--no-config", main]
     else:
         command = [next(tools.glob("@oven/*/bin/bun")), programs.file("main.ts", (
             f"import worker from {json.dumps(str(SOURCE / 'functions/syncd/worker.ts'))}\n"
@@ -67,7 +71,7 @@ def site(request, project, programs, stripe, tools):
 
 
 def post(site, route, body=b"", headers=None):
-    connection = http.client.HTTPConnection("127.0.0.1", site.port, timeout=TIMEOUT)
+    connection = http.client.HTTPConnection("127.0.0.1", site.port, timeout=TIMEOUT + 60)
     return request(connection, "POST", f"/syncd/{route}", body, headers, None)
 
 
@@ -84,11 +88,11 @@ def saved(project, column):
     return project.query(f"SELECT {column} FROM syncd.sync")[0][0]
 
 
-def hold_lists(stripe):
+def hold_lists(stripe, path="/v1/customers"):
     asked, released = Event(), Event()
 
     def before(request):
-        if request.path == "/v1/customers":
+        if request.path == path:
             asked.set()
             released.wait(TIMEOUT)
 
@@ -141,6 +145,16 @@ def test_one_run_at_a_time_and_webhooks_beside_it(site, project, stripe):
     site.copy.assert_exact(stripe.account, "customer")
 
 
+@pytest.mark.parametrize("site", ["edge"], indirect=True)
+def test_on_supabase_pg_net_does_not_wait_for_the_run(site, project, stripe):
+    stripe.account.seed("customer", 5)
+    _, released = hold_lists(stripe)
+    assert [sync(site).status for _ in range(2)] == [202, 409]
+    released.set()
+    eventually(lambda: saved(project, "caught_up_at IS NOT NULL"))
+    site.copy.assert_exact(stripe.account, "customer")
+
+
 def test_a_run_with_no_answer_saves_nothing_and_keeps_its_lease(site, project, stripe):
     customer, *_ = stripe.account.seed("customer", 5)
     asked, released = hold_lists(stripe)
@@ -168,17 +182,40 @@ def test_failures_are_told(site, project, stripe):
     assert API_KEY not in site.process.stderr + saved(project, "error")
 
 
-@pytest.mark.parametrize("statement", ["TRUNCATE", "DROP TABLE"])
+@pytest.mark.parametrize("statement", ["TRUNCATE @customer", "DROP TABLE @customer",
+                                       "DROP SCHEMA {} CASCADE"])
 def test_a_table_that_a_webhook_finds_emptied_is_loaded_again(site, project, stripe, statement):
     customer, *_ = stripe.account.seed("customer", 5)
     stripe.clock.skip(7200)
     assert sync(site).status == 200
-    site.copy.query(f"{statement} @customer")
+    site.copy.query(statement.format(site.copy.schema))
     assert deliver(site, stripe.account.update("customer", customer, {"name": "new"})) == 200
-    streams = saved(project, "state")["source"]["streams"]
-    assert "product" in streams and "customer" not in streams
     assert sync(site).status == 200
     site.copy.assert_exact(stripe.account, "customer")
+
+
+def test_a_table_emptied_during_the_first_run_is_loaded_again(site, project, stripe):
+    customer, *_ = stripe.account.seed("customer", 5)
+    stripe.clock.skip(7200)
+    asked, released = hold_lists(stripe, "/v1/products")
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(sync, site)
+        assert asked.wait(TIMEOUT)
+        eventually(lambda: site.copy.count("customer") == 5)
+        site.copy.query("TRUNCATE @customer")
+        assert deliver(site, stripe.account.update("customer", customer, {"name": "new"})) == 200
+        released.set()
+        first.result()
+    assert sync(site).status == 200
+    site.copy.assert_exact(stripe.account, "customer")
+
+
+def test_a_run_that_only_retries_stripe_has_failed(site, project, stripe):
+    stripe.account.seed("customer", 5)
+    assert sync(site).status == 200
+    with stripe.refuse("/v1/events", status=500):
+        assert sync(site).status == 502
+    assert "500" in saved(project, "error")
 
 
 def test_a_load_with_more_to_do_is_due_at_once_and_its_state_is_kept_exactly(project):
@@ -201,7 +238,7 @@ def test_a_load_with_more_to_do_is_due_at_once_and_its_state_is_kept_exactly(pro
 @pytest.mark.parametrize("role", ["anon", "authenticated"])
 def test_the_api_roles_reach_nothing(project, role):
     for what in ("* FROM syncd.sync", "syncd_begin_run(1)", "syncd_end_run(NULL, NULL, NULL)",
-                 "syncd_abandon_run(NULL, NULL)", "syncd_streams()", "syncd_forget_streams('{}')"):
+                 "syncd_abandon_run(NULL, NULL)"):
         with pytest.raises(psycopg2.errors.InsufficientPrivilege):
             project.query(f"SELECT {what}", role=role)
 
@@ -219,5 +256,7 @@ def test_pg_cron_calls_it_when_a_sync_is_due(site, project, stripe):
     site.copy.assert_exact(stripe.account, "customer")
     [(command,)] = project.query("SELECT command FROM cron.job")
     assert CRON_SECRET not in command
-    project.query(f"SELECT cron.unschedule('syncd'); DELETE FROM net.queue; {command}")
+    assert project.query("UPDATE cron.job_run_details SET end_time = '2020-01-01' RETURNING 1")
+    project.query(f"DELETE FROM net.queue; {command}; SELECT cron.unschedule('syncd')")
     assert not project.query("SELECT * FROM net.queue")
+    assert not project.query("SELECT * FROM cron.job_run_details WHERE end_time < '2021-01-01'")

@@ -2,7 +2,12 @@
 import { type Environment, type Eof, Refusal, rpc, setting, Syncd } from './services.ts'
 import { hasBearer, isSigned } from './signature.ts'
 
-const RUN_SECONDS = 100 // Supabase ends a request after 150
+/** Keeps the function alive after its answer, until the work is done. */
+type Keep = (work: Promise<unknown>) => void
+type Lease = { run_id: string; state: string | null }
+
+// Supabase ends a worker after 150 seconds, and may give a request to one that is half that old.
+const RUN_SECONDS = 50
 const LEASE_SECONDS = RUN_SECONDS + 80
 const WEBHOOK_SECONDS = 15
 const BODY_LIMIT = 4 << 20
@@ -15,15 +20,7 @@ function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error)
 }
 
-async function sync(request: Request, environment: Environment): Promise<Response> {
-  if (!hasBearer(request, setting(environment, 'SYNCD_CRON_SECRET'))) {
-    return refusal(401, 'this needs the secret of the schedule')
-  }
-  const syncd = new Syncd(environment)
-  const lease = await rpc<{ run_id: string; state: string | null } | null>(
-    environment, 'syncd_begin_run', { seconds: LEASE_SECONDS })
-  if (!lease) return refusal(409, 'another run is under way')
-
+async function makeRun(syncd: Syncd, lease: Lease, environment: Environment): Promise<Response> {
   const run = lease.run_id
   let eof: Eof
   try {
@@ -43,6 +40,21 @@ async function sync(request: Request, environment: Environment): Promise<Respons
     return refusal(409, 'the run has lost its lease, so its state is not saved')
   }
   return eof.failure ? refusal(502, eof.failure) : Response.json({ has_more: eof.hasMore })
+}
+
+async function sync(request: Request, environment: Environment, keep?: Keep): Promise<Response> {
+  if (!hasBearer(request, setting(environment, 'SYNCD_CRON_SECRET'))) {
+    return refusal(401, 'this needs the secret of the schedule')
+  }
+  const syncd = new Syncd(environment)
+  const lease = await rpc<Lease | null>(environment, 'syncd_begin_run', { seconds: LEASE_SECONDS })
+  if (!lease) return refusal(409, 'another run is under way')
+
+  const outcome = makeRun(syncd, lease, environment)
+  if (!keep) return outcome
+  // While pg_net waits for an answer, it sends none of the project's later requests.
+  keep(outcome.catch((error) => console.error(`sync: ${messageOf(error)}`)))
+  return Response.json({ started: true }, { status: 202 })
 }
 
 /** Null if the body is too large. Anyone can send one. */
@@ -75,26 +87,22 @@ async function webhook(request: Request, environment: Environment): Promise<Resp
   const event = parseEvent(await body.text())
   if (!event) return refusal(400, 'the body is no event')
 
-  // Only the first run that finds a table emptied says so, by leaving its stream out of the state.
-  const names = await rpc<string[]>(environment, 'syncd_streams')
-  const streams = Object.fromEntries(names.map((name) => [name, {}]))
-  const state = JSON.stringify({ source: { streams, global: {} } })
-  // Without the real state syncd cannot tell a stale payload. With no version it fetches the object.
+  // Without the state syncd cannot tell a stale payload. With no version it fetches the object.
   const unversioned = { ...event, api_version: null }
-  const eof = await new Syncd(environment).run(state, WEBHOOK_SECONDS, unversioned)
-  const lost = names.filter((name) => eof.streams && !eof.streams.includes(name))
-  if (lost.length) await rpc(environment, 'syncd_forget_streams', { names: lost })
+  const eof = await new Syncd(environment).run(null, WEBHOOK_SECONDS, unversioned)
   if (eof.failure || eof.hasMore) throw new Error(eof.failure ?? 'the event was not stored in time')
   return Response.json({ received: true })
 }
 
-export async function handle(request: Request, environment: Environment): Promise<Response> {
+export async function handle(
+  request: Request, environment: Environment, keep?: Keep,
+): Promise<Response> {
   const name = new URL(request.url).pathname.split('/').pop()
   const route = name === 'sync' ? sync : name === 'webhook' ? webhook : null
   if (!route) return refusal(404, 'the routes are /sync and /webhook')
   if (request.method !== 'POST') return refusal(405, 'use POST')
   try {
-    return await route(request, environment)
+    return await route(request, environment, keep)
   } catch (error) {
     // The caller may be anyone, so the cause goes only to the log.
     console.error(`${name}: ${messageOf(error)}`)

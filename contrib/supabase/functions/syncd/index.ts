@@ -5,5 +5,9 @@ declare const Deno: {
   env: { get(name: string): string | undefined }
   serve(handler: (request: Request) => Promise<Response>): unknown
 }
+declare const EdgeRuntime: { waitUntil(work: Promise<unknown>): void } | undefined
 
-Deno.serve((request) => handle(request, (name) => Deno.env.get(name)))
+// Plain Deno has no EdgeRuntime.
+const keep = typeof EdgeRuntime === 'undefined' ? undefined : EdgeRuntime.waitUntil.bind(EdgeRuntime)
+
+Deno.serve((request) => handle(request, (name) => Deno.env.get(name), keep))

@@ -7,7 +7,6 @@ export interface Eof {
   text: string
   hasMore: boolean
   failure: string | null
-  streams: string[] | null // those in its ending state; null if it has none
 }
 
 /** syncd has answered with an error, and so has no run under way. */
@@ -40,6 +39,24 @@ export async function rpc<T>(environment: Environment, name: string, values = {}
   const text = await response.text()
   if (!response.ok) throw new Error(`${name} answered ${response.status}: ${text.slice(0, 300)}`)
   return JSON.parse(text || 'null')
+}
+
+/** The members of an eof that tell how its run went. */
+interface Outcome {
+  status: string
+  has_more: boolean
+  error?: { message: string }
+  request_progress?: {
+    derived?: { total_record_count?: number }
+    source?: { waiting_on?: string | null }
+  }
+}
+
+function failureOf({ status, has_more, error, request_progress: progress }: Outcome): string | null {
+  if (status === 'failed') return error?.message ?? 'the run has failed'
+  // syncd retries Stripe for longer than a run lasts, and the outage would go unreported.
+  const cause = has_more && !progress?.derived?.total_record_count && progress?.source?.waiting_on
+  return cause ? `the run has stored nothing: ${cause}` : null
 }
 
 export class Syncd {
@@ -80,12 +97,6 @@ export class Syncd {
     }
     const eof = JSON.parse(text)
     if (typeof eof.has_more !== 'boolean') throw new Error('the answer of SYNCD_URL is no eof')
-    const source = eof.ending_state?.source
-    return {
-      text,
-      hasMore: eof.has_more,
-      failure: eof.status === 'failed' ? (eof.error?.message ?? 'the run has failed') : null,
-      streams: source ? Object.keys(source.streams ?? {}) : null,
-    }
+    return { text, hasMore: eof.has_more, failure: failureOf(eof) }
   }
 }
