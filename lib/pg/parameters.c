@@ -15,7 +15,6 @@ static const struct translation {
     /* clang-format off */
     /* Prisma */
     {"schema", NULL, "schema", NULL},
-    {"sslaccept", "strict", "sslmode", "verify-full"},
     {.name = "sslaccept"}, {.name = "pgbouncer"}, {.name = "connection_limit"},
     {.name = "pool_timeout"}, {.name = "socket_timeout"}, {.name = "statement_cache_size"},
     {.name = "max_connection_lifetime"}, {.name = "max_idle_connection_lifetime"},
@@ -128,17 +127,28 @@ static json_t *refuse_name(const char *name, bool follows_password, const char *
     return NULL;
 }
 
+static bool has_value(const json_t *given, const char *name, const char *value)
+{
+    const char *key;
+    json_t *each;
+
+    json_object_foreach ((json_t *)given, key, each)
+        if (strcasecmp(key, name) == 0 && strcasecmp(json_string_value(each), value) == 0)
+            return true;
+    return false;
+}
+
 /* In JDBC, ssl=true also verifies the server, unless a factory turns that off. */
 static bool jdbc_verifies(const json_t *given)
 {
-    return text_equal(json_text(given, "ssl"), "true") &&
+    return has_value(given, "ssl", "true") &&
            !strstr(json_text_or(given, "sslfactory", ""), "NonValidating");
 }
 
 json_t *parameters_translate(const json_t *given, bool is_jdbc, const char *field,
                              struct error *error)
 {
-    AUTO_JSON json_t *own = json_object(), *implied = json_object();
+    AUTO_JSON json_t *own = json_object(), *implied = json_object(), *variables = json_object();
     bool follows_password = false;
     const char *name;
     json_t *value;
@@ -150,19 +160,22 @@ json_t *parameters_translate(const json_t *given, bool is_jdbc, const char *fiel
         if (!row && !own_name)
             return refuse_name(name, follows_password, field, error);
         follows_password = text_equal(own_name, "password");
-        /* A parameter of libpq's own wins over what another one implies. */
+        /* As in libpq, a parameter wins over its variable. It also wins over what one implies. */
+        json_t *rank = !libpq_name(name) ? implied : text_starts_with(name, "PG") ? variables : own;
+
         if (own_name)
-            json_object_set_new(libpq_name(name) ? own : implied, own_name,
+            json_object_set_new(rank, own_name,
                                 row && row->own_value ? json_string(row->own_value)
                                                       : json_incref(value));
     }
     if (is_jdbc && jdbc_verifies(given))
         json_object_set_new(implied, "sslmode", json_string("verify-full"));
-    /* Prisma's sslmode says whether to use TLS, and its sslaccept whether to verify. */
-    if (text_equal(json_text(given, "sslaccept"), "strict") &&
-        !text_equal(json_text(own, "sslmode"), "disable"))
-        json_object_del(own, "sslmode");
     json_object_update_missing(own, implied);
+    json_object_update_missing(own, variables);
+    /* Prisma's sslmode says whether to use TLS, and its sslaccept whether to verify. */
+    if (has_value(given, "sslaccept", "strict") &&
+        !text_equal(json_text(own, "sslmode"), "disable"))
+        json_object_set_new(own, "sslmode", json_string("verify-full"));
     return json_incref(own);
 }
 

@@ -17,6 +17,7 @@ struct reader {
     const char *field;
     struct error *error;
     bool has_url;
+    bool has_database, has_user; /* among psql's own words */
 };
 
 static bool refuse(struct reader *reader, const char *problem, const char *remedy)
@@ -216,6 +217,7 @@ static bool read_database(struct reader *reader, const char *word)
 {
     AUTO_FREE char *copy = xstrdup(word);
 
+    reader->has_database = true;
     if (scheme_length(copy))
         return read_url(reader, copy);
     if (strchr(word, '='))
@@ -246,6 +248,7 @@ static bool read_option(struct reader *reader, const json_t *words, size_t *next
             break;
         if (text_equal(options[i][2], "dbname"))
             return read_database(reader, value);
+        reader->has_user |= text_equal(options[i][2], "user");
         set(reader, options[i][2], value);
         return true;
     }
@@ -253,23 +256,31 @@ static bool read_option(struct reader *reader, const json_t *words, size_t *next
                   "leave that option out");
 }
 
+/* As for psql, a word that is no option is the database, or else the user, if no option gave it. */
+static bool read_argument(struct reader *reader, const char *word)
+{
+    if (!reader->has_database)
+        return read_database(reader, word);
+    if (reader->has_user)
+        return refuse(reader, "gives psql more words than a database and a user",
+                      "a password goes before the command, as PGPASSWORD=...");
+    reader->has_user = true;
+    set(reader, "user", word);
+    return true;
+}
+
 static bool read_psql(struct reader *reader, const json_t *words, size_t next)
 {
-    for (size_t arguments = 0; next < json_array_size(words); next++) {
-        const char *word = json_string_value(json_array_get(words, next));
-        bool is_read = true;
+    AUTO_JSON json_t *arguments = json_array();
 
-        if (*word == '-')
-            is_read = read_option(reader, words, &next);
-        else if (++arguments == 1)
-            is_read = read_database(reader, word);
-        else if (arguments == 2)
-            set(reader, "user", word);
-        else
-            is_read = refuse_whole(reader);
-        if (!is_read)
+    for (; next < json_array_size(words); next++)
+        if (*json_string_value(json_array_get(words, next)) != '-')
+            json_array_append(arguments, json_array_get(words, next));
+        else if (!read_option(reader, words, &next))
             return false;
-    }
+    for (size_t i = 0; i < json_array_size(arguments); i++)
+        if (!read_argument(reader, json_string_value(json_array_get(arguments, i))))
+            return false;
     return json_object_size(reader->pasted->parameters) || refuse_whole(reader);
 }
 
