@@ -21,6 +21,12 @@ static bool may_exist(const char *path)
 
 static char *default_socket(void)
 {
+    const char *chosen = getenv("SYNCD_DATA_DIR");
+
+    /* No other is tried, since a command must not reach a daemon that was not meant. */
+    if (chosen && *chosen)
+        return xasprintf("%s/" SOCKET_NAME, chosen);
+
     AUTO_FREE char *folder = paths_default_data_dir();
     AUTO_FREE char *own = folder ? xasprintf("%s/" SOCKET_NAME, folder) : NULL;
 
