@@ -65,8 +65,8 @@ static enum column_type column_type_of(const json_t *schema)
     return type == COLUMN_UNKNOWN ? COLUMN_JSON : (enum column_type)type;
 }
 
-static json_t *find_discovered(const json_t *discovered, const char *name, const char *field,
-                               struct error *error)
+json_t *catalog_find_discovered(const json_t *discovered, const char *name, const char *field,
+                                struct error *error)
 {
     struct nearest nearest = {.typed = name};
     json_t *streams = json_object_get(discovered, "streams"),
@@ -94,7 +94,7 @@ bool catalog_check_entry(const json_t *discovered, const json_t *options, size_t
 {
     AUTO_FREE char *field = xasprintf("streams[%zu]", index);
     const char *name = json_text_or(options, "name", "");
-    json_t *stream = find_discovered(discovered, name, field, error);
+    json_t *stream = catalog_find_discovered(discovered, name, field, error);
 
     return stream &&
            field_paths_check(stream, options, json_find_named(accepted, name), known, field, error);

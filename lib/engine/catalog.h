@@ -77,6 +77,9 @@ bool catalog_check_entry(const json_t *discovered, const json_t *options, size_t
                          const json_t *accepted, const struct known_fields *known,
                          struct error *error) MUST_CHECK;
 bool catalog_check_once(const json_t *selection, size_t index, struct error *error) MUST_CHECK;
+/* The stream of that name, borrowed; or NULL, with an error about `field`. */
+json_t *catalog_find_discovered(const json_t *discovered, const char *name, const char *field,
+                                struct error *error) MUST_CHECK;
 void catalog_free(struct catalog *catalog);
 const struct stream *catalog_find(const struct catalog *catalog, const char *name);
 

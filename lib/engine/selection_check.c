@@ -1,6 +1,7 @@
 #include "engine/selection_check.h"
 
 #include "common/json.h"
+#include "common/text.h"
 #include "engine/field_paths.h"
 #include "engine/resolve.h"
 #include "engine/tidy.h"
@@ -79,6 +80,41 @@ static void check_entries(const struct selection_check *check)
     }
 }
 
+static bool is_type_of_object(const json_t *discovered, const char *name)
+{
+    const json_t *streams = json_object_get(discovered, "streams");
+
+    for (size_t i = 0; i < json_array_size(streams); i++)
+        if (text_equal(json_string_value(json_at(json_array_get(streams, i), "metadata.object")),
+                       name))
+            return true;
+    return false;
+}
+
+/* A name that `before` has is let through, so that a stored pipeline can still be edited. */
+static void check_names_in_config(const struct selection_check *check, const struct source *source,
+                                  const json_t *config, const json_t *before)
+{
+    const json_t *properties = json_at(connector_shared_schema(&source->connector), "properties");
+    const char *key;
+    json_t *names;
+    struct error error;
+
+    json_object_foreach ((json_t *)config, key, names) {
+        if (!json_flag_or(json_object_get(properties, key), "x-streams", false))
+            continue;
+        for (size_t i = 0; i < json_array_size(names); i++) {
+            const char *name = json_string_value(json_array_get(names, i));
+            AUTO_FREE char *field = xasprintf("source.%s.%s[%zu]", source->connector.type, key, i);
+
+            if (name && !json_contains_text(json_object_get(before, key), name) &&
+                !is_type_of_object(check->discovered, name) &&
+                !catalog_find_discovered(check->discovered, name, field, &error))
+                mistakes_add(check->mistakes, &error);
+        }
+    }
+}
+
 static void check_against_source(json_t *pipeline, const struct source *source,
                                  const json_t *before, struct mistakes *mistakes)
 {
@@ -97,6 +133,8 @@ static void check_against_source(json_t *pipeline, const struct source *source,
     }
     check.known.shapes = shapes;
     tidy_stream_names(pipeline, discovered);
+    check_names_in_config(&check, source, config,
+                          before ? pipeline_config(before, SIDE_SOURCE) : NULL);
     check_entries(&check);
     if (mistakes_touch(mistakes, "streams") || mistakes_touch(mistakes, "default_streams"))
         return;
