@@ -29,6 +29,12 @@ bool mistakes_add(struct mistakes *mistakes, const struct error *error)
     return false;
 }
 
+void mistakes_note(struct mistakes *mistakes, bool succeeded, const struct error *error)
+{
+    if (!succeeded)
+        mistakes_add(mistakes, error);
+}
+
 bool mistakes_invalid(struct mistakes *mistakes, const char *field, const char *format, ...)
 {
     FORMAT_ARGUMENTS(problem, format);

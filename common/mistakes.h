@@ -15,6 +15,8 @@ struct mistakes {
 /* Returns false, as error_set does. A repeat is dropped, and so is all that comes once it is full.
  */
 bool mistakes_add(struct mistakes *mistakes, const struct error *error);
+/* Adds the error of a check, unless that succeeded. */
+void mistakes_note(struct mistakes *mistakes, bool succeeded, const struct error *error);
 /* Adds an error_invalid. */
 bool mistakes_invalid(struct mistakes *mistakes, const char *field, const char *format, ...)
     PRINTF_LIKE(3, 4);

@@ -90,8 +90,11 @@ static bool send_round(void *context, const struct apply_round *round)
                                   &(struct sending){round, mistakes}};
     struct error error;
 
-    if (!request_batch_send(&application->session->client, &batch, &error))
-        application_fail(application, &error);
+    if (request_batch_send(&application->session->client, &batch, &error))
+        return !application->is_cut_off;
+    if (application->is_review)
+        return false;
+    application_fail(application, &error);
     return !application->is_cut_off;
 }
 
@@ -105,7 +108,9 @@ static void on_refused(void *context, const struct declaration *declaration,
 {
     struct application *application = context;
 
-    (void)declaration;
+    if (application->is_review &&
+        (error->kind != ERROR_INVALID || document_is_unread(declaration->value, error->field)))
+        return;
     /* A refused plan changes nothing at all, so there is no need to list what it leaves alone. */
     if (application->has_planned || !text_equal(error->code, "credential_failed"))
         application_fail(application, error);
@@ -138,6 +143,20 @@ bool application_plan(struct application *application, struct error *error)
     return !application->failures ||
            error_set(error, application->is_cut_off ? ERROR_BLOCKED : ERROR_INVALID, "refused",
                      "nothing was changed");
+}
+
+void application_review(struct application *application)
+{
+    const struct manifest *manifest = application->manifest;
+
+    for (size_t i = 0; i < manifest->count; i++) {
+        const struct declaration *each = &manifest->items[i];
+
+        if (manifest_find(manifest, each->kind, each->id) != each)
+            application->apply.stages[i] = APPLY_HELD;
+    }
+    application->is_review = true;
+    apply_plan(&application->apply);
 }
 
 void application_carry_out(struct application *application)

@@ -15,7 +15,7 @@ struct application {
     struct session *session;
     const struct manifest *manifest;
     struct apply apply;
-    bool is_dry_run, has_planned;
+    bool is_dry_run, has_planned, is_review;
     json_t *results; /* {"kind", "id", "action", "diff"} */
     size_t counts[ACTION_COUNT];
     size_t failures;
@@ -28,6 +28,8 @@ void application_release(struct application *application);
 
 /* Fails unless the daemon accepts the dry run of every document. */
 bool application_plan(struct application *application, struct error *error) MUST_CHECK;
+/* For a manifest that a lenient reader has refused: prints what else the daemon finds in it. */
+void application_review(struct application *application);
 /* Stores the credentials, and then each pipeline whose own credentials were stored. */
 void application_carry_out(struct application *application);
 

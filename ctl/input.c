@@ -121,6 +121,29 @@ bool input_credential_secret(const struct session *session, json_t *credential, 
     return is_given || take_environment(credential, error);
 }
 
+bool input_check_read(struct session *session, const struct document *document, json_t *pipeline,
+                      struct error *error)
+{
+    if (!document || !mistakes_count(&document->mistakes))
+        return true;
+
+    AUTO_MISTAKES struct mistakes all = {.list = json_copy(document->mistakes.list)}, found = {0};
+    const char *id = session->id ?: json_text_or(pipeline, "id", "new-pipeline");
+    struct request request = {"PUT", path_set(&session->path, "pipelines", id, "?dry_run=true"),
+                              .body = pipeline, .mistakes = &found};
+    AUTO_JSON json_t *plan = client_send(&session->client, &request, error);
+
+    if (!plan && !mistakes_count(&found) && error->kind == ERROR_INVALID)
+        mistakes_add(&found, error);
+    for (size_t i = 0; i < mistakes_count(&found); i++) {
+        struct error each = mistakes_get(&found, i);
+
+        if (!document_is_unread(pipeline, each.field))
+            mistakes_add(&all, &each);
+    }
+    return document_report(document, &all, error);
+}
+
 enum anchoring input_anchoring(const struct session *session)
 {
     return session->client.token ? ANCHOR_NEVER : ANCHOR_ALWAYS;

@@ -30,3 +30,9 @@ json_t *input_document(struct session *session, struct error *error) MUST_CHECK;
  */
 bool input_credential_secret(const struct session *session, json_t *credential, struct error *error)
     MUST_CHECK;
+/*
+ * True if `document`, which may be NULL, had no value that a lenient reader could not read. If it
+ * had, reports those and what a dry run finds in the rest of `pipeline`, as document_report does.
+ */
+bool input_check_read(struct session *session, const struct document *document, json_t *pipeline,
+                      struct error *error) MUST_CHECK;

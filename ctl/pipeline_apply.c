@@ -236,12 +236,13 @@ static bool handle(struct session *session, struct error *error)
     };
     bool succeeded = manifest_read(&manifest, &input, error);
 
-    if (succeeded) {
-        application_init(&application, session, &manifest);
+    application_init(&application, session, &manifest);
+    if (succeeded)
         succeeded = apply(&application, terms,
                           flag_given(session->invocation, "wait") ? &await : NULL, error);
-        application_release(&application);
-    }
+    else if (json_object_size(manifest.told))
+        application_review(&application);
+    application_release(&application);
     manifest_free(&manifest);
     return succeeded;
 }

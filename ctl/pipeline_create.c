@@ -119,11 +119,15 @@ static bool apply_labels(const struct invocation *invocation, json_t *pipeline, 
 static bool handle(struct session *session, struct error *error)
 {
     const struct invocation *invocation = session->invocation;
+
+    session->input.leniency = LENIENT;
+
     AUTO_JSON json_t *pipeline = input_document(session, error);
 
     if (!pipeline || !apply_labels(invocation, pipeline, error) ||
         !apply_sides(session, pipeline, error) || !require_sides(pipeline, error) ||
-        !anchor_paths(input_anchoring(session), pipeline, NULL, ".", error))
+        !anchor_paths(input_anchoring(session), pipeline, NULL, ".", error) ||
+        !input_check_read(session, session->input.items, pipeline, error))
         return false;
     if (flag_given(invocation, "paused"))
         json_object_set_new(pipeline, "desired_status", json_string("paused"));

@@ -91,7 +91,7 @@ static bool run_editor(char *path, struct error *error)
 
 static bool submit(struct session *session, const struct draft *draft, struct error *error)
 {
-    AUTO_DOCUMENTS struct documents documents = {0};
+    AUTO_DOCUMENTS struct documents documents = {.leniency = LENIENT};
     struct request request = {"PUT", .body = documents_read_one(&documents, draft->path, error),
                               .generation = draft->generation, .slow = true};
 
@@ -99,6 +99,8 @@ static bool submit(struct session *session, const struct draft *draft, struct er
         return false;
     if (!anchor_paths(input_anchoring(session), documents.items->value, draft->stored, ".", error))
         return document_blame(documents.items, error);
+    if (!input_check_read(session, documents.items, documents.items->value, error))
+        return false;
     session_pipeline_path(session, "");
 
     AUTO_JSON json_t *answer = session_send(session, request, documents.items, error);

@@ -122,6 +122,14 @@ void document_note_unread(json_t *value, struct mistakes *mistakes)
     note_unread(value, "", mistakes);
 }
 
+bool document_is_unread(json_t *value, const char *field)
+{
+    AUTO_MISTAKES struct mistakes noted = {0};
+
+    document_note_unread(value, &noted);
+    return mistakes_touch(&noted, field);
+}
+
 static json_t *text_of_variable(const char *name, const char *field, struct error *error)
 {
     const char *value = getenv(name);

@@ -65,6 +65,8 @@ size_t document_line(const struct document *document, const char *field);
 bool document_blame(const struct document *document, struct error *error);
 /* Notes each stand-in within `value` as unread, so that it is not judged. */
 void document_note_unread(json_t *value, struct mistakes *mistakes);
+/* Whether a mistake about this field of `value` may only be about a stand-in. */
+bool document_is_unread(json_t *value, const char *field);
 /*
  * Reports each mistake but the last, with its line if `document` is not NULL. `error` gets the
  * last, for the caller to report as usual. True if there is none.

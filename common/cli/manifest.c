@@ -42,20 +42,6 @@ static void tell(struct manifest *manifest, const struct manifest_input *input, 
     json_object_set_new_nocheck(manifest->told, error->message, json_true());
 }
 
-static void tell_unread_values(struct manifest *manifest, const struct manifest_input *input)
-{
-    for (size_t i = 0; i < manifest->documents.count; i++) {
-        const struct document *document = &manifest->documents.items[i];
-
-        for (size_t j = 0; j < mistakes_count(&document->mistakes); j++) {
-            struct error error = mistakes_get(&document->mistakes, j);
-
-            document_blame(document, &error);
-            tell(manifest, input, document->name, &error);
-        }
-    }
-}
-
 /* Whether reading can go on without the file, in which `error` was found. */
 static bool leave_out(struct manifest *manifest, const struct manifest_input *input,
                       const char *file, const struct error *error)
@@ -65,6 +51,23 @@ static bool leave_out(struct manifest *manifest, const struct manifest_input *in
     json_object_set_new_nocheck(manifest->bad_files, file, json_true());
     tell(manifest, input, file, error);
     return true;
+}
+
+static void tell_unread_values(struct manifest *manifest, const struct manifest_input *input)
+{
+    for (size_t i = 0; i < manifest->documents.count; i++) {
+        const struct document *document = &manifest->documents.items[i];
+
+        for (size_t j = 0; j < mistakes_count(&document->mistakes); j++) {
+            struct error error = mistakes_get(&document->mistakes, j);
+
+            document_blame(document, &error);
+            if (input->leniency == STRICT)
+                leave_out(manifest, input, document->name, &error);
+            else
+                tell(manifest, input, document->name, &error);
+        }
+    }
 }
 
 static bool read_file(struct manifest *manifest, const struct manifest_input *input,
@@ -329,6 +332,9 @@ bool manifest_read(struct manifest *manifest, const struct manifest_input *input
                                   .file_defaults = json_object(),
                                   .bad_files = json_object(),
                                   .told = json_object()};
+    /* A file that is left out is still read to its end, so that each bad value is told. */
+    if (input->leniency == STRICT && input->on_mistake)
+        manifest->documents.leniency = LENIENT;
     if (!paths)
         return error_usage(error, "give a file or a folder with -f");
     for (size_t i = 0; i < json_array_size(paths); i++) {

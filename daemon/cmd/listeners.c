@@ -2,11 +2,14 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "common/timer.h"
 #include "http/clients.h"
 #include "http/listen.h"
 #include "pipeline/addresses.h"
 
 #include <string.h>
+
+enum { LINK_LOOK_SECONDS = 1 };
 
 static bool add_entries(json_t *allowed, const char *list, struct error *error)
 {
@@ -74,13 +77,40 @@ static bool check_api_address(const struct listeners *listeners, struct error *e
     return error_hint(error, "give --tls-cert and --tls-key, or listen on 127.0.0.1");
 }
 
-bool listeners_configure(struct listeners *listeners, const struct invocation *invocation,
-                         const struct store_location *store, struct error *error)
+static bool check_address(const char *flag, const char *address, struct error *error)
+{
+    bool loopback;
+
+    return !address || listen_check_tcp(address, &loopback, error) ||
+           error_prefix(error, "%s", flag);
+}
+
+/* Where the links to the tokens, the certificate and its key lead now. The caller frees it. */
+static char *link_targets(const struct access *access)
+{
+    const char *const paths[] = {access->token_file, access->certificate_file, access->key_file};
+    struct buffer targets = {0};
+
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        AUTO_FREE char *target = paths[i] ? realpath(paths[i], NULL) : NULL;
+
+        /* A file that is only missing for a moment has not moved. */
+        if (paths[i] && !target) {
+            buffer_free(&targets);
+            return NULL;
+        }
+        buffer_printf(&targets, "%s\n", target ?: "");
+    }
+    return buffer_take(&targets);
+}
+
+void listeners_configure(struct listeners *listeners, const struct invocation *invocation,
+                         const struct store_location *store, struct mistakes *mistakes)
 {
     const char *certificate = flag_value(invocation, "tls-cert");
     const char *key = flag_value(invocation, "tls-key");
     struct access *access = &listeners->access;
-    bool loopback;
+    struct error error;
 
     *listeners = (struct listeners){
         .api_address = flag_value(invocation, "listen"),
@@ -89,17 +119,46 @@ bool listeners_configure(struct listeners *listeners, const struct invocation *i
         .most_clients = USUAL_MOST_CLIENTS,
         .access = {flag_value(invocation, "token-file"), certificate, key ? key : certificate},
     };
-    if (key && !certificate)
-        return error_usage(error, "--tls-key needs --tls-cert");
-    if (listeners->webhook_address &&
-        !listen_check_tcp(listeners->webhook_address, &loopback, error))
-        return error_prefix(error, "--webhook-listen");
-    if (listeners->probe_address && !listen_check_tcp(listeners->probe_address, &loopback, error))
-        return error_prefix(error, "--probe-listen");
-    return (!listeners->api_address || check_api_address(listeners, error)) &&
-           flag_integer(invocation, "clients", 2, 10000, &listeners->most_clients, error) &&
-           read_allow_list(access, invocation, store, error) && access_load_tokens(access, error) &&
-           access_load_certificate(access, error);
+    listeners->link_targets = link_targets(access);
+    mistakes_note(mistakes,
+                  !key || certificate || error_usage(&error, "--tls-key needs --tls-cert"), &error);
+    mistakes_note(mistakes, check_address("--webhook-listen", listeners->webhook_address, &error),
+                  &error);
+    mistakes_note(mistakes, check_address("--probe-listen", listeners->probe_address, &error),
+                  &error);
+    mistakes_note(mistakes, !listeners->api_address || check_api_address(listeners, &error),
+                  &error);
+    mistakes_note(mistakes,
+                  flag_integer(invocation, "clients", 2, 10000, &listeners->most_clients, &error),
+                  &error);
+    mistakes_note(mistakes, read_allow_list(access, invocation, store, &error), &error);
+    mistakes_note(mistakes, access_load_tokens(access, &error), &error);
+    mistakes_note(mistakes, access_load_certificate(access, &error), &error);
+}
+
+void listeners_release(struct listeners *listeners)
+{
+    if (listeners->link_timer)
+        event_free(listeners->link_timer);
+    free(listeners->link_targets);
+    access_release(&listeners->access);
+}
+
+/*
+ * Kubernetes and certbot rotate a file by swapping a link to it, so the new one is whole. A file
+ * that is edited in place waits for SIGHUP, since half of a token's line could lack its selector.
+ */
+EVENT_CALLBACK(look_at_links)
+{
+    struct listeners *listeners = context;
+    AUTO_FREE char *targets = link_targets(&listeners->access);
+
+    if (targets && !text_equal(targets, listeners->link_targets)) {
+        free(listeners->link_targets);
+        listeners->link_targets = xstrdup(targets);
+        listeners_reload(listeners);
+    }
+    timer_start(listeners->link_timer, LINK_LOOK_SECONDS);
 }
 
 static bool open_one(struct api *api, enum listener listener, const char *flag, const char *address,
@@ -116,8 +175,13 @@ static bool open_one(struct api *api, enum listener listener, const char *flag, 
     return true;
 }
 
-bool listeners_open(const struct listeners *listeners, struct api *api, struct error *error)
+bool listeners_open(struct listeners *listeners, struct event_base *loop, struct api *api,
+                    struct error *error)
 {
+    if (listeners->api_address) {
+        listeners->link_timer = must_allocate(evtimer_new(loop, look_at_links, listeners));
+        timer_start(listeners->link_timer, LINK_LOOK_SECONDS);
+    }
     return open_one(api, LISTENER_REMOTE, "--listen", listeners->api_address, error) &&
            open_one(api, LISTENER_WEBHOOKS, "--webhook-listen", listeners->webhook_address,
                     error) &&

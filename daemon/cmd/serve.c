@@ -14,6 +14,7 @@
 #include "fleet/folder_scan.h"
 #include "fleet/post.h"
 #include "http/listen.h"
+#include "pipeline/verdict.h"
 
 #include <event2/thread.h>
 #include <signal.h>
@@ -75,33 +76,51 @@ static bool read_notify_url(struct daemon *daemon, const struct invocation *invo
                           path ? "what --notify-url-file holds" : "--notify-url", error);
 }
 
-static bool read_settings(struct daemon *daemon, const struct invocation *invocation,
-                          struct error *error)
+static void read_settings(struct daemon *daemon, const struct invocation *invocation,
+                          struct mistakes *mistakes)
 {
     const char *socket = flag_value(invocation, "socket");
     const char *level_name = flag_value(invocation, "log-level");
     long workers = 16, connections = 12;
     double lease = 30, time_slice = 30;
     enum log_level level = LOG_INFO;
+    struct error error;
 
-    if (!flag_integer(invocation, "workers", 1, 1000, &workers, error) ||
-        !flag_integer(invocation, "connections", 1, 1000, &connections, error) ||
-        !read_period(invocation, "lease", &lease, error) ||
-        !read_period(invocation, "time-slice", &time_slice, error) ||
-        !read_notify_url(daemon, invocation, error) || !connector_flags_apply(invocation, error))
-        return false;
+    mistakes_note(mistakes, flag_integer(invocation, "workers", 1, 1000, &workers, &error), &error);
+    mistakes_note(mistakes, flag_integer(invocation, "connections", 1, 1000, &connections, &error),
+                  &error);
+    mistakes_note(mistakes, read_period(invocation, "lease", &lease, &error), &error);
+    mistakes_note(mistakes, read_period(invocation, "time-slice", &time_slice, &error), &error);
+    mistakes_note(mistakes, read_notify_url(daemon, invocation, &error), &error);
+    mistakes_note(mistakes, connector_flags_apply(invocation, &error), &error);
     if (level_name && !log_level_parse(level_name, &level))
-        return error_usage(error, "--log-level must be debug, info, warn or error, not \"%s\"",
-                           level_name);
+        mistakes_note(mistakes,
+                      error_usage(&error,
+                                  "--log-level must be debug, info, warn or error, not \"%s\"",
+                                  level_name),
+                      &error);
     log_set_level(level);
     daemon->pipelines = flag_value(invocation, "pipelines");
     if (text_equal(daemon->pipelines, "-"))
-        return error_usage(error, "--pipelines takes a folder, not standard input");
+        mistakes_note(mistakes,
+                      error_usage(&error, "--pipelines takes a folder, not standard input"),
+                      &error);
     daemon->settings =
         (struct scheduler_settings){(int)workers, (int)connections, lease, time_slice};
     daemon->socket =
         socket ? xstrdup(socket) : xasprintf("%s/%s", daemon->location.folder, SOCKET_NAME);
-    return listeners_configure(&daemon->listeners, invocation, &daemon->location, error);
+    listeners_configure(&daemon->listeners, invocation, &daemon->location, mistakes);
+}
+
+static bool configure(struct daemon *daemon, struct invocation *invocation, struct error *error)
+{
+    AUTO_DOCUMENTS struct documents file = {0};
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+
+    if (!settings_read(invocation, &daemon->location, &file, &mistakes, error))
+        return false;
+    read_settings(daemon, invocation, &mistakes);
+    return settings_report(invocation, &file, &mistakes, error);
 }
 
 EVENT_CALLBACK(watch_shutdown)
@@ -171,7 +190,7 @@ static bool open_listeners(struct daemon *daemon, struct error *error)
         return false;
     daemon->owns_socket = true;
     api_serve(daemon->api, LISTENER_SOCKET, control);
-    return listeners_open(&daemon->listeners, daemon->api, error);
+    return listeners_open(&daemon->listeners, daemon->loop, daemon->api, error);
 }
 
 /* The usual soft limit of 1,024 is only there for programs that use select(). */
@@ -219,6 +238,7 @@ static void release(struct daemon *daemon)
         unlink(daemon->socket);
     api_free(daemon->api);
     store_close(daemon->store);
+    listeners_release(&daemon->listeners);
     fleet_free(daemon->fleet);
     scheduler_free(daemon->scheduler);
     if (daemon->loop) {
@@ -229,7 +249,6 @@ static void release(struct daemon *daemon)
         event_base_free(daemon->loop);
     }
     store_location_release(&daemon->location);
-    access_release(&daemon->listeners.access);
     free(daemon->socket);
     free(daemon->notify_url);
 }
@@ -250,25 +269,26 @@ static bool serve(struct daemon *daemon, struct error *error)
     return !daemon->failed;
 }
 
-/* Only reads the files. `syncctl validate` checks their keys. */
 static bool check_pipelines(const char *folder, struct error *error)
 {
     struct manifest manifest;
     struct folder_scan scan;
     const char *path;
-    json_t *problem;
+    json_t *problems;
 
     folder_scan_take(&scan, &manifest, folder);
-    json_object_foreach (scan.problems, path, problem) {
-        error_from_json(error, problem);
-        error_report(error);
-    }
 
     size_t count = json_object_size(scan.problems);
 
+    json_object_foreach (scan.problems, path, problems)
+        for (size_t i = 0; i < json_array_size(problems); i++) {
+            error_from_json(error, json_array_get(problems, i));
+            error_report(error);
+        }
+    count += verdict_report_manifest(&manifest);
     folder_scan_release(&scan);
     manifest_free(&manifest);
-    return !count || error_usage(error, "--pipelines: not all of %s can be read", folder);
+    return !count || error_usage(error, "--pipelines: not all of %s is valid", folder);
 }
 
 /* --check-config touches neither the store nor a socket, so it can run beside the daemon. */
@@ -294,8 +314,7 @@ static int run(struct invocation *invocation)
 {
     struct daemon daemon = {0};
     struct error error;
-    bool succeeded = settings_load(invocation, &daemon.location, &error) &&
-                     read_settings(&daemon, invocation, &error) &&
+    bool succeeded = configure(&daemon, invocation, &error) &&
                      (flag_given(invocation, "check-config") ? finish_check(&daemon, &error)
                                                              : serve(&daemon, &error));
 

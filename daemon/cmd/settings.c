@@ -104,30 +104,33 @@ static bool take_setting(json_t *settings, const char *key, const json_t *value,
     return true;
 }
 
-static bool read_config(struct invocation *invocation, const char *path, struct error *error)
+static bool read_config(struct invocation *invocation, const char *path, struct documents *file,
+                        struct mistakes *mistakes, struct error *error)
 {
-    AUTO_DOCUMENTS struct documents file = {.leniency = LENIENT};
     const char *key;
     json_t *value;
 
-    if (!documents_read(&file, path, error))
+    file->leniency = LENIENT;
+    if (!documents_read(file, path, error))
         return false;
-    if (file.count != 1 || !text_equal(file.items->root, "[0]"))
+    if (file->count != 1 || !text_equal(file->items->root, "[0]"))
         return error_invalid(error, "", "%s must hold one object", path);
+    mistakes->list = json_copy(file->items->mistakes.list);
     invocation->settings = json_object();
-    json_object_foreach (file.items->value, key, value)
-        if (!take_setting(invocation->settings, key, value, error))
-            mistakes_add(&file.items->mistakes, error);
-    return document_report(file.items, &file.items->mistakes, error);
+    json_object_foreach (file->items->value, key, value)
+        if (!document_is_unread(file->items->value, key) &&
+            !take_setting(invocation->settings, key, value, error))
+            mistakes_add(mistakes, error);
+    return true;
 }
 
-bool settings_load(struct invocation *invocation, struct store_location *location,
-                   struct error *error)
+bool settings_read(struct invocation *invocation, struct store_location *location,
+                   struct documents *file, struct mistakes *mistakes, struct error *error)
 {
     const char *path = flag_value(invocation, "config");
 
     *location = (struct store_location){0};
-    if (path && !read_config(invocation, path, error))
+    if (path && !read_config(invocation, path, file, mistakes, error))
         return false;
 
     const char *folder = flag_value(invocation, "data-dir");
@@ -139,4 +142,50 @@ bool settings_load(struct invocation *invocation, struct store_location *locatio
     location->url = xstrdup(flag_value(invocation, "store"));
     location->key_file = key_file ? xstrdup(key_file) : xasprintf("%s/key", location->folder);
     return true;
+}
+
+/* A message about a value starts with its option. If the file gave that, `field` gets the key. */
+static void find_key(const struct invocation *invocation, const struct document *file,
+                     struct error *error)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (file->value, key, value) {
+        AUTO_FREE char *name = text_replace_char(key, '_', '-');
+        AUTO_FREE char *option = xasprintf("--%s", name);
+
+        if (text_starts_with(error->message, option) &&
+            strchr(" :,", error->message[strlen(option)]) && !flag_given(invocation, name))
+            text_copy(error->field, sizeof error->field, key);
+    }
+}
+
+bool settings_report(const struct invocation *invocation, const struct documents *file,
+                     const struct mistakes *mistakes, struct error *error)
+{
+    AUTO_MISTAKES struct mistakes blamed = {0};
+
+    for (size_t i = 0; i < mistakes_count(mistakes); i++) {
+        struct error each = mistakes_get(mistakes, i);
+
+        if (file->count && text_starts_with(each.message, "--")) {
+            *each.field = '\0';
+            find_key(invocation, file->items, &each);
+        }
+        if (*each.field)
+            document_blame(file->items, &each);
+        mistakes_add(&blamed, &each);
+    }
+    return document_report(NULL, &blamed, error);
+}
+
+bool settings_load(struct invocation *invocation, struct store_location *location,
+                   struct error *error)
+{
+    AUTO_DOCUMENTS struct documents file = {0};
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+
+    return settings_read(invocation, location, &file, &mistakes, error) &&
+           settings_report(invocation, &file, &mistakes, error);
 }

@@ -2,7 +2,6 @@
 #include "cmd/connector_flags.h"
 #include "common/cli/manifest.h"
 #include "common/text.h"
-#include "pipeline/document.h"
 #include "pipeline/verdict.h"
 
 #include <stdio.h>
@@ -20,30 +19,6 @@ static void report(void *context, const char *file, const struct error *error)
     (void)file;
     error_report(error);
     ++*count;
-}
-
-static void judge(const struct manifest *manifest, const struct declaration *declaration,
-                  size_t *count)
-{
-    AUTO_MISTAKES struct mistakes mistakes = {0};
-    const json_t *credentials[] = {NULL, NULL};
-
-    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
-        const struct declaration *credential = manifest_find(
-            manifest, DECLARED_CREDENTIAL, document_credential_id(declaration->value, side));
-
-        credentials[side] = credential ? credential->value : NULL;
-    }
-    if (declaration->kind == DECLARED_CREDENTIAL)
-        verdict_on_written_credential(declaration->value, &mistakes);
-    else
-        verdict_on_written_pipeline(declaration->value, credentials, &mistakes);
-    for (size_t i = 0; i < mistakes_count(&mistakes); i++) {
-        struct error error = mistakes_get(&mistakes, i);
-
-        manifest_blame(declaration, &error);
-        report(count, declaration->document->name, &error);
-    }
 }
 
 static void print_summary(const struct manifest *manifest)
@@ -69,8 +44,7 @@ static int run(struct invocation *invocation)
         return error_report(&error);
     if (!manifest_read(&manifest, &input, &error) && !count)
         report(&count, NULL, &error);
-    for (size_t i = 0; i < manifest.count; i++)
-        judge(&manifest, &manifest.items[i], &count);
+    count += verdict_report_manifest(&manifest);
     if (!count)
         print_summary(&manifest);
     manifest_free(&manifest);

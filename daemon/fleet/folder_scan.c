@@ -10,6 +10,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+enum { MOST_PROBLEMS_OF_A_FILE = 100 };
+
 struct scanning {
     struct folder_scan *scan;
     const char *root;
@@ -117,8 +119,20 @@ static bool admit(void *context, const char *path, struct error *error)
 
 void folder_problem_add(json_t *problems, const char *path, const struct error *error)
 {
-    if (!json_object_get(problems, path))
-        json_object_set_new_nocheck(problems, path, error_show(error));
+    const json_t *known = json_object_get(problems, path);
+    AUTO_JSON json_t *problem = error_show(error);
+
+    for (size_t i = 0; i < json_array_size(known); i++)
+        if (json_equal(json_array_get(known, i), problem))
+            return;
+    if (json_array_size(known) == MOST_PROBLEMS_OF_A_FILE)
+        return;
+
+    /* Copies of `problems` share its lists. */
+    json_t *list = known ? json_copy((json_t *)known) : json_array();
+
+    json_array_append(list, problem);
+    json_object_set_new_nocheck(problems, path, list);
 }
 
 static void on_mistake(void *context, const char *path, const struct error *error)

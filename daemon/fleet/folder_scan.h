@@ -19,5 +19,5 @@ void folder_scan_release(struct folder_scan *scan);
 
 /* Whether each path among these `files` or `folders` is still as it was. */
 bool folder_stamps_hold(const json_t *stamps);
-/* Keeps the first error of each path, as error_show gives it. */
+/* Adds the error, as error_show gives it, to the path's array, unless that has it. */
 void folder_problem_add(json_t *problems, const char *path, const struct error *error);

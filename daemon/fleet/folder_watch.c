@@ -37,18 +37,27 @@ struct folder_watch {
     int64_t problems_seen_at;
 };
 
-/* Logs a problem when it is new, and not at each retry. */
+static void log_problems(const char *path, const json_t *list)
+{
+    json_t *problem;
+    size_t i;
+
+    json_array_foreach (list, i, problem)
+        log_write(LOG_ERROR,
+                  json_pack("{so sO*}", "file", json_lossy_string(path), "hint",
+                            json_at(problem, "hint")),
+                  "not applied: %s", json_text(problem, "message"));
+}
+
+/* Logs a file's problems when they change, and not at each retry. */
 static void publish(struct folder_watch *watch, json_t *problems)
 {
     const char *path;
-    json_t *problem;
+    json_t *list;
 
-    json_object_foreach (problems, path, problem)
-        if (!json_equal(problem, json_object_get(watch->problems, path)))
-            log_write(LOG_ERROR,
-                      json_pack("{so sO*}", "file", json_lossy_string(path), "hint",
-                                json_at(problem, "hint")),
-                      "not applied: %s", json_text(problem, "message"));
+    json_object_foreach (problems, path, list)
+        if (!json_equal(list, json_object_get(watch->problems, path)))
+            log_problems(path, list);
     if (json_object_size(watch->problems) && !json_object_size(problems))
         log_write(LOG_INFO, NULL, "every file in %s is applied", watch->folder);
     pthread_mutex_lock(&watch->mutex);
@@ -244,19 +253,27 @@ void folder_watch_list_problems(struct folder_watch *watch, json_t *list)
 {
     size_t listed = 0;
     const char *path;
-    json_t *problem;
+    json_t *problems;
 
     if (!watch)
         return;
     pthread_mutex_lock(&watch->mutex);
-    json_object_foreach (watch->problems, path, problem) {
-        if (listed++ == MOST_LISTED)
-            break;
-        json_array_append_new(
-            list, json_pack("{ss ss+ ss ss}", "code", "file_not_applied", "message",
-                            "not applied: ", json_text(problem, "message"), "hint",
-                            json_text_or(problem, "hint", "put it right; the daemon tries again"),
-                            "last_seen_at", time_format(watch->problems_seen_at).text));
-    }
+    /* Each file's first problem goes before any second one, so that no file hides the others. */
+    for (size_t i = 0; i < MOST_LISTED; i++)
+        json_object_foreach (watch->problems, path, problems) {
+            const json_t *problem = json_array_get(problems, i);
+
+            if (listed == MOST_LISTED)
+                break;
+            if (!problem)
+                continue;
+            listed++;
+            json_array_append_new(
+                list,
+                json_pack("{ss ss+ ss ss}", "code", "file_not_applied", "message",
+                          "not applied: ", json_text(problem, "message"), "hint",
+                          json_text_or(problem, "hint", "put it right; the daemon tries again"),
+                          "last_seen_at", time_format(watch->problems_seen_at).text));
+        }
     pthread_mutex_unlock(&watch->mutex);
 }

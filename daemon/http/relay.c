@@ -1,5 +1,6 @@
 #include "http/relay.h"
 
+#include "common/mistakes.h"
 #include "common/timer.h"
 #include "http/call.h"
 
@@ -21,7 +22,26 @@ struct relay {
 struct relayed {
     struct relay *relay;
     size_t index;
+    const json_t *mistakes; /* the call's */
 };
+
+static bool finish(const struct relayed *relayed, const json_t *answer, const struct error *error)
+{
+    const struct relay_batch *batch = relayed->relay->batch;
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+    bool goes_on = true;
+
+    if (error && error->kind == ERROR_INVALID)
+        mistakes_add_shown(&mistakes, relayed->mistakes);
+    if (!mistakes_count(&mistakes))
+        return batch->finish(batch->context, relayed->index, answer, error);
+    for (size_t i = 0; i < mistakes_count(&mistakes); i++) {
+        struct error each = mistakes_get(&mistakes, i);
+
+        goes_on &= batch->finish(batch->context, relayed->index, NULL, &each);
+    }
+    return goes_on;
+}
 
 static void on_reply(void *context, const json_t *answer, const struct error *error)
 {
@@ -29,8 +49,7 @@ static void on_reply(void *context, const json_t *answer, const struct error *er
     struct relay *relay = relayed->relay;
 
     /* A shutdown fails the calls that it interrupts, and that is no fault of theirs. */
-    if ((error && relay->server->is_draining) ||
-        !relay->batch->finish(relay->batch->context, relayed->index, answer, error))
+    if ((error && relay->server->is_draining) || !finish(relayed, answer, error))
         relay->is_cut_off = true;
     relay->under_way--;
     timer_start(relay->progress, 0);
@@ -38,12 +57,13 @@ static void on_reply(void *context, const json_t *answer, const struct error *er
 
 static void begin(struct relay *relay)
 {
-    struct relayed relayed = {relay, relay->begun++};
+    struct relayed relayed = {relay, relay->begun++, NULL};
     struct relay_request request = relay->batch->prepare(relay->batch->context, relayed.index);
     struct call *call = call_new_inner(relay->server, relay->actor, on_reply);
     struct error error;
 
     relay->under_way++;
+    relayed.mistakes = call->mistakes;
     call->reply_context = arena_copy(&call->arena, &relayed, sizeof relayed);
     call->body = arena_own(&call->arena, json_deep_copy(request.body));
     if (route_find(relay->server->routes, call, LISTENER_SOCKET, request.method, request.path,

@@ -19,7 +19,10 @@ struct relay_request {
 struct relay_batch {
     size_t count;
     struct relay_request (*prepare)(void *context, size_t index);
-    /* Borrows the answer, which is NULL if there is an error. False begins no more requests. */
+    /*
+     * Borrows the answer, which is NULL if there is an error. A body with several mistakes gets a
+     * call for each. False begins no more requests.
+     */
     bool (*finish)(void *context, size_t index, const json_t *answer, const struct error *error);
     void *context;
 };

@@ -30,7 +30,7 @@ static json_t *take_written(const json_t *written, struct arena *arena, struct m
     return document;
 }
 
-void verdict_on_written_credential(const json_t *written, struct mistakes *mistakes)
+static void verdict_on_written_credential(const json_t *written, struct mistakes *mistakes)
 {
     AUTO_ARENA struct arena arena = {0};
     json_t *credential = take_written(written, &arena, mistakes);
@@ -57,8 +57,8 @@ static bool fill(json_t *pipeline, enum side side, const json_t *written, struct
     return false;
 }
 
-void verdict_on_written_pipeline(const json_t *written, const json_t *const credentials[],
-                                 struct mistakes *mistakes)
+static void verdict_on_written_pipeline(const json_t *written, const json_t *const credentials[],
+                                        struct mistakes *mistakes)
 {
     AUTO_ARENA struct arena arena = {0};
     json_t *pipeline = take_written(written, &arena, mistakes);
@@ -73,4 +73,38 @@ void verdict_on_written_pipeline(const json_t *written, const json_t *const cred
     verdict_on_pipeline(pipeline, &basis, mistakes);
     if (!document_is_api_answer(written) && !pipeline_saved_state(written, &sync_state, &error))
         mistakes_add(mistakes, &error);
+}
+
+static size_t report_declaration(const struct manifest *manifest,
+                                 const struct declaration *declaration)
+{
+    AUTO_MISTAKES struct mistakes mistakes = {0};
+    const json_t *credentials[] = {NULL, NULL};
+
+    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
+        const struct declaration *credential = manifest_find(
+            manifest, DECLARED_CREDENTIAL, document_credential_id(declaration->value, side));
+
+        credentials[side] = credential ? credential->value : NULL;
+    }
+    if (declaration->kind == DECLARED_CREDENTIAL)
+        verdict_on_written_credential(declaration->value, &mistakes);
+    else
+        verdict_on_written_pipeline(declaration->value, credentials, &mistakes);
+    for (size_t i = 0; i < mistakes_count(&mistakes); i++) {
+        struct error error = mistakes_get(&mistakes, i);
+
+        manifest_blame(declaration, &error);
+        error_report(&error);
+    }
+    return mistakes_count(&mistakes);
+}
+
+size_t verdict_report_manifest(const struct manifest *manifest)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < manifest->count; i++)
+        count += report_declaration(manifest, &manifest->items[i]);
+    return count;
 }

@@ -1,6 +1,9 @@
 """All of a file's mistakes at once, and the same ones with a daemon and without."""
 
+import json
 import re
+
+from harness import eventually
 
 WRONG = """\
 id: billing
@@ -112,6 +115,40 @@ def test_values_that_cannot_be_read_are_all_listed(programs, daemon):
                          .replace("rate_limit: fast", "poll_interval: soon"))
     unread = [("6", "source.stripe.api_key"), ("7", "source.stripe.poll_interval")]
     others = [each for each in FOUND if each[0] not in ("6", "7")]
-    assert blamed(daemon.ctl("pipeline", "apply", "-f", path, expect=2)) == unread
+    for command in "apply", "create":
+        assert blamed(daemon.ctl("pipeline", command, "-f", path, expect=2)) == unread + others
     assert blamed(programs.run(programs.syncd, "check", "-c", path, expect=2)) == unread + others
     assert blamed(validate(programs, path, 2)) == unread[1:] + others
+
+
+def test_an_unread_value_is_never_stored(programs, daemon, paused):
+    daemon.create("billing", paused)
+    path = programs.file("new.yaml", json.dumps(
+        {**paused, "id": "billing", "labels": {"team": {"from_env": "NOT_SET"}}}))
+    env = {"VISUAL": f"cp {path}", "SYNCD_SOCKET": str(daemon.socket)}
+    for command in ["apply", "-f", path], ["create", "-f", path], ["edit", "billing"]:
+        ended = programs.run(programs.syncctl, "pipeline", *command, expect=2, env=env)
+        assert blamed(ended) == [("1", "labels.team")]
+    assert not daemon.get("/pipelines/billing").get("labels")
+
+
+def test_revalidate_objects_names_streams_or_types_of_object(programs, paused):
+    paused["source"]["stripe"]["revalidate_objects"] = [
+        "Customers", "radar.early_fraud_warning", "invoce"]
+    ended = validate(programs, programs.file("a.yaml", json.dumps({**paused, "id": "one"})), 2)
+    assert blamed(ended) == [("1", "source.stripe.revalidate_objects[2]")]
+    assert 'nearest is "invoice"' in ended.stderr
+
+
+def test_the_daemons_folder_gets_the_same_verdict(programs, new_daemon, paused):
+    (programs.folder / "fleet").mkdir()
+    programs.file("fleet/billing.yaml", WRONG)
+    flags = "--pipelines", programs.folder / "fleet"
+    checked = programs.run(programs.syncd, "serve", "--check-config", *flags, expect=2)
+    assert blamed(checked) == FOUND
+    programs.file("fleet/unread.yaml", json.dumps({**paused, "id": "unread", "labels": {
+        "a": {"from_env": "NOT_SET"}, "b": {"from_env": "NOR_THIS"}}}))
+    daemon = new_daemon("syncd", *flags).start()
+    eventually(lambda: "NOR_THIS" in daemon.log and "streams[3]" in daemon.log)
+    assert re.findall(r"billing\.yaml:(\d+): (\S+): ", daemon.log) == FOUND
+    assert "hunter2" not in daemon.log and not daemon.get("/pipelines")["data"]

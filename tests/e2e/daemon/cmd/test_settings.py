@@ -1,10 +1,12 @@
 """The config file, --check-config, and what systemd is told."""
 
 import os
+import re
 import socket
 
-from harness import TIMEOUT
+from harness import TIMEOUT, eventually
 from harness.remote import ADMIN_TOKEN, Remote
+from harness.volumes import project
 
 
 def test_a_flag_wins_over_the_file_and_the_file_over_the_environment(new_daemon, programs):
@@ -39,6 +41,31 @@ def test_checking_names_each_mistake_and_makes_nothing(programs):
         said = check(settings, 2).stderr
         assert complaint in said and ADMIN_TOKEN not in said and "hunter2" not in said
     assert not data.exists()
+
+
+def test_all_bad_values_are_listed_with_their_lines(programs):
+    config = programs.file("syncd.yaml", "worker: 1\nlease: soon\nlog_level: loud\nclients: 0\n"
+                           "store: {from_env: NOT_SET}\nprobe_listen: nowhere\nworkers: 1\n")
+    said = programs.run(programs.syncd, "serve", "--check-config", "-c", config, "--workers", "0",
+                        expect=2).stderr
+    assert sorted(re.findall(r"syncd.yaml:(\d)", said)) == list("123456")
+    assert "error: --workers must be" in said
+
+
+def test_syncctl_finds_the_socket_in_the_data_folder(programs):
+    env = {"SYNCD_DATA_DIR": str(programs.folder / "data")}
+    said = programs.run(programs.syncctl, "status", env=env, expect=1).stderr
+    assert f"{env['SYNCD_DATA_DIR']}/syncd.sock" in said
+
+
+def test_a_mounted_secret_is_read_again_when_it_is_rotated(new_daemon, programs):
+    remote, secret = Remote(programs), programs.folder / "secret"
+    project(secret, {"tokens": f"old admin {ADMIN_TOKEN}"})
+    new_daemon("syncd", *remote.flags[:-1], secret / "tokens").start()
+    remote.api("GET", "/pipelines", expect=200)
+    project(secret, {"tokens": f"new admin {ADMIN_TOKEN}2"})
+    eventually(lambda: remote.api("GET", "/pipelines").status == 401)
+    remote.api("GET", "/pipelines", token=ADMIN_TOKEN + "2", expect=200)
 
 
 def test_systemd_hears_of_readiness_and_of_the_stop(new_daemon):
