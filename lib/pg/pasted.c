@@ -17,7 +17,8 @@ struct reader {
     const char *field;
     struct error *error;
     bool has_url;
-    bool has_database, has_user; /* among psql's own words */
+    const char *database; /* psql's word for it, or NULL */
+    bool has_user;        /* among psql's words */
 };
 
 static bool refuse(struct reader *reader, const char *problem, const char *remedy)
@@ -217,7 +218,6 @@ static bool read_database(struct reader *reader, const char *word)
 {
     AUTO_FREE char *copy = xstrdup(word);
 
-    reader->has_database = true;
     if (scheme_length(copy))
         return read_url(reader, copy);
     if (strchr(word, '='))
@@ -246,10 +246,11 @@ static bool read_option(struct reader *reader, const json_t *words, size_t *next
         value = *value ? value + is_long : json_string_value(json_array_get(words, ++*next));
         if (!value)
             break;
-        if (text_equal(options[i][2], "dbname"))
-            return read_database(reader, value);
         reader->has_user |= text_equal(options[i][2], "user");
-        set(reader, options[i][2], value);
+        if (text_equal(options[i][2], "dbname"))
+            reader->database = value;
+        else
+            set(reader, options[i][2], value);
         return true;
     }
     return refuse(reader, "gives psql an option other than -h, -p, -U and -d with their values",
@@ -259,8 +260,10 @@ static bool read_option(struct reader *reader, const json_t *words, size_t *next
 /* As for psql, a word that is no option is the database, or else the user, if no option gave it. */
 static bool read_argument(struct reader *reader, const char *word)
 {
-    if (!reader->has_database)
-        return read_database(reader, word);
+    if (!reader->database) {
+        reader->database = word;
+        return true;
+    }
     if (reader->has_user)
         return refuse(reader, "gives psql more words than a database and a user",
                       "a password goes before the command, as PGPASSWORD=...");
@@ -281,6 +284,9 @@ static bool read_psql(struct reader *reader, const json_t *words, size_t next)
     for (size_t i = 0; i < json_array_size(arguments); i++)
         if (!read_argument(reader, json_string_value(json_array_get(arguments, i))))
             return false;
+    /* A connection string wins over the options. */
+    if (reader->database && !read_database(reader, reader->database))
+        return false;
     return json_object_size(reader->pasted->parameters) || refuse_whole(reader);
 }
 

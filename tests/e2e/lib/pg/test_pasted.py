@@ -43,8 +43,8 @@ def test_the_clean_form_is_judged_and_stored(programs, new_daemon, paused, strip
     assert put(200, as_jdbc(url))["change"]["action"] == "unchanged"
     assert put(200, f"{url}?schema=app", schema="own")["destination"]["postgres"]["schema"] == "own"
     put(200, f"{url}?sslrootcert=system")
-    put(403, f"psql {url} -p 10")
-    put(403, as_jdbc(url, "&PGHOST=127.0.0.2"))
+    put(403, "psql -h 127.0.0.1 -p 10 app")
+    put(403, as_jdbc(url, "&HOST=127.0.0.2"))
     assert '"sslmod"' in put(400, f"{url}?sslmod=require")["error"]["message"]
 
     remote.api("POST", "/credentials", {"id": "house", **into(url=f"{url}?x=1")}, expect=400)

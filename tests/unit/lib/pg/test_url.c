@@ -27,6 +27,7 @@ static const char *const forms[][3] = {
     {"jdbc:postgresql://db/app?ssl=TRUE", "postgresql://db/app?sslmode=verify-full"},
     {"URL=" PLAIN "?sslmode=require\nPGSSLMODE=disable\nPGHOST=other", PLAIN "?sslmode=require"},
     {"PGPASSWORD=hunter2 psql -h db -p 5432 -d app me", SHORT},
+    {"psql -d " PLAIN " -p 10", PLAIN},
     {PLAIN "?sslmode=no-verify", PLAIN "?sslmode=require"},
     {"postgresql+asyncpg://me:hunter2@db:5432/app?ssl=require", PLAIN "?sslmode=require"},
     {"POSTGRESQL://me:hunter2@db:5432/app", PLAIN},
