@@ -124,6 +124,7 @@ static bool read_or_take_events(struct run_request request, struct adapter *adap
             break;
         request.inputs = has_events ? events : NULL;
         ok = run_once(&request, adapter, limiter, error);
+        request.rewind_to = 0;
     }
     buffer_free(&input.partial);
     return ok;
@@ -140,6 +141,7 @@ static bool perform_read(struct run_request request, struct adapter *adapter,
     if (!wire_has_addition(catalog, ADDITION_STATE_GROUPS)) {
         adapter->states = connector_states_new(catalog, json_object_get(request.state, "source"));
         json_object_set_new(request.state, "source", connector_states_unpacked(adapter->states));
+        request.rewind_to = connector_states_rewind_to(adapter->states);
         connector_catalog_add(catalog, ADDITION_STATE_GROUPS);
     }
     if (!wire_has_addition(catalog, ADDITION_STALE_ROWS))

@@ -16,6 +16,7 @@
  *   global    in a stream's: a copy of the global state, with a sequence of its own
  *   needs     in the global one: by stream, the sequence that followed its last record
  *   at        in the global one: when it was printed
+ *   safe      in the global one: an event cursor before which no stream has missed an event
  */
 #define ENVELOPE "syncd"
 
@@ -30,6 +31,8 @@ struct connector_states {
     json_t *unwritten; /* by stream: the keys of its records since its last state */
     json_t *changed;   /* the streams, and GLOBAL_STATE_KEY, whose states are not printed yet */
     int64_t sequence, global_sequence, global_printed_at;
+    int64_t safe_cursor;    /* 0 until there is one */
+    bool must_rewind;       /* a stream of the catalog has missed events */
     double first_record_at; /* 0 until there is one */
     bool has_advanced;      /* the first state after records is printed */
 };
@@ -37,6 +40,12 @@ struct connector_states {
 static int64_t sequence_of(const json_t *state)
 {
     return json_int_or(json_object_get(state, ENVELOPE), "sequence", 0);
+}
+
+/* The one key of a global state that the protocol names. */
+static int64_t cursor_of(const json_t *global)
+{
+    return json_time_or(global, "events_cursor", 0);
 }
 
 static json_t *global_copy_in(const json_t *state)
@@ -87,6 +96,9 @@ static json_t *pack_global(struct connector_states *states)
     json_object_update_new(json_object_get(packed, ENVELOPE),
                            json_pack("{sI so sI}", "sequence", (json_int_t)++states->sequence,
                                      "needs", needs, "at", (json_int_t)(clock_wall_ms() / 1000)));
+    if (!states->safe_cursor)
+        states->safe_cursor = cursor_of(packed);
+    json_set_nonzero(json_object_get(packed, ENVELOPE), "safe", states->safe_cursor);
     return packed;
 }
 
@@ -96,6 +108,29 @@ static bool has_kept_up(const char *stream, const json_t *state, const json_t *g
     const json_t *needs = json_at(global, ENVELOPE ".needs");
 
     return !needs || sequence_of(state) >= json_int_or(needs, stream, sequence_of(global));
+}
+
+/* Loading a stream again does not show what was deleted, so the missed events are read too. */
+static void find_missed_events(struct connector_states *states, json_t *streams,
+                               const json_t *global)
+{
+    bool is_any_behind = false;
+    const char *stream;
+    json_t *state;
+
+    json_object_foreach (streams, stream, state) {
+        bool is_selected = json_object_get(states->printed, stream);
+        bool has_missed = !has_kept_up(stream, state, global);
+
+        if (!json_object_get(state, ENVELOPE))
+            continue;
+        is_any_behind |= has_missed || !is_selected;
+        states->must_rewind |= has_missed && is_selected;
+    }
+    if (!is_any_behind)
+        states->safe_cursor = cursor_of(global);
+    else
+        states->safe_cursor = json_int_or(json_object_get(global, ENVELOPE), "safe", 0);
 }
 
 struct connector_states *connector_states_new(const json_t *catalog, const json_t *given)
@@ -134,6 +169,7 @@ struct connector_states *connector_states_new(const json_t *catalog, const json_
         unpack(states, stream, each);
     }
     unpack(states, GLOBAL_STATE_KEY, global);
+    find_missed_events(states, streams, global);
     return states;
 }
 
@@ -155,6 +191,11 @@ json_t *connector_states_unpacked(const struct connector_states *states)
 
     json_object_del(streams, GLOBAL_STATE_KEY);
     return json_pack("{so so*}", "streams", streams, "global", global);
+}
+
+int64_t connector_states_rewind_to(const struct connector_states *states)
+{
+    return states->must_rewind ? states->safe_cursor : 0;
 }
 
 /* Prints the stream's last state again, which makes the engine write its records. */

@@ -6,7 +6,8 @@
  * - writes a stream's records when that stream's state comes, in one statement, so a state parts
  *   two records with one id;
  * - keeps a global state at once, so the streams' states go before it, and it names them. A stream
- *   whose state the engine did not keep, or left out of a catalog, is loaded again;
+ *   whose state the engine did not keep, or left out of a catalog, is loaded again, and gets the
+ *   events that it missed;
  * - may stop after any state, even the first. So the first follows records, and holds a copy of the
  *   global state. A read that finds nothing prints a state at most once a minute, so that a series
  *   of such reads ends.
@@ -25,6 +26,8 @@ void connector_states_free(struct connector_states *states);
 
 /* The newest state as the source knows it: {"streams", "global"}. The caller owns it. */
 json_t *connector_states_unpacked(const struct connector_states *states);
+/* The event cursor to go back to, because a stream has missed events since; or 0. */
+int64_t connector_states_rewind_to(const struct connector_states *states);
 
 /* Takes lines that a read with state groups has printed, and adds the engine's to `out`. */
 void connector_states_take_lines(struct connector_states *states, const char *lines,

@@ -33,6 +33,7 @@ static const struct mapping request_keys[] = {
     MAP(run_request, inputs),
     MAP(run_request, replays),
     MAP(run_request, replay_after),
+    MAP(run_request, rewind_to),
     MAP(run_request, child_sets),
     MAP(run_request, state),
     MAP(run_request, trust_state),

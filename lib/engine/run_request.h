@@ -51,7 +51,8 @@ struct run_request {
     json_t *inputs;
     bool replays; /* apply the source's events since `replay_after` again, and list nothing */
     int64_t replay_after;
-    bool child_sets; /* read: send `child_set` messages too */
+    int64_t rewind_to; /* an earlier event cursor to go on from, beside all usual work; or 0 */
+    bool child_sets;   /* read: send `child_set` messages too */
 
     /*
      * The sync state. A checkpoint in the destination wins, since it was committed with the rows,

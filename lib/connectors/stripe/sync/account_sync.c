@@ -52,6 +52,8 @@ void account_sync_init(struct account_sync *sync, struct reader *reader,
     backfill_init(&sync->backfill, &sync->account, platform ? &platform->backfill : NULL);
     if (options->replays && !platform)
         events_rewind(&sync->events, options->replay_after);
+    else if (options->rewind_to && !platform)
+        events_rewind(&sync->events, options->rewind_to - reader->config.events_overlap - 1);
     if (start->for_pushes && !reader->relist && !has_walk_due(sync) &&
         events_poll_due_in(&sync->events) > 0)
         return;

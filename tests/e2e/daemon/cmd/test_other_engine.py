@@ -92,18 +92,23 @@ def test_a_stream_that_missed_events_is_loaded_again(engine, stripe, account, fa
 
     engine.catalog = catalog
     changed = {stream: account.seed(stream, 2)[0] for stream in ("customer", "product")}
+    deleted = account.add("customer")
     engine.read(changed)
     stripe.clock.skip(600)
     for stream, key in changed.items():
         account.update(stream, key, {"name": "new"})
+    account.delete("customer", deleted)
     stripe.clock.skip(600)
     if fault == "refused":
         engine.read(changed, refused="customer")
     else:
-        engine.read(["product"])
+        for _ in range(2):
+            engine.read(["product"])
+            stripe.clock.skip(600)
     assert engine.rows["product"][changed["product"]]["name"] == "new"
     engine.read(changed)
     assert engine.rows["customer"][changed["customer"]]["name"] == "new"
+    assert engine.rows["customer"][deleted].get("deleted")
 
 
 def test_every_stream_fits_in_one_argument(engine, programs):
