@@ -87,9 +87,8 @@ async function webhook(request: Request, environment: Environment): Promise<Resp
   const event = parseEvent(await body.text())
   if (!event) return refusal(400, 'the body is no event')
 
-  // Without the state syncd cannot tell a stale payload. With no version it fetches the object.
-  const unversioned = { ...event, api_version: null }
-  const eof = await new Syncd(environment).run(null, WEBHOOK_SECONDS, unversioned)
+  // Given no state, syncd trusts no payload, and fetches the object.
+  const eof = await new Syncd(environment).run(null, WEBHOOK_SECONDS, event)
   if (eof.failure || eof.hasMore) throw new Error(eof.failure ?? 'the event was not stored in time')
   return Response.json({ received: true })
 }
