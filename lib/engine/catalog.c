@@ -223,12 +223,15 @@ static struct catalog *select_streams(const json_t *discovered, const json_t *se
     }
     size_t named = json_array_size(entries);
 
+    catalog->optional = json_object();
     json_array_foreach (all, i, each) {
         const json_t *options = json_find_named(selection, json_text(each, "name"));
 
         if ((takes_defaults && is_default(each)) ||
             (!options && json_object_get(implied, json_text(each, "name"))))
             add_entry(entries, each, options);
+        else if (takes_defaults && !options)
+            json_object_set_new(catalog->optional, json_text(each, "name"), json_true());
     }
     catalog->configured = json_pack("{so}", "streams", entries);
     catalog->count = json_array_size(entries);
@@ -288,6 +291,7 @@ void catalog_free(struct catalog *catalog)
         filter_free(catalog->streams[i].filter);
     }
     json_decref(catalog->configured);
+    json_decref(catalog->optional);
     free(catalog->streams);
     free(catalog);
 }

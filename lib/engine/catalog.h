@@ -45,6 +45,8 @@ struct catalog {
     struct stream *streams; /* the named streams come first */
     size_t count;
     json_t *configured; /* the protocol's configured catalog; it owns all the names above */
+    /* As keys, the streams that are left out only because they are not default ones. */
+    json_t *optional;
     const struct view_definitions *views; /* the source's, or NULL; see views.h */
     bool is_limited;                      /* the source's config limits every stream's rows */
 };

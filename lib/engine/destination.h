@@ -53,7 +53,13 @@ struct destination_request {
     bool drop_data;     /* teardown: also delete the pipeline's rows */
     /* The source has proved that rows which name no account are the owner's; see `setup`. */
     bool owns_unmarked_rows;
-    const char *spared_id;    /* teardown: do nothing if the destination holds this id; or NULL */
+    /*
+     * Optional. If another engine has left tables for some of the catalog's `optional` streams,
+     * `setup` and `open` add an empty object for each here, and fail with "streams_inherited".
+     */
+    json_t *inherited;
+    json_t *table_names;   /* optional, for `schema` and `dbt_sources`: those that `sample` gave */
+    const char *spared_id; /* teardown: do nothing if the destination holds this id; or NULL */
     struct lane_member *lane; /* if set, each connection must be borrowed through it */
 };
 
@@ -148,6 +154,8 @@ struct destination {
      * rows, they are from the destination's other streams, and a child has "parent_id". It has
      * "lacks_mode": true if there are rows, and nothing records their mode. It has
      * "endpoint_secrets", by id, if another engine has left those of its webhook endpoints here.
+     * A row from that engine's tables has "is_engines": true, and "table_names" has, by stream,
+     * those of its tables that are not named as their streams.
      */
     json_t *(*sample)(const struct destination_request *request, struct error *error);
     /*

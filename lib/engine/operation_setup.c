@@ -12,10 +12,9 @@ bool operation_setup(struct operation_context *context, struct error *error)
     if (operation_includes_side(context, SIDE_DESTINATION)) {
         struct destination_request request = operation_destination_request(context);
 
-        if (!context->destination->setup(&request, error) &&
-            !(operation_prove_copy(context, &request, error) &&
-              context->destination->setup(&request, error)))
-            return false;
+        while (!context->destination->setup(&request, error))
+            if (!operation_amend_request(context, &request, error))
+                return false;
     }
     if (operation_includes_side(context, SIDE_SOURCE) &&
         !operation_revise_config(context, context->source->setup, error))

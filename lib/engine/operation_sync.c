@@ -310,7 +310,7 @@ bool operation_fill_destination(struct operation_context *context, producer *pro
         .retries_now = !context->request->scheduled || context->request->retry_streams,
     };
 
-    if (!writer.handle && operation_prove_copy(context, &request, error))
+    while (!writer.handle && operation_amend_request(context, &request, error))
         writer.handle = destination->open(&request, error);
     if (!writer.handle)
         return false;

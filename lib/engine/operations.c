@@ -82,6 +82,7 @@ struct destination_request operation_destination_request(const struct operation_
                   .is_unnamed = !json_text(context->pipeline, "id"),
                   .store_id = context->request->store_id,
                   .yields = context->request->yields},
+        .inherited = source && !context->request->catalog ? context->inherited : NULL,
         .personal = resolve_personal_table(),
         .sink = context->sink,
         .queue = context->queue,
@@ -95,11 +96,26 @@ struct destination_request operation_destination_request(const struct operation_
     };
 }
 
-bool operation_prove_copy(const struct operation_context *context,
-                          struct destination_request *request, struct error *error)
+static bool inherit_streams(struct operation_context *context, struct destination_request *request,
+                            struct error *error)
 {
-    if (!text_equal(error->code, "copy_unproved") || !context->source ||
-        !context->source->prove_copy)
+    struct catalog *wider =
+        source_catalog(context->source, context->pipeline, context->inherited, error);
+
+    if (!wider)
+        return false;
+    catalog_free(context->catalog);
+    request->catalog = context->catalog = wider;
+    return true;
+}
+
+bool operation_amend_request(struct operation_context *context, struct destination_request *request,
+                             struct error *error)
+{
+    if (request->inherited && text_equal(error->code, "streams_inherited"))
+        return inherit_streams(context, request, error);
+    if (!text_equal(error->code, "copy_unproved") || request->owns_unmarked_rows ||
+        !context->source || !context->source->prove_copy)
         return false;
 
     struct source_request source = operation_source_request(context);

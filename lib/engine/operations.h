@@ -11,6 +11,7 @@ struct writer;
 
 /* Lives for one run_execute. A connector that the operation does not need may be NULL. */
 struct operation_context {
+    json_t *inherited; /* see `struct destination_request` */
     const struct run_request *request;
     json_t *pipeline; /* a copy of the request's, in which the source's config gets pinned */
     const struct sink *sink;
@@ -28,9 +29,12 @@ struct operation_context {
 /* These borrow from the context, and are valid until the source's config is pinned again. */
 struct source_request operation_source_request(const struct operation_context *context);
 struct destination_request operation_destination_request(const struct operation_context *context);
-/* After `setup` or `open` has failed: true if the source has given the proof that it asks for. */
-bool operation_prove_copy(const struct operation_context *context,
-                          struct destination_request *request, struct error *error);
+/*
+ * After `setup` or `open` has failed: true if it is worth another try, since the request now has
+ * the proof or the streams that were asked for. May replace the context's catalog.
+ */
+bool operation_amend_request(struct operation_context *context, struct destination_request *request,
+                             struct error *error);
 
 typedef json_t *config_step(const struct source_request *request, struct error *error);
 

@@ -196,7 +196,7 @@ json_t *connector_shared_schema(const struct connector *connector)
 
 struct catalog *resolve_catalog(const json_t *pipeline, struct error *error)
 {
-    return source_catalog(resolve_source(pipeline, error), pipeline, error);
+    return source_catalog(resolve_source(pipeline, error), pipeline, NULL, error);
 }
 
 static const struct connector *builtin_of(const json_t *pipeline, enum side side)
@@ -226,7 +226,7 @@ struct catalog *resolve_views(struct catalog *catalog, const json_t *pipeline)
 }
 
 struct catalog *source_catalog(const struct source *source, const json_t *pipeline,
-                               struct error *error)
+                               json_t *inherited, struct error *error)
 {
     AUTO_JSON json_t *discovered =
         source ? source->discover(&source->connector, pipeline_config(pipeline, SIDE_SOURCE), error)
@@ -238,11 +238,12 @@ struct catalog *source_catalog(const struct source *source, const json_t *pipeli
                                        &(struct known_fields){0}, error)))
         return NULL;
 
-    struct catalog *catalog = catalog_of_pipeline(discovered, pipeline, error);
+    struct catalog *catalog = catalog_with_implied(discovered, pipeline, inherited, error);
 
     if (catalog && source->views && wants_views(pipeline)) {
         AUTO_JSON json_t *implied = views_implied_streams(source->views, catalog);
 
+        json_object_update_missing(implied, inherited);
         catalog_free(catalog);
         catalog = catalog_with_implied(discovered, pipeline, implied, error);
     }

@@ -44,9 +44,12 @@ json_t *connector_config_schema(const struct connector *connector);
 json_t *connector_shared_schema(const struct connector *connector);
 /* The pipeline's selection of its source's streams. */
 struct catalog *resolve_catalog(const json_t *pipeline, struct error *error) MUST_CHECK;
-/* Like resolve_catalog, for a source that is already resolved or loaded. NULL gives NULL. */
+/*
+ * Like resolve_catalog, for a source that is already resolved or loaded. NULL gives NULL. It also
+ * takes the streams of `inherited`, which may be NULL; see `struct destination_request`.
+ */
 struct catalog *source_catalog(const struct source *source, const json_t *pipeline,
-                               struct error *error) MUST_CHECK;
+                               json_t *inherited, struct error *error) MUST_CHECK;
 /* Applies the source's `personal_data` setting to a catalog. Either may be NULL. Returns it. */
 struct catalog *source_apply_personal_data(const struct source *source, const json_t *pipeline,
                                            struct catalog *catalog);

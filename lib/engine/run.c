@@ -134,7 +134,7 @@ static struct catalog *catalog_of(const struct operation_context *context, struc
     size_t i;
 
     if (!entries && context->source)
-        return source_catalog(context->source, context->pipeline, error);
+        return source_catalog(context->source, context->pipeline, NULL, error);
     json_array_foreach (entries, i, entry) {
         json_t *options = json_copy(entry);
 
@@ -183,7 +183,9 @@ static void warn_if_no_advance(const struct run *run, const json_t *eof)
 json_t *run_execute(struct run *run)
 {
     AUTO_JSON json_t *pipeline = json_deep_copy(run->request->pipeline);
+    AUTO_JSON json_t *inherited = json_object();
     struct operation_context context = {
+        .inherited = inherited,
         .request = run->request,
         .pipeline = pipeline,
         .sink = &run->sink,

@@ -138,7 +138,8 @@ static bool warn_of_orphans(struct sql_destination *db, const struct stream *str
     return rows;
 }
 
-static bool convert_all(struct sql_destination *db, json_t *adopted, struct error *error)
+static bool convert_all(struct sql_destination *db, json_t *adopted, json_t *replaced,
+                        struct error *error)
 {
     const struct catalog *catalog = db->request->catalog;
 
@@ -150,7 +151,8 @@ static bool convert_all(struct sql_destination *db, json_t *adopted, struct erro
     for (size_t i = 0; i < catalog->count; i++) {
         if (!needs_changes(db, &catalog->streams[i]))
             continue;
-        if (!convert(db, &catalog->streams[i], error))
+        if (!replaced_set_aside(db, catalog->streams[i].name, replaced, error) ||
+            !convert(db, &catalog->streams[i], error))
             return false;
         json_object_set_new(adopted, catalog->streams[i].name, json_true());
     }
@@ -159,11 +161,13 @@ static bool convert_all(struct sql_destination *db, json_t *adopted, struct erro
 
     for (size_t i = 0; ok && i < catalog->count; i++)
         if (json_object_get(adopted, catalog->streams[i].name))
-            ok = warn_of_orphans(db, &catalog->streams[i], error);
+            ok = sql_check_table_mode(db, catalog->streams[i].name, error) &&
+                 warn_of_orphans(db, &catalog->streams[i], error);
     return ok;
 }
 
-bool adoption_run(struct sql_destination *db, json_t *adopted, struct error *error)
+bool adoption_run(struct sql_destination *db, json_t *adopted, json_t *replaced,
+                  struct error *error)
 {
     const struct catalog *catalog = db->request->catalog;
     bool is_due = false;
@@ -175,7 +179,7 @@ bool adoption_run(struct sql_destination *db, json_t *adopted, struct error *err
             return false;
         is_due = true;
     }
-    return adoption_check(db, error) && (!is_due || convert_all(db, adopted, error));
+    return adoption_check(db, error) && (!is_due || convert_all(db, adopted, replaced, error));
 }
 
 void adoption_announce(const struct sql_destination *db, json_t *adopted)

@@ -1,5 +1,4 @@
-/* What a user must hear before the Sync Engine's tables are taken over, and of those left behind.
- */
+/* What a user must hear before an engine's tables are taken over, and of those left behind. */
 #include "sql/private.h"
 
 #include "common/json.h"
@@ -82,15 +81,18 @@ static bool inspect(struct sql_destination *db, const struct stream *stream,
         const char *version = json_text(former, name);
         bool has_values = sql_cell(use, i + 1);
 
-        /* A field that the version still has is a secret, or is sent only if it is expanded. */
-        if (has_values && version && !find_field(stream, name, false)) {
+        if (has_values && version) {
             add_column_name(&findings->lost, table.text, name);
+            /* A field that the version still has is sent only if it is expanded. */
+            if (find_field(stream, name, false))
+                buffer_printf(&findings->lost, " (unless the stream's \"expand\" names it)");
             if (!findings->version || strcmp(version, findings->version) < 0)
                 findings->version = version;
         } else if (has_values && find_field(stream, name, false)) {
             sink_log(db->request->sink, LOG_WARN,
-                     "column %s.%s turns NULL, unless the stream's \"%s\" names it", table.text,
-                     name, version ? "expand" : "fields");
+                     "column %s.%s is a secret and turns NULL, unless the stream's \"fields\" "
+                     "names it",
+                     table.text, name);
         } else if (version && !sql_cell(use, 0) && !find_field(stream, name, false)) {
             add_column_name(&findings->absent, table.text, name);
         }

@@ -170,7 +170,7 @@ bool sql_load_table_schemas(struct sql_destination *db, const struct catalog *ca
     sql_list_add(&list, NULL, "_managed_webhooks", 0, NULL); /* a Sync Engine's */
     for (size_t i = 0; catalog && i < catalog->count; i++) {
         sql_list_add(&list, NULL, sql_name(catalog->streams[i].name).text, 0, NULL);
-        if (db->dialect->list_engine_tables && !db->request->owner.store_id)
+        if (db->dialect->list_engine_tables && db->prefers_plural)
             sql_list_add(&list, NULL, plural_name(catalog->streams[i].name).text, 0, NULL);
         if (catalog->streams[i].has_history)
             sql_list_add(&list, NULL, sql_history_name(catalog->streams[i].name).text, 0, NULL);

@@ -39,6 +39,9 @@ static void add_stream(const struct sql_destination *db, const struct stream *st
 
     sql_add_literal(db, stream->name, &name);
     add_table(db, tables, json_string(stream->name), "A row for each object", name.data);
+    /* Models name the stream, whichever table is its. */
+    json_object_set(json_array_get(tables, json_array_size(tables) - 1), "identifier",
+                    json_object_get(db->table_names, stream->name));
     if (stream->has_history)
         add_table(db, tables, json_sprintf("%s_history", stream->name), "A row for each version",
                   name.data);

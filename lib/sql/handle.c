@@ -39,7 +39,7 @@ struct sql_destination *sql_new(const struct destination_request *request)
         .dialect = dialect, .request = request, .pipeline_id = xstrdup(request->owner.pipeline_id)};
     db->brief_waits = lane_waits ?: dialect->brief_waits;
     db->usual_waits = lane_waits ?: dialect->usual_waits;
-    db->table_names = json_object();
+    db->table_names = json_copy(request->table_names) ?: json_object();
     db->locked = json_object();
     db->lost = json_object();
     db->emptied = json_object();

@@ -121,6 +121,15 @@ bool sql_check_mode(struct sql_destination *db, struct error *error)
     return recorded && (is_claimed || check_rows(db, recorded, error));
 }
 
+bool sql_check_table_mode(struct sql_destination *db, const char *stream, struct error *error)
+{
+    AUTO_JSON json_t *rows =
+        sql_query(db, stream, error, "SELECT " EVIDENCE("_account_id = {account}"), NULL);
+
+    return rows && compare_modes(db, db->request->owner.account_id,
+                                 mode_of(sql_number(json_array_get(rows, 0), 0)), error);
+}
+
 bool sql_record_copies(struct sql_destination *db, const struct buffer *list, struct error *error)
 {
     AUTO_JSON json_t *rows = sql_query(

@@ -142,7 +142,12 @@ bool table_has_engine_stamp(const json_t *table_schema);
 const char *sql_stream_of_table(const struct sql_destination *db, const char *table);
 struct sql_name plural_name(const char *stream);
 bool is_plural_name(const char *table);
-/* The stream whose objects a Sync Engine keeps in that table. The caller frees it. */
+/* Ends the name of a table of syncd's that has given way to an engine's. */
+#define REPLACED_SUFFIX "_replaced"
+bool is_replaced_name(const char *table);
+bool table_holds_synced_rows(const json_t *table_schema);
+/* The stream whose objects a Sync Engine keeps in that table, or a replaced table has. The caller
+ * frees it. */
 char *engine_stream_of(const char *table, const json_t *table_schema);
 /* The rows of the dialect's `list_engine_tables`. */
 json_t *engine_tables_list(struct sql_destination *db, struct error *error);
@@ -445,6 +450,40 @@ json_t *history_prepare(struct sql_destination *db, const struct batch_stream *p
 bool history_record(struct sql_destination *db, const struct batch_stream *part,
                     const json_t *children, struct error *error);
 
+/* mode.c. Here `list` has (account, stream) pairs. */
+
+/* Fails with "mode_mismatch" if the owner's account has rows here in the other mode. */
+bool sql_check_mode(struct sql_destination *db, struct error *error);
+/* Does so by the rows of one table, whatever the bookkeeping says. */
+bool sql_check_table_mode(struct sql_destination *db, const char *stream, struct error *error);
+/* Rows of (stream, mode, whether it is claimed), for the owner's account. */
+json_t *sql_read_modes(struct sql_destination *db, struct error *error);
+/* Records in `_copies` that the pipeline writes these rows, and in which mode. */
+bool sql_record_copies(struct sql_destination *db, const struct buffer *list, struct error *error);
+/* Checks the mode of the connected accounts that are new in `list`, and records them. */
+bool sql_check_new_accounts(struct sql_destination *db, const struct buffer *list,
+                            struct error *error);
+
+/* default_id.c */
+
+/* Whether the owner has no id, and `pipeline_id` is one of those that such pipelines are given. */
+bool sql_is_default_id(const struct sql_destination *db, const char *pipeline_id);
+/* Chooses an id for an owner with none. If `claiming`, takes its streams from others with none. */
+bool sql_choose_default_id(struct sql_destination *db, bool claiming, struct error *error);
+
+/* replaced_table.c. `replaced` is an object, which the first fills for the second. */
+
+/* If syncd has made a table for the stream beside the engine's, renames it out of the way. */
+bool replaced_set_aside(struct sql_destination *db, const char *stream, json_t *replaced,
+                        struct error *error);
+/* Once the engine's tables have all their columns: makes the old names lead to them. */
+bool replaced_redirect(struct sql_destination *db, json_t *replaced, struct error *error);
+
+/* adoption_streams.c */
+
+/* Fills the request's `inherited`. Unless it `searches`, it knows only tables that were taken. */
+bool adoption_check_streams(struct sql_destination *db, bool searches, struct error *error);
+
 /* adoption_checks.c, adoption_ddl.c and adoption.c. The catalog's tables must be described. */
 
 /* Fails with "older_api_version" if a column of the `streams`, its keys, would lose its values. */
@@ -459,25 +498,14 @@ bool adoption_add_changes(struct sql_destination *db, const struct stream *strea
 /* adoption_check_columns, for the engine's tables that the owner has not written yet. */
 bool adoption_check(struct sql_destination *db, struct error *error);
 /* Does that, and converts the tables that need it. Their streams become keys of `adopted`. */
-bool adoption_run(struct sql_destination *db, json_t *adopted, struct error *error);
+bool adoption_run(struct sql_destination *db, json_t *adopted, json_t *replaced,
+                  struct error *error);
 void adoption_announce(const struct sql_destination *db, json_t *adopted);
 
 /* table_schema.c */
 
 /* Makes missing tables and columns. `report` logs the changes that cannot be made now. */
 bool sql_ensure_tables(struct sql_destination *db, bool report, struct error *error);
-
-/* mode.c. Here `list` has (account, stream) pairs. */
-
-/* Fails with "mode_mismatch" if the owner's account has rows here in the other mode. */
-bool sql_check_mode(struct sql_destination *db, struct error *error);
-/* Rows of (stream, mode, whether it is claimed), for the owner's account. */
-json_t *sql_read_modes(struct sql_destination *db, struct error *error);
-/* Records in `_copies` that the pipeline writes these rows, and in which mode. */
-bool sql_record_copies(struct sql_destination *db, const struct buffer *list, struct error *error);
-/* Checks the mode of the connected accounts that are new in `list`, and records them. */
-bool sql_check_new_accounts(struct sql_destination *db, const struct buffer *list,
-                            struct error *error);
 
 /* claim.c */
 
@@ -541,13 +569,6 @@ bool views_ensure(struct sql_destination *db, const json_t *stored, bool report,
                   struct error *error);
 /* For a handle with no connection: appends the views, and the bookkeeping that they read. */
 void views_add_ddl(struct sql_destination *db, struct buffer *sql);
-
-/* default_id.c */
-
-/* Whether the owner has no id, and `pipeline_id` is one of those that such pipelines are given. */
-bool sql_is_default_id(const struct sql_destination *db, const char *pipeline_id);
-/* Chooses an id for an owner with none. If `claiming`, takes its streams from others with none. */
-bool sql_choose_default_id(struct sql_destination *db, bool claiming, struct error *error);
 
 /* parked.c */
 

@@ -4,14 +4,6 @@
 #include "common/json.h"
 #include "common/text.h"
 
-static bool holds_synced_rows(const struct sql_destination *db, const struct stream *stream)
-{
-    const json_t *table_schema = sql_table_schema(db, stream->name);
-
-    return table_has_column(table_schema, "_raw_data") &&
-           table_has_column(table_schema, "_account_id");
-}
-
 /* Rows of (pipeline, stream): who has written the owner's account here. */
 static json_t *read_writers(struct sql_destination *db, struct error *error)
 {
@@ -38,7 +30,7 @@ static bool find_copy(struct sql_destination *db, enum presence *presence, struc
     size_t i;
 
     for (i = 0; catalog && i < catalog->count; i++)
-        if (holds_synced_rows(db, &catalog->streams[i]))
+        if (table_holds_synced_rows(sql_table_schema(db, catalog->streams[i].name)))
             json_object_set_new(asked, catalog->streams[i].name, json_string(owner->account_id));
     json_array_foreach (writers, i, row) {
         if (owner->is_unnamed && catalog
@@ -79,6 +71,8 @@ static bool add_selected(struct sql_destination *db, const char *stream, const c
     if (!savepoint_begin(db, error))
         return false;
 
+    bool is_engines = json_object_get(db->table_names, stream) ||
+                      table_has_engine_stamp(sql_table_schema(db, stream));
     AUTO_JSON json_t *rows = sql_query(db, stream, error, pattern, NULL);
     const json_t *row;
     size_t i;
@@ -86,8 +80,9 @@ static bool add_selected(struct sql_destination *db, const char *stream, const c
     json_array_foreach (rows, i, row)
         json_array_append_new(
             samples,
-            json_pack("{ss so so? so*}", "stream", stream, "id",
-                      json_lossy_string(sql_cell(row, 0)), "created",
+            json_pack("{ss so* so so? so*}", "stream", stream, "is_engines",
+                      is_engines ? json_true() : NULL, "id", json_lossy_string(sql_cell(row, 0)),
+                      "created",
                       sql_cell(row, 1) ? json_loads(sql_cell(row, 1), JSON_DECODE_ANY, NULL) : NULL,
                       "parent_id", sql_cell(row, 2) ? json_lossy_string(sql_cell(row, 2)) : NULL));
     return savepoint_end(db, rows, error);
@@ -177,13 +172,16 @@ static bool fill_sample(struct sql_destination *db, json_t *sample, struct error
 {
     const struct catalog *catalog = db->request->catalog;
     json_t *rows = json_object_get(sample, "rows");
+
+    db->prefers_plural = true;
+
     bool ok = db->dialect->begin(db, false, error) && sql_load_table_schemas(db, catalog, error) &&
               sql_choose_default_id(db, false, error);
 
     for (size_t i = 0; ok && i < catalog->count; i++) {
         const struct stream *stream = &catalog->streams[i];
 
-        if (!stream->has_parent && holds_synced_rows(db, stream))
+        if (!stream->has_parent && table_holds_synced_rows(sql_table_schema(db, stream->name)))
             ok = add_rows(db, stream->name, rows, error);
         else
             ok = add_unmarked_rows(db, stream, rows, error);
@@ -193,6 +191,8 @@ static bool fill_sample(struct sql_destination *db, json_t *sample, struct error
 
     AUTO_JSON json_t *modes = ok ? sql_read_modes(db, error) : NULL;
 
+    if (json_object_size(db->table_names))
+        json_object_set_new(sample, "table_names", json_copy(db->table_names));
     if (json_array_size(rows) && !json_array_size(modes))
         json_object_set_new(sample, "lacks_mode", json_true());
     return sql_end_transaction(db, modes, error) &&

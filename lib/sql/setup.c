@@ -28,13 +28,19 @@ static bool check_other_claims(struct sql_destination *db, struct error *error)
     return others;
 }
 
+static bool check_engine_tables(struct sql_destination *db, struct error *error)
+{
+    db->prefers_plural = true;
+    return sql_load_table_schemas(db, db->request->catalog, error) && adoption_check(db, error);
+}
+
 static bool check_claims(struct sql_destination *db, struct error *error)
 {
     return sql_end_transaction(db,
                                db->dialect->begin(db, false, error) &&
                                    sql_load_table_schemas(db, db->request->catalog, error) &&
                                    check_other_claims(db, error) && sql_check_mode(db, error) &&
-                                   adoption_check(db, error),
+                                   check_engine_tables(db, error),
                                error);
 }
 

@@ -51,6 +51,8 @@ struct sql_destination {
     /* By table, what `describe` and `_tables` say of it; see layout.c. */
     json_t *table_schemas;
     json_t *table_names; /* by stream, where that is not its table's name; see table_names.c */
+    /* While this is set, an engine's plural table is chosen even over one that syncd has made. */
+    bool prefers_plural;
     int64_t epoch;
     int64_t commits;             /* how many the owner has ever made, as of its last write */
     int64_t ceiling;             /* of the current batch or query; 0 for none */
@@ -159,6 +161,11 @@ struct dialect {
      * drop what the engine has put in syncd's way, and that make the key by which syncd writes.
      */
     const char *list_engine_changes;
+    /*
+     * With that, for the table whose quoted name is $1: rows of a name and a statement, which give
+     * its readers and the views on it to whatever has its name when they are run.
+     */
+    const char *list_dependents;
     /* Optional: these set a short lock time-out, and the usual one, for the transaction. */
     const char *brief_waits, *usual_waits;
     /*

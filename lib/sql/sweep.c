@@ -233,8 +233,8 @@ static void assign_table(struct sweep *sweep, const char *table, const char *str
         json_object_set_new(sweep->tables, table, json_string(stream));
 }
 
-/* A Sync Engine's table holds personal data too, even if no pipeline has taken it over. */
-static void assign_plural_table(struct sweep *sweep, const char *table)
+/* A replaced table holds personal data too, as does an engine's that no pipeline has taken over. */
+static void assign_by_name(struct sweep *sweep, const char *table)
 {
     AUTO_FREE char *stream = engine_stream_of(table, sql_table_schema(sweep->db, table));
 
@@ -264,7 +264,7 @@ static bool read_tables(struct sweep *sweep, struct error *error)
     if (sweep->keys.size && !layout_reload_all(db, &sweep->keys, error))
         return false;
     json_object_foreach (sweep->tables, table, unused)
-        assign_plural_table(sweep, table);
+        assign_by_name(sweep, table);
 
     /* A long name is shortened in `_tables`, so the whole one comes last. */
     AUTO_JSON json_t *streams = sql_query(db, NULL, error,
@@ -275,7 +275,8 @@ static bool read_tables(struct sweep *sweep, struct error *error)
     for (size_t i = 0; i < json_array_size(streams); i++) {
         const char *stream = sql_cell(json_array_get(streams, i), 0);
 
-        assign_table(sweep, sql_table_name(db, stream).text, stream);
+        if (!is_replaced_name(stream) || !json_is_string(json_object_get(sweep->tables, stream)))
+            assign_table(sweep, sql_table_name(db, stream).text, stream);
         if (history_table_exists(db, stream))
             assign_table(sweep, sql_history_name(stream).text, stream);
     }

@@ -66,9 +66,16 @@ bool is_plural_name(const char *table)
     return strlen(table) > 1 && table[strlen(table) - 1] == 's';
 }
 
+bool is_replaced_name(const char *table)
+{
+    return text_equal(strrchr(table, '_'), REPLACED_SUFFIX);
+}
+
 /* The packages fill `tax_ids` from customers' events. Later engines list the account's own. */
 char *engine_stream_of(const char *table, const json_t *table_schema)
 {
+    if (is_replaced_name(table))
+        return xstrndup(table, strlen(table) - strlen(REPLACED_SUFFIX));
     if (text_equal(table, "tax_ids") && !table_generates(table_schema, "_account_id") &&
         table_has_engine_stamp(table_schema))
         return xstrdup("customer_tax_id");
@@ -81,15 +88,28 @@ json_t *engine_tables_list(struct sql_destination *db, struct error *error)
                      db->schema_name, NULL);
 }
 
-/* Only Stripe's streams have an `object`. Another source's `user` and `users` are unrelated. */
-static bool lacks_table(const struct sql_destination *db, const struct stream *stream)
+bool table_holds_synced_rows(const json_t *table_schema)
+{
+    return table_has_column(table_schema, "_raw_data") &&
+           table_has_column(table_schema, "_account_id");
+}
+
+/*
+ * Whether the stream would go to `plural`, the schema of an engine's table or NULL. 0.1.0 made its
+ * own table beside such a one. An engine that has made both has itself left the plural one.
+ */
+static bool would_take(const struct sql_destination *db, const struct stream *stream,
+                       const json_t *plural)
 {
     const json_t *table_schema = sql_table_schema(db, stream->name);
 
-    return json_at(stream->entry, "stream.metadata.object") &&
-           !json_object_get(db->table_names, stream->name) &&
-           !(table_has_column(table_schema, "_raw_data") &&
-             table_has_column(table_schema, "_account_id"));
+    /* Only Stripe's streams have an `object`. Another source's `user` and `users` are unrelated. */
+    if (!json_at(stream->entry, "stream.metadata.object") ||
+        json_object_get(db->table_names, stream->name))
+        return false;
+    return !table_holds_synced_rows(table_schema) ||
+           (db->prefers_plural && db->dialect->list_dependents && table_has_engine_stamp(plural) &&
+            !table_has_engine_stamp(table_schema));
 }
 
 static void choose_plural(struct sql_destination *db, const struct catalog *catalog,
@@ -99,7 +119,7 @@ static void choose_plural(struct sql_destination *db, const struct catalog *cata
     AUTO_FREE char *name = engine_stream_of(table, table_schema);
     const struct stream *stream = catalog_find(catalog, name);
 
-    if (stream && lacks_table(db, stream) && !catalog_find(catalog, table) &&
+    if (stream && would_take(db, stream, table_schema) && !catalog_find(catalog, table) &&
         table_engine_layout(table_schema) != LAYOUT_OTHER &&
         !json_object_get(table_schema, "fields"))
         json_object_set_new(db->table_names, name, json_string(table));
@@ -114,9 +134,13 @@ bool table_names_resolve(struct sql_destination *db, const struct catalog *catal
     json_t *each;
     size_t i;
 
-    for (i = 0; !found && i < catalog->count; i++)
-        if (lacks_table(db, &catalog->streams[i]) && !(found = engine_tables_list(db, error)))
+    for (i = 0; !found && i < catalog->count; i++) {
+        const json_t *plural = sql_table_schema(db, plural_name(catalog->streams[i].name).text);
+
+        if (would_take(db, &catalog->streams[i], plural) &&
+            !(found = engine_tables_list(db, error)))
             return false;
+    }
     json_object_foreach (db->table_names, stream, each)
         sql_list_add(&list, NULL, json_string_value(each), 0, NULL);
     json_array_foreach (found, i, each)

@@ -243,16 +243,35 @@ static bool make_and_widen(struct sql_destination *db, bool report, bool *has_ch
     return ok && sql_load_table_schemas(db, db->request->catalog, error);
 }
 
+/* A daemon's polls leave the search for an engine's tables to its setups, and to an upgrade. */
+static bool adopt_tables(struct sql_destination *db, bool report, json_t *adopted, json_t *replaced,
+                         struct error *error)
+{
+    db->prefers_plural = report || !db->request->owner.store_id;
+
+    bool ok = sql_load_table_schemas(db, db->request->catalog, error);
+
+    if (ok && !db->prefers_plural && !sql_table_schema(db, "_tables")) {
+        db->prefers_plural = true;
+        ok = sql_load_table_schemas(db, db->request->catalog, error);
+    }
+    ok = ok && adoption_check_streams(db, db->prefers_plural && adoption_has_signs(db), error) &&
+         adoption_run(db, adopted, replaced, error);
+    db->prefers_plural = false;
+    return ok;
+}
+
 bool sql_ensure_tables(struct sql_destination *db, bool report, struct error *error)
 {
     AUTO_JSON json_t *adopted = json_object();
+    AUTO_JSON json_t *replaced = json_object();
     AUTO_BUFFER struct buffer list = {0};
     bool has_changed = false;
     const char *stream;
     json_t *unused;
 
-    if (!sql_load_table_schemas(db, db->request->catalog, error) ||
-        !adoption_run(db, adopted, error) || !make_and_widen(db, report, &has_changed, error))
+    if (!adopt_tables(db, report, adopted, replaced, error) ||
+        !make_and_widen(db, report, &has_changed, error) || !replaced_redirect(db, replaced, error))
         return false;
     adoption_announce(db, adopted);
     json_object_update(db->lost, adopted);

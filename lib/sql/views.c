@@ -168,7 +168,8 @@ bool views_ensure(struct sql_destination *db, const json_t *stored, bool report,
 /* Fills `table_schemas` with the tables that the stream's DDL makes. */
 static void assume_tables(struct sql_destination *db, const struct stream *stream)
 {
-    json_t *columns = json_child(json_child(db->table_schemas, stream->name), "columns");
+    json_t *columns =
+        json_child(json_child(db->table_schemas, sql_table_name(db, stream->name).text), "columns");
     static const char *const own[] = {"id", "_account_id", "_raw_data", "_updated_at",
                                       "_synced_at"};
 

@@ -279,6 +279,7 @@ static const struct dialect dialect = {
                    "(SELECT oid FROM pg_namespace WHERE nspname = $1)",
     .list_engine_tables = postgres_engine_tables,
     .list_engine_changes = postgres_engine_changes,
+    .list_dependents = postgres_dependents,
     .brief_waits = "SET LOCAL lock_timeout = '100ms'",
     /* Short, since readers queue behind an ALTER that waits. */
     .usual_waits = "SET LOCAL lock_timeout = '5s'",

@@ -31,6 +31,18 @@ const char postgres_engine_changes[] =
     "FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey) "
     "AND attname IN ('id', '_account_id')) = 2)";
 
+/* Replacing a view would reset its options, such as `security_invoker`, so they are given again. */
+const char postgres_dependents[] =
+    "SELECT 'role ' || reader, format('GRANT SELECT ON %s TO %s', $1, reader) FROM pg_class, "
+    "aclexplode(relacl) AS a, "
+    "coalesce(CAST(nullif(a.grantee, 0)::regrole AS text), 'PUBLIC') AS reader "
+    "WHERE oid = $1::regclass AND a.privilege_type = 'SELECT' AND a.grantee <> relowner "
+    "UNION ALL SELECT 'view ' || v.oid::regclass, format('CREATE OR REPLACE VIEW %s %s AS %s', "
+    "v.oid::regclass, 'WITH (' || array_to_string(v.reloptions, ', ') || ')', "
+    "pg_get_viewdef(v.oid)) FROM pg_class AS v WHERE v.relkind IN ('v', 'm') AND v.oid IN "
+    "(SELECT ev_class FROM pg_rewrite AS r JOIN pg_depend ON objid = r.oid "
+    "WHERE classid = 'pg_rewrite'::regclass AND refobjid = $1::regclass)";
+
 bool postgres_find_schema(struct sql_destination *db, struct error *error)
 {
     AUTO_JSON json_t *rows =

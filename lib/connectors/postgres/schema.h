@@ -20,5 +20,5 @@
  */
 bool postgres_find_schema(struct sql_destination *db, struct error *error);
 
-/* The dialect's `list_engine_tables` and `list_engine_changes`. */
-extern const char postgres_engine_tables[], postgres_engine_changes[];
+/* The dialect's `list_engine_tables`, `list_engine_changes` and `list_dependents`. */
+extern const char postgres_engine_tables[], postgres_engine_changes[], postgres_dependents[];

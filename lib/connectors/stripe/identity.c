@@ -237,7 +237,16 @@ bool identity_prove_copy(const struct source_request *request, struct error *err
         return false;
     check.client = client_new(&check.config, request->limiter, SCHEDULED_RETRY_SECONDS);
 
-    bool is_proved = prove_by_rows(&check, resources, json_object_get(sample, "rows"), error);
+    AUTO_JSON json_t *rows = json_array();
+    json_t *row;
+    size_t i;
+
+    /* The rows that syncd has put beside those tables say nothing of them. */
+    json_array_foreach (json_object_get(sample, "rows"), i, row)
+        if (json_flag_or(row, "is_engines", false))
+            json_array_append(rows, row);
+
+    bool is_proved = prove_by_rows(&check, resources, rows, error);
 
     client_free(check.client);
     if (is_proved || !text_equal(error->code, "wrong_account"))

@@ -21,7 +21,7 @@ OLD_VERSION = "2025-02-24.acacia"
 CATALOG = ROOT / "lib/connectors/stripe/catalog"
 FILLED = ["product", "price", "customer", "subscription", "subscription_item", "invoice", "charge",
           "payment_intent", "customer_tax_id"]
-BY_NAME = ["active_entitlement", "checkout_session_line_item", "customer_tax_id", "event"]
+OPTIONAL = ["active_entitlement", "checkout_session_line_item", "customer_tax_id", "event"]
 
 
 def table_of(stream):
@@ -114,25 +114,24 @@ def test_its_tables_are_taken_over(package, programs, stripe, postgres):
     account.update("customer", changed, {"email": "new@example.com"})
     account.delete("product", gone_product)
     warning = sync(api_version=OLD_VERSION).stdout
-    assert "checkout_session_line_items (checkout_session_line_item)" in warning
-    assert "tax_ids (customer_tax_id)" in warning
+    assert "checkout_session_line_items (" not in warning and "tax_ids (" not in warning
     assert ("table accounts will go stale" in warning) == (package == "stripe")
 
     # Every table of theirs now gets rows, and each row reaches the typed columns.
     streams = {"customer_tax_id" if name == "tax_ids" else name[:-1] for name in theirs}
-    for stream in sorted(streams - {*FILLED, *BY_NAME}):
+    for stream in sorted(streams - {*FILLED, *OPTIONAL}):
         account.create(stream, {"status": "active"} if stream == "subscription_schedule" else {})
     account.create("checkout_session_line_item", parent=account.ids("checkout_session")[0])
     account.create("active_entitlement", parent=changed)
     account.delete("customer", removed)
     do_business(account)
     stripe.clock.skip(60)
-    config = {**sync.config(BY_NAME, api_version=OLD_VERSION), "default_streams": True}
+    config = {**sync.config(["event"], api_version=OLD_VERSION), "default_streams": True}
     assert "in brackets" not in sync.start_with(config).wait(0).stdout
     sync.start_with(config, "--repair", command="verify").wait()
     sync.start_with(config, command="verify").wait(0)
     assert not streams & postgres.tables()
-    for stream in sorted(streams & {*FILLED, *BY_NAME, "checkout_session", "coupon"} - {"event"}):
+    for stream in sorted(streams & {*FILLED, *OPTIONAL, "checkout_session", "coupon"} - {"event"}):
         live = "deleted IS NOT TRUE" if stream in ("customer", "subscription_item") else "true"
         assert {row for row, in postgres.query(f"SELECT id FROM @{table_of(stream)} WHERE {live}")
                 } == set(account.ids(stream)), stream

@@ -1,10 +1,12 @@
 """Taking over the Sync Engines' plural tables. `./dev moving` uses the real packages' own."""
 
 import json
+import re
 
 import pytest
 
 from fakes.stripe import API_KEY
+from harness import ROOT
 from harness.marks import ideal_account, on_postgres, on_sqlite
 
 OLD_VERSION = "2025-02-24.acacia"
@@ -141,23 +143,88 @@ def test_rows_that_name_no_account_must_be_the_keys(sync, stripe, postgres):
 
 
 @on_postgres
-def test_a_users_own_table_is_left_and_a_second_copy_is_named(sync, account, postgres):
+def test_a_users_own_table_is_left(sync, account, postgres):
     account.seed("customer", 2)
-    account.seed("product", 2)
     postgres.query(f"CREATE SCHEMA {postgres.schema}; CREATE TABLE @customers (id text, name text)")
-    assert "stale" not in sync(["customer", "product"]).stdout
+    assert "stale" not in sync(["customer"]).stdout
     assert (postgres.count("customer"), postgres.count("customers")) == (2, 0)
-
-    make_table(postgres, "main", account, "product")
-    account.clock.skip(60)
-    account.create("product")
-    assert "table products will go stale" in sync(["customer", "product"]).stdout
-    assert (postgres.count("product"), postgres.count("products")) == (3, 2)
     postgres.query("DROP TABLE @customers; CREATE TABLE @customers AS TABLE @customer LIMIT 1; "
-                   "DROP TABLE @customer, @product")
-    assert "stale" not in sync(["customer", "product"]).stdout
+                   "DROP TABLE @customer")
+    assert "stale" not in sync(["customer"]).stdout
     assert (postgres.count("customer"), postgres.count("customers")) == (2, 1)
-    assert postgres.count("products") == 3 and "product" not in postgres.tables()
+
+
+@on_postgres
+@pytest.mark.parametrize("layout", ["stripe", "supabase"])
+def test_the_plural_table_replaces_syncds_own(layout, sync, account, postgres):
+    kept, erased, gone = account.seed("customer", 3, {"email": "old@example.com"})
+    sync(["customer"])
+    make_table(postgres, layout, account, "customer", email="text", deleted="boolean")
+    postgres.query("""GRANT SELECT ON @customer TO PUBLIC;
+        CREATE VIEW @mine WITH (security_barrier) AS SELECT id, email FROM @customer;
+        CREATE MATERIALIZED VIEW @frozen AS SELECT id FROM @customer""")
+    account.clock.skip(60)
+    account.update("customer", kept, {"email": "new@example.com"})
+    account.delete("customer", gone)
+    assert "frozen still reads customer_replaced" in sync(["customer"]).stdout
+    run(sync, "erase", ["customer"], "--customer", erased)
+    for name in ("customers WHERE deleted IS NOT TRUE", "customer", "mine"):
+        assert dict(postgres.query(f"SELECT id, email FROM @{name}")) == {
+            kept: "new@example.com", erased: None}
+    assert postgres.query("SELECT email, _raw_data ->> 'email' FROM @customer_replaced "
+                          "WHERE id = ?", erased) == [(None, None)]
+    assert postgres.value("SELECT reloptions::text FROM pg_class WHERE oid = ?::regclass",
+                          f"{postgres.schema}.mine") == "{security_barrier=true}"
+    assert postgres.value("SELECT has_table_privilege('public', ?, 'SELECT')",
+                          f"{postgres.schema}.customer")
+
+
+def test_the_default_streams_include_the_engines_others(daemon, pipeline, account, postgres, sync):
+    customer = account.add("customer")
+    make_table(postgres, "supabase", account, "customer")
+    make_table(postgres, "supabase", account, "tax_id", customer="text")
+    first = account.add("customer_tax_id", parent=customer)
+    config = pipeline(postgres, ["customer"])
+    discovered = json.loads((ROOT / "lib/connectors/stripe/catalog/catalog.json").read_text())
+    config["default_streams"] = True
+    config["streams"] = [{"name": each["name"], "enabled": False} for each in discovered["streams"]
+                         if each["name"] not in ("customer", "customer_tax_id")]
+    daemon.create("billing", config)
+    daemon.reaches("billing", "ready")
+    assert postgres.query("SELECT id FROM @tax_ids") == [(first,)]
+    account.clock.skip(60)
+    account.create("customer_tax_id", parent=customer)
+    daemon.ctl("pipeline", "sync", "billing")
+    assert postgres.count("tax_ids") == 2
+    printed = sync.start_with(config, "--dbt", "--connect", command="schema").wait(0).stdout
+    assert re.findall(r"identifier: \W?(\w+s)\b", printed) == ["customers", "tax_ids"]
+
+
+@on_postgres
+def test_a_column_that_needs_an_expansion_asks_for_it(sync, account, postgres):
+    account.seed("charge", 1)
+    make_table(postgres, "supabase", account, "charge", refunds="jsonb")
+    postgres.query("UPDATE @charges SET refunds = '{}'")
+    assert "charges.refunds (unless" in sync(["charge"], expect=1).stderr
+    sync([{"name": "charge", "expand": ["refunds"]}])
+    assert postgres.value("SELECT refunds ->> 'object' FROM @charges") == "list"
+
+
+@on_postgres
+@ideal_account
+def test_syncds_own_rows_prove_nothing_of_an_engines(sync, stripe, account, postgres):
+    account.seed("product", 1)
+    sync(["product"])
+    other = stripe.connect("acct_1Other")
+    other.seed("customer", 2)
+    make_table(postgres, "supabase", other, "customer")
+    assert "finds none of the objects" in sync(["product", "customer"], expect=1).stderr
+
+    account.seed("price", 1)
+    make_table(postgres, "main", account, "price")
+    postgres.query("UPDATE @prices SET _raw_data = _raw_data || jsonb_build_object("
+                   "'livemode', NOT (_raw_data -> 'livemode')::boolean)")
+    assert "mode rows of account" in sync(["product", "price"], expect=1).stderr
 
 
 @on_sqlite
