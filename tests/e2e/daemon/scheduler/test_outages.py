@@ -227,8 +227,8 @@ def test_streams_do_not_each_retry_alone(stripe, machine, daemon, follow, sqlite
     eventually(lambda: not status(daemon)["running"])
     stripe.before = lambda request: Refusal(503, "Down.", type="api_error").response
     stripe.requests.clear()
-    machine.skip(3600)
-    eventually(lambda: stripe.requests or False)
+    # Skips again if a last run of the load was still ending, and so put the next poll an hour off.
+    eventually(lambda: stripe.requests or machine.skip(3600) or False, pause=3)
     assert "Stripe" in machine.hurry_until(lambda: failure(daemon), "the error")["message"]
     assert len(stripe.requests) < 20
 
