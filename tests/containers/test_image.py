@@ -45,10 +45,13 @@ def test_it_is_a_lambda_function_with_nothing_writable(image, programs, stripe, 
     with closing(OwnPostgres()) as server, closing(FakeRuntimeApi()) as api, closing(
             Postgres(PostgresServer(server.url, None))) as copy:
         pipeline = pipeline_config(stripe, copy, ["customer"], webhook_secret=SECRET)
-        image.start(programs, ["lambda"], readable=trust, env={
+        function = image.start(programs, ["lambda"], readable=trust, env={
             "AWS_LAMBDA_RUNTIME_API": api.address, "AWS_EC2_METADATA_DISABLED": "true",
             "SYNCD_PIPELINE_TEXT": json.dumps(pipeline)})
-        assert api.invoke(SCHEDULED).result(TIMEOUT).body.get("has_more") is False
+        sync = api.invoke(SCHEDULED)
+        eventually(lambda: sync.done() or function.process.returncode is not None)
+        assert sync.done(), function.process
+        assert sync.result().body.get("has_more") is False
         account = stripe.account
         body = json.dumps(account.update("customer", account.ids("customer")[0],
                                          {"name": "pushed"})).encode()
