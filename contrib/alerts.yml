@@ -1,4 +1,4 @@
-# Prometheus alert rules for a scrape job named "syncd". docs/runbook.md has a section for each.
+# Prometheus alert rules for a scrape job named "syncd". docs/on-call.md has a section for each.
 # Daemons that share a store all report its pipelines and jobs, hence the max without (instance).
 groups:
   - name: syncd

@@ -6,7 +6,7 @@
  * Of our own: "x-expected" says in words what a pattern or an anyOf wants, "x-refused" gives the
  * reason why a key may not be used, "x-time" marks a time, "x-streams" a list of streams,
  * "x-secret" is read by secrets.c, and "x-place", "x-trust" and "x-remote" by the daemon's allow
- * list. docs/connectors.md has those that shape the dashboard's forms.
+ * list. docs/reference/connectors.md has those that shape the dashboard's forms.
  */
 #pragma once
 

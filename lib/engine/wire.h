@@ -1,6 +1,6 @@
 /*
- * Parses and prints the connector protocol's lines; see docs/connectors.md. Records stay JSON text.
- * A malformed line fails with the code "bad_message".
+ * Parses and prints the connector protocol's lines; see docs/reference/connectors.md. Records stay
+ * JSON text. A malformed line fails with the code "bad_message".
  */
 #pragma once
 

@@ -10,7 +10,7 @@ from harness import ROOT, Postgres, PostgresServer, Sqlite
 from harness.connectors import install
 from released.surface import commands_of
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 MAN_PAGES = {"syncd": "man/syncd.8", "syncctl": "man/syncctl.1"}
 PAGING = {"limit", "starting_after"}  # described once, for all lists
 
@@ -88,7 +88,8 @@ def test_keys_routes_and_metrics(daemon):
         named = re.findall(r"\w+", " ".join(re.findall(r"\b(?:Cm|Li) .*", sections[title])))
         assert set(keys_of(schema)) - set(named) == set(), title
 
-    rows = {route: line for line in read("docs/api.md").splitlines() if line.startswith("| `")
+    rows = {route: line for line in read("docs/reference/api.md").splitlines()
+            if line.startswith("| `")
             for route in re.findall(r"`([A-Z]+ /\S*)`", line.split("|")[1])}
     routes = {f"{method.upper()} {path}": operation
               for path, methods in daemon.get("/openapi.json")["paths"].items()
@@ -115,5 +116,5 @@ def test_links_and_dev_commands():
             assert target.exists(), f"{page}: {path}"
             assert not anchor or anchor in anchors(target), f"{page}: {path}#{anchor}"
         assert set(re.findall(r"\./dev (\w+)", text)) <= set(offered), page
-    assert [page for page in ROOT.glob("docs/*.md")
-            if f"(docs/{page.name})" not in read("README.md")] == []
+    assert [page for page in ROOT.glob("docs/**/*.md")
+            if f"({page.relative_to(ROOT)})" not in read("README.md")] == []

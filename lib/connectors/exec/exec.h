@@ -1,4 +1,4 @@
-/* Connectors that are programs, which speak the protocol of docs/connectors.md. */
+/* Connectors that are programs, which speak the protocol of docs/reference/connectors.md. */
 #pragma once
 
 #include "engine/source.h"

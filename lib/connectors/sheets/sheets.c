@@ -1,4 +1,4 @@
-/* The Google Sheets destination. A spreadsheet belongs to one pipeline; see docs/sheets.md. */
+/* The Google Sheets destination. A spreadsheet belongs to one pipeline. */
 #include "common/embed.h"
 #include "common/json.h"
 #include "common/text.h"

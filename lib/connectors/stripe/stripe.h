@@ -1,4 +1,4 @@
-/* The Stripe source. docs/architecture.md says how its parts fit together. */
+/* The Stripe source. docs/development/architecture.md says how its parts fit together. */
 #pragma once
 
 #include "engine/source.h"

@@ -8,7 +8,7 @@ from pathlib import Path
 from .destinations import Sqlite
 from .processes import ROOT
 
-GUIDE = (ROOT / "docs/connectors.md").read_text()
+GUIDE = (ROOT / "docs/reference/connectors.md").read_text()
 SCRIPTED = f"{sys.executable} -S {ROOT}/tests/fakes/programs/scripted.py"
 
 

@@ -1,4 +1,4 @@
-// The fields for a connector's keys, made from its spec. docs/connectors.md lists the marks.
+// The fields for a connector's keys, made from its spec. See docs/reference/connectors.md.
 
 import { h } from "../dom.js";
 import { propertiesOf } from "./connectors.js";

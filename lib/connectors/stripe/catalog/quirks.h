@@ -1,4 +1,4 @@
-/* Applies quirks.json to a table like catalog.json. docs/quirks.md describes its keys. */
+/* Applies quirks.json to a table like catalog.json. docs/development/quirks.md has its keys. */
 #pragma once
 
 #include <jansson.h>

@@ -1,7 +1,7 @@
 /*
  * The rules of quirks.json that tie one resource to another, or to the clock, as typed values.
- * docs/quirks.md describes their keys. A rule that names a stream which this version of the API
- * lacks is left out. All strings are borrowed from the resources' table.
+ * docs/development/quirks.md describes their keys. A rule that names a stream which this version of
+ * the API lacks is left out. All strings are borrowed from the resources' table.
  */
 #pragma once
 

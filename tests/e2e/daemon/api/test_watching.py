@@ -85,4 +85,4 @@ def test_each_alert_is_tested_and_in_the_runbook(programs):
     programs.run("promtool", "test", "rules", tests)
     alerts = re.findall(r"alert: (\w+)", RULES.read_text())
     assert set(alerts) == set(re.findall(r'alertname="(\w+)"', tests.read_text()))
-    assert alerts == re.findall(r"^## (Syncd\w+)", (ROOT / "docs/runbook.md").read_text(), re.M)
+    assert alerts == re.findall(r"^## (Syncd\w+)", (ROOT / "docs/on-call.md").read_text(), re.M)

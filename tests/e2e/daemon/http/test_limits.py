@@ -1,4 +1,4 @@
-"""docs/limits.md: what happens past each limit, and that slow clients starve nobody."""
+"""docs/reference/limits.md: what happens past each limit, and that slow clients starve nobody."""
 
 import http.client
 import json

@@ -85,7 +85,7 @@ def test_the_quirks_name_only_what_exists_and_use_only_documented_keys():
     for quirk in quirks.values():
         for rule in quirk.get("implies", []):
             assert set(rule.get("on", [])) <= set(quirk.get("events", []))
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/quirks.md").read_text()))
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/development/quirks.md").read_text()))
     assert {key for each in (*quirks.values(), *views.values(), *rules)
             for key in each} <= documented
 
