@@ -12,6 +12,24 @@ import { errorNotice } from "./notices.js";
  * @property {(fields: FormData) => Promise<unknown>} act
  */
 
+/** @param {string[]} texts */
+export const paragraphs = (...texts) => texts.map((text) => h("p", {}, text));
+
+/**
+ * @param {import("./dom.js").Attributes} input
+ * @param {string} name
+ * @param {string} [help]
+ */
+export function choice(input, name, help) {
+  return h(
+    "label",
+    { class: "choice" },
+    h("input", input),
+    h("span", {}, name),
+    help && h("small", {}, help),
+  );
+}
+
 /**
  * Resolves, once the dialog has closed, to whether `act` succeeded.
  * @param {Question} question
