@@ -9,6 +9,7 @@ from fakes.stripe import FakeStripe
 from harness import (ROOT, Daemon, Postgres, Programs, Sheets, Sqlite, Sync, disposable_postgres,
                      pipeline_config)
 from harness.browser import Browser
+from harness.guide import Guide
 from harness.machine import Machine, compile_machine
 from harness.receiver import Receiver
 from harness.servers import SharedStore
@@ -131,6 +132,13 @@ def daemon(request, new_daemon):
     shared = os.environ.get("TEST_STORE") == "postgres"
     flags = request.getfixturevalue("store").flags() if shared else ()
     return new_daemon("syncd", *flags).start()
+
+
+@pytest.fixture
+def new_guide(programs, stripe, new_daemon, store, cleanup):
+    """new_guide("docs/apps.md") runs a page's examples, with an empty database of their own."""
+    return lambda page, swaps=(): cleanup.enter_context(
+        closing(Guide(page, swaps, programs, stripe, new_daemon(), store.url)))
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
-"""The manual against the programs: its examples run, it leaves nothing out, and its links hold."""
+"""The manual against the programs: it leaves nothing out, and its links hold."""
 
 import json
 import re
 
 import pytest
 
-from fakes.stripe import seed_business
-from harness import ROOT, Postgres, PostgresServer, Sqlite
-from harness.connectors import install
+from harness import ROOT
 from released.surface import commands_of
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
@@ -27,32 +25,6 @@ def keys_of(schema):
     for name, inner in schema.get("items", schema).get("properties", {}).items():
         yield name
         yield from keys_of(inner)
-
-
-def test_the_first_pipeline_of_the_readme(programs, stripe, account, new_daemon, store):
-    section = read("README.md").split("## A first pipeline")[1].split("\n## ")[0]
-    once, serve, follow = re.findall(r"```sh\n(.*?)```", section, re.S)
-    seed_business(account, 3)
-    stripe.add_key("rk_live_...")
-    daemon = new_daemon()
-    for name, command in ("syncd", "sync"), ("syncctl", "pipeline create"):
-        install(programs.folder / "bin", name, f"""#!/bin/sh
-            case "$*" in "{command} "*) set -- "$@" --stripe-base-url {stripe.url}; esac
-            exec {getattr(programs, name)} "$@"\n""")
-    # With the fake as its proxy, an example that escapes those wrappers cannot reach Stripe.
-    programs.env.update(PATH=f"{programs.folder}/bin:{programs.env['PATH']}", RATE_LIMIT="1000",
-                        SYNCD_SOCKET=str(daemon.socket), https_proxy=stripe.url)
-    daemon.process = programs.start("bash", "-c", f"exec {serve}")
-    daemon.await_health()
-    printed = programs.run("bash", "-ec", once + re.sub(r"postgres://[^']*", store.url, follow))
-
-    paid = sum(invoice["status"] == "paid" for invoice in account.truth("invoice"))
-    assert re.findall(r"^ ?paid *\| *(\d+)$", printed.stdout, re.M) == [str(paid)] * 2
-    assert printed.stdout.endswith("\nno differences remain\n")
-    tables = Postgres(PostgresServer(store.url, None), "stripe")
-    for copy in Sqlite(programs.folder / "stripe.db"), tables:
-        copy.assert_exact(account, "customer", "invoice", "line_item")
-    tables.close()
 
 
 @pytest.mark.parametrize("name", MAN_PAGES)
