@@ -72,7 +72,7 @@ def test_keys_routes_and_metrics(daemon):
         assert query - PAGING - set(re.findall(r"`(\w+)", rows[route])) == set(), route
 
     metrics = re.findall(r"^# TYPE (\w+)", daemon.api("GET", "/metrics").text, re.M)
-    assert set(metrics) == set(re.findall(r"`(syncd_\w+)`", read("docs/monitoring.md")))
+    assert set(metrics) == set(re.findall(r"`(syncd_\w+)`", read("docs/reference/metrics.md")))
 
 
 def test_links_and_dev_commands():
