@@ -32,7 +32,7 @@ keyFile:
   key: key
 
 pipelines:
-  # By file name, a document, a list of them, or the file's text. See docs/apply.md.
+  # By file name, a document, a list of them, or the file's text. See docs/fleet.md.
   files: {}
   # Or a ConfigMap of such files.
   existingConfigMap: ""
