@@ -42,7 +42,7 @@ def test_on_call(new_guide, account, pipeline, sqlite):
     account.seed("customer", 3)
     guide = new_guide("docs/on-call.md")
     daemon = guide.daemon.start()
-    daemon.create("acme", pipeline(sqlite, ["customer"]))
+    daemon.create("acme", pipeline(sqlite, ["customer"], events_overlap=1))
     daemon.reaches("acme", "ready")
     guide.run("On call", "SyncdQueueBacklog")
 
