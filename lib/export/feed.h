@@ -1,6 +1,6 @@
 /*
  * What an export needs of a destination: its tables and its change feed, narrowed to the accounts
- * of one pipeline. See docs/history.md for `seq` and gaps. Failures are as in engine/destination.h.
+ * of one pipeline. See docs/apps.md for `seq` and gaps. Failures are as in engine/destination.h.
  */
 #pragma once
 

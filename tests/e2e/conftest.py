@@ -136,9 +136,10 @@ def daemon(request, new_daemon):
 
 @pytest.fixture
 def new_guide(programs, stripe, new_daemon, store, cleanup):
-    """new_guide("docs/apps.md") runs a page's examples, with an empty database of their own."""
+    """new_guide("docs/apps.md") runs a page's examples. A test's guides share a database."""
+    daemon = new_daemon()
     return lambda page, swaps=(): cleanup.enter_context(
-        closing(Guide(page, swaps, programs, stripe, new_daemon(), store.url)))
+        closing(Guide(page, swaps, programs, stripe, daemon, store.url)))
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""docs/no-daemon.md: bounded runs through a pooler, each on a machine that remembers nothing."""
+"""Runs from cron: bounded runs through a pooler, each on a machine that remembers nothing."""
 
 from fakes.stripe import API_KEY
 from harness.servers import start_pooler
