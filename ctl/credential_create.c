@@ -3,7 +3,7 @@
 
 static const struct flag flags[] = {
     CREDENTIAL_FLAGS,
-    {"type", "TYPE", "Which variable to read: stripe (default) or postgres", NULL, 0},
+    {"type", "TYPE", "stripe (the default) or postgres", NULL, 0},
     {0},
 };
 

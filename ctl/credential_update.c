@@ -7,9 +7,9 @@ static const struct flag flags[] = {
 };
 
 static const char details[] =
-    "It is checked for the pipelines that use it, which then take it at once. Keys\n"
-    "that are not given keep their values.\n"
-    "\n"
+    "The new secret is tested for each pipeline that uses it, and nothing changes if\n"
+    "a test fails. Otherwise they switch at once. Keys that you leave out keep their\n"
+    "values.\n\n"
     "Examples:\n"
     "  STRIPE_API_KEY=rk_live_... syncctl credential update live\n"
     "  syncctl credential update live --stripe-api-key-file new.key";

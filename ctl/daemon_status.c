@@ -5,7 +5,8 @@
 #include <inttypes.h>
 
 static const struct flag flags[] = {
-    {"check", NULL, "Exit with 1 if any pipeline is failing, stale or drifted", NULL, 0},
+    {"check", NULL, "Exit with 1 on a failing, stale or drifted pipeline, or an unapplied file",
+     NULL, 0},
     {0},
 };
 

@@ -6,7 +6,7 @@
 #include "ctl/session.h"
 
 /* clang-format off */
-#define FILE_FLAG {"file", "FILE", "Read it from a JSON or YAML file; - is standard input", NULL, 'f'}
+#define FILE_FLAG {"file", "FILE", "A JSON or YAML file; - is standard input", NULL, 'f'}
 #define SKIP_CHECK_FLAG {"skip-check", NULL, "Do not try the connections first", NULL, 0}
 #define CREDENTIAL_FLAGS FILE_FLAG, SECRET_FLAGS
 /* clang-format on */

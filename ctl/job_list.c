@@ -9,8 +9,7 @@ static const struct flag flags[] = {
 };
 
 static const char details[] =
-    "A job is a step of a pipeline's work. One that waits for its time is queued.\n"
-    "\n"
+    "A job is one step of a pipeline's work. It is queued until it is due.\n\n"
     "Example:\n"
     "  syncctl job list --pipeline billing --state queued";
 

@@ -10,12 +10,11 @@
 
 static const struct flag flags[] = {
     {"file", "PATH", "A JSON or YAML file, a folder of them, or -; may be repeated", NULL, 'f'},
-    {"dry-run", NULL, "Show what would change or be loaded again, and change nothing", NULL, 0},
+    {"dry-run", NULL, "Only show what would change or reload", NULL, 0},
     {"prune", NULL, "Delete the pipelines that match -l and are in no file", NULL, 0},
-    {"label", "SELECTOR", "Which pipelines --prune may delete, as in team=billing", NULL, 'l'},
-    {"wait", NULL, "Then wait until each pipeline is ready, or is paused if it is meant to be",
-     NULL, 0},
-    {"timeout", "SECONDS", "Give up that wait after this long (default: never)", NULL, 0},
+    {"label", "SELECTOR", "The pipelines that --prune may delete", NULL, 'l'},
+    {"wait", NULL, "Wait until each pipeline is ready, or paused as declared", NULL, 0},
+    {"timeout", "SECONDS", "End --wait after this long (default: never)", NULL, 0},
     SKIP_CHECK_FLAG,
     {0},
 };

@@ -8,11 +8,12 @@ static const struct flag flags[] = {
     {0},
 };
 
-static const char details[] = "The exit status is 1 if one cannot.\n"
-                              "\n"
-                              "Examples:\n"
-                              "  syncctl pipeline check -l team=billing\n"
-                              "  syncctl pipeline check billing --only destination";
+static const char details[] =
+    "Also checks that the key can read every stream that is named or has loaded.\n"
+    "Exits with 1 if a check fails.\n\n"
+    "Examples:\n"
+    "  syncctl pipeline check -l team=billing\n"
+    "  syncctl pipeline check billing --only destination";
 
 static bool handle(struct session *session, struct error *error)
 {
@@ -22,7 +23,7 @@ static bool handle(struct session *session, struct error *error)
 static const struct subcommand pipeline_check = {
     .command.name = "pipeline check",
     TAKES_TARGETS,
-    .command.summary = "Check that both ends of a pipeline can be reached",
+    .command.summary = "Test a pipeline's source and destination",
     .command.details = details,
     .command.flags = flags,
     .command.run = session_run,

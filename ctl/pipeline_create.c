@@ -10,17 +10,17 @@ static const struct flag flags[] = {
     FILE_FLAG,
     PIPELINE_FLAGS,
     SECRET_FILE_FLAGS,
-    {"credential", "ID", "Use a stored credential; may be given for each end", NULL, 0},
+    {"credential", "ID", "Use a stored credential; one for each side", NULL, 0},
     {"label", "NAME=VALUE", "Add a label; may be repeated", NULL, 'l'},
-    {"paused", NULL, "Do not start it", NULL, 0},
+    {"paused", NULL, "Create it paused", NULL, 0},
     SKIP_CHECK_FLAG,
     {0},
 };
 
 static const char details[] =
-    "The daemon checks both ends first, and creates nothing if one fails. Options\n"
-    "override the file. The environment is read only when there is no file.\n"
-    "\n"
+    "The daemon tests the source and destination first, and creates nothing if either\n"
+    "fails. Options override the file, and the environment is read only when there is\n"
+    "no file. A relative path starts from the current folder.\n\n"
     "Examples:\n"
     "  export STRIPE_API_KEY=rk_live_... POSTGRES_URL=postgres://...\n"
     "  syncctl pipeline create billing\n"

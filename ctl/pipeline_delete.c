@@ -18,9 +18,9 @@ static const struct flag flags[] = {
 };
 
 static const char details[] =
-    "Its tables and rows stay in the destination, unless --drop-data is given. The\n"
-    "exit status is 1 if the teardown fails, or leaves something behind.\n"
-    "\n"
+    "Tables and rows stay, unless you pass --drop-data. The command waits five\n"
+    "seconds for the teardown, which then continues in the daemon. It exits with 1 if\n"
+    "the teardown fails or leaves something behind, and prints how to remove that.\n\n"
     "Examples:\n"
     "  syncctl pipeline delete billing\n"
     "  syncctl pipeline delete -l env=test\n"

@@ -6,8 +6,9 @@
 #include <math.h>
 
 static const char details[] =
-    "With -o json it prints the pipeline's status, with each stream's progress.\n"
-    "\n"
+    "WRITES counts the rows written or deleted so far, and is not the table's size.\n"
+    "LISTED is when the stream was last listed in full. With -o json it prints the\n"
+    "pipeline's status, with each stream's progress.\n\n"
     "Example:\n"
     "  syncctl pipeline describe billing";
 

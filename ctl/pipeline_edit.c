@@ -18,9 +18,9 @@ static const struct flag flags[] = {
 };
 
 static const char details[] =
-    "Opens it as YAML in $VISUAL, $EDITOR or vi. If the daemon refuses the result, or\n"
-    "the pipeline was changed meanwhile, the file is kept.\n"
-    "\n"
+    "Opens the pipeline as YAML in $VISUAL, $EDITOR or vi. If the daemon refuses the\n"
+    "result, or someone else changed the pipeline meanwhile, your edit is kept in a\n"
+    "file for \"pipeline apply\".\n\n"
     "Example:\n"
     "  EDITOR=nano syncctl pipeline edit billing";
 

@@ -2,7 +2,7 @@
 #include "ctl/session.h"
 
 static const struct flag flags[] = {
-    {"give-up-after", "SECONDS", "Wait this long at most (default 600)", NULL, 0},
+    {"give-up-after", "SECONDS", "Wait this long at most (default: 600)", NULL, 0},
     {0},
 };
 
@@ -42,7 +42,7 @@ static const struct subcommand pipeline_erase = {
     .command.arguments = "ID CUSTOMER",
     .command.fewest_arguments = 2,
     .command.most_arguments = 2,
-    .command.summary = "Remove a customer's personal data for good",
+    .command.summary = "Permanently remove a customer's personal data",
     .command.details = details,
     .command.flags = flags,
     .command.run = session_run,

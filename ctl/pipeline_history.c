@@ -3,7 +3,7 @@
 
 static const struct flag flags[] = {
     LIMIT_FLAG,
-    {"deleted", NULL, "That of the deleted pipelines which had this id", NULL, 0},
+    {"deleted", NULL, "Show the history of deleted pipelines with this id", NULL, 0},
     {0},
 };
 

@@ -8,7 +8,7 @@ static const struct flag flags[] = {
     {"status", "STATUS", "Only those with this status", NULL, 0},
     SELECTOR_FLAG,
     {"credential", "ID", "Only those that use this credential", NULL, 0},
-    {"account", "ACCOUNT", "Only those of this Stripe account, as in acct_1A2b", NULL, 0},
+    {"account", "ACCOUNT", "Only those of this Stripe account", NULL, 0},
     {"stale", "SECONDS", "Only those further behind than this", NULL, 0},
     PAGE_FLAGS,
     {0},

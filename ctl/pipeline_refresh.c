@@ -2,9 +2,9 @@
 #include "ctl/session.h"
 
 static const struct flag flags[] = {
-    {"references", NULL, "Also the objects that they refer to", NULL, 0},
-    {"account", "ACCOUNT", "They belong to this connected account", NULL, 0},
-    {"give-up-after", "SECONDS", "Wait this long at most (default 20)", NULL, 0},
+    {"references", NULL, "Also refresh the objects that they refer to", NULL, 0},
+    {"account", "ACCOUNT", "The connected account that owns them", NULL, 0},
+    {"give-up-after", "SECONDS", "Wait this long at most (default: 20)", NULL, 0},
     {0},
 };
 

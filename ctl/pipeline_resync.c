@@ -7,9 +7,9 @@ static const struct flag flags[] = {
 };
 
 static const char details[] =
-    "Rows are replaced one by one, so no table is emptied or dropped. A time is Unix seconds\n"
-    "or a date such as 2026-01-31, in UTC. Interrupting it leaves the job running.\n"
-    "\n"
+    "Lists the streams again and writes what differs, so no table is emptied or\n"
+    "dropped. With --from or --to, it does not look for deleted objects. The job\n"
+    "continues if you interrupt the command.\n\n"
     "Example:\n"
     "  syncctl pipeline resync billing --streams invoice --from 2026-01-01";
 

@@ -10,9 +10,9 @@ static const struct flag flags[] = {
 };
 
 static const char details[] =
-    "Use it after an upgrade that knows more fields. The daemon does not add columns to a\n"
-    "table with rows by itself, since Postgres locks the table while it fills them.\n"
-    "\n"
+    "Use it after an upgrade that knows more fields. Every run adds missing columns\n"
+    "too, but skips a table that is in use. This command waits up to 5 seconds for\n"
+    "such a table, and ends once the columns are filled.\n\n"
     "Examples:\n"
     "  syncctl pipeline setup billing\n"
     "  syncctl pipeline setup -l team=billing";
@@ -29,7 +29,7 @@ static bool handle(struct session *session, struct error *error)
 static const struct subcommand pipeline_setup = {
     .command.name = "pipeline setup",
     TAKES_TARGETS,
-    .command.summary = "Set a pipeline up again, and add the columns that its tables lack",
+    .command.summary = "Repeat a pipeline's setup, and add missing columns",
     .command.details = details,
     .command.flags = flags,
     .command.run = session_run,

@@ -7,8 +7,8 @@ static const struct flag flags[] = {
 };
 
 static const char details[] =
-    "It goes on from its last checkpoint.\n"
-    "\n"
+    "The pipeline resumes from its last checkpoint, and retries owed work at once. It\n"
+    "takes the destination over from any other writer with the same id.\n\n"
     "Examples:\n"
     "  syncctl pipeline start -l team=billing\n"
     "  syncctl pipeline start billing && syncctl pipeline wait billing --for ready";

@@ -7,7 +7,7 @@
 static const struct flag flags[] = {
     {"time-limit", "SECONDS", "Stop after this long", NULL, 0},
     {"state-limit", "N", "Stop after this many checkpoints", NULL, 0},
-    {"run-id", "ID", "Go on with the run of this name", NULL, 0},
+    {"run-id", "ID", "Continue the run with this id", NULL, 0},
     {"reset-state", NULL, "Forget the checkpoint, and load everything again", NULL, 0},
     PLAIN_FLAG,
     {0},

@@ -14,10 +14,12 @@ static const struct flag flags[] = {
 };
 
 static const char details[] =
-    "STATUS is setup, backfill, ready, paused, teardown, error or deleted. It counts\n"
-    "only once the daemon has acted on the latest change. The exit status is 1 if the\n"
-    "pipeline fails or time runs out. A restart of the daemon does not end the wait.\n"
-    "\n"
+    "STATUS is setup, backfill, ready, paused, teardown, error or deleted. A status\n"
+    "counts only once the daemon has acted on the latest change. Ready counts only\n"
+    "while no run is failing, and setup and backfill also count once they are over.\n\n"
+    "Exits with 1 if the pipeline fails, time runs out, or a deletion leaves\n"
+    "something behind. The wait survives a restart of the daemon. A selector is\n"
+    "matched once, at the start.\n\n"
     "Examples:\n"
     "  syncctl pipeline wait -l team=billing\n"
     "  syncctl pipeline wait billing --for ready --timeout 10m";

@@ -10,7 +10,7 @@
     {"streams", "A,B", "Only these streams", NULL, 0}, \
     {"from", "TIME", "Only objects created at or after this time", NULL, 0}, \
     {"to", "TIME", "Only objects created before this time", NULL, 0}, \
-    {"no-wait", NULL, "Start it, and do not wait for its end", NULL, 0}
+    {"no-wait", NULL, "Start the job and return", NULL, 0}
 /* clang-format on */
 
 struct relist_command {

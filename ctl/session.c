@@ -10,9 +10,9 @@ enum { DEFAULT_TIMEOUT = 30 };
 
 const struct flag session_flags[] = {
     {"socket", "PATH", "The daemon's socket", "SYNCD_SOCKET", 0},
-    {"url", "URL", "A daemon's --listen address, in place of a socket", "SYNCD_URL", 0},
-    {"token-file", "FILE", "The token for --url, in place of $SYNCD_TOKEN", NULL, 0},
-    {"ca-file", "FILE", "The only authorities to trust for --url", "SYNCD_CA_FILE", 0},
+    {"url", "URL", "A daemon's --listen address; https unless on loopback", "SYNCD_URL", 0},
+    {"token-file", "FILE", "The token for --url (default: $SYNCD_TOKEN)", NULL, 0},
+    {"ca-file", "FILE", "Trust only these CAs for --url", "SYNCD_CA_FILE", 0},
     {"output", "FORMAT", "table (the default) or json", NULL, 'o'},
     {"request-timeout", "SECONDS", "How long the daemon may be silent (default: 30)", NULL, 0},
     {0},

@@ -28,7 +28,7 @@ struct subcommand {
 
 /* clang-format off */
 #define LIMIT_FLAG {"limit", "N", "Show at most this many", NULL, 'n'}
-#define PAGE_FLAGS LIMIT_FLAG, {"starting-after", "ID", "Go on from the page that ended here", NULL, 0}
+#define PAGE_FLAGS LIMIT_FLAG, {"starting-after", "ID", "Show the page after this id", NULL, 0}
 /* clang-format on */
 
 extern const struct flag session_flags[];

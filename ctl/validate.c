@@ -47,10 +47,11 @@ static int run(struct invocation *invocation)
 
 static const struct command validate = {
     .name = "validate",
-    .summary = "Check files of pipelines and credentials, with no daemon, secret or network",
+    .summary = "Check pipeline and credential files, offline",
     .details = "Reads what \"pipeline apply\" reads, and lists every mistake with its file, line\n"
-               "and key. Exits with 0 if there is none, and otherwise with 2.\n"
-               "\n"
+               "and key. Exits with 2 if there is one. It needs syncd installed, but no daemon.\n"
+               "It does not check absent secrets or the allow list; \"pipeline apply --dry-run\"\n"
+               "does.\n\n"
                "Example:\n"
                "  syncctl validate -f fleet/",
     .flags = flags,

@@ -9,7 +9,7 @@
 struct progress_view;
 
 /* clang-format off */
-#define PLAIN_FLAG {"plain", NULL, "Show progress as lines of text, in place of bars", NULL, 0}
+#define PLAIN_FLAG {"plain", NULL, "Show progress as lines of text", NULL, 0}
 /* clang-format on */
 
 /* NULL if `out` is not a terminal. The other functions do nothing with a NULL view. */

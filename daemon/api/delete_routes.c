@@ -127,7 +127,7 @@ static json_t *list_leftovers(struct transaction *transaction, const struct call
 
 static const struct parameter delete_options[] = {
     {"drop_data", PARAMETER_FLAG, .summary = "Also delete the pipeline's rows"},
-    {"force", PARAMETER_FLAG, .summary = "Forget it without a teardown"},
+    {"force", PARAMETER_FLAG, .summary = "Skip the teardown"},
     {"wait", PARAMETER_FLAG, "If false, answer before the teardown", .otherwise = "true"},
     {0},
 };
@@ -135,7 +135,7 @@ static const struct parameter delete_options[] = {
 const struct route delete_routes[] = {
     {"DELETE", "/pipelines/{id}", "Delete a pipeline", handle_delete, NULL, delete_options,
      ROLE_ADMIN, .answer = "Deletion", .scoping = SCOPING_PIPELINE},
-    {"GET", "/pipelines/{id}/leftovers", "What its deletion could not remove",
+    {"GET", "/pipelines/{id}/leftovers", "List what its deletion left behind",
      TRANSACT(list_leftovers), .role = ROLE_READ, .answer = "LeftoverList",
      .scoping = SCOPING_PIPELINE},
     {0},

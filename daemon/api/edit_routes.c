@@ -78,7 +78,8 @@ const struct route edit_routes[] = {
      .scoping = SCOPING_BODY},
     {"PUT", "/pipelines/{id}", "Create or replace a pipeline", CHANGE(put_pipeline), put_options,
      ROLE_ADMIN, .body = "PipelineInput", .answer = "Pipeline", .scoping = SCOPING_PIPELINE},
-    {"PATCH", "/pipelines/{id}", "Replace some of a pipeline's keys", CHANGE(patch_pipeline),
-     checked, ROLE_ADMIN, .body = "Changes", .answer = "Pipeline", .scoping = SCOPING_PIPELINE},
+    {"PATCH", "/pipelines/{id}", "Replace the top-level keys given; null removes one",
+     CHANGE(patch_pipeline), checked, ROLE_ADMIN, .body = "Changes", .answer = "Pipeline",
+     .scoping = SCOPING_PIPELINE},
     {0},
 };

@@ -126,7 +126,7 @@ static const struct parameter erase_options[] = {
 };
 
 const struct route erase_routes[] = {
-    {"POST", "/pipelines/{id}/erase", "Remove a customer's personal data for good", handle_erase,
+    {"POST", "/pipelines/{id}/erase", "Permanently remove a customer's personal data", handle_erase,
      NULL, erase_options, ROLE_ADMIN, .body = "EraseRequest", .answer = "Erased",
      .scoping = SCOPING_PIPELINE},
     {0},

@@ -36,7 +36,7 @@ static json_t *retry_job(struct transaction *transaction, const struct call *cal
 static const struct parameter job_filters[] = {
     LIMIT,
     AFTER_NUMBER,
-    {"pipeline", PARAMETER_TEXT, .summary = "Only this pipeline's"},
+    {"pipeline", PARAMETER_TEXT, .summary = "Only the jobs of this pipeline"},
     {"state", PARAMETER_TEXT, "Only those in this state",
      .choices = "queued, running, waiting, listing, scheduled, started, done, failed, canceled"},
     {0},

@@ -106,13 +106,13 @@ static void handle_connector(struct call *call)
 }
 
 const struct route meta_routes[] = {
-    {"GET", "/meta/sources", "List the types of source", handle_connector_list, .role = ROLE_READ,
+    {"GET", "/meta/sources", "List source types", handle_connector_list, .role = ROLE_READ,
      .answer = "ConnectorList", .scoping = SCOPING_NEEDLESS},
-    {"GET", "/meta/sources/{id}", "Get a type of source", handle_connector, .role = ROLE_READ,
-     .answer = "Connector", .scoping = SCOPING_NEEDLESS},
-    {"GET", "/meta/destinations", "List the types of destination", handle_connector_list,
+    {"GET", "/meta/sources/{id}", "Get a source's config schema", handle_connector,
+     .role = ROLE_READ, .answer = "Connector", .scoping = SCOPING_NEEDLESS},
+    {"GET", "/meta/destinations", "List destination types", handle_connector_list,
      .role = ROLE_READ, .answer = "ConnectorList", .scoping = SCOPING_NEEDLESS},
-    {"GET", "/meta/destinations/{id}", "Get a type of destination", handle_connector,
+    {"GET", "/meta/destinations/{id}", "Get a destination's config schema", handle_connector,
      .role = ROLE_READ, .answer = "Connector", .scoping = SCOPING_NEEDLESS},
     {0},
 };

@@ -267,7 +267,7 @@ static void handle_metrics(struct call *call)
 }
 
 const struct route metrics_routes[] = {
-    {"GET", "/metrics", "Metrics for Prometheus", handle_metrics, .role = ROLE_READ,
+    {"GET", "/metrics", "Get metrics for Prometheus", handle_metrics, .role = ROLE_READ,
      .answer = "Metrics", .media_type = MEDIA_METRICS, .scoping = SCOPING_FILTERED},
     {0},
 };

@@ -179,7 +179,7 @@ static void handle_openapi(struct call *call)
 }
 
 const struct route openapi_routes[] = {
-    {"GET", "/openapi.json", "This description", handle_openapi, .role = ROLE_READ,
+    {"GET", "/openapi.json", "Get the OpenAPI description", handle_openapi, .role = ROLE_READ,
      .answer = "OpenAPI", .scoping = SCOPING_NEEDLESS},
     {0},
 };

@@ -165,7 +165,7 @@ static const struct parameter first_page[] = {LIMIT, {0}};
 static const struct parameter history_filters[] = {
     LIMIT,
     AFTER_NUMBER,
-    {"deleted", PARAMETER_FLAG, .summary = "That of the deleted pipelines which had this id"},
+    {"deleted", PARAMETER_FLAG, .summary = "Show the history of deleted pipelines with this id"},
     {0},
 };
 
@@ -198,14 +198,14 @@ const struct route pipeline_routes[] = {
     {"GET", "/pipelines/{id}", "Get a pipeline", handle_transaction,
      ACTION(.work = get_pipeline, .lookups = render_pipeline_lookups), .role = ROLE_READ,
      .answer = "Pipeline", .versioned = true, .scoping = SCOPING_PIPELINE},
-    {"GET", "/pipelines/{id}/status", "Its progress and errors", handle_transaction,
+    {"GET", "/pipelines/{id}/status", "Get its progress and errors", handle_transaction,
      ACTION(.work = get_status, .lookups = render_status_lookups), .role = ROLE_READ,
      .admits_refresh = true, .answer = "PipelineStatus", .scoping = SCOPING_PIPELINE},
-    {"GET", "/pipelines/{id}/history", "Its transitions", TRANSACT(get_history), history_filters,
-     ROLE_READ, .answer = "History", .scoping = SCOPING_PIPELINE},
-    {"GET", "/pipelines/{id}/logs", "Its log", TRANSACT(get_logs), log_filters, ROLE_READ,
+    {"GET", "/pipelines/{id}/history", "List its changes of status", TRANSACT(get_history),
+     history_filters, ROLE_READ, .answer = "History", .scoping = SCOPING_PIPELINE},
+    {"GET", "/pipelines/{id}/logs", "Get its log", TRANSACT(get_logs), log_filters, ROLE_READ,
      .answer = "Log", .scoping = SCOPING_PIPELINE},
-    {"GET", "/pipelines/{id}/samples", "Its recent lag and throughput", TRANSACT(get_samples),
+    {"GET", "/pipelines/{id}/samples", "Get six hours of lag and throughput", TRANSACT(get_samples),
      .role = ROLE_READ, .answer = "Samples", .scoping = SCOPING_PIPELINE},
     {"GET", "/labels", "List the commonest labels", TRANSACT(list_labels), first_page, ROLE_READ,
      .answer = "LabelList", .scoping = SCOPING_FILTERED},

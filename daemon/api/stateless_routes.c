@@ -128,11 +128,11 @@ static void handle_stateless(struct call *call)
                                                              .scoping = SCOPING_BODY
 
 const struct route stateless_routes[] = {
-    {"POST", "/pipeline_check", "Try a pipeline's connections", STATELESS(CHECK),
+    {"POST", "/pipeline_check", "Test a pipeline's connections", STATELESS(CHECK),
      .body = "StepRequest", STREAM_OF_MESSAGES},
     {"POST", "/pipeline_setup", "Make a pipeline's tables and webhook endpoint", STATELESS(SETUP),
      .body = "StepRequest", STREAM_OF_MESSAGES},
-    {"POST", "/pipeline_teardown", "Give up a pipeline's streams and endpoint", STATELESS(TEARDOWN),
+    {"POST", "/pipeline_teardown", "Release a pipeline's streams and endpoint", STATELESS(TEARDOWN),
      .body = "StepRequest", STREAM_OF_MESSAGES},
     {"POST", "/source_discover", "List a source's streams", STATELESS(DISCOVER),
      .body = "DiscoverRequest", STREAM_OF_MESSAGES},
@@ -142,8 +142,8 @@ const struct route stateless_routes[] = {
      .body = "WriteRequest", .verbatim = "stdin", STREAM_OF_MESSAGES},
     {"POST", "/pipeline_sync", "Sync a pipeline from the caller's state", STATELESS(SYNC),
      .body = "RunRequest", .verbatim = "stdin", STREAM_OF_MESSAGES},
-    {"POST", "/pipeline_sync_batch", "The same, answered with the eof alone", STATELESS(SYNC),
-     .body = "RunRequest", .verbatim = "stdin", .answer = "Eof"},
+    {"POST", "/pipeline_sync_batch", "Sync from the caller's state, returning only the eof",
+     STATELESS(SYNC), .body = "RunRequest", .verbatim = "stdin", .answer = "Eof"},
     {"POST", "/pipeline_handle_events", "Apply events to a pipeline's destination", STATELESS(SYNC),
      .body = "EventsRequest", .verbatim = "events", STREAM_OF_MESSAGES},
     {0},

@@ -159,13 +159,13 @@ static void handle_status(struct call *call)
 }
 
 const struct route status_routes[] = {
-    {"GET", "/health", "Whether the daemon is up", handle_health, .role = ROLE_ANYONE,
+    {"GET", "/health", "Check that the daemon is up", handle_health, .role = ROLE_ANYONE,
      .answer = "Health", .for_probes = true},
-    {"GET", "/ready", "Whether it can serve requests", handle_ready, .role = ROLE_READ,
+    {"GET", "/ready", "Check that the daemon and its store work", handle_ready, .role = ROLE_READ,
      .answer = "Readiness", .scoping = SCOPING_NEEDLESS, .for_probes = true},
-    {"GET", "/status", "What is running, failing and stale", handle_status, .role = ROLE_READ,
+    {"GET", "/status", "List what is running, failing and stale", handle_status, .role = ROLE_READ,
      .answer = "Status", .scoping = SCOPING_FILTERED},
-    {"GET", "/caller", "The caller's name and role", handle_caller, .role = ROLE_READ,
+    {"GET", "/caller", "Get the caller's name and role", handle_caller, .role = ROLE_READ,
      .answer = "Caller", .scoping = SCOPING_NEEDLESS},
     {0},
 };

@@ -230,7 +230,7 @@ static void handle_webhook(struct call *call)
 }
 
 const struct route webhook_routes[] = {
-    {"POST", "/webhooks/{id}", "Take in a signed event for a pipeline", handle_webhook,
+    {"POST", "/webhooks/{id}", "Receive a signed event for a pipeline", handle_webhook,
      .role = ROLE_ADMIN, .signed_by_sender = true, .answer = "Receipt"},
     {0},
 };

@@ -39,7 +39,10 @@ static const struct command cmd_backup = {
     .fewest_arguments = 1,
     .most_arguments = 1,
     .summary = "Copy the daemon's store to a new file, while it runs",
-    .details = "The file holds no key: keep a copy of the key file elsewhere. To restore it:\n\n"
+    .details = "Writes a consistent snapshot to a new SQLite file of mode 0600, even from a\n"
+               "store in Postgres. A killed backup leaves FILE.partial-*, which you can delete.\n"
+               "The backup holds no key, so keep a copy of the key file elsewhere. To restore\n"
+               "it:\n\n"
                "  syncd migrate --from FILE --data-dir NEW_FOLDER --key-file KEY_FILE",
     .flags = flags,
     .run = run,

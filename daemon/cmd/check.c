@@ -18,7 +18,10 @@ static int run(struct invocation *invocation)
 
 static const struct command cmd_check = {
     .name = "check",
-    .summary = "Check a pipeline and connect to both its ends, changing nothing",
+    .summary = "Test a pipeline's source and destination, changing nothing",
+    .details = "Tries the streams that are named or have loaded, and one connected account if\n"
+               "any are followed. Exits with 1 if Stripe refuses one. Warns if the key may not\n"
+               "read events.",
     .flags = flags,
     .run = run,
 };

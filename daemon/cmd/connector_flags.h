@@ -5,10 +5,10 @@
 
 /* clang-format off */
 #define CONNECTOR_FLAGS \
-    {"connectors-from-command-map", "JSON|@FILE", "Commands, by source-TYPE or destination-TYPE", "SYNCD_CONNECTORS_FROM_COMMAND_MAP", 0}, \
+    {"connectors-from-command-map", "JSON|@FILE", "Map source-TYPE or destination-TYPE to a command", "SYNCD_CONNECTORS_FROM_COMMAND_MAP", 0}, \
     {"no-connectors-from-path", NULL, "Do not look for connectors on PATH", "SYNCD_NO_CONNECTORS_FROM_PATH", 0}, \
-    {"connectors-from-npm", NULL, "Run other connectors with npx", "SYNCD_CONNECTORS_FROM_NPM", 0}, \
-    {"connector-timeout", "SECONDS", "How long such a program may be silent (default: 300)", "SYNCD_CONNECTOR_TIMEOUT", 0}
+    {"connectors-from-npm", NULL, "Download missing connectors with npx", "SYNCD_CONNECTORS_FROM_NPM", 0}, \
+    {"connector-timeout", "SECONDS", "Kill a connector that is silent this long (default: 300)", "SYNCD_CONNECTOR_TIMEOUT", 0}
 /* clang-format on */
 
 /* Reads the flags into the settings of engine/program_lookup.h. */

@@ -5,7 +5,7 @@
 
 static const struct flag flags[] = {
     GIVEN_PIPELINE_FLAGS,
-    {"customer", "ID", "The customer whose personal data is to go", NULL, 0},
+    {"customer", "ID", "The customer to erase", NULL, 0},
     {0},
 };
 
@@ -29,9 +29,10 @@ static int run(struct invocation *invocation)
 
 static const struct command cmd_erase = {
     .name = "erase",
-    .summary = "Remove one customer's personal data from a copy, for good, with no daemon",
-    .details = "Amounts and ids stay. The destination remembers the customer, so no later sync\n"
-               "brings the data back. It may run beside a sync, and cannot be undone.\n\n"
+    .summary = "Permanently remove a customer's personal data, with no daemon",
+    .details = "Amounts, ids, free text and metadata stay. The destination remembers the\n"
+               "customer, so no later sync brings the data back. This cannot be undone. It is\n"
+               "safe to run during a sync, and to run again if it fails.\n\n"
                "  syncd erase --config billing.json --customer cus_123",
     .flags = flags,
     .run = run,

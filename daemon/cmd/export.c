@@ -39,7 +39,7 @@ static int run(struct invocation *invocation)
 
 static const struct command cmd_export = {
     .name = "export",
-    .summary = "Write a copy's tables, and later their changes, as files for a warehouse",
+    .summary = "Export a copy's rows and changes as files for a warehouse",
     .details =
         "Writes STREAM/*.ndjson.gz: first the whole table, and from then on what has changed.\n"
         "The destination needs \"changes\": true. S3 takes AWS_ACCESS_KEY_ID,\n"

@@ -7,10 +7,10 @@
 /* clang-format off */
 #define GIVEN_RUN_FLAGS \
     GIVEN_PIPELINE_FLAGS, \
-    {"time-limit", "SECONDS", "Stop after this long; the next sync goes on from there", NULL, 0}, \
+    {"time-limit", "SECONDS", "Stop after this long; the next sync resumes", NULL, 0}, \
     {"state-limit", "N", "Stop after this many checkpoints", NULL, 0}, \
-    {"no-state", NULL, "Neither use nor keep a checkpoint: load everything", NULL, 0}, \
-    {"alter-tables", NULL, "Add missing columns, even to tables that are in use", NULL, 0}
+    {"no-state", NULL, "Load everything, and keep no checkpoint", NULL, 0}, \
+    {"alter-tables", NULL, "Wait up to 5 seconds to alter a busy table, or fail", NULL, 0}
 /* clang-format on */
 
 /* Fills in the request, which borrows from the arena. */

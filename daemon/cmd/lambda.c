@@ -24,9 +24,8 @@ enum { WEBHOOK_SECONDS = 25 };
 
 static const struct flag flags[] = {
     GIVEN_PIPELINE_FLAGS,
-    {"time-limit", "SECONDS", "End a sync after this long, if that is before the deadline", NULL,
-     0},
-    {"alter-tables", NULL, "Add missing columns, even to tables that are in use", NULL, 0},
+    {"time-limit", "SECONDS", "End each sync after this long at most", NULL, 0},
+    {"alter-tables", NULL, "Wait up to 5 seconds to alter a busy table, or fail", NULL, 0},
     {0},
 };
 
@@ -213,10 +212,16 @@ static int run(struct invocation *invocation)
 
 static const struct command cmd_lambda = {
     .name = "lambda",
-    .summary = "Be the runtime of an AWS Lambda function",
-    .details = "A scheduled call makes a sync that ends before the function's deadline, and the\n"
-               "next call goes on from there. A call through a function URL applies a webhook.\n"
-               "The pipeline is given as for \"syncd sync\", or as text in " TEXT_VARIABLE ".\n\n"
+    .summary = "Run as an AWS Lambda function",
+    .details = "A call from a function URL, API Gateway or a load balancer is a webhook. The\n"
+               "answer is 200 once the change is committed, 401 for a bad signature, 400 for a\n"
+               "body that is not an event, and otherwise 503.\n\n"
+               "Any other call runs a sync, and the next call resumes it. The sync ends 10\n"
+               "seconds before the deadline, or after three quarters of a shorter time. The\n"
+               "answer has has_more, reason and records. A sync that fails, or stores nothing\n"
+               "while Stripe is failing, is a function error.\n\n"
+               "Give the pipeline as for \"syncd sync\", or as text in SYNCD_PIPELINE_TEXT. The\n"
+               "destination must keep the checkpoint, and cannot be a file." TEXT_VARIABLE ".\n\n"
                "  syncd lambda --streams customer,invoice",
     .flags = flags,
     .run = run,

@@ -13,7 +13,7 @@
 
 static const struct flag flags[] = {
     STORE_FLAGS,
-    {"dry-run", NULL, "Only show which migrations are applied, and which pending", NULL, 0},
+    {"dry-run", NULL, "Only list applied and pending migrations", NULL, 0},
     {"from", "PATH", "Fill an empty store from this backup or data folder", NULL, 0},
     {0},
 };
@@ -134,9 +134,11 @@ static int run(struct invocation *invocation)
 
 static const struct command cmd_migrate = {
     .name = "migrate",
-    .summary = "Bring the store's tables up to date, restore it, or move it into Postgres",
-    .details = "The daemon applies migrations too, when it starts. --from needs its source's key\n"
-               "file, and changes nothing in that store. A backup's pipelines are paused.\n\n"
+    .summary = "Upgrade the store, restore it, or move it into Postgres",
+    .details = "The daemon also applies migrations when it starts. --from copies all or nothing\n"
+               "from a backup or a stopped daemon's folder, and needs that store's key file.\n"
+               "Pipelines from a backup are paused, so that you can repeat later edits before\n"
+               "they run.\n\n"
                "  syncd migrate --dry-run\n"
                "  syncd migrate --from monday.db --data-dir /srv/syncd --key-file monday.key\n"
                "  syncd migrate --from ~/.local/state/syncd --store postgres://db/syncd",

@@ -7,9 +7,10 @@
 
 static const struct flag flags[] = {
     STORE_FLAGS,
-    {"keep-key", NULL, "Make no key: encrypt with the first one in the key file", NULL, 0},
-    {"drop-old-keys", NULL, "The same, and then take the other keys out of the file", NULL, 0},
-    {"sole-key-file", NULL, "With --store: all its daemons read this very key file", NULL, 0},
+    {"keep-key", NULL, "Encrypt with the file's first key, and generate none", NULL, 0},
+    {"drop-old-keys", NULL, "Like --keep-key, then remove the keys that older backups need", NULL,
+     0},
+    {"sole-key-file", NULL, "Confirm that all daemons of --store read this same key file", NULL, 0},
     {0},
 };
 
@@ -69,8 +70,10 @@ static int run(struct invocation *invocation)
 static const struct command cmd_rekey = {
     .name = "rekey",
     .summary = "Encrypt the daemon's store with a new key, while it runs",
-    .details = "The old keys stay in the key file, for the backups that were made with them.\n"
-               "If it is interrupted, nothing is lost: finish with --keep-key.",
+    .details = "The old keys stay in the key file, so older backups can still be read. Running\n"
+               "daemons pick up the new file. If this is interrupted, finish with --keep-key.\n\n"
+               "For a store in Postgres, either pass --sole-key-file, or give every daemon the\n"
+               "new key yourself and then pass --keep-key.",
     .flags = flags,
     .run = run,
 };

@@ -108,8 +108,9 @@ static int run(struct invocation *invocation)
 static const struct command cmd_schema = {
     .name = "schema",
     .summary = "Print the SQL that makes a pipeline's tables and views",
-    .details = "Without --connect, it connects to nothing and needs no key. With no destination,\n"
-               "the SQL is for the Postgres schema \"stripe\".",
+    .details = "With --connect, it asks the database which tables a Sync Engine has left.\n"
+               "Otherwise it needs no connection and no key. With no destination, the SQL is for\n"
+               "the Postgres schema \"stripe\".",
     .flags = flags,
     .run = run,
 };

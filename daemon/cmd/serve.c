@@ -325,8 +325,10 @@ static int run(struct invocation *invocation)
 static const struct command cmd_serve = {
     .name = "serve",
     .summary = "Run the daemon, which keeps pipelines in sync (the default)",
-    .details = "It stays in the foreground, logs JSON lines on standard error, and is driven with\n"
-               "syncctl. SIGTERM or Ctrl-C stops it once its runs have committed their work.",
+    .details = "Runs in the foreground, and logs JSON lines on standard error. Control it with\n"
+               "syncctl. SIGTERM or Ctrl-C stops it once its runs have committed their work.\n\n"
+               "--connections counts the jobs of all daemons that share the store. Building an\n"
+               "index on a large Postgres table takes one more connection.",
     .flags = daemon_flags,
     .run = run,
     .is_default = true,

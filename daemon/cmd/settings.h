@@ -9,8 +9,8 @@
 /* clang-format off */
 #define STORE_FLAGS \
     {"config", "FILE", "The daemon's settings, as JSON or YAML", "SYNCD_CONFIG", 'c'}, \
-    {"data-dir", "DIR", "Where the store is (default: ~/.local/state/syncd)", "SYNCD_DATA_DIR", 0}, \
-    {"store", "URL", "A Postgres database to keep the store in, for several daemons", "SYNCD_STORE", 0}, \
+    {"data-dir", "DIR", "The store's folder (default: ~/.local/state/syncd)", "SYNCD_DATA_DIR", 0}, \
+    {"store", "URL", "Keep the store in Postgres, where daemons can share it", "SYNCD_STORE", 0}, \
     {"key-file", "FILE", "The store's encryption keys (default: key in the data folder)", "SYNCD_KEY_FILE", 0}
 /* clang-format on */
 

@@ -6,9 +6,8 @@
 
 static const struct flag flags[] = {
     GIVEN_RUN_FLAGS,
-    {"follow", NULL, "Keep the copy up to date until a signal comes", NULL, 0},
-    {"webhook-listen", "HOST:PORT", "With --follow: take webhooks here, in place of webhook_port",
-     NULL, 0},
+    {"follow", NULL, "Keep following changes until interrupted", NULL, 0},
+    {"webhook-listen", "HOST:PORT", "With --follow, receive webhooks here, in plain HTTP", NULL, 0},
     PLAIN_FLAG,
     {0},
 };
@@ -36,10 +35,18 @@ static int run(struct invocation *invocation)
 static const struct command cmd_sync = {
     .name = "sync",
     .summary = "Bring a copy up to date, with no daemon, and exit",
-    .details = "The checkpoint is kept in the destination, so the next run goes on from there, on\n"
+    .details = "The checkpoint is kept in the destination, so the next run resumes from it on\n"
                "any machine. Prints NDJSON ending in \"eof\", or progress bars on a terminal.\n"
-               "Exits with 0, with 1 if something failed, or with 2 for bad usage or config.\n"
-               "A signal that leaves work undone gives 128 plus its number.\n\n"
+               "Options override the pipeline's file.\n\n"
+               "SIGINT or SIGTERM stops the run at its next checkpoint, and a second signal\n"
+               "stops it at once. If work is left, the exit status is 128 plus the signal's\n"
+               "number.\n\n"
+               "--follow retries transient errors for ever, and exits with 1 on an error that\n"
+               "needs a person, such as a revoked key. It also exits with 1 if it is stopped\n"
+               "during a retry, or if it does not poll and its last webhook was refused. It\n"
+               "answers a webhook with 200 once the event is committed, 401 for a bad signature,\n"
+               "and 503 if the event cannot be stored now. With webhook_url, it creates the\n"
+               "Stripe endpoint at the start and removes it at the end.\n\n"
                "  STRIPE_API_KEY=rk_live_... syncd sync --sqlite-path stripe.db\n"
                "  syncd sync --config billing.json --time-limit 5m\n"
                "  syncd sync --config billing.json --follow",

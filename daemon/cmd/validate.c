@@ -53,7 +53,7 @@ static int run(struct invocation *invocation)
 
 static const struct command cmd_validate = {
     .name = "validate",
-    .summary = "Check files of pipelines and credentials, with no daemon, secret or network",
+    .summary = "Check pipeline and credential files, offline",
     .flags = flags,
     .run = run,
 };

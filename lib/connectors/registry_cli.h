@@ -9,7 +9,7 @@
 /* clang-format off */
 #define PIPELINE_FLAGS \
     STRIPE_FLAGS, POSTGRES_FLAGS, SQLITE_FLAGS, \
-    {"streams", "A,B", "Streams to sync, in place of the default ones", NULL, 0}
+    {"streams", "A,B", "Sync these streams instead of the defaults", NULL, 0}
 #define SECRET_FILE_FLAGS STRIPE_SECRET_FILE_FLAG, POSTGRES_SECRET_FILE_FLAG
 #define SECRET_FLAGS \
     STRIPE_SECRET_FLAG, STRIPE_SECRET_FILE_FLAG, POSTGRES_SECRET_FLAG, POSTGRES_SECRET_FILE_FLAG

@@ -21,9 +21,9 @@ def install(folder, name, text):
 def install_examples(programs):
     """Puts the guide's programs on the PATH of all that is started from now on."""
     folder = programs.folder / "bin"
-    for name, text in re.findall(r"`((?:source|destination)-\w+)`.*?```python\n(.*?)```", GUIDE,
-                                 re.S):
-        install(folder, name, text)
+    install(folder, "source-notes", re.search(r"```python\n(.*?)```", GUIDE, re.S)[1])
+    install(folder, "destination-shelf",
+            (ROOT / "contrib/examples/destination-shelf.py").read_text())
     programs.env["PATH"] = f"{folder}:{Path(sys.executable).parent}:{programs.env['PATH']}"
 
 

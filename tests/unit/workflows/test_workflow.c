@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-EMBED(workflow_manual, "docs/reference/workflows.md");
+EMBED(workflow_manual, "docs/development/state-machines.md");
 
 /* The states that some transition leads to, from any of `from`. */
 static unsigned successors(const struct workflow *workflow, unsigned from)
@@ -82,7 +82,7 @@ static void assert_manual_has(const char *text)
         return;
     /* cmocka would cut a long message short. */
     fprintf(stderr, "%s\n", text);
-    fail_msg("docs/reference/workflows.md must show the text above");
+    fail_msg("docs/development/state-machines.md must show the text above");
 }
 
 static void the_manual_shows_the_table(void **state)

@@ -1,4 +1,4 @@
-// The fields for a connector's keys, made from its spec. See docs/reference/connectors.md.
+// The fields for a connector's keys, made from its spec. See lib/engine/schema.h.
 
 import { h } from "../dom.js";
 import { propertiesOf } from "./connectors.js";
