@@ -75,7 +75,8 @@ static bool parse_item(const struct field *field, char *item, uint64_t *allowed,
     if (step < 1 || step > field->count) {
         error_usage(error, "a step in the %s must be from 1 to %d, not \"%.20s\"", field->title,
                     field->count, step_text);
-        return error_hint(error, "a step counts within its field: every two hours is 0 */2 * * *");
+        return error_hint(error,
+                          "a step applies to one field: for every two hours, write 0 */2 * * *");
     }
     if (!text_equal(item, "*") && !text_equal(item, "?")) {
         if (!parse_value(field, strsep(&last_text, "-"), &first, error))

@@ -160,6 +160,6 @@ const char *duration_problem(const char *text)
     if (may_be_months(text))
         return "could be minutes or months; write 5m or 30d";
     if (strchr(text, ':'))
-        return "does not say which are the minutes; write 1h30m or 1m30s";
+        return "could be hours and minutes, or minutes and seconds; write 1h30m or 1m30s";
     return "must be seconds, or a time such as 90s, 5m or 1h30m";
 }

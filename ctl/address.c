@@ -57,7 +57,7 @@ static bool check_url(const char *text, struct error *error)
         return error_usage(error, "--url must be like https://HOST:PORT, with no user or query");
     return !is_plain || url_is_loopback(text) ||
            error_usage(error,
-                       "--url must be https: only on loopback may a token travel unencrypted");
+                       "--url must be https: a token may travel unencrypted only on loopback");
 }
 
 static bool read_token(struct client *client, const char *path, struct error *error)

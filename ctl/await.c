@@ -53,7 +53,7 @@ static void explain_timeout(const char *id, const struct await *await, const jso
     else if (is_settled_in(status, "paused"))
         error_hint(error, "start it with: syncctl pipeline start %s", id);
     else
-        error_hint(error, "see where it stands with: syncctl pipeline describe %s", id);
+        error_hint(error, "see its progress with: syncctl pipeline describe %s", id);
 }
 
 /* Whether a pipeline that has not reached the target is to be given up, for the reason in `error`.

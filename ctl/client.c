@@ -35,7 +35,7 @@ static long info_number(const struct transfer *transfer, CURLINFO name)
 
 static bool refuse_answer(const struct client *client, struct error *error)
 {
-    error_set(error, ERROR_BLOCKED, "bad_answer", "what answers at %s does not speak syncd's API",
+    error_set(error, ERROR_BLOCKED, "bad_answer", "the server at %s does not speak syncd's API",
               client->address);
     return error_hint(error, client->token
                                  ? "check that --url names syncd's --listen address"
@@ -138,7 +138,8 @@ static bool explain_network_failure(const struct transfer *transfer, CURLcode re
         {CURLE_SSL_CONNECT_ERROR, ERROR_BLOCKED, "check that syncd serves TLS at that port"},
         {CURLE_SSL_CACERT_BADFILE, ERROR_INVALID, "--ca-file must hold certificates, as PEM"},
         {CURLE_PEER_FAILED_VERIFICATION, ERROR_BLOCKED,
-         "name the certificate's authority with --ca-file, and a host that it is made out to"},
+         "name the certificate's authority with --ca-file, and use a host name that the "
+         "certificate lists"},
     };
 
     for (size_t i = 0; i < COUNT_OF(causes); i++)

@@ -112,7 +112,7 @@ static bool has_finished(const json_t *eof, struct error *error)
 {
     return has_succeeded(eof, error) &&
            (!json_flag_or(eof, "has_more", false) ||
-            error_set(error, ERROR_BLOCKED, "stopped", "the run was stopped before its end"));
+            error_set(error, ERROR_BLOCKED, "stopped", "the run was stopped before it finished"));
 }
 
 /* One step of several pipelines. */

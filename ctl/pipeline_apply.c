@@ -58,7 +58,7 @@ static bool find_surplus(struct pruning *pruning, const json_t *terms, struct er
         error_invalid(error, "",
                       "no pipeline in the input matches the selector, so --prune would "
                       "delete all that do");
-        return error_hint(error, "if that is meant, use: syncctl pipeline delete -l SELECTOR");
+        return error_hint(error, "to delete them all, run: syncctl pipeline delete -l SELECTOR");
     }
 
     AUTO_JSON json_t *selected = selector_find(pruning->application->session, terms, false, error);
@@ -163,15 +163,15 @@ static bool judge(const struct pruning *pruning, const struct tally *waits, stru
 
     if (left) {
         error_set(error, ERROR_BLOCKED, "incomplete", "%zu of %zu were not applied", left, total);
-        return error_hint(error, "put right what failed, and apply again");
+        return error_hint(error, "fix the errors above, and apply again");
     }
     if (pruning->partly_deleted)
         return error_set(error, ERROR_BLOCKED, "left_behind",
-                         "%zu of %zu pruned pipelines were not wholly removed",
+                         "%zu of %zu pruned pipelines were not completely removed",
                          pruning->partly_deleted, surplus);
     return waits->successes == waits->count ||
            error_set(error, ERROR_BLOCKED, "incomplete",
-                     "all was applied, but %zu of %zu pipelines are not ready",
+                     "everything was applied, but %zu of %zu pipelines are not ready",
                      waits->count - waits->successes, waits->count);
 }
 
@@ -204,7 +204,7 @@ static bool check_waiting(const struct invocation *invocation, double *timeout, 
         return !flag_given(invocation, "timeout") ||
                error_usage(error, "--timeout is only for --wait");
     if (flag_given(invocation, "dry-run"))
-        return error_usage(error, "a dry run changes nothing that --wait could wait for");
+        return error_usage(error, "a dry run changes nothing, so --wait cannot be used with it");
     return flag_duration(invocation, "timeout", timeout, error);
 }
 

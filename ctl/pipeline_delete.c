@@ -51,7 +51,7 @@ static bool confirm(struct session *session, const json_t *ids, struct error *er
         count == 1 ? xstrdup("Delete it?") : xasprintf("Delete all %zu?", count);
 
     if (!isatty(STDIN_FILENO)) {
-        error_usage(error, "there is no terminal on which to ask before deleting");
+        error_usage(error, "cannot ask before deleting, because there is no terminal");
         return error_hint(error, "add --yes to delete pipeline \"%s\"%s",
                           json_string_value(json_array_get(ids, 0)),
                           count > 1 ? " and the others" : "");
@@ -111,7 +111,7 @@ static bool handle(struct session *session, struct error *error)
 
     if (drops && forces)
         return error_usage(
-            error, "--force leaves the destination alone, so it cannot go with --drop-data");
+            error, "--force does not touch the destination, so it cannot be used with --drop-data");
 
     AUTO_JSON json_t *ids = targets_find(session, false, error);
     /*
@@ -141,8 +141,9 @@ static bool handle(struct session *session, struct error *error)
         error_report(error);
         failures++;
     }
-    return !failures || error_set(error, ERROR_BLOCKED, "incomplete",
-                                  "%zu of %zu pipelines were not wholly removed", failures, count);
+    return !failures ||
+           error_set(error, ERROR_BLOCKED, "incomplete",
+                     "%zu of %zu pipelines were not completely removed", failures, count);
 }
 
 static const struct subcommand pipeline_delete = {

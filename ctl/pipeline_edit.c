@@ -86,7 +86,7 @@ static bool run_editor(char *path, struct error *error)
     if (status == 0)
         return true;
     error_set(error, ERROR_BLOCKED, "editor_failed", "the editor \"%s\" failed", editor_command());
-    return error_hint(error, "VISUAL or EDITOR names the editor");
+    return error_hint(error, "set VISUAL or EDITOR to your editor");
 }
 
 static bool submit(struct session *session, const struct draft *draft, struct error *error)

@@ -121,7 +121,7 @@ bool copy_status_warning(const struct pipeline *pipeline, int64_t now, struct er
               "the destination has lost commits, as if it was restored from an older backup "
               "(noticed at %s)",
               time_format(pipeline->restored_at / 1000).text);
-    error_hint(warning, "it catches up by itself; to check, run: syncctl pipeline verify %s",
+    error_hint(warning, "syncd catches up automatically; to check, run: syncctl pipeline verify %s",
                pipeline->id);
     return true;
 }

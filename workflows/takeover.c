@@ -49,7 +49,7 @@ void takeover_pause_restored(struct pipeline_state *state)
               "the store was restored, or is behind the destination, so the pipeline's settings "
               "may be out of date");
     error_hint(&error,
-               "repeat any later edits, above all of excluded fields, then run: syncctl pipeline "
+               "repeat any later edits, especially to excluded fields, then run: syncctl pipeline "
                "start %s",
                state->pipeline.id);
     state->pipeline.failing_since = 0;

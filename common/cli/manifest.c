@@ -81,7 +81,7 @@ static bool read_file(struct manifest *manifest, const struct manifest_input *in
     if (manifest->documents.count == before && input->is_for_pruning) {
         error_invalid(error, "", "%s is empty, which --prune does not allow",
                       text_equal(path, "-") ? "standard input" : path);
-        return error_hint(error, "remove the file if its pipelines are meant to go");
+        return error_hint(error, "to delete its pipelines, remove the file");
     }
     return true;
 }
@@ -195,13 +195,14 @@ static bool classify(const struct manifest *manifest, struct declaration *declar
         extends ? find_defaults(manifest, manifest->named_defaults, json_string_value(extends))
                 : find_defaults(manifest, manifest->file_defaults, declaration->document->name);
     if (extends && !declaration->defaults) {
-        error_invalid(error, "extends", "no document of defaults in the input has this id");
+        error_invalid(error, "extends", "the input has no defaults with this id");
         return error_hint(error, "give its file too, with another -f");
     }
     if (has_side || declaration->defaults)
         return true;
     error_invalid(error, "", "this is neither a pipeline nor a credential");
-    return error_hint(error, "a pipeline has a source and a destination; a credential, a type");
+    return error_hint(error,
+                      "a pipeline needs a source and a destination, and a credential needs a type");
 }
 
 /* Lets manifest_find find the declaration that is added next. */
@@ -212,7 +213,8 @@ static bool claim_id(struct manifest *manifest, const struct manifest_input *inp
     const struct declaration *first = manifest_find(manifest, new->kind, new->id);
 
     if (!new->id || !*new->id)
-        return error_invalid(error, "id", "a %s needs one to be applied, as text", kind);
+        return error_invalid(error, "id", "a %s needs one, as text, before it can be applied",
+                             kind);
     if (first) {
         if (input->leniency == STRICT)
             leave_out_first(manifest, input, first->document, new->document);
@@ -262,7 +264,8 @@ static bool check_defaults_are_used(struct manifest *manifest, const struct mani
     json_object_foreach (unused, file, index) {
         if (json_object_get(manifest->bad_files, file))
             continue;
-        error_invalid(error, "defaults", "are for the pipelines of their own file, which has none");
+        error_invalid(error, "defaults",
+                      "apply only to pipelines in the same file, and this file has none");
         error_hint(error,
                    "give them an id, and write \"extends: ID\" in the pipelines of other files");
         document_blame(&manifest->documents.items[json_integer_value(index)], error);

@@ -101,8 +101,8 @@ static json_t *read_alias(struct reader *reader, size_t depth)
     size_t weight = (size_t)json_int_or(anchor, "weight", 0);
 
     if (!anchor)
-        return refuse(reader, "the alias names no finished anchor of this document; quote text "
-                              "that starts with *");
+        return refuse(reader, "the alias names no anchor that is defined before it in this "
+                              "document; quote text that starts with *");
     reader->weight += weight;
     reader->repeated += weight;
     if (reader->repeated > FILE_SIZE_LIMIT) {

@@ -81,7 +81,7 @@ static void on_checked(void *context, json_t *eof)
         error = *report->error;
     else
         error_set(&error, ERROR_TRANSIENT, "check_stopped",
-                  "the check of the connections was stopped before it had an answer");
+                  "the connection check was stopped before it finished");
     /* If the check itself ran, the fault is in the request and not in the daemon. */
     if (report->status.json && !change->call->server->is_draining)
         error.kind = ERROR_INVALID;

@@ -119,7 +119,7 @@ static json_t *await_child(pid_t child, int pipe, double deadline, struct error 
                   "the run did not end in time, and was killed");
         error_hint(error, "see whether the destination answers, or raise the function's timeout");
     } else {
-        error_set(error, ERROR_TRANSIENT, "crashed", "the run has died (%s %d)",
+        error_set(error, ERROR_TRANSIENT, "crashed", "the run's process died (%s %d)",
                   WIFSIGNALED(status) ? "signal" : "status",
                   WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
         error_hint(error, "signal 9 means that the function needs more memory");

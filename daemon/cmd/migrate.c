@@ -119,7 +119,7 @@ static int run(struct invocation *invocation)
     struct error error;
 
     if (from && dry_run) {
-        error_usage(&error, "--dry-run does not go with --from");
+        error_usage(&error, "--dry-run cannot be used with --from");
         return error_report(&error);
     }
     bool done = settings_load(invocation, &location, &error) &&

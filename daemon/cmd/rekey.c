@@ -23,8 +23,9 @@ static bool rekey(const struct invocation *invocation, struct direct *store, con
     bool adds = !drops && !flag_given(invocation, "keep-key");
 
     if (adds && store->transaction.driver->shared && !flag_given(invocation, "sole-key-file")) {
-        error_usage(error,
-                    "a new key would stop the pipelines of any daemon that has another key file");
+        error_usage(
+            error,
+            "a new key would stop the pipelines of any daemon that reads a different key file");
         return error_hint(error,
                           "give each daemon the new key first, and use --keep-key; or, if "
                           "all of them read %s, add --sole-key-file",

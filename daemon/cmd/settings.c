@@ -141,7 +141,7 @@ bool settings_read(struct invocation *invocation, struct store_location *locatio
 
     location->folder = folder ? xstrdup(folder) : paths_default_data_dir();
     if (!location->folder)
-        return error_usage(error, "this user has no home: give --data-dir");
+        return error_usage(error, "this user has no home directory: give --data-dir");
     location->url = xstrdup(flag_value(invocation, "store"));
     location->key_file = key_file ? xstrdup(key_file) : xasprintf("%s/key", location->folder);
     return true;

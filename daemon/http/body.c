@@ -53,7 +53,7 @@ static bool require_no_body(const struct call *call, struct evbuffer *input, str
 
     if (strspn(text, "{} \t\r\n") == size)
         return true;
-    error_invalid(error, "body", "this route takes its options in the query");
+    error_invalid(error, "body", "pass this route's options in the query string");
     if (call->route->body_hint)
         error_hint(error, "%s", call->route->body_hint);
     return false;

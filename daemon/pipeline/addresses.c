@@ -162,7 +162,7 @@ bool addresses_validate_entry(const char *entry, struct error *error)
     PQconninfoFree(options);
     if (path || ((url || bucket || server) && !strpbrk(entry, "?#*")))
         return true;
-    error_set(error, ERROR_INVALID, "usage", "is no address, and no absolute path that exists");
+    error_set(error, ERROR_INVALID, "usage", "is neither a URL nor an existing absolute path");
     return error_hint(error,
                       "write https://host/path, postgres://host:5432/database, "
                       "s3://bucket/prefix or /folder, with no user, password, query or wildcard");

@@ -15,7 +15,8 @@ bool caller_check_version(struct transaction *transaction, const struct caller *
         return true;
     error_set(&transaction->error, ERROR_CONFLICT, "generation_differs",
               "the %s \"%s\" is at generation %s, not %.40s", kind, id, version, wanted);
-    return error_hint(&transaction->error, "get it again, and make the change on top of that");
+    return error_hint(&transaction->error,
+                      "it was changed meanwhile: get it again, and repeat your change");
 }
 
 bool caller_check_generation(struct transaction *transaction, const struct caller *caller,

@@ -19,7 +19,8 @@ static struct pipeline_state *load(struct transaction *transaction, const struct
         return NULL;
     if (!request->force || !request->drop_data)
         return state;
-    error_invalid(&transaction->error, "drop_data", "needs the teardown that force leaves out");
+    error_invalid(&transaction->error, "drop_data",
+                  "cannot be used with force, which skips the teardown");
     return NULL;
 }
 

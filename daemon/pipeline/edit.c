@@ -132,7 +132,8 @@ static const struct pipeline *create(struct transaction *transaction, const stru
     const char *id = document_id(document);
 
     if (request.sets_status && request.status == DESIRED_DELETED) {
-        error_invalid(&transaction->error, "desired_status", "must be active or paused at first");
+        error_invalid(&transaction->error, "desired_status",
+                      "must be active or paused for a new pipeline");
         return NULL;
     }
     struct pipeline_state *state = insert(transaction, id);

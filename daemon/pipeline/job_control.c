@@ -118,7 +118,7 @@ const struct job *job_cancel(struct transaction *transaction, const struct calle
         return NULL;
     if (!job || !job->kind || job->kind->workflow != &relist_workflow) {
         error_set(&transaction->error, ERROR_CONFLICT, "not_cancelable",
-                  "the job %s is no verify or resync that is under way", id);
+                  "the job %s is not a verify or a resync that is under way", id);
         error_hint(&transaction->error, "to stop its pipeline, run: syncctl pipeline pause %s",
                    state->pipeline.id);
         return NULL;

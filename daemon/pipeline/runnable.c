@@ -61,7 +61,9 @@ json_t *runnable_stateless(struct transaction *transaction, const struct caller 
         return NULL;
     if (id && writes(operation) && pipelines_find(transaction, id)) {
         error_set(error, ERROR_CONFLICT, "pipeline_is_stored",
-                  "the pipeline \"%s\" is stored, and has a writer of its own", id);
+                  "the pipeline \"%s\" is stored in the daemon, so a stateless run cannot write "
+                  "under its id",
+                  id);
         error_hint(error, "use the routes under /pipelines/%s", id);
         return NULL;
     }

@@ -64,8 +64,7 @@ static void reject_for_room(struct pipeline_state *state, struct webhook *webhoo
 
     error_set(&error, ERROR_TRANSIENT, "inbox_full", "the inbox of the pipeline \"%s\" is full",
               state->pipeline.id);
-    error_hint(&error,
-               "start the pipeline, mend what makes it fail, or give the store more disk space");
+    error_hint(&error, "start the pipeline, fix its error, or give the store more disk space");
     reject(webhook, WEBHOOK_INBOX_FULL, &error, state->arena);
 }
 

@@ -86,7 +86,7 @@ static void on_readable(struct bufferevent *channel, void *context)
         if (worker_message_parse(line, &message))
             process->listener(process->context, &message);
         else
-            worker_process_kill(process, "sent what is no message, and was killed");
+            worker_process_kill(process, "sent an invalid message, and was killed");
         json_decref(message.json);
         free(line);
     }

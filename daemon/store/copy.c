@@ -107,7 +107,7 @@ static void require_empty(struct transaction *to)
             to, "SELECT id FROM pipelines UNION ALL SELECT id FROM credentials LIMIT 1", NULL))
         return;
     error_set(&to->error, ERROR_CONFLICT, "store_not_empty",
-              "the store to be filled already has pipelines or credentials");
+              "the target store already has pipelines or credentials");
     error_hint(&to->error, "name a new database with --store");
 }
 
@@ -195,7 +195,7 @@ int64_t copy_to_backup(struct direct *store, const char *path, struct error *err
 {
     if (access(path, F_OK) == 0) {
         error_set(error, ERROR_INVALID, "backup_exists", "%s exists already", path);
-        error_hint(error, "name a new file: a backup replaces none");
+        error_hint(error, "name a new file: a backup never overwrites one");
         return -1;
     }
     AUTO_FREE char *draft = xasprintf("%s.partial-XXXXXX", path);

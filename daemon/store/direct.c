@@ -104,7 +104,7 @@ bool direct_mark_moved(const struct direct *store, struct error *error)
     if (file >= 0 && close(file) == 0)
         return true;
     error_set(error, ERROR_BLOCKED, "data_folder", "cannot write %s: %m", mark);
-    return error_hint(error, "the copy is whole; move the old store.db* files away");
+    return error_hint(error, "the copy is complete; move the old store.db* files away");
 }
 
 bool direct_check_not_moved(const struct direct *store, struct error *error)

@@ -232,8 +232,8 @@ void keyring_refresh(struct keyring *keyring, const char *row, const char *seale
     } else if (stat(keyring->path, &now) == 0 && !is_same_file(&now, &keyring->refused)) {
         keyring->refused = now;
         log_write(LOG_WARN, NULL,
-                  "the changed key file %s does not open the store, so the keys "
-                  "in memory stay in use: mend it before the next start",
+                  "the changed key file %s does not open the store, so the keys in memory stay in "
+                  "use: fix it before the next start",
                   keyring->path);
     }
     keyring_free(fresh);

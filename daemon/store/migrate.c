@@ -47,7 +47,7 @@ static void apply(struct transaction *transaction, struct bundled migration, siz
 
     if (applied && !text_equal(json_text(applied, "checksum"), checksum)) {
         error_set(&transaction->error, ERROR_BLOCKED, "migration_differs",
-                  "the store's migration %s has another checksum than this program's",
+                  "the store's migration %s has a different checksum from this program's",
                   migration.name);
         error_hint(&transaction->error, "run the build of syncd that made this store");
     }

@@ -77,7 +77,7 @@ static void note_failed_read(struct store *store, const struct error *error)
     if (!uses_reader(store) || !text_equal(error->code, STORE_UNREACHABLE))
         return;
     store->reader_rests_until = clock_monotonic() + MINUTE;
-    log_error(LOG_WARN, NULL, "reading on the connection that writes, for a minute", error);
+    log_error(LOG_WARN, NULL, "using the write connection for reads, for a minute", error);
 }
 
 static void on_reported(void *context, const struct submission *submission)

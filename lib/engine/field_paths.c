@@ -195,8 +195,9 @@ static bool check_path(const struct path_check *check, const json_t *stream, con
         return true;
     if (!check->known->top_only &&
         (*path == '.' || strchr(path, '*') || (*path && path[strlen(path) - 1] == '.'))) {
-        error_invalid(error, check->field, "\"%s\" (in %s) is not names with dots between them",
-                      path, check->list);
+        error_invalid(error, check->field,
+                      "\"%s\" (in %s) is not a path of field names joined by dots", path,
+                      check->list);
         return error_hint(error, "a path has no wildcards: it covers all that is inside its field, "
                                  "and every element of an array");
     }

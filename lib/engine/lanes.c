@@ -182,7 +182,7 @@ bool lanes_borrow(struct lane_member *member, const char *address, double second
     if (has_turn)
         return true;
     error_set(error, ERROR_TRANSIENT, "destination_busy",
-              "no connection to the destination came free in %s", duration_format(seconds).text);
+              "no connection to the destination became free in %s", duration_format(seconds).text);
     return error_hint(error, "see whether the destination hangs, or raise --connections");
 }
 

@@ -61,8 +61,9 @@ static struct feed *open_feed(struct operation_context *context, struct error *e
     if (feed)
         feed->methods->close(feed);
     if (!operation_identify(context, error)) {
-        error_prefix(error, "the destination does not show which account is this pipeline's, so "
-                            "the source was asked");
+        error_prefix(
+            error,
+            "the destination does not record this pipeline's account, so syncd asked the source");
         return NULL;
     }
     request = operation_destination_request(context);

@@ -99,7 +99,7 @@ static bool add_open_object(struct buffer *lines, const char *key, const char *d
     size_t from = lines->size;
 
     if (*start != '{' || !end)
-        return error_set(error, ERROR_BLOCKED, "bad_value", "the row {%.200s} is no JSON object",
+        return error_set(error, ERROR_BLOCKED, "bad_value", "the row {%.200s} is not a JSON object",
                          key);
     if (start + 1 + strspn(start + 1, space) == end) {
         buffer_printf(lines, "{%s", key);

@@ -104,7 +104,8 @@ static bool read_page(struct bucket *bucket, const char *prefix, const char *tok
     return s3_send(bucket->client, &request, error) &&
            (strstr(buffer_text(page), "</ListBucketResult>") ||
             error_set(error, ERROR_BLOCKED, "s3_refused",
-                      "the answer to a listing of %s is not S3's", bucket->target.address));
+                      "the answer to a listing of %s is not in S3's format",
+                      bucket->target.address));
 }
 
 /* A token may quote a key, and so hold XML's entities. */

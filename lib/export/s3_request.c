@@ -43,7 +43,7 @@ static const struct refusal {
     {"NoSuchBucket", "make the bucket, or correct its name"},
     {"InvalidAccessKeyId", "check AWS_ACCESS_KEY_ID; a temporary key needs AWS_SESSION_TOKEN"},
     {"SignatureDoesNotMatch", "check AWS_SECRET_ACCESS_KEY"},
-    {"ExpiredToken", "get new credentials, and restart a daemon with them"},
+    {"ExpiredToken", "get new credentials; a daemon must be restarted to use them"},
     {"InvalidToken", "check AWS_SESSION_TOKEN"},
     {"RequestTimeTooSkewed", "set this machine's clock"},
     {"PermanentRedirect", "set AWS_REGION to the bucket's region"},
@@ -65,7 +65,7 @@ static bool check_settings(const json_t *settings, const char *region, struct er
     if (!aws_check_key(settings, error))
         return false;
     return (strlen(region) < 64 && !region[strspn(region, AWS_NAME_CHARACTERS)]) ||
-           error_usage(error, "AWS_REGION is no region's name, such as eu-west-1");
+           error_usage(error, "AWS_REGION is not a region's name, such as eu-west-1");
 }
 
 static char *url_at_endpoint(const char *endpoint, const char *bucket, struct error *error)

@@ -24,7 +24,7 @@ static bool fail_as_damaged(const struct target *target, const char *path, struc
 {
     error_set(error, ERROR_BLOCKED, "damaged", "%s/%s is not as syncd wrote it", target->address,
               path);
-    return error_hint(error, "put it back, or export to an empty folder");
+    return error_hint(error, "restore that file, or export to an empty folder");
 }
 
 /* Sets `*json` to the file's object, or to NULL if it is absent. Each such file names its owner. */

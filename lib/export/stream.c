@@ -353,7 +353,7 @@ bool export_stream(const struct exporter *exporter, const char *stream,
     for (int turn = 0; ok && !is_done; turn++)
         ok = turn < MOST_TURNS ? take_turn(&export, &is_done, error)
                                : error_set(error, ERROR_TRANSIENT, "feed_unsteady",
-                                           "its feed keeps changing under the export");
+                                           "its change feed keeps changing during the export");
     buffer_free(&export.key);
     return ok;
 }

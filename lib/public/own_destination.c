@@ -50,13 +50,13 @@ static bool check_owner(const json_t *stored, const struct owner *owner, struct 
 
     if (!text_equal(pipeline_id, owner->pipeline_id))
         error_set(error, ERROR_BLOCKED, "stream_owned",
-                  "the destination's checkpoint is of the pipeline \"%s\"", pipeline_id);
+                  "the destination's checkpoint belongs to the pipeline \"%s\"", pipeline_id);
     else if (!text_equal(account_id, owner->account_id))
         error_set(error, ERROR_BLOCKED, "wrong_account",
-                  "the destination's checkpoint is of the account \"%s\"", account_id);
+                  "the destination's checkpoint belongs to the account \"%s\"", account_id);
     else if (!text_equal(mode, owner->mode ?: ""))
         error_set(error, ERROR_BLOCKED, "mode_mismatch",
-                  "the destination's checkpoint is of the mode \"%s\"", mode);
+                  "the destination's checkpoint belongs to the mode \"%s\"", mode);
     else
         return true;
     return error_hint(error, "give each pipeline a destination of its own");
@@ -70,7 +70,7 @@ static json_t *states_in(const char *checkpoint, const struct owner *owner, stru
     if (json_is_object(states))
         return check_owner(stored, owner, error) ? json_incref(states) : NULL;
     error_set(error, ERROR_BLOCKED, "connector_failed",
-              "the destination's checkpoint is not one that its write was given");
+              "the destination's checkpoint is not one that syncd passed to its write function");
     error_hint(error, "store the whole text; or give none, to load everything again");
     return NULL;
 }

@@ -88,7 +88,7 @@ static bool can_convert(const struct sql_destination *db, const struct stream *s
     }
     /* With another account's key, the load would delete every row. */
     if (!table_has_column(table_schema, "_account_id") && !db->request->owns_unmarked_rows) {
-        refuse(db, stream, "copy_unproved", "nothing says which account its rows are of", error);
+        refuse(db, stream, "copy_unproved", "nothing says which account its rows belong to", error);
         return error_hint(error, "run the pipeline with the built-in Stripe source");
     }
     return true;
@@ -131,10 +131,10 @@ static bool warn_of_orphans(struct sql_destination *db, const struct stream *str
         db, stream->name, error, "SELECT 1 FROM {table} WHERE _parent_id IS NULL LIMIT 1", NULL);
 
     if (json_array_size(rows))
-        sink_log(
-            db->request->sink, LOG_WARN,
-            "the rows of table %s that have no %s will go stale: they are not of stream \"%s\"",
-            sql_table_name(db, stream->name).text, parent, stream->name);
+        sink_log(db->request->sink, LOG_WARN,
+                 "the rows of table %s that have no %s will go stale: they do not belong to stream "
+                 "\"%s\"",
+                 sql_table_name(db, stream->name).text, parent, stream->name);
     return rows;
 }
 

@@ -110,7 +110,9 @@ static void report(const struct sweep *sweep, const char *id)
     if (sweep->pass.tied)
         return;
     error_set(&warning, ERROR_NOT_FOUND, "no_such_customer", "no stored row names customer %s", id);
-    error_hint(&warning, "check the id; if such rows come later, they get no personal data");
+    error_hint(
+        &warning,
+        "check the id; rows that arrive later for this customer are stored without personal data");
     sink_warn(sink, &warning);
 }
 

@@ -133,7 +133,7 @@ static bool can_name_table(const struct sql_destination *db, size_t n, struct er
 {
     const struct stream *streams = db->request->catalog->streams;
     const char *problem =
-        *streams[n].name == '_' ? "names that start with _ are kept for bookkeeping" : NULL;
+        *streams[n].name == '_' ? "names that start with _ are reserved for bookkeeping" : NULL;
 
     for (size_t i = 0; db->dialect->ignores_case && i < n; i++)
         if (strcasecmp(streams[i].name, streams[n].name) == 0)
@@ -195,7 +195,7 @@ static bool try_scripts(struct sql_destination *db, json_t *scripts, bool report
             return false;
         if (!done && report)
             sink_log(db->request->sink, LOG_WARN,
-                     "the columns of stream \"%s\" are left for a later run to change: %s", stream,
+                     "the columns of stream \"%s\" will be changed by a later run: %s", stream,
                      error->message);
     }
     return true;

@@ -22,7 +22,8 @@ static bool delete_rows(struct sql_destination *db, const char *stream, const ch
 
     if (!json_array_size(left))
         return left;
-    error_set(error, ERROR_BLOCKED, "trigger_refused", "a trigger or a policy keeps them");
+    error_set(error, ERROR_BLOCKED, "trigger_refused",
+              "a trigger or a policy prevents their deletion");
     return error_hint(error, "delete them by hand");
 }
 
@@ -92,7 +93,7 @@ static bool warn_of_unrecorded_rows(struct sql_destination *db, struct error *er
               "rows of account \"%s\" were not deleted, since nothing records which pipeline wrote "
               "them; they are in: %s",
               account_id, names.data);
-    error_hint(&warning, "if they are to go, delete them by hand, by their _account_id");
+    error_hint(&warning, "to remove them, delete them by hand, by their _account_id");
     sink_warn(db->request->sink, &warning);
     return true;
 }

@@ -95,7 +95,8 @@ bool views_record_inputs(struct sql_destination *db, const json_t *stored, struc
     if (!catalog->views)
         return !json_flag_or(db->request->config, VIEWS_KEY, false) ||
                error_invalid(error, VIEWS_KEY,
-                             "needs a built-in source, which knows its times and amounts");
+                             "needs a built-in source, since only that knows which fields are "
+                             "times and amounts");
     if (views_are_on(db) && !calendar_load(&calendar, db->request->config, error))
         return false;
     for (size_t i = 0; i < catalog->count; i++) {

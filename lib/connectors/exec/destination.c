@@ -37,7 +37,7 @@ static bool drop_data(const struct destination_request *request, struct error *e
     error_set(&warning, ERROR_BLOCKED, "rows_left",
               "the rows were not deleted, since destination-%s has no teardown command",
               request->self->type);
-    error_hint(&warning, "if they are to go, delete them by hand");
+    error_hint(&warning, "to remove them, delete them by hand");
     sink_warn(request->sink, &warning);
     return true;
 }
@@ -151,7 +151,8 @@ static bool await_replies(struct writing *writing, struct error *error)
         return event != INVOCATION_FAILED;
     if (awaits_reply(writing)) {
         error_set(error, ERROR_TRANSIENT, "connector_failed", "it exited without echoing a state");
-        error_hint(error, "a destination must print each state, once all before it is committed");
+        error_hint(error,
+                   "a destination must print each state after it commits the records before it");
         return invocation_prefix_error(invocation, error);
     }
     invocation_free(invocation);

@@ -77,7 +77,7 @@ bool invocation_prefix_error(const struct invocation *invocation, struct error *
 static void pass_on_log(struct invocation *invocation, enum log_level level, const char *masked)
 {
     const struct program *program = invocation->program;
-    char shown[LONGEST_LOG] = "it logs too much, so a minute's lines are left out";
+    char shown[LONGEST_LOG] = "it logs too much, so its lines are left out for up to a minute";
 
     if (clock_monotonic() >= invocation->log_window_ends) {
         invocation->log_window_ends = clock_monotonic() + MINUTE;
@@ -251,7 +251,7 @@ static enum invocation_event next_event(struct invocation *invocation, struct me
                 invocation->garbled = true;
                 continue;
             }
-            error_hint(error, "a connector's standard output is for messages alone");
+            error_hint(error, "a connector may print only protocol messages on standard output");
             return INVOCATION_FAILED;
         }
         if (!handle_internally(invocation, message, &taken, error))

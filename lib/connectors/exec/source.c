@@ -268,7 +268,7 @@ static bool check_events_were_read(const struct reading *reading, struct error *
         return true;
     error_set(error, ERROR_TRANSIENT, "events_unread",
               "it exited without reading the events on its standard input");
-    error_hint(error, "if the program takes no live events, send it none");
+    error_hint(error, "do not send live events to a program that cannot read them");
     return invocation_prefix_error(reading->invocation, error);
 }
 

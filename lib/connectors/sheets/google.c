@@ -158,7 +158,7 @@ static long send_request(struct google *google, const char *url, const char *tok
     else
         error_set(error, ERROR_TRANSIENT, sent && token ? GOOGLE_IN_DOUBT : "google_unreachable",
                   "no answer from Google: %s",
-                  result == CURLE_ABORTED_BY_CALLBACK ? "the run could wait no longer"
+                  result == CURLE_ABORTED_BY_CALLBACK ? "the run ran out of time to wait"
                                                       : curl_easy_strerror(result));
     return status;
 }

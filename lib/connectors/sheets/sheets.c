@@ -21,7 +21,8 @@ static bool needs_id(const char *reason, struct error *error)
 static bool can_create(const json_t *config, struct error *error)
 {
     return !json_object_get(config, "service_account") ||
-           needs_id("nobody could open a spreadsheet that a service account made", error);
+           needs_id("a spreadsheet that a service account creates cannot be opened by any user",
+                    error);
 }
 
 static bool can_be_titles(const struct catalog *catalog, struct error *error)

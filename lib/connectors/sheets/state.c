@@ -135,7 +135,7 @@ bool sheets_explain_fence(struct sheets *sheets, struct error *error)
         return spreadsheet_fenced(error);
     error_set(error, ERROR_TRANSIENT, "spreadsheet_changed",
               "the spreadsheet was set up again, or restored from its history, during the run");
-    return error_hint(error, "the next run goes on from what it holds");
+    return error_hint(error, "the next run resumes from the spreadsheet's checkpoint");
 }
 
 static bool plan_saving(void *context, struct error *error)

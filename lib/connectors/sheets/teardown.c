@@ -156,7 +156,7 @@ static void warn_of_leftovers(struct teardown *teardown)
         error_set(warning, ERROR_BLOCKED, "rows_left",
                   "rows were not deleted from tabs that were renamed, copied or rearranged: %s",
                   names.data);
-        error_hint(warning, "if they are to go, delete them by hand, by their _account_id");
+        error_hint(warning, "to remove them, delete them by hand, by their _account_id");
     }
     if (*warning->code)
         sink_warn(teardown->sheets->request->sink, warning);

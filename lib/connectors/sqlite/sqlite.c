@@ -40,7 +40,7 @@ static const struct fault {
     const char *code, *hint;
 } faults[] = {
     {SQLITE_NOTADB, ERROR_BLOCKED, "not_a_database",
-     "give the path of a SQLite file, or of none yet"},
+     "give the path of a SQLite file, or a path that does not exist yet"},
     {SQLITE_CORRUPT, ERROR_BLOCKED, "damaged",
      "restore the file, or remove it to load everything again"},
     {SQLITE_READONLY, ERROR_BLOCKED, "permission_denied",

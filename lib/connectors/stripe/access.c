@@ -202,7 +202,7 @@ static const struct probe *find_readable(const struct checker *checker, struct p
     }
     error_set(error, ERROR_BLOCKED, "nothing_readable", "no stream can be read, such as \"%s\": %s",
               probes[count - 1].stream, probes[count - 1].reply.error.message);
-    error_hint(error, "give the key permission to read what is to be copied");
+    error_hint(error, "give the key permission to read the streams that you want");
     return NULL;
 }
 

@@ -76,8 +76,10 @@ static bool refuse_unproved(const char *account_id, bool saw_none, struct error 
                   "the API key may read neither its own account nor the objects that the copy "
                   "holds, so it may not be for %s",
                   account_id);
-    return error_hint(error, "use a key of %s; one that may read Accounts needs no other proof",
-                      account_id);
+    return error_hint(
+        error,
+        "use a key of %s; if the key may read Accounts, syncd can confirm its account directly",
+        account_id);
 }
 
 /* Fetches objects that the copy holds until one is found. An empty copy needs no proof. */
@@ -157,8 +159,8 @@ static bool prove_test_mode(const struct key_check *check, const struct resource
     if (!text_equal(error->code, "wrong_account"))
         return false;
     error_set(error, ERROR_BLOCKED, "mode_mismatch",
-              "the key is of test mode and finds none of the objects that the copy holds, so "
-              "those may be of live mode");
+              "the key is for test mode and finds none of the objects in the copy, which may be "
+              "from live mode");
     return error_hint(error, "use a live key, or give test mode another destination");
 }
 
@@ -255,7 +257,8 @@ bool identity_prove_copy(const struct source_request *request, struct error *err
               "the API key finds none of the objects in the Sync Engine's tables, so they may be "
               "of another account or mode than its own, %s",
               check.config.account_id);
-    return error_hint(error, "use the old engine's key; or, if those rows may go, delete them");
+    return error_hint(error,
+                      "use the old engine's key; or, if you do not need those rows, delete them");
 }
 
 bool identity_confirm(const struct source_request *request, const struct stripe_config *config,

@@ -342,7 +342,7 @@ static void fail_if_all_skipped(struct session *session)
         return;
     error_set(&error, ERROR_BLOCKED, "nothing_readable", "no stream can be read, such as: %s",
               blocked->reason);
-    error_hint(&error, "give the key permission to read what is to be copied");
+    error_hint(&error, "give the key permission to read the streams that you want");
     reader_fail(&session->reader, &error, true);
 }
 

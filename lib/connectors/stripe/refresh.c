@@ -81,7 +81,7 @@ bool refresh_check(const json_t *json, const char *stream, const char *id, struc
         return false;
     if (resource && refetch_is_possible(resource))
         return is_safe_id(id) || error_invalid(error, "id", "is not the id of a Stripe object");
-    error_invalid(error, "stream", "Stripe cannot be asked for one %.80s by its id", stream);
+    error_invalid(error, "stream", "Stripe cannot fetch a single %.80s by its id", stream);
     if (resource && resource->parent)
         error_hint(error, "refresh its %s, which includes it", resource->parent->name);
     return false;
@@ -222,7 +222,9 @@ static struct account *open_account(const struct target *target, struct error *e
     } else {
         error_set(error, ERROR_NOT_FOUND, "account_not_found",
                   "the pipeline does not copy the account \"%.80s\"", target->account_id);
-        error_hint(error, "it must be one of the source's connected_accounts, and have been found");
+        error_hint(
+            error,
+            "it must be in the source's connected_accounts, and syncd must have discovered it");
     }
     return NULL;
 }

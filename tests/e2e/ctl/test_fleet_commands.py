@@ -134,7 +134,7 @@ def test_defaults_reach_their_file_or_those_that_extend_them(ctl, daemon, progra
     programs.file("alone.yaml", defaults)
     for options, text, cause in [
         ("-f fleet/a.yaml", "", "a.yaml:2: extends"),
-        ("-f alone.yaml", tenant("six"), "own file, which has none"),
+        ("-f alone.yaml", tenant("six"), "and this file has none"),
         ("", defaults + "---\n" + defaults + tenant("six"), "also declared at <stdin>:1"),
         ("", defaults + "labels: {a: b}\n" + tenant("six"), "at most an id"),
         ("", defaults.replace("base_url", "base_ulr") + tenant("six"),

@@ -68,7 +68,7 @@ json_t *range_shortfall(const struct listing *listing, int64_t now)
     if (start && first < start)
         return shortfall("the pipeline copies nothing from before ", start);
     if (root->created_field && last >= selection->lt)
-        return shortfall("the pipeline copies only what is from before ", selection->lt);
+        return shortfall("the pipeline copies only objects created before ", selection->lt);
     return NULL;
 }
 

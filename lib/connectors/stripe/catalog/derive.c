@@ -162,7 +162,7 @@ static const char *add_new(struct draft *draft, json_t *list)
     if (json_flag_or(list, "deprecated", false))
         return "it is deprecated";
     if (needs_parent(list) && !find_link(draft, list, &link))
-        return "it needs a value that no top-level stream gives";
+        return "its list needs a parameter that no top-level stream provides";
     add_stream(draft, name, list, &link);
     return NULL;
 }

@@ -26,7 +26,7 @@ void events_explain_refusal(struct error *warning, const char *account_id, const
     error_hint(warning, "%s",
                text_equal(json_text(cause, "code"), "stripe_denied")
                    ? "give the key permission to read Events"
-                   : "they are asked for again at each poll");
+                   : "syncd tries again at each poll");
 }
 
 static void restart(struct event_chain *chain)

@@ -75,7 +75,7 @@ void reply_classify(struct reply *reply)
         const char *code, *summary, *hint;
     } meanings[] = {
         [OUTCOME_TRANSIENT] = {ERROR_TRANSIENT, "stripe_unavailable", "Stripe failed",
-                               "it is tried again by itself; see status.stripe.com"},
+                               "syncd retries automatically; see status.stripe.com"},
         [OUTCOME_THROTTLED] = {ERROR_TRANSIENT, "stripe_rate_limited",
                                "Stripe is limiting the rate", "if this lasts, lower rate_limit"},
         [OUTCOME_GONE] = {ERROR_BLOCKED, "stripe_not_found", "Stripe found nothing", ""},
@@ -84,7 +84,7 @@ void reply_classify(struct reply *reply)
         [OUTCOME_DENIED] = {ERROR_BLOCKED, "stripe_denied", "Stripe denied access",
                             "give the key permission to read it, or leave the stream out"},
         [OUTCOME_REFUSED] = {ERROR_BLOCKED, "stripe_refused", "Stripe refused the request",
-                             "it is tried again by itself; if it lasts, check the stream's expand "
+                             "syncd retries automatically; if it lasts, check the stream's expand "
                              "and the api_version, or leave the stream out"},
         [OUTCOME_NO_ACCOUNT] = {ERROR_BLOCKED, "stripe_no_account",
                                 "the key has no access to the account",

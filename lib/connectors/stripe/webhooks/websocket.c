@@ -82,7 +82,7 @@ static bool read_session(struct websocket *websocket, struct slice session, stru
 
     if (!url || !id || !feature || strpbrk(id, "\r\n"))
         return error_set(error, ERROR_BLOCKED, "stripe_refused",
-                         "Stripe's session has an unknown shape");
+                         "Stripe's answer for the WebSocket session has an unknown format");
     buffer_add_text(&address, url);
     path_add_parameter(&address, "websocket_feature", feature);
     websocket->url = buffer_take(&address);

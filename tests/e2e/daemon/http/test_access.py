@@ -143,7 +143,7 @@ def test_syncctl_takes_a_url_a_token_and_an_authority(new_daemon, programs, paus
         ("status --token-file tokens", {}, 2, "token alone"),
         ("status", {"SYNCD_CA_FILE": ""}, 1, "--ca-file"),
         ("status --ca-file admin.token", {}, 2, "PEM"),
-        (f"status --url https://localhost:{remote.port}", {}, 1, "made out to"),
+        (f"status --url https://localhost:{remote.port}", {}, 1, "certificate lists"),
         (f"status --url https://u:{ADMIN_TOKEN}@127.0.0.1:{remote.port}", {}, 2, "no user"),
         (f"status --url http://[::ffff:127.0.0.1]:{remote.port}", {}, 2, "must be https"),
         ("status", {"SYNCD_SOCKET": str(daemon.socket)}, 2, "two daemons"),

@@ -364,19 +364,19 @@ static void a_checkpoint_that_is_not_the_pipelines_is_refused(void **state)
     assert_int_equal(syncd_run(world->handle, 0), SYNCD_OK);
     snprintf(other, sizeof other, "id: other\n%s", pipeline);
     assert_int_equal(syncd_load_text(world->handle, other), SYNCD_OK);
-    assert_fails(world, syncd_run(world->handle, 0), SYNCD_FAILED, "of the pipeline \"default\"");
+    assert_fails(world, syncd_run(world->handle, 0), SYNCD_FAILED, "to the pipeline \"default\"");
     assert_int_equal(syncd_load_text(world->handle,
                                      "source: {type: counter, counter: {account_id: other}}\n"
                                      "destination: {type: memory, memory: {}}"),
                      SYNCD_OK);
-    assert_fails(world, syncd_run(world->handle, 0), SYNCD_FAILED, "of the account \"\"");
+    assert_fails(world, syncd_run(world->handle, 0), SYNCD_FAILED, "to the account \"\"");
     /* As a number, the account would be taken for none. */
     syncd_load_text(world->handle, "source: {type: counter, counter: {rows: 10, account_id: 5}}\n"
                                    "destination: {type: memory, memory: {}}");
     assert_int_not_equal(syncd_run(world->handle, 0), SYNCD_OK);
     assert_int_equal(syncd_load_text(world->handle, pipeline), SYNCD_OK);
     world->checkpoint[20] = '\0';
-    assert_fails(world, syncd_run(world->handle, 0), SYNCD_FAILED, "not one that its write");
+    assert_fails(world, syncd_run(world->handle, 0), SYNCD_FAILED, "not one that syncd passed");
 }
 
 static void bad_arguments_are_named(void **state)
