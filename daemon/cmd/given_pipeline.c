@@ -81,3 +81,33 @@ json_t *given_pipeline_offline(const struct invocation *invocation, struct error
     document_blame(file.items, error);
     return NULL;
 }
+
+json_t *given_source(const struct invocation *invocation, struct error *error)
+{
+    AUTO_DOCUMENTS struct documents file = {.leniency = LENIENT};
+    AUTO_JSON json_t *saved = read_pipeline(invocation, &file, error);
+    AUTO_JSON json_t *pipeline = pipeline_without_status(saved);
+    AUTO_MISTAKES struct mistakes all = {0}, found = {0};
+
+    if (!pipeline)
+        return NULL;
+    for (size_t i = 0; file.items && i < mistakes_count(&file.items->mistakes); i++) {
+        struct error unread = mistakes_get(&file.items->mistakes, i);
+
+        mistakes_add(&all, &unread);
+    }
+    document_note_unread(pipeline, &all);
+    pipeline_find_mistakes(pipeline, &(struct pipeline_basis){0}, &all);
+    for (size_t i = 0; i < mistakes_count(&all); i++) {
+        struct error each = mistakes_get(&all, i);
+
+        if (!text_equal(each.field, "destination") && !text_starts_with(each.field, "destination."))
+            mistakes_add(&found, &each);
+    }
+    if (mistakes_count(&found)) {
+        report_mistakes(&found, file.items, error);
+        return NULL;
+    }
+    json_object_del(pipeline, "destination");
+    return json_incref(pipeline);
+}

@@ -16,3 +16,5 @@
 json_t *given_pipeline(const struct invocation *invocation, struct error *error);
 /* The same for a command that connects to nothing: either end, and their secrets, may be absent. */
 json_t *given_pipeline_offline(const struct invocation *invocation, struct error *error);
+/* The same for a command that uses only the source. The result has no destination. */
+json_t *given_source(const struct invocation *invocation, struct error *error);

@@ -1,4 +1,4 @@
-/* The operations that change nothing: check, discover and spec. */
+/* The operations that change nothing: check, diagnose, discover and spec. */
 #include "engine/operations.h"
 
 #include "common/json.h"
@@ -66,6 +66,16 @@ bool operation_check(struct operation_context *context, struct error *error)
         all_well &= well;
     }
     return all_well;
+}
+
+bool operation_diagnose(struct operation_context *context, struct error *error)
+{
+    struct source_request request = operation_source_request(context);
+
+    if (context->source->diagnose)
+        return context->source->diagnose(&request, error);
+    error_invalid(error, "source.type", "this source has nothing for syncd doctor to try");
+    return error_hint(error, "use syncd check");
 }
 
 bool operation_discover(struct operation_context *context, struct error *error)

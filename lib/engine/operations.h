@@ -69,6 +69,7 @@ bool operation_spec(struct operation_context *context, struct error *error);
 bool operation_read(struct operation_context *context, struct error *error);
 bool operation_write(struct operation_context *context, struct error *error);
 bool operation_check(struct operation_context *context, struct error *error);
+bool operation_diagnose(struct operation_context *context, struct error *error);
 bool operation_discover(struct operation_context *context, struct error *error);
 bool operation_setup(struct operation_context *context, struct error *error);
 bool operation_teardown(struct operation_context *context, struct error *error);

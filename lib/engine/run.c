@@ -27,6 +27,7 @@ static const struct operation_entry {
     [OPERATION_SPEC] = {operation_spec, .ends = ENDS_NONE},
     [OPERATION_DISCOVER] = {operation_discover, .ends = ENDS_SOURCE},
     [OPERATION_CHECK] = {operation_check, ENDS_BOTH, .takes_only = true, .needs_catalog = true},
+    [OPERATION_DIAGNOSE] = {operation_diagnose, ENDS_SOURCE, .needs_catalog = true},
     [OPERATION_SETUP] = {operation_setup, ENDS_BOTH, .takes_only = true, .needs_catalog = true},
     [OPERATION_TEARDOWN] = {operation_teardown, ENDS_BOTH, .takes_only = true},
     [OPERATION_ERASE] = {operation_erase, ENDS_BOTH, .needs_catalog = true},

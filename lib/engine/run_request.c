@@ -4,17 +4,12 @@
 #include "common/mapping.h"
 
 const char *const operation_names[] = {
-    [OPERATION_SYNC] = "sync",
-    [OPERATION_READ] = "read",
-    [OPERATION_WRITE] = "write",
-    [OPERATION_CHECK] = "check",
-    [OPERATION_DISCOVER] = "discover",
-    [OPERATION_SETUP] = "setup",
-    [OPERATION_TEARDOWN] = "teardown",
-    [OPERATION_ERASE] = "erase",
-    [OPERATION_EXPORT] = "export",
-    [OPERATION_SPEC] = "spec",
-    NULL,
+    [OPERATION_SYNC] = "sync",         [OPERATION_READ] = "read",
+    [OPERATION_WRITE] = "write",       [OPERATION_CHECK] = "check",
+    [OPERATION_DISCOVER] = "discover", [OPERATION_SETUP] = "setup",
+    [OPERATION_TEARDOWN] = "teardown", [OPERATION_ERASE] = "erase",
+    [OPERATION_EXPORT] = "export",     [OPERATION_DIAGNOSE] = "diagnose",
+    [OPERATION_SPEC] = "spec",         NULL,
 };
 
 const char *const run_side_names[] = {

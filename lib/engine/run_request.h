@@ -18,7 +18,8 @@ enum operation {
     OPERATION_TEARDOWN,
     OPERATION_ERASE, /* see erasure.h */
     OPERATION_EXPORT,
-    OPERATION_SPEC, /* has no pipeline; sends a `spec` for each of `types` that can be asked */
+    OPERATION_DIAGNOSE, /* see finding.h */
+    OPERATION_SPEC,     /* has no pipeline; sends a `spec` for each of `types` that can be asked */
 };
 
 enum run_sides { RUN_BOTH_SIDES, RUN_SOURCE_ONLY, RUN_DESTINATION_ONLY };

@@ -63,6 +63,11 @@ struct source {
     bool (*had_same_key)(const json_t *config, const json_t *checkpoint);
     /* Optional, in place of the connector's `check`: tries the streams, after `identify`. */
     bool (*check_access)(const struct source_request *request, struct error *error);
+    /*
+     * Optional: tries what the source assumes about the account, by reading alone, and sends what
+     * it finds (see finding.h). The config is not pinned. Fails only if the config is invalid.
+     */
+    bool (*diagnose)(const struct source_request *request, struct error *error);
     /* Optional: the `shapes` of a struct known_fields, which the caller releases. No I/O. */
     json_t *(*field_shapes)(const json_t *config, bool *is_complete);
     /*

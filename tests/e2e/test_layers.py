@@ -40,7 +40,7 @@ STRIPE_LAYERS = [
     [f"{STRIPE}/http", f"{STRIPE}/finance"],
     [f"{STRIPE}/core"],
     [f"{STRIPE}/backfill", f"{STRIPE}/events", f"{STRIPE}/webhooks"],
-    [f"{STRIPE}/sync"],
+    [f"{STRIPE}/sync", f"{STRIPE}/doctor"],
     [f"{STRIPE}/connect"],
     [STRIPE],
 ]
@@ -49,7 +49,7 @@ CONNECTOR_FLAGS = re.compile(r"lib/connectors/(registry_|\w+/)cli\.[ch]")
 ENGINE_PUBLIC_HEADERS = {"catalog.h", "catalog_cache.h", "connector.h", "destination.h", "filter.h",
                          "owed.h", "probe.h", "rate_limiter.h", "record.h", "record_queue.h",
                          "row_parser.h", "schema.h", "source.h", "wire.h", "personal.h", "ties.h",
-                         "digest.h", "views.h", "polling.h"}
+                         "digest.h", "views.h", "polling.h", "finding.h"}
 
 
 def place_in(layers, path):

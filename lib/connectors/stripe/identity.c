@@ -200,15 +200,10 @@ static json_t *pin(struct key_check *check, const char *account_id, int64_t crea
     return result;
 }
 
-json_t *identity_pin(const struct source_request *request, struct error *error)
+json_t *identity_pin_with(const struct source_request *request, struct client *client,
+                          struct error *error)
 {
-    struct key_check check = {request, stripe_config_parse(request->config), NULL};
-
-    check.client = client_new(&check.config, is_check(request) ? NULL : request->limiter,
-                              is_check(request)             ? CHECK_RETRY_SECONDS
-                              : request->options->scheduled ? SCHEDULED_RETRY_SECONDS
-                                                            : RETRY_SECONDS);
-
+    struct key_check check = {request, stripe_config_parse(request->config), client};
     struct call call = {.endpoint = {check.config.account_id, false, "/v1/account", ANSWER_ANY},
                         .path = "/v1/account"};
     bool answered = client_call(check.client, &call, request->queue, error);
@@ -224,8 +219,20 @@ json_t *identity_pin(const struct source_request *request, struct error *error)
         error_hint(error, "try again; if it lasts, check api_version");
     }
     buffer_free(&call.storage);
-    client_free(check.client);
     return config;
+}
+
+json_t *identity_pin(const struct source_request *request, struct error *error)
+{
+    struct stripe_config config = stripe_config_parse(request->config);
+    struct client *client = client_new(&config, is_check(request) ? NULL : request->limiter,
+                                       is_check(request)             ? CHECK_RETRY_SECONDS
+                                       : request->options->scheduled ? SCHEDULED_RETRY_SECONDS
+                                                                     : RETRY_SECONDS);
+    json_t *pinned = identity_pin_with(request, client, error);
+
+    client_free(client);
+    return pinned;
 }
 
 bool identity_prove_copy(const struct source_request *request, struct error *error)

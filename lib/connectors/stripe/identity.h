@@ -5,10 +5,14 @@
 #pragma once
 
 #include "connectors/stripe/config/stripe_config.h"
+#include "connectors/stripe/http/client.h"
 #include "engine/source.h"
 
 /* The source's `identify`. Fails with "wrong_account", or "account_unknown" if it cannot tell. */
 json_t *identity_pin(const struct source_request *request, struct error *error);
+/* The same, through the caller's client. */
+json_t *identity_pin_with(const struct source_request *request, struct client *client,
+                          struct error *error);
 /* The source's `had_same_key`. */
 bool identity_had_same_key(const json_t *config, const json_t *checkpoint);
 /* A scheduled run skips `identify`, so the read calls this, which checks a key that has changed. */

@@ -11,6 +11,7 @@
 #include "connectors/stripe/config/stripe_config.h"
 #include "connectors/stripe/connect/account_index.h"
 #include "connectors/stripe/core/selection.h"
+#include "connectors/stripe/diagnose.h"
 #include "connectors/stripe/finance/finance.h"
 #include "connectors/stripe/identity.h"
 #include "connectors/stripe/probe.h"
@@ -121,6 +122,7 @@ const struct source stripe_source = {
     .prove_copy = identity_prove_copy,
     .had_same_key = identity_had_same_key,
     .check_access = access_check,
+    .diagnose = stripe_diagnose,
     .field_shapes = resources_field_shapes,
     .stream_digests = stream_digests,
     .mode = mode,

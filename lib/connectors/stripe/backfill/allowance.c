@@ -23,12 +23,14 @@ int64_t allowance_share(int64_t allowance, bool polls_all_month)
     return MIN(allowance / 2, allowance - (polls_all_month ? IDLE_MONTH : 0));
 }
 
+int64_t allowance_for(const struct stripe_config *config, int64_t transactions)
+{
+    return config->read_allowance ?: MAX(transactions * READS_PER_TRANSACTION, LEAST_ALLOWANCE);
+}
+
 static int64_t allowance_of(const struct backfill *backfill)
 {
-    int64_t given = backfill->account->reader->config.read_allowance;
-
-    return given ? given
-                 : MAX(backfill->transactions.count * READS_PER_TRANSACTION, LEAST_ALLOWANCE);
+    return allowance_for(&backfill->account->reader->config, backfill->transactions.count);
 }
 
 static bool can_afford_page(const struct backfill *backfill)

@@ -15,3 +15,5 @@ int64_t allowance_share(int64_t allowance, bool polls_all_month);
 bool allowance_admits(struct listing *listing);
 /* Counts the request that a listed parent costs. */
 void allowance_charge(struct listing *listing);
+/* The reads that Stripe allows in 30 days to an account with this many transactions in them. */
+int64_t allowance_for(const struct stripe_config *config, int64_t transactions);

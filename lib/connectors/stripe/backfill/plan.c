@@ -215,17 +215,6 @@ static bool is_wanted(const struct backfill *backfill, const struct resource *re
            (!names || json_contains_text(names, resource->name));
 }
 
-/* A stream that is limited to its newest rows does without those that its list hides. */
-static bool needs_view(const struct reader *reader, const struct resource *resource,
-                       const struct resource *view)
-{
-    const struct selection *selection = reader_selection(reader, resource);
-
-    return resource_descends_from(resource, view->fills) &&
-           !(view->test_mode_only && reader->config.is_live) &&
-           (view->holder_field || (selection->limit == NO_BOUND && !selection->skips_backfill));
-}
-
 static void add_with_views(struct backfill *backfill, const struct resource *resource,
                            const struct relist_request *relist)
 {
@@ -238,7 +227,8 @@ static void add_with_views(struct backfill *backfill, const struct resource *res
                relist);
     for (const struct resource *view = reader->resources->all;
          view < reader->resources->all + reader->resources->count; view++)
-        if (view->fills && needs_view(reader, resource, view))
+        if (view->fills && selection_needs_view(reader_selection(reader, resource), &reader->config,
+                                                resource, view))
             add_stream(backfill,
                        (struct selected_stream){.resource = resource,
                                                 .via = view,

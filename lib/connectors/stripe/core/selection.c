@@ -170,3 +170,12 @@ bool selection_has_time(const struct selection *selection, int64_t created)
 {
     return !created || (created >= selection->gte && created < selection->lt);
 }
+
+/* A stream that is limited to its newest rows does without those that its list hides. */
+bool selection_needs_view(const struct selection *selection, const struct stripe_config *config,
+                          const struct resource *resource, const struct resource *view)
+{
+    return resource_descends_from(resource, view->fills) &&
+           !(view->test_mode_only && config->is_live) &&
+           (view->holder_field || (selection->limit == NO_BOUND && !selection->skips_backfill));
+}

@@ -27,3 +27,6 @@ bool selection_has_time(const struct selection *selection, int64_t created);
 /* Whether the user's `expand` copies the resource's objects into the rows of any stream. */
 bool selections_embed(const struct selection *selections, size_t count,
                       const struct resource *resource);
+/* Whether a load of the resource, which has this selection, also reads the view. */
+bool selection_needs_view(const struct selection *selection, const struct stripe_config *config,
+                          const struct resource *resource, const struct resource *view);

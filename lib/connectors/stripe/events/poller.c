@@ -168,6 +168,11 @@ double events_idle_reads(const struct events *events)
            (events->pollers[0].enabled + events->pollers[1].enabled);
 }
 
+double events_shortest_interval(void)
+{
+    return SHORTEST_INTERVAL;
+}
+
 double events_interval_after_quiet(double interval)
 {
     return fmin(interval * INTERVAL_GROWTH, LONGEST_INTERVAL);

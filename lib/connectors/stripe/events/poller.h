@@ -30,6 +30,8 @@ bool events_pump(struct events *events);
 double events_poll_due_in(const struct events *events);
 /* The longest time between successful polls; INFINITY if polling is off. */
 double events_longest_interval(const struct events *events);
+/* The adaptive interval after a poll with news. */
+double events_shortest_interval(void);
 /* The adaptive interval after one more poll with no news. */
 double events_interval_after_quiet(double interval);
 /* How many polls an idle account takes in 30 days. */

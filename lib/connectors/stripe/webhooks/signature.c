@@ -12,7 +12,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { TOLERANCE_SECONDS = 300, SIGNATURE_LIMIT = 16, TIME_DIGITS = 12, EVENT_ID_LIMIT = 255 };
+enum { SIGNATURE_LIMIT = 16, TIME_DIGITS = 12, EVENT_ID_LIMIT = 255 };
 
 struct claim {
     int64_t time; /* 0 if the header has none */
@@ -115,10 +115,10 @@ static bool verify(const struct stripe_config *config, const char *header, const
         error_set(error, ERROR_BLOCKED, "bad_signature", "the signature does not match the body");
         return error_hint(error, "check webhook_secret, and that no proxy changes the body");
     }
-    if (llabs(now - claim.time) > TOLERANCE_SECONDS) {
+    if (llabs(now - claim.time) > SIGNATURE_TOLERANCE_SECONDS) {
         error_set(error, ERROR_BLOCKED, "bad_signature",
                   "the signature's time is %lld seconds from now, and the limit is %d",
-                  llabs(now - claim.time), TOLERANCE_SECONDS);
+                  llabs(now - claim.time), SIGNATURE_TOLERANCE_SECONDS);
         return error_hint(error, "unless it is a replay, set this machine's clock");
     }
     return true;
