@@ -118,10 +118,17 @@ static int run(struct invocation *invocation)
 static const struct command cmd_doctor = {
     .name = "doctor",
     .summary = "Try what syncd assumes about an account, and estimate the first load",
-    .details = "It only reads, and needs no destination. The report holds no key, id or name, so\n"
-               "you can paste it into a bug report. The exit status is 0 if a sync would work.\n\n"
-               "  STRIPE_API_KEY=rk_live_... syncd doctor\n"
-               "  syncd doctor --config billing.json --json",
+    .details =
+        "Tries the key's permissions, the events' API version, the lists' order and filters,\n"
+        "hidden rows, the clock and connected accounts, and says what to do about each. It\n"
+        "needs no destination and only reads: at most 300 requests, or 660 with connected\n"
+        "accounts. What it could not try is marked \"untried\". The estimates come from\n"
+        "samples, and were tested only on simulated accounts.\n\n"
+        "The report shows the account's rough size, but no key, id, name or address, so you can\n"
+        "paste it into a bug report. The exit status is 1 if it has a \"problem\", which means\n"
+        "that a sync would fail or could miss rows.\n\n"
+        "  STRIPE_API_KEY=rk_live_... syncd doctor\n"
+        "  syncd doctor --config billing.json --json",
     .flags = flags,
     .run = run,
 };
