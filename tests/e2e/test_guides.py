@@ -38,6 +38,7 @@ def test_the_readme(new_guide, programs, account):
     seed_business(account, 3)
     guide = new_guide("README.md")
     guide.skip("syncd")
+    del programs.env["STRIPE_API_KEY"], programs.env["POSTGRES_URL"]  # the page must set them
     printed = "".join(guide.finish())
 
     paid = sum(invoice["status"] == "paid" for invoice in account.truth("invoice"))
