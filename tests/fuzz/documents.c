@@ -2,6 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "common/cli/document.h"
+#include "common/cli/manifest.h"
 #include "common/cli/yaml_text.h"
 #include "common/file.h"
 #include "connectors/registry.h"
@@ -89,6 +90,36 @@ static void check_document(const struct document *document)
     }
 }
 
+static void check_mistake(void *context, const char *file, const struct error *error)
+{
+    (void)context, (void)file;
+    check_error(error);
+}
+
+/* As `syncctl validate` reads the file: with its defaults, and past each mistake. */
+static void check_manifest(const char *name)
+{
+    AUTO_JSON json_t *paths = json_pack("[s]", name);
+    struct manifest_input input = {.paths = paths,
+                                   .anchoring = ANCHOR_NEVER,
+                                   .leniency = LENIENT_WITHOUT_SECRETS,
+                                   .on_mistake = check_mistake};
+    struct manifest manifest = {0};
+    struct error error;
+
+    if (!manifest_read(&manifest, &input, &error))
+        check_error(&error);
+    for (size_t i = 0; i < manifest.count; i++) {
+        const struct declaration *each = &manifest.items[i];
+
+        if (each->kind == DECLARED_PIPELINE && !pipeline_validate(each->value, &error)) {
+            manifest_blame(each, &error);
+            check_error(&error);
+        }
+    }
+    manifest_free(&manifest);
+}
+
 void fuzz(char *input, size_t size)
 {
     static const char *const names[] = {NAME, NAME ".yaml"};
@@ -107,4 +138,5 @@ void fuzz(char *input, size_t size)
             for (size_t n = 0; n < documents.count; n++)
                 check_document(&documents.items[n]);
     }
+    check_manifest(NAME ".yaml");
 }

@@ -7,6 +7,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "connectors/stripe/catalog/resource.h"
+#include "connectors/stripe/connect/account_index.h"
 #include "connectors/stripe/http/call.h"
 #include "connectors/stripe/read.h"
 
@@ -19,7 +20,7 @@ enum { MOST_LINES = 64, MOST_TURNS = 60, START = 1800000000 };
 static struct script {
     char *lines[MOST_LINES];
     int64_t now, turns_left;
-    bool knows_time;
+    bool knows_time, defers_states;
     struct request *request; /* the one in flight */
     struct endpoint endpoint;
     char *path;
@@ -150,6 +151,25 @@ void fake_client_wait(struct client *client, struct record_queue *queue)
     }
 }
 
+/* The saved states, as a destination that defers those of connected accounts gives them. */
+static json_t *states_for(const struct state_query *query)
+{
+    json_t *states = json_object(), *each;
+    const char *key;
+    size_t i;
+
+    json_array_foreach (query->keys, i, each) {
+        key = json_string_value(each);
+        json_object_set_new(states, key,
+                            json_deep_copy(json_object_get(script.saved, key)) ?: json_null());
+    }
+    if (!query->keys && !*query->after_key)
+        json_object_foreach (script.saved, key, each)
+            if (text_starts_with(key, ACCOUNT_KEY_PREFIX))
+                json_object_set_new(states, key, json_deep_copy(each));
+    return states;
+}
+
 static void take_item(struct record_queue *queue, const struct item *item)
 {
     if (item->type == ITEM_RECORD) {
@@ -163,6 +183,8 @@ static void take_item(struct record_queue *queue, const struct item *item)
         record_queue_answer(queue, *item->query->stale->after_id
                                        ? json_array()
                                        : json_pack("[{ss}]", "id", "stale"));
+    } else if (item->type == ITEM_QUERY && item->query->kind == QUERY_STATES) {
+        record_queue_answer(queue, states_for(item->query->states));
     } else if (item->type == ITEM_QUERY) {
         record_queue_answer(queue, json_object());
     }
@@ -206,7 +228,15 @@ static void read_from_saved(const json_t *config, const struct run_request *opti
     pthread_t writer;
     struct error error;
     bool has_more;
+    const char *key;
+    json_t *state;
 
+    if (script.defers_states) {
+        record_queue_defer_states(request.queue);
+        json_object_foreach (script.saved, key, state)
+            if (text_starts_with(key, ACCOUNT_KEY_PREFIX))
+                json_object_del(checkpoint, key);
+    }
     script.turns_left = turns;
     script.knows_time = false;
     if (pthread_create(&writer, NULL, consume, request.queue) != 0)
@@ -234,6 +264,7 @@ void fuzz(char *input, size_t size)
         options.relist =
             (struct relist_request){.id = "1", .compares = strstr(words, "compare") != NULL};
     script = (struct script){.now = START, .saved = checkpoint};
+    script.defers_states = strstr(words, "defer") != NULL;
     for (size_t i = 0; i < MOST_LINES && *input; i++)
         script.lines[i] = next_line(&input);
     if (json_is_object(checkpoint)) {

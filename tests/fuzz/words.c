@@ -1,21 +1,29 @@
 /*
- * What callers send: times, durations, text, queries, selectors, command lines, connection
- * strings and a request's lines. Input: a line that names one of them, and then the text.
+ * What callers send: times, durations, cron expressions, time zones, text, queries, selectors,
+ * command lines, connection strings and a request's lines. Input: a line that names one of them,
+ * and then the text.
  */
 #include "tests/fuzz/fuzz.h"
 
 #include "common/cli/pipeline_flags.h"
 #include "common/clock.h"
+#include "common/cron.h"
+#include "common/label_selector.h"
+#include "common/stream_name.h"
 #include "common/time_parse.h"
+#include "common/time_zone.h"
 #include "connectors/registry_cli.h"
 #include "ctl/selector.h"
 #include "http/framing.h"
 #include "http/query.h"
+#include "http/tokens.h"
 #include "pg/url.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <time.h>
 
 static void try_time(char *text)
 {
@@ -26,6 +34,79 @@ static void try_time(char *text)
         assert(time_parse(time_format(seconds).text, &again) && again == seconds);
     if (duration_parse(text, &duration))
         assert(isfinite(duration) && duration >= 0 && duration_format(duration).text[0]);
+}
+
+static void try_cron(char *text)
+{
+    struct cron cron;
+    struct error error;
+    struct tm date;
+    time_t now = 1800000000;
+
+    if (!cron_parse(&cron, text, "cron", &error)) {
+        check_error(&error);
+        return;
+    }
+    time_t next = cron_next(&cron, now);
+
+    assert(next > now && next % MINUTE == 0 && cron_next(&cron, next - 1) == next);
+    gmtime_r(&next, &date);
+    assert(cron.allowed[CRON_MINUTE] >> date.tm_min & cron.allowed[CRON_HOUR] >> date.tm_hour & 1);
+}
+
+static struct slice zone_file;
+
+STAND_IN(fopen);
+__typeof__(fopen) real_fopen __asm__("__real_fopen");
+
+FILE *fake_fopen(const char *path, const char *mode)
+{
+    if (!text_starts_with(path, "/usr/share/zoneinfo/"))
+        return real_fopen(path, mode);
+    assert(!strstr(path, ".."));
+    return real_fopen(file_holding(zone_file.data, zone_file.size), mode);
+}
+
+static const char *input_end;
+
+/* A zone's name, and its file, which may hold NULs. */
+static void try_zone(char *input)
+{
+    const char *name = next_line(&input);
+    struct error error;
+
+    zone_file = (struct slice){input, (size_t)(input_end - input)};
+
+    struct time_zone *zone = time_zone_open(name, "time_zone", &error);
+
+    if (!zone)
+        check_error(&error);
+    for (int month = 1; zone && month < 400; month += 37)
+        assert(llabs(time_zone_month_start(zone, 2020, month) - 2000000000) < INT64_C(1) << 33);
+    time_zone_free(zone);
+}
+
+/* A token's selector is shown in its formatted form, which must mean the same. */
+static void try_selector(char *text)
+{
+    AUTO_JSON json_t *terms = json_array(), *again = json_array();
+    AUTO_FREE char *line = xasprintf("team read 0123456789abcdef %s", text);
+    struct tokens tokens = {0};
+    struct error error;
+
+    if (!tokens_load(&tokens, file_holding(line, strlen(line)), &error))
+        check_error(&error);
+    /* A selector that was lost would give the token every pipeline. */
+    else if (isalnum((unsigned char)*text))
+        assert(json_array_size(tokens.each[0].scope));
+    tokens_release(&tokens);
+    if (!label_selector_parse(terms, text, &error)) {
+        check_error(&error);
+        return;
+    }
+    AUTO_FREE char *shown = label_selector_format(terms);
+
+    assert(label_selector_parse(again, shown, &error) && json_equal(terms, again));
 }
 
 static void try_text(char *text)
@@ -41,6 +122,7 @@ static void try_text(char *text)
     assert(lossy && is_utf8(text) == text_equal(json_string_value(lossy), text));
     text_copy(cut, sizeof cut, text);
     assert(is_utf8(cut) && text_starts_with(json_string_value(lossy), cut));
+    assert(stream_name_fit(text, "tax_id") != FIT_EXACT || text_equal(text, "tax_id"));
     nearest_offer(&nearest, text);
     assert(nearest.distance == 0);
 }
@@ -185,19 +267,19 @@ static void try_url(char *text)
     AUTO_FREE char *url = pg_url_clean(text, &schema, "url", &error);
     AUTO_FREE char *again = url ? pg_url_clean(url, &none, "url", &error) : NULL;
 
+    if (!url)
+        check_error(&error);
     assert(text_equal(url, again) && !none);
 }
 
 void fuzz(char *input, size_t size)
 {
-    static const struct part parts[] = {{"time", try_time},
-                                        {"text", try_text},
-                                        {"query", try_query},
-                                        {"command", try_command},
-                                        {"request", try_request},
-                                        {"url", try_url},
-                                        {0}};
+    static const struct part parts[] = {{"time", try_time},       {"cron", try_cron},
+                                        {"zone", try_zone},       {"selector", try_selector},
+                                        {"text", try_text},       {"query", try_query},
+                                        {"command", try_command}, {"request", try_request},
+                                        {"url", try_url},         {0}};
 
-    (void)size;
+    input_end = input + size;
     try_part(parts, input);
 }
