@@ -1,8 +1,9 @@
-"""Records this build as a release: its surface, and what it stores in the middle of a load."""
+"""Records this build as a release: its surface, and what it stores with work under way."""
 
 import argparse
 import json
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -11,9 +12,10 @@ from pathlib import Path
 
 from fakes.stripe import FakeStripe
 from harness import ROOT, Daemon, Programs, Sheets, disposable_postgres
+from harness.receiver import Receiver
 from harness.servers import SharedStore
 
-from . import RELEASES, scene, surface
+from . import RELEASES, features, scene, surface
 
 
 @contextmanager
@@ -36,11 +38,23 @@ def record_site(release, server=None):
         site.save(release)
 
 
+def record_features(folder, server=None):
+    with stage() as (stripe, programs, new_daemon), ExitStack() as stack:
+        database = server and stack.enter_context(closing(SharedStore(server, programs)))
+        receiver = stack.enter_context(closing(Receiver()))
+        site = stack.enter_context(closing(
+            features.Site(programs, new_daemon, database, receiver, features.TOKENS)))
+        site.use_everything(stripe, folder)
+        site.save(folder)
+
+
 def record(release):
-    (release / "key").write_text(secrets.token_hex(32) + "\n")
-    record_site(release)
-    with disposable_postgres() as server:
-        record_site(release, server)
+    for folder, record_one in (release, record_site), (release / "features", record_features):
+        folder.mkdir(exist_ok=True)
+        (folder / "key").write_text(secrets.token_hex(32) + "\n")
+        record_one(folder)
+        with disposable_postgres() as server:
+            record_one(folder, server)
     with stage() as (stripe, programs, new_daemon), closing(Sheets()) as sheets:
         daemon = new_daemon("syncd").start()
         names = surface.survey(programs, daemon, scene.customers_pipeline(daemon, stripe))
@@ -53,12 +67,25 @@ def record(release):
         scene.save_spreadsheet(sheets, release)
 
 
+def files_not_at(version):
+    """The version stands in these, and each of them needs its own."""
+    number = re.escape(version)
+    patterns = {"configure.ac": rf"^AC_INIT\(\[syncd\], \[{number}\]",
+                "debian/changelog": rf"\Asyncd \({number}\)",
+                "contrib/helm/syncd/Chart.yaml": rf'^version: {number}\nappVersion: "{number}"$',
+                "CHANGELOG.md": rf"\A# Changelog\n\n## {number}$"}
+    return [name for name, pattern in patterns.items()
+            if not re.search(pattern, (ROOT / name).read_text(), re.M)]
+
+
 def main():
     parser = argparse.ArgumentParser(prog="./dev release", description=__doc__)
     parser.add_argument("version", help="as in configure.ac")
     release = RELEASES / parser.parse_args().version
     if release.exists():
         parser.error(f"{release} exists, and a release's files never change")
+    if behind := files_not_at(release.name):
+        parser.error(f"first set the version to {release.name} in {', '.join(behind)}")
     with tempfile.TemporaryDirectory() as draft:
         record(Path(draft))
         shutil.copytree(draft, release)

@@ -71,10 +71,10 @@ def unpack(path):
 class Site:
     """A daemon whose store and copy are both in SQLite, or both in one Postgres database."""
 
-    def __init__(self, programs, new_daemon, database=None):
+    def __init__(self, programs, new_daemon, database=None, flags=()):
         self.kind, self._database = "postgres" if database else "sqlite", database
         self._key = programs.folder / "key"
-        self.daemon = new_daemon("syncd", "--key-file", self._key,
+        self.daemon = new_daemon("syncd", "--key-file", self._key, *flags,
                                  *(["--store", database.url] if database else []))
         self._files = {"store.db": self.daemon.data_dir / "store.db",
                        "copy.db": programs.folder / "copy.db"}
@@ -87,15 +87,20 @@ class Site:
         port = urlsplit(start_pooler(programs, database.url, self._sockets.name)).port
         (programs.folder / ".s.PGSQL.5432").symlink_to(f"{self._sockets.name}/.s.PGSQL.{port}")
 
+    def start(self, release):
+        shutil.copy(release / "key", self._key)
+        self._key.chmod(0o600)
+        self.daemon.start()
+
     def load_half(self, stripe, release):
         go_on = Event()
 
         def stall(request):
-            if request.path == "/v1/customers" and len(stripe.requests_to(request.path)) > 2:
+            if request.path == "/v1/customers" and len(stripe.pages_of(request.path)) > 2:
                 go_on.wait(TIMEOUT)
 
         stripe.before = stall
-        self._start(release)
+        self.start(release)
         keys = {"api_key": API_KEY, "base_url": stripe.url}
         self.daemon.api("POST", "/credentials", {"id": "live", "type": "stripe", "stripe": keys},
                         expect=201)
@@ -137,7 +142,7 @@ class Site:
                 self.copy.query(sql.replace("@", "syncd."))
             else:
                 Sqlite(self._files["store.db"]).query(sql)
-        self._start(release)
+        self.start(release)
 
     def close(self):
         if self.daemon.healthy():
@@ -145,11 +150,6 @@ class Site:
         if self._database:
             self.copy.close()
             self._sockets.cleanup()
-
-    def _start(self, release):
-        shutil.copy(release / "key", self._key)
-        self._key.chmod(0o600)
-        self.daemon.start()
 
 
 def sync_to_sheets(programs, stripe, sheets, *flags):

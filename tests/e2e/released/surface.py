@@ -6,25 +6,35 @@ A surface maps a group, such as a route or a table, to the set of what it has.
 import json
 import re
 import subprocess
+from string import punctuation as PUNCTUATION
+from urllib.parse import quote
 
 from harness import ROOT
 from harness.source_text import code_of
 
 PROGRAMS = ("syncd", "syncctl")
 ERROR_CODE = r'(?:\bERROR_[A-Z_]+,|#define (?:STORE|GOOGLE)_\w+|sizeof error->code,)\s+"(\w+)"'
+FIGURE = r"(?<![\d.])\d+(?:,\d{3})*(?!\.?\d)"  # a whole number, and no part of an address
 COMING_AND_GOING = {"log", "progress"}  # a short run may send none
 # What is inside these is a row, a state, or surveyed in another group.
 OPAQUE = {"data", "ending_state", "job", "json_schema", "references", "source_config"}
 
 
+def value_in(text):
+    """A default that is told in words counts by its first word, so the rest may be reworded."""
+    return text.split()[0].rstrip(",;")
+
+
 def commands_of(programs, name):
-    """Each command's flags, short ones too, and environment variables."""
+    """Each command's flags, short ones too, their defaults, and environment variables."""
     program = getattr(programs, name)
     overview = programs.run(program, "--help").stdout.split("Options:")[0]
     for command in re.findall(r"^  (\w+(?: \w+)?) +[A-Z]", overview, re.M):
         options = programs.run(program, *command.split(), "--help").stdout.split("\nOptions:\n")[1]
         flags = re.findall(r"^ +(?:(-\w), )?(--[\w-]+)", options, re.M)
+        defaults = re.findall(r"^ +(?:-\w, )?(--[\w-]+).*\(default: ([^)]*)\)", options, re.M)
         yield command, {*(flag for pair in flags for flag in pair if flag),
+                        *(f"{flag}:default={value_in(text)}" for flag, text in defaults),
                         *re.findall(r"\$[A-Z_]+", options)}
 
 
@@ -37,21 +47,42 @@ def connectors_of(programs):
     listing = programs.run(programs.syncd, "connector").stdout
     for name in re.findall(r"^(\S+) +built-in", listing, re.M):
         spec = spec_of(programs, name)
-        yield name, {*spec, *(f"additions={each}" for each in spec["additions"])}
+        yield name, {*spec, *(f"additions={each}" for each in spec["additions"]),
+                     *keys_of(spec["config"], "config.", is_input=True),
+                     *described_defaults(spec["config"])}
 
 
-def keys_of(schema, prefix=""):
-    """Each key by its path, with each type and fixed value that it may have."""
+def described_defaults(config):
+    """A default that depends on the account stands only in its key's description."""
+    for name, key in config["properties"].items():
+        if key.get("type") in ("integer", "number") and "default" not in key:
+            for figure in re.findall(FIGURE, key.get("description", "")):
+                yield f"config.{name}:described={figure}"
+
+
+def keys_of(schema, prefix="", is_input=False):
+    """Each key by its path, with its default, and each type and fixed value that it may have.
+
+    An answer must keep each required key. An input may not gain one either, so there the whole set
+    is one item.
+    """
     for name, inner in schema.get("properties", {}).items():
         yield prefix + name
-        yield from keys_of(inner, f"{prefix}{name}.")
+        yield from keys_of(inner, f"{prefix}{name}.", is_input)
     for inner in [schema.get("items"), schema.get("additionalProperties"),
                   *schema.get("anyOf", [])]:
         if isinstance(inner, dict):
-            yield from keys_of(inner, prefix)
+            yield from keys_of(inner, prefix, is_input)
     path, types = prefix.removesuffix("."), schema.get("type", [])
     yield from (f"{path}={value}" for value in schema.get("enum", []))
     yield from (f"{path}:{each}" for each in ([types] if isinstance(types, str) else types))
+    if "default" in schema:
+        yield f"{path}:default={quote(json.dumps(schema['default']), safe=PUNCTUATION)}"
+    required = sorted(schema.get("required", []))
+    if not is_input:
+        yield from (f"{prefix}{name}:required" for name in required)
+    elif required or "properties" in schema:
+        yield f"{path}:requires={','.join(required)}"
     if "$ref" in schema:
         yield f"{path}:{schema['$ref'].rpartition('/')[2]}"
 
@@ -59,15 +90,29 @@ def keys_of(schema, prefix=""):
 def routes_of(description):
     for path, methods in description["paths"].items():
         for method, operation in methods.items():
-            items = {f"role={operation['x-role']}"}
+            needed = sorted(each["name"] for each in operation["parameters"]
+                            if each.get("required"))
+            items = {f"role={operation['x-role']}", f"requires={','.join(needed)}"}
             for each in operation["parameters"]:
                 items |= {f"{each['in']}.{key}"
                           for key in keys_of({"properties": {each["name"]: each["schema"]}})}
             bodies = {"body": operation.get("requestBody", {}), **operation["responses"]}
             for name, body in bodies.items():
                 for content in body.get("content", {}).values():
-                    items |= set(keys_of(content["schema"], name))
+                    items |= set(keys_of(content["schema"], name, is_input=name == "body"))
             yield f"{method.upper()} {path}", items
+
+
+def input_shapes(description):
+    """The names of the shapes that a request's body can hold."""
+    schemas = description["components"]["schemas"]
+    names, unread = set(), [operation.get("requestBody") for methods in
+                            description["paths"].values() for operation in methods.values()]
+    while unread:
+        found = set(re.findall(r'/schemas/([^"]+)"', json.dumps(unread.pop()))) - names
+        names |= found
+        unread += [schemas[name] for name in found]
+    return names
 
 
 def metrics_of(daemon):
@@ -150,13 +195,15 @@ def exports_of(library):
 
 
 def library_of(programs):
-    """What a program that was compiled against the header needs: names, values and layouts."""
+    """What a program that was compiled against the header needs: names, types and layouts."""
     library = programs.syncd.parents[1] / "lib/public/libsyncd.so.0"
     yield library.name, exports_of(library)
     code = code_of("lib/public/syncd.h")
     for name, body in re.findall(r"^((?:struct|enum) \w+) \{(.*?)\};", code, re.M | re.S):
         members = "".join(body.split()).split(";" if name.startswith("struct") else ",")
         yield name, {f"{place}:{each}" for place, each in enumerate(members) if each}
+    yield "declarations", {"".join(each.split()) for each in re.findall(
+        r"^\w[^;{}#]*\bsyncd_\w+\([^;{}]*\);|^#define SYNCD_\w+ .+", code, re.M)}
 
 
 def survey(programs, daemon, config):
@@ -164,9 +211,11 @@ def survey(programs, daemon, config):
     description = daemon.get("/openapi.json")
     schemas = description["components"]["schemas"]
     schemas["pipeline file"] = json.loads((ROOT / "lib/engine/pipeline.json").read_text())
+    inputs = {"pipeline file", *input_shapes(description)}
     parts = {
         "route": routes_of(description),
-        "shape": ((name, set(keys_of(schema))) for name, schema in schemas.items()),
+        "shape": ((name, set(keys_of(schema, is_input=name in inputs)))
+                  for name, schema in schemas.items()),
         **{name: commands_of(programs, name) for name in PROGRAMS},
         "connector": connectors_of(programs),
         "message": messages_of(programs, daemon, config),
