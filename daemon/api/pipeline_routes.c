@@ -17,7 +17,10 @@ enum { ACCOUNTS_INDEXED_AT_ONCE = 200 };
 
 static struct pipeline_filter filter_of(const json_t *query)
 {
-    const char *problem = json_text(query, "problem");
+    static const char *const problems[] = {
+        [PROBLEM_FAILING] = "failing", [PROBLEM_STALE] = "stale", [PROBLEM_WARNED] = "warned",
+        [PROBLEM_DRIFTED] = "drifted", [PROBLEM_OWING] = "owing",
+    };
     struct pipeline_filter filter = {
         .status = json_text(query, "status"),
         .credential_id = json_text(query, "credential"),
@@ -28,8 +31,9 @@ static struct pipeline_filter filter_of(const json_t *query)
         .lag = json_number_or(query, "stale", 0),
     };
 
-    if (problem)
-        filter.problem = text_equal(problem, "stale") ? PROBLEM_STALE : PROBLEM_FAILING;
+    for (enum pipeline_problem each = PROBLEM_FAILING; each < COUNT_OF(problems); each++)
+        if (text_equal(json_text(query, "problem"), problems[each]))
+            filter.problem = each;
     return filter;
 }
 
@@ -47,7 +51,13 @@ static json_t *list_pipelines(struct transaction *transaction, const struct call
 
     for (size_t i = 0; i < found.count; i++)
         json_array_append_new(data, render_pipeline_briefly(transaction, &found.items[i]));
-    return page_answer(call, data);
+
+    json_t *answer = page_answer(call, data);
+
+    /* Only on request, or a client that reads every page would pay for a count with each. */
+    if (json_flag_or(call->query, "total", false))
+        json_object_set_new(answer, "total", json_integer(pipelines_count(transaction, &filter)));
+    return answer;
 }
 
 /* Documents are sealed, so no migration could do this for the pipelines of an earlier release. */
@@ -179,8 +189,11 @@ static const struct parameter pipeline_filters[] = {
     {"credential", PARAMETER_TEXT, .summary = "Only those that use this credential"},
     {"account", PARAMETER_TEXT, .summary = "Only those whose source has this account"},
     {"stale", PARAMETER_SECONDS, .summary = "Only those that are further behind than this"},
-    {"problem", PARAMETER_TEXT, "Only those that /status counts so", .choices = "failing, stale"},
-    {"search", PARAMETER_TEXT, .summary = "Only those with this in their id, account or a label"},
+    {"problem", PARAMETER_TEXT, "Only those that /status counts so",
+     .choices = "failing, stale, warned, drifted, owing"},
+    {"search", PARAMETER_TEXT,
+     .summary = "Only those with each word in their id, account or a label"},
+    {"total", PARAMETER_FLAG, .summary = "Also count all that match, on any page"},
     {0},
 };
 

@@ -131,9 +131,9 @@ json_t *render_deletion(const char *id, const struct deletion_progress *progress
 
 static json_t *render_stale(const struct pipeline *pipeline, struct stale_cause cause)
 {
-    return json_pack("{ss so ss ss}", "id", pipeline->id, "synced_through",
-                     time_or_null(pipeline->synced_through), "reason", cause.reason, "hint",
-                     cause.hint);
+    return json_pack("{ss so ss ss ss}", "id", pipeline->id, "synced_through",
+                     time_or_null(pipeline->synced_through), "code", cause.code, "reason",
+                     cause.reason, "hint", cause.hint);
 }
 
 static json_t *render_drift(const struct pipeline *pipeline)
@@ -142,6 +142,14 @@ static json_t *render_drift(const struct pipeline *pipeline)
         return json_null();
     return json_pack("{sI ss}", "rows", (json_int_t)pipeline->drift_rows, "found_at",
                      time_format_ms(pipeline->drift_found_at).text);
+}
+
+static json_t *render_webhook_refusal(const struct pipeline *pipeline)
+{
+    if (!pipeline->webhook_warning)
+        return json_null();
+    return json_pack("{so so}", "at", time_or_null(pipeline->webhook_refused_at), "error",
+                     error_show(pipeline->webhook_warning));
 }
 
 static json_t *render_current_job(const struct pipeline *pipeline, const struct job *job,
@@ -273,6 +281,10 @@ json_t *render_status(struct transaction *transaction, const struct pipeline *pi
                   "resync",
                   render_job(transaction, jobs_last_of_kind(transaction, id, &resync_job)), "stale",
                   stale, "drift", render_drift(pipeline)));
+    json_object_set_new(view, "drifted_streams",
+                        pipeline->drift_streams ? json_deep_copy(pipeline->drift_streams)
+                                                : json_object());
+    json_object_set_new(view, "webhook_refusal", render_webhook_refusal(pipeline));
     json_object_set_new(view, "schedules", render_schedules(transaction, pipeline));
     json_object_update_new(view, render_progress(pipeline, progress));
     return view;
@@ -303,16 +315,17 @@ json_t *render_counts(struct transaction *transaction, const struct status_summa
 
 static json_t *render_failing(const struct pipeline *pipeline)
 {
-    return json_pack("{ss ss so so}", "id", pipeline->id, "status", status_names[pipeline->status],
-                     "failing_since", time_or_null(pipeline->failing_since), "last_error",
-                     error_or_null(pipeline->last_error));
+    return json_pack(
+        "{ss ss ss so so}", "id", pipeline->id, "status", status_names[pipeline->status],
+        "desired_status", desired_status_names[pipeline->desired_status], "failing_since",
+        time_or_null(pipeline->failing_since), "last_error", error_or_null(pipeline->last_error));
 }
 
 json_t *render_problems(struct transaction *transaction, const struct status_summary *summary)
 {
     const struct stale_cause *causes = status_explain_summary(transaction, summary);
     json_t *failing = json_array(), *stale = json_array();
-    json_t *warned = json_array(), *drifted = json_array();
+    json_t *warned = json_array(), *drifted = json_array(), *owing = json_array();
     struct error warning;
 
     for (size_t i = 0; i < summary->unhealthy.count; i++) {
@@ -328,7 +341,10 @@ json_t *render_problems(struct transaction *transaction, const struct status_sum
         if (pipeline->drift_rows)
             json_array_append_new(
                 drifted, json_pack("{ss so}", "id", pipeline->id, "drift", render_drift(pipeline)));
+        if (pipeline->owed_count && pipeline->desired_status == DESIRED_ACTIVE)
+            json_array_append_new(owing, json_pack("{ss sI}", "id", pipeline->id, "count",
+                                                   (json_int_t)pipeline->owed_count));
     }
-    return json_pack("{so so so so}", "failing", failing, "stale", stale, "warned", warned,
-                     "drifted", drifted);
+    return json_pack("{so so so so so}", "failing", failing, "stale", stale, "warned", warned,
+                     "drifted", drifted, "owing", owing);
 }

@@ -20,7 +20,7 @@ json_t *render_deletion(const char *id, const struct deletion_progress *progress
 json_t *render_status(struct transaction *transaction, const struct pipeline *pipeline);
 /* {"pipelines", "jobs", "problems"}: the counts that /status and /metrics share. */
 json_t *render_counts(struct transaction *transaction, const struct status_summary *summary);
-/* {"failing", "stale", "warned", "drifted"}: the lists in /status. */
+/* {"failing", "stale", "warned", "drifted", "owing"}: the lists in /status. */
 json_t *render_problems(struct transaction *transaction, const struct status_summary *summary);
 
 /* What render_pipeline and render_status need of the store, with the pipeline itself. */

@@ -20,7 +20,7 @@ const char *status_waiting_on(const struct job *job, const json_t *progress, int
         return NULL;
     if (!job_is_running(job) && job->run_at < now - 1000)
         return health_check(&unready) ? "a free worker, or a free connection to the destination"
-                                      : "the daemon, which is not ready (see syncctl status)";
+                                      : "the daemon, which is not ready";
     return run_status_waiting_on(progress);
 }
 
@@ -41,6 +41,33 @@ const char *status_relist_waiting_on(struct transaction *transaction, const stru
     return current && current->last_error ? current->last_error->message : NULL;
 }
 
+static struct stale_cause explain_queued(struct arena *arena, const char *queued_for)
+{
+    const char *reason = arena_printf(arena, "it is waiting on %s", queued_for);
+    struct error unready;
+
+    if (!health_check(&unready))
+        return (struct stale_cause){"daemon_not_ready", reason, "to see why, run: syncctl status"};
+    return (struct stale_cause){"queued", reason,
+                                "to see what holds the workers, run: syncctl job list"};
+}
+
+static struct stale_cause explain_running(struct transaction *transaction, const char *id)
+{
+    struct arena *arena = &transaction->arena;
+    const json_t *progress = checkpoints_progress(transaction, id);
+    const char *waiting_on = run_status_waiting_on(progress);
+    const char *watch = arena_printf(arena, "to follow it, run: syncctl pipeline watch %s", id);
+    struct error cause = {.code = "held_up"};
+
+    if (!waiting_on)
+        return (struct stale_cause){"catching_up", "it is catching up", watch};
+    run_status_retrying(progress, &cause);
+    return (struct stale_cause){arena_text(arena, cause.code),
+                                arena_printf(arena, "it is held up: %s", waiting_on),
+                                *cause.hint ? arena_text(arena, cause.hint) : watch};
+}
+
 /* Thousands may be stale at once, so only a pipeline that is running costs a statement. */
 struct stale_cause status_explain_stale(struct transaction *transaction,
                                         const struct pipeline *pipeline, const struct job *job)
@@ -52,27 +79,24 @@ struct stale_cause status_explain_stale(struct transaction *transaction,
 
     if (pipeline->failing_since)
         return (struct stale_cause){
+            "failing",
             arena_printf(arena, "it is failing: %s",
                          pipeline->last_error ? pipeline->last_error->message : ""),
             arena_printf(arena, "run: syncctl pipeline logs %s", id)};
     if (queued_for)
-        return (struct stale_cause){arena_printf(arena, "it is waiting on %s", queued_for),
-                                    "to see what holds the workers, run: syncctl job list"};
+        return explain_queued(arena, queued_for);
     if (pipeline->owed_count)
-        return (struct stale_cause){"some of its work was refused, and is being tried again",
+        return (struct stale_cause){"work_owed",
+                                    "some of its work was refused, and is being tried again",
                                     arena_printf(arena, describe, id)};
     if (copy_status_warning(pipeline, transaction->now, &warning))
-        return (struct stale_cause){arena_text(arena, warning.message),
+        return (struct stale_cause){arena_text(arena, warning.code),
+                                    arena_text(arena, warning.message),
                                     arena_text(arena, warning.hint)};
     if (!job || !job_is_running(job))
-        return (struct stale_cause){"its last run left a stream behind",
+        return (struct stale_cause){"stream_behind", "its last run left a stream behind",
                                     arena_printf(arena, describe, id)};
-
-    const char *waiting_on = run_status_waiting_on(checkpoints_progress(transaction, id));
-
-    return (struct stale_cause){
-        waiting_on ? arena_printf(arena, "it is waiting on %s", waiting_on) : "it is catching up",
-        arena_printf(arena, "to follow it, run: syncctl pipeline watch %s", id)};
+    return explain_running(transaction, id);
 }
 
 struct status_summary status_summarize(struct transaction *transaction)

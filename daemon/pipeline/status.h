@@ -5,6 +5,7 @@
 #include "store/pipelines.h"
 
 struct stale_cause {
+    const char *code; /* that of the error or warning that holds it up, or one of its own */
     const char *reason, *hint;
 };
 

@@ -158,7 +158,9 @@ static void note_whether_stuck(struct runner *runner)
     if (cause && !runner->stuck_on)
         event_active(runner->runners->wake, 0, 0);
     free(runner->stuck_on);
-    runner->stuck_on = xstrdup(cause);
+    runner->stuck_on = cause ? xmalloc(sizeof *runner->stuck_on) : NULL;
+    if (cause && !run_status_retrying(runner->report->status.json, runner->stuck_on))
+        error_set(runner->stuck_on, ERROR_TRANSIENT, "source_failing", "%s", cause);
 }
 
 static void tell_client(const struct runner *runner, const char *type, json_t *payload)
@@ -237,7 +239,6 @@ static void count_run(const struct runner *runner)
 static void on_run_ended(void *context, json_t *eof)
 {
     struct runner *runner = context;
-    struct error stuck;
 
     assert(runner->state != RUNNER_ENDED);
     runner->state = RUNNER_ENDED;
@@ -250,10 +251,9 @@ static void on_run_ended(void *context, json_t *eof)
      * We preempted this run while it was retrying its source. Record a failure, so that the job
      * backs off and the operator sees the error.
      */
-    if (runner->was_preempted && runner->stuck_on && !runner->report->error) {
-        error_set(&stuck, ERROR_TRANSIENT, "source_failing", "%s", runner->stuck_on);
-        run_report_add(runner->report, NULL, "eof", arena_own(&runner->arena, run_eof_of(&stuck)));
-    }
+    if (runner->was_preempted && runner->stuck_on && !runner->report->error)
+        run_report_add(runner->report, NULL, "eof",
+                       arena_own(&runner->arena, run_eof_of(runner->stuck_on)));
     if (runner->has_run)
         count_run(runner);
     send_report(runner);

@@ -71,7 +71,7 @@ struct runner {
     bool was_preempted; /* it was stopped because other jobs were waiting */
     bool is_listening, is_hurried;
     double acknowledged_at; /* when it last stored a pushed event or a refresh; 0 if it has not */
-    char *stuck_on;         /* the error that its source keeps meeting, if it has stored nothing */
+    struct error *stuck_on; /* the error that its source keeps meeting, if it has stored nothing */
 
     struct run_report *report; /* the news since the last report */
     bool has_news;

@@ -1,4 +1,4 @@
-/* When a pipeline is failing or stale, as SQL conditions on a row of `pipelines`. */
+/* When a pipeline has each kind of problem, as SQL conditions on a row of `pipelines`. */
 #pragma once
 
 /* A person who pauses a pipeline has seen to it. One that the daemon paused still needs them. */
@@ -13,3 +13,10 @@
 #define IS_STALE                                                                                   \
     "(desired_status = 'active' AND " BEHIND " > 20 * 60 * 1000 AND " BEHIND                       \
     " > 3 * poll_interval_ms AND " BEHIND " > source_interval_ms + 15 * 60 * 1000)"
+/* This agrees with copy_status_warning. */
+#define IS_WARNED                                                                                  \
+    "(desired_status = 'active' AND (coalesce(source_warning, setup_warning, schedule_warning)"    \
+    " IS NOT NULL OR restored_at >= $now - 24 * 3600 * 1000"                                       \
+    " OR (webhook_warning IS NOT NULL AND webhook_refused_at >= $now - 24 * 3600 * 1000)))"
+#define IS_DRIFTED "(drift_rows > 0)"
+#define IS_OWING "(desired_status = 'active' AND owed_count > 0)"

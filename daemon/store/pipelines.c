@@ -7,13 +7,9 @@
 #include "store/pipeline_conditions.h"
 #include "store/rows.h"
 #include "store/seal.h"
+#include "store/search.h"
 
-#include <ctype.h>
 #include <string.h>
-
-#define MAY_WARN                                                                                   \
-    "(desired_status = 'active' AND (coalesce(source_warning, setup_warning, schedule_warning,"    \
-    " webhook_warning) IS NOT NULL OR restored_at > $now - 24 * 3600 * 1000))"
 
 #define IS_IN_SCOPE IN_SCOPE("pipelines.id")
 
@@ -120,44 +116,56 @@ struct pipelines pipelines_lacking_account(struct transaction *transaction, int 
     return select_pipelines(transaction, sql, json_pack("{si}", "limit", limit));
 }
 
-/* Not LIKE, whose pattern SQLite limits to less than a query may hold. */
-static void add_search(struct buffer *sql, json_t *parameters, const char *text)
+/* Appends the filter's conditions to a WHERE, and returns their parameters. */
+static json_t *add_filter(struct transaction *transaction, struct buffer *sql,
+                          const struct pipeline_filter *filter)
 {
-    AUTO_FREE char *lower = xstrdup(text);
+    static const char *const problems[] = {
+        [PROBLEM_ANY] = "true",       [PROBLEM_FAILING] = IS_FAILING, [PROBLEM_STALE] = IS_STALE,
+        [PROBLEM_WARNED] = IS_WARNED, [PROBLEM_DRIFTED] = IS_DRIFTED, [PROBLEM_OWING] = IS_OWING,
+    };
+    json_t *parameters =
+        json_pack("{ss? ss? ss? sI}", "status", filter->status, "credential", filter->credential_id,
+                  "account", filter->account_id, "fresh_from",
+                  (json_int_t)(transaction->now - (int64_t)(filter->lag * 1000)));
 
-    for (char *at = lower; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    json_object_set_new(parameters, "part", json_string(lower));
-    buffer_add_text(sql, " AND (replace(lower(id), $part, '') <> lower(id) OR"
-                         " replace(lower(account_id), $part, '') <> lower(account_id) OR id IN"
-                         " (SELECT pipeline_id FROM labels"
-                         " WHERE replace(lower(label), $part, '') <> lower(label)))");
+    buffer_printf(sql, "status = coalesce($status, status) AND %s AND " IS_IN_SCOPE,
+                  problems[filter->problem]);
+    if (filter->account_id)
+        buffer_add_text(sql, " AND account_id = $account");
+    if (filter->credential_id)
+        buffer_add_text(sql, " AND $credential IN (source_credential, destination_credential)");
+    if (filter->has_lag)
+        buffer_add_text(sql, " AND coalesce(synced_through, created_at) < $fresh_from");
+    if (filter->search)
+        search_add_filter(transaction, sql, parameters, filter->search);
+    labels_add_filter(sql, parameters, LABELS_OF_PIPELINE, "pipelines.id", filter->labels);
+    return parameters;
 }
 
 struct pipelines pipelines_list(struct transaction *transaction,
                                 const struct pipeline_filter *filter, struct page page)
 {
     AUTO_BUFFER struct buffer sql = {0};
-    json_t *parameters = page_parameters(
-        page, json_pack("{ss? ss? ss? sI}", "status", filter->status, "credential",
-                        filter->credential_id, "account", filter->account_id, "fresh_from",
-                        (json_int_t)(transaction->now - (int64_t)(filter->lag * 1000))));
 
-    buffer_add_text(&sql, "SELECT * FROM pipelines WHERE id > coalesce($after_name, '')"
-                          " AND status = coalesce($status, status) AND " IS_IN_SCOPE);
-    if (filter->account_id)
-        buffer_add_text(&sql, " AND account_id = $account");
-    if (filter->credential_id)
-        buffer_add_text(&sql, " AND $credential IN (source_credential, destination_credential)");
-    if (filter->has_lag)
-        buffer_add_text(&sql, " AND coalesce(synced_through, created_at) < $fresh_from");
-    if (filter->problem != PROBLEM_ANY)
-        buffer_printf(&sql, " AND %s", filter->problem == PROBLEM_STALE ? IS_STALE : IS_FAILING);
-    if (filter->search && *filter->search)
-        add_search(&sql, parameters, filter->search);
-    labels_add_filter(&sql, parameters, LABELS_OF_PIPELINE, "pipelines.id", filter->labels);
+    buffer_add_text(&sql, "SELECT * FROM pipelines WHERE id > coalesce($after_name, '') AND ");
+
+    json_t *parameters = page_parameters(page, add_filter(transaction, &sql, filter));
+
     buffer_add_text(&sql, " ORDER BY id LIMIT $limit + 1");
     return select_pipelines(transaction, sql.data, parameters);
+}
+
+int64_t pipelines_count(struct transaction *transaction, const struct pipeline_filter *filter)
+{
+    AUTO_BUFFER struct buffer sql = {0};
+
+    buffer_add_text(&sql, "SELECT count(*) AS count FROM pipelines WHERE ");
+
+    json_t *parameters = add_filter(transaction, &sql, filter);
+
+    return json_int_or(json_array_get(labels_rows_in_scope(transaction, sql.data, parameters), 0),
+                       "count", 0);
 }
 
 struct pipelines pipelines_using(struct transaction *transaction, const char *credential_id)
@@ -191,7 +199,7 @@ struct pipelines pipelines_unhealthy(struct transaction *transaction)
         " schedule_warning, webhook_refused_at, restored_at, CASE WHEN " IS_FAILING
         " THEN 1 ELSE 0 END AS is_failing,"
         " CASE WHEN " IS_STALE " THEN 1 ELSE 0 END AS is_stale FROM pipelines"
-        " WHERE (" IS_FAILING " OR " IS_STALE " OR " MAY_WARN " OR drift_rows > 0"
+        " WHERE (" IS_FAILING " OR " IS_STALE " OR " IS_WARNED " OR " IS_DRIFTED
         " OR owed_count > 0) AND " IS_IN_SCOPE
         " ORDER BY coalesce(failing_since, synced_through), id",
         NULL);

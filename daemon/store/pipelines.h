@@ -43,12 +43,19 @@ const char *pipelines_seal_for_job(struct transaction *transaction, const char *
                                    const json_t *document);
 json_t *pipelines_open_for_job(struct transaction *transaction, const char *id, const char *sealed);
 
-enum pipeline_problem { PROBLEM_ANY, PROBLEM_FAILING, PROBLEM_STALE };
+enum pipeline_problem {
+    PROBLEM_ANY,
+    PROBLEM_FAILING,
+    PROBLEM_STALE,
+    PROBLEM_WARNED,
+    PROBLEM_DRIFTED,
+    PROBLEM_OWING
+};
 
 /* Zero and NULL match everything. */
 struct pipeline_filter {
     const char *status, *credential_id, *account_id;
-    const char *search;   /* part of an id, an account's id or a label */
+    const char *search;   /* see search.h */
     const json_t *labels; /* an array of "name=value", "name!=value" or "name" */
     bool has_lag;         /* only those that are further behind than `lag` seconds */
     double lag;
@@ -58,6 +65,7 @@ struct pipeline_filter {
 /* By id. Lists and counts have only what is in the transaction's scope, unless they say so. */
 struct pipelines pipelines_list(struct transaction *transaction,
                                 const struct pipeline_filter *filter, struct page page);
+int64_t pipelines_count(struct transaction *transaction, const struct pipeline_filter *filter);
 /* All that name the credential, of any scope, locked. Only their ids are set. */
 struct pipelines pipelines_using(struct transaction *transaction, const char *credential_id);
 /* All that are meant to run, of any scope. Only their ids are set. */

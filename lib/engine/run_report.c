@@ -84,6 +84,15 @@ const char *run_status_waiting_on(const json_t *progress)
     return json_text(json_object_get(progress, "source"), "waiting_on");
 }
 
+bool run_status_retrying(const json_t *progress, struct error *error)
+{
+    const json_t *retrying = json_at(progress, "source.retrying");
+
+    if (json_is_object(retrying))
+        error_from_json(error, retrying);
+    return json_is_object(retrying);
+}
+
 static struct run_status parse_status(json_t *progress, const struct run_request *request)
 {
     const json_t *source = json_object_get(progress, "source");

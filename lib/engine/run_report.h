@@ -87,6 +87,8 @@ bool run_report_has_progressed(const struct run_report *report);
 
 /* The `waiting_on` of a progress message that was stored. NULL gives NULL. */
 const char *run_status_waiting_on(const json_t *progress);
+/* If that is a failure which the source is retrying, gives it with its code and hint. */
+bool run_status_retrying(const json_t *progress, struct error *error);
 
 /* An `eof` for a run that the engine did not end: a failure, or a stop if `error` is NULL. */
 json_t *run_eof_of(const struct error *error);

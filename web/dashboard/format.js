@@ -48,3 +48,16 @@ export function ago(time) {
     `${duration(now() - epoch(time))} ago`,
   );
 }
+
+/**
+ * "in 5 min", or "now" once it is due, with the exact time as a tooltip.
+ * @param {string} time
+ */
+export function until(time) {
+  const wait = epoch(time) - now();
+  return h(
+    "time",
+    { datetime: time, title: `${utc(epoch(time))} UTC` },
+    wait < 0.5 ? "now" : `in ${duration(wait)}`,
+  );
+}

@@ -4,6 +4,7 @@ import { request } from "./api.js";
 import { fill, h } from "./dom.js";
 import { askToLeave, mayLeave } from "./editor/leaving.js";
 import { deadEnd, errorNotice, loadingState, toasts } from "./notices.js";
+import { revealField } from "./offers.js";
 import { connectionBanner, poll } from "./poll.js";
 import { endSession, session, sessionToken } from "./session.js";
 import { signInForm } from "./sign_in.js";
@@ -76,6 +77,7 @@ async function showView() {
     return fill(root, deadEnd("This needs an admin token", "Yours may only read."));
   try {
     await view.show({ root, id, query: new URLSearchParams(query), admin, signal });
+    revealField(root, new URLSearchParams(query).get("field"));
   } catch (error) {
     if (!signal.aborted) fill(root, errorNotice(error, { title: "This page could not be loaded" }));
   }

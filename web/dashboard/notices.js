@@ -1,6 +1,7 @@
 // What a view shows beside its data or in place of it: errors, emptiness, waiting, and news.
 
 import { h } from "./dom.js";
+import { adviceFor } from "./remedies.js";
 
 /** @typedef {import("./api.js").Problem} Problem */
 /** @typedef {"neutral" | "busy" | "good" | "warn" | "bad"} Tone */
@@ -43,13 +44,13 @@ export function remedy(hint) {
  * @param {{title?: import("./dom.js").Child, tone?: Tone}} options
  */
 export function errorNotice(error, { title, tone = "bad" } = {}) {
-  const { message, hint } = /** @type {Problem} */ (error);
+  const problem = /** @type {Problem} */ (error);
   return h(
     "div",
     { class: `notice ${tone}` },
     title && h("strong", {}, title),
-    h("p", {}, message),
-    remedy(hint),
+    h("p", {}, problem.message),
+    remedy(adviceFor(problem)),
   );
 }
 

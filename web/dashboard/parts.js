@@ -37,23 +37,28 @@ export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, text)
 /**
  * The status, and any change that is under way, in the words of syncctl.
  * @param {import("./types.js").Standing} pipeline
- * @param {{stale: unknown, drift: unknown, warning: unknown}} problems Any takes the green away.
+ * @param {{stale?: unknown, drift?: unknown, owing?: unknown, warning?: unknown}} problems
+ *   Any takes the green away.
  */
 export function statusBadge({ status, desired_status: desired, failing_since: failing }, problems) {
   if (desired === "paused" && status !== "paused") return badge("neutral", `${status} (pausing)`);
   if (desired === "active" && status === "paused") return badge("busy", "paused (starting)");
   if (failing && status !== "error" && status !== "paused")
     return badge("warn", `${status} (retrying)`);
-  const problem = /** @type {const} */ (["stale", "drift", "warning"]).find((key) => problems[key]);
+  const kinds = /** @type {const} */ (["stale", "drift", "owing", "warning"]);
+  const problem = kinds.find((kind) => problems[kind]);
   if (problem && status === "ready") return badge("warn", `ready (${problem})`);
   return badge(PHASE_TONES[status], status);
 }
 
 /** @param {import("./types.js").Drift} drift */
 export const driftProblem = ({ rows }) => ({
+  code: "drift",
   message: `A verify found ${plural(rows, "row")} to differ from Stripe.`,
-  hint: "verify it again, with repair",
 });
+
+/** @param {import("./types.js").Staleness} stale */
+export const staleProblem = ({ code, reason, hint }) => ({ code, message: reason, hint });
 
 /** @param {string} id */
 export const pipelineLink = (id) => h("a", { class: "name", href: `#/pipelines/${id}` }, id);

@@ -4,7 +4,8 @@
 /** @typedef {"setup" | "backfill" | "ready" | "paused" | "teardown" | "error"} Phase */
 /** @typedef {{gte?: string, lt?: string}} Range */
 /**
- * @typedef {{id: string, synced_through: string | null, reason: string, hint: string}} Staleness
+ * @typedef {{id: string, synced_through: string | null, code: string, reason: string,
+ *   hint: string}} Staleness
  */
 /** @typedef {{rows: number, found_at: string}} Drift */
 /** @typedef {{type: string} & Record<string, any>} Side Its settings are under its type. */
@@ -32,6 +33,7 @@
  * @property {Record<string, string>} [labels]
  * @property {{name: string, enabled?: boolean}[]} [streams]
  * @property {boolean} [default_streams]
+ * @property {Record<string, unknown>[]} [schedules]
  * @property {string} created_at
  * @property {string} updated_at
  */
@@ -45,12 +47,39 @@
  * @property {string | null} waiting_on
  * @property {Problem | null} warning
  * @property {Drift | null} drift
+ * @property {Record<string, number>} drifted_streams
  * @property {Staleness | null} stale
+ * @property {Owed[]} owed
+ * @property {Schedule[]} schedules
+ * @property {{at: string, error: Problem} | null} webhook_refusal
  * @property {{last_30_days: number, projected: number} | null} reads
  * @property {{connected: number, loaded: number, revoked: number} | null} accounts
  * @property {Job | null} verify
  * @property {Job | null} resync
  * @property {Record<string, Stream>} streams
+ */
+
+/**
+ * @typedef {{stream: string | null, account_id: string, what: string, count: number, since: string,
+ *   retry_at: string, error: Problem}} Owed
+ */
+
+/**
+ * @typedef {object} Schedule
+ * @property {string} cron
+ * @property {string} run
+ * @property {string} [to]
+ * @property {string[] | null} streams
+ * @property {number} job_id
+ * @property {"scheduled" | "waiting" | "started"} state
+ * @property {string | null} next_run_at
+ * @property {{job_id: number, state: string, finished_at: string, summary: string | null,
+ *   error: Problem | null} | null} last_run
+ */
+
+/**
+ * @typedef {{id: string, host: string, pid: number, version: string, workers: number,
+ *   notifies: boolean, started_at: string, seen_at: string, self: boolean}} Daemon
  */
 
 /** @typedef {Standing & Settings} Pipeline */
@@ -93,11 +122,13 @@
  * @property {Record<Phase | "total", number>} pipelines
  * @property {{due: number}} jobs
  * @property {{busy: number, limit: number}} [workers] absent for a token with a selector
- * @property {{failing: number, stale: number}} problems
- * @property {{id: string, failing_since: string, last_error: Problem | null}[]} failing
+ * @property {{failing: number, stale: number, warned: number, drifted: number}} problems
+ * @property {Pick<Standing, "id" | "desired_status" | "failing_since" | "last_error">[]} failing
  * @property {Staleness[]} stale
  * @property {{id: string, warning: Problem}[]} warned
  * @property {{id: string, drift: Drift}[]} drifted
+ * @property {{id: string, count: number}[]} owing
+ * @property {Daemon[]} [daemons] absent for a token with a selector
  * @property {(Problem & {last_seen_at: string})[]} troubles
  */
 

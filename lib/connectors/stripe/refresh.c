@@ -303,7 +303,8 @@ static void answer(struct refresh *refresh)
 {
     const struct reader *reader = refresh->all->platform->reader;
     const struct target *left = TAILQ_FIRST(&refresh->targets);
-    const char *failure = client_counts(reader->client).last_failure;
+    const struct error *last_failure = client_counts(reader->client).last_failure;
+    const char *failure = last_failure ? last_failure->message : NULL;
     struct error error;
 
     if (left) {

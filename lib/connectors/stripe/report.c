@@ -142,7 +142,7 @@ json_t *report_make(const struct account_sync *sync, const struct connected_summ
         "{sb sf ss? sI sI s{sI sI} so}", "loaded",
         backfill_is_loaded(&sync->backfill) && connected->all_loaded, "next_run_in",
         round(due_in * 1000) / 1000, "waiting_on",
-        counts.last_failure ? counts.last_failure : watermark->waiting_on, "requests",
+        counts.last_failure ? counts.last_failure->message : watermark->waiting_on, "requests",
         (json_int_t)counts.requests, "throttled", (json_int_t)counts.throttled, "reads",
         "last_30_days", used, "projected",
         (json_int_t)projected_reads(sync, usage, 1 + connected->count - connected->revoked),
@@ -157,6 +157,8 @@ json_t *report_make(const struct account_sync *sync, const struct connected_summ
                                      : (double)sync->account.reader->config.reconcile_interval,
                   "owed", json_deep_copy(watermark->owed), "warning",
                   json_deep_copy(watermark->warning)));
+    if (counts.last_failure)
+        json_object_set_new(report, "retrying", error_show(counts.last_failure));
     json_set_nonzero(report, "compared", sync->account.reader->compared);
     if (sync->account.reader->config.has_connected_accounts)
         json_object_set_new(report, "accounts",

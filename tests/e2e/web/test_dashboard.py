@@ -59,6 +59,9 @@ def test_a_pipeline_from_its_first_load_to_its_deletion(stripe, account, daemon,
     browser.find(".title .badge", "ready")
     browser.find(".streams [data-key=customer]", "150")
     browser.find(".plot .readout", "rows/s")
+    browser.fill("input[type=search]", "Customers")
+    browser.gone(".streams [data-key=coupon]")
+    browser.find(".streams [data-key=customer]")
     assert browser.driver.title == "books · syncd"
 
     browser.click("button", "Pause")
@@ -89,6 +92,7 @@ def test_a_pipeline_from_its_first_load_to_its_deletion(stripe, account, daemon,
     browser.click("dialog label", "Repair")
     confirm(browser)
     browser.find(".result .badge", "1 difference repaired")
+    browser.find(".ended.good", "Repaired customer.")
     sqlite.assert_exact(account, "customer")
 
     browser.click("button", "Delete")
@@ -174,7 +178,8 @@ def test_a_stale_pipeline_says_why_and_stuck_deletions_end(account, daemon, pipe
 def test_drift_warnings_and_leftovers_are_not_green(stripe, account, daemon, pipeline, sqlite,
                                                     visit, browser):
     account.seed("customer", 3)
-    daemon.create("books", pipeline(sqlite, ["customer"], webhook_url="https://127.0.0.1/books"))
+    daemon.create("books", {**pipeline(sqlite, ["customer"], webhook_url="https://127.0.0.1/books"),
+                            "schedules": [{"cron": "0 3 1 1 *", "run": "verify"}]})
     daemon.reaches("books", "ready")
     daemon.api("POST", "/webhooks/books", {}, {"Stripe-Signature": "t=1,v1=00"}, expect=401)
     visit("#/")
@@ -184,8 +189,28 @@ def test_drift_warnings_and_leftovers_are_not_green(stripe, account, daemon, pip
     sqlite.query("DELETE FROM customer WHERE id = (SELECT min(id) FROM customer)")
     daemon.ctl("pipeline", "verify", "books", expect=1)
     browser.find(".attention", "1 row to differ")
-    browser.click(".attention a", "books")
+    browser.click(".tile", "Warned")
+    browser.find(".pipelines .cause a", "Change the signing secret")
+    browser.click(".tile", "Drifted")
+    browser.find(".pipelines .cause button", "Repair")
+    browser.click(".pipelines a", "books")
     browser.find(".title .badge.warn", "ready (drift)")
+    browser.find(".figures", "Last refused")
+    browser.find(".ended.warn", "Rows differ in customer.")
+    browser.click(".ended button", "Dismiss")
+    browser.find(".notice", "Drift in customer")
+    browser.click(".notice button", "Repair")
+    confirm(browser)
+    browser.find(".ended.good", "1 difference repaired")
+    sqlite.assert_exact(account, "customer")
+
+    browser.click("a", "Schedules")
+    browser.click(".schedules button", "Run now")
+    confirm(browser)
+    browser.find(".schedules .badge.good", "no differences")
+    browser.click("a", "Settings")
+    browser.find(".settings", "0 3 1 1 *")
+    browser.find(".settings", "(default)")
 
     stripe.revoke_key()
     browser.click("button", "Delete")
@@ -193,6 +218,107 @@ def test_drift_warnings_and_leftovers_are_not_green(stripe, account, daemon, pip
     browser.find(".toasts .notice", "webhook endpoint")
     browser.click("button", "Dismiss")
     browser.gone(".toasts .notice")
+
+
+def test_a_selection_has_a_result_for_each_and_causes_have_their_buttons(
+        stripe, account, new_daemon, remote, pipeline, paused, tmp_path, browser):
+    def act(name, title):
+        browser.click(".selection button", name)
+        browser.find("dialog h2", title)
+        confirm(browser)
+
+    def open_page(address):
+        browser.open(f"http://127.0.0.1:{remote.port}/#/{address}")
+
+    folder = tmp_path / "pipelines"
+    folder.mkdir()
+    (folder / "<u>bad.yaml").write_text("id: [")
+    daemon = new_daemon("syncd", *remote.flags, "--pipelines", folder).start()
+    account.seed("customer", 3)
+    copies = {name: Sqlite(tmp_path / f"{name}.db") for name in ("full", "narrow", "revoked")}
+    keys = {"full": stripe.add_key("sk_live_full0123456789"),
+            "narrow": stripe.add_key("rk_live_narrow0123456789", readable=["customer", "event"]),
+            "revoked": stripe.add_key("sk_live_revoked0123456789")}
+    for name, copy in copies.items():
+        streams = None if name == "narrow" else ["customer"]
+        daemon.create(name, {**pipeline(copy, streams, api_key=keys[name], poll_interval=600),
+                             "labels": {"team": "Équipe"}})
+    for number in range(52):
+        daemon.api("POST", "/pipelines?skip_check=true", {**paused, "id": f"shop-{number:02}"},
+                   expect=201)
+    for name in copies:
+        daemon.reaches(name, "ready")
+    open_page("")
+    browser.fill("input[type=password]", ADMIN_TOKEN + Keys.ENTER)
+    browser.find(".unapplied", "<u>bad.yaml")
+    browser.find(".daemons", f"pid {daemon.get('/status')['daemons'][0]['pid']}")
+
+    browser.fill("input[type=search]", "shop")
+    browser.find(".card-foot", "50 of 52 matching pipelines")
+    browser.click("[aria-label='Select this page']")
+    browser.click(".selection button", "Select all 52")
+    browser.click("[aria-label='Select shop-00']")
+    browser.expect_error("/verify.* 409")
+    act("Verify", "Verify 51 pipelines?")
+    browser.find(".batch .badge.bad", "51 failed")
+    browser.find(".results [data-key=shop-01]", "Start the pipeline first.")
+
+    copies["full"].query("DELETE FROM customer WHERE id = (SELECT min(id) FROM customer)")
+    browser.fill("input[type=search]", "équipe")
+    browser.find(".card-foot", "3 matching pipelines")
+    browser.click("[aria-label='Select this page']")
+    act("Verify", "Verify 3 pipelines?")
+    browser.find(".results [data-key=revoked] .good", "no differences")
+    browser.find(".results [data-key=narrow] .warn", "streams not compared")
+    browser.find(".results [data-key=full]", "Rows differ in customer.")
+    browser.click(".batch button", "Repair (1)")
+    confirm(browser)
+    browser.find(".results [data-key=full] .good", "1 difference repaired")
+
+    browser.click("[aria-label='Select this page']")
+    act("Pause", "Pause 3 pipelines?")
+    browser.find(".batch .badge.good", "3 succeeded")
+    assert daemon.get("/status")["pipelines"]["paused"] == 55
+    stripe.revoke_key(keys["revoked"])
+    browser.click("[aria-label='Select this page']")
+    act("Start", "Start 3 pipelines?")
+    browser.find(".results [data-key=revoked]", "Stripe refused the API key")
+    browser.find(".batch .badge.good", "2 succeeded")
+
+    open_page("pipelines/narrow")
+    browser.find(".ended.warn", "Not compared in full: ")
+    browser.fill("input[type=search]", "line items")
+    browser.find(".streams [data-key$=line_item]")
+
+    outage = stripe.refuse("/v1/customers/", status=400)
+    account.create("customer")
+    daemon.api("PATCH", "/pipelines/full", {"desired_status": "active"})
+    open_page("pipelines/full")
+    browser.find("[data-key=owed]", "It owes 1 piece of work")
+    assert [each["id"] for each in daemon.get("/pipelines?problem=owing")["data"]].count("full")
+    outage.end()
+    browser.click(".notice button", "Retry now")
+    browser.gone("[data-key=owed]")
+
+    stripe.refuse("/v1/events", status=429)
+    daemon.api("PATCH", "/pipelines/full", {"desired_status": "active"})
+    store = Sqlite(daemon.data_dir / "store.db")
+    browser.find(".figures", "Waiting on: Stripe is limiting the rate")
+    eventually(lambda: store.query("UPDATE pipelines SET synced_through = 1000 WHERE id = 'full'")
+               or browser.all(".notice", "it is held up: Stripe is limiting the rate"))
+    assert "syncctl" not in browser.text and "workers" not in browser.text
+    browser.click(".notice a", "Change the rate limit")
+    browser.find("[data-field$='.rate_limit'] :focus")
+
+    store.query("UPDATE pipelines SET desired_status = 'active', synced_through = 1000,"
+                " failing_since = iif(id > 'shop-25', 1000, NULL), last_error = iif(id > 'shop-25',"
+                " json_object('code', 'new', 'message', 'cause of ' || id), NULL)"
+                " WHERE id BETWEEN 'shop-00' AND 'shop-45'")
+    open_page("?problem=stale&search=shop")
+    browser.find(".card-foot", "46 matching pipelines")
+    eventually(lambda: len(browser.all(".pipelines .cause")) == 46)
+    browser.find(".pipelines .cause", "cause of shop-45")
+    assert "syncctl" not in browser.text and not browser.all("main u")
 
 
 def test_a_reader_searches_and_rides_out_a_restart(daemon, remote, programs, paused, visit,
@@ -210,11 +336,12 @@ def test_a_reader_searches_and_rides_out_a_restart(daemon, remote, programs, pau
     visit("#/", READ_TOKEN)
     browser.click("button", "Next")
     eventually(lambda: listed() == ["shop-50", "shop-51"])
-    assert not browser.all("a[href*=new]")
+    assert not browser.all("a[href*=new], .tick")
 
     press(browser, "/")
     press(browser, "SHOP-4")
     eventually(lambda: len(listed()) == 10)
+    browser.find(".card-foot", "10 matching pipelines")
     browser.click("summary", "Labels")
     browser.click(".menu a", "half=b")
     browser.driver.refresh()

@@ -2,6 +2,7 @@
 
 import { confirmDialog } from "../dialog.js";
 import { fill, h } from "../dom.js";
+import { matches } from "../search.js";
 import { VERBATIM } from "./fields.js";
 import { toText, wordsOf } from "./values.js";
 
@@ -10,9 +11,6 @@ import { toText, wordsOf } from "./values.js";
 /** @param {Json[]} catalog */
 export const defaultNames = (catalog) =>
   catalog.filter(({ metadata }) => metadata?.default ?? true).map(({ name }) => `${name}`);
-
-/** @param {string} text */
-const searchable = (text) => text.toLowerCase().replace(/[\s_.-]+/g, " ");
 
 /**
  * The largest groups come first.
@@ -127,8 +125,7 @@ export function streamList(stored) {
   }
 
   function refresh() {
-    const words = searchable(search.value).split(" ");
-    nothing.hidden = groups.map((each) => each.refresh(words)).includes(true);
+    nothing.hidden = groups.map((each) => each.refresh(search.value)).includes(true);
     total.textContent = `${chosen.size} chosen`;
     element.hidden = !groups.length;
   }
@@ -197,13 +194,12 @@ export function streamList(stored) {
       unfold: () => (details.open = search.value.trim() !== "" || ticked() > 0),
 
       /**
-       * @param {string[]} words
-       * @returns {boolean} Whether any stream has them all.
+       * @param {string} typed
+       * @returns {boolean} Whether any stream matches.
        */
-      refresh(words) {
+      refresh(typed) {
         for (const each of rows) {
-          const text = searchable(`${title} ${each.name}`);
-          each.line.hidden = !words.every((word) => text.includes(word));
+          each.line.hidden = !matches(typed, `${title} ${each.name}`);
           each.refresh();
         }
         box.checked = matching().every((name) => chosen.has(name));

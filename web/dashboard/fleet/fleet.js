@@ -2,13 +2,28 @@
 
 import { request } from "../api.js";
 import { fill, h, update } from "../dom.js";
-import { emptyState, errorNotice, loadingState } from "../notices.js";
+import { emptyState, errorNotice, loadingState, toast } from "../notices.js";
 import { searchBox } from "../parts.js";
 import { poll } from "../poll.js";
+import { beginBatch, watchBatch } from "./batches.js";
+import { casesOf } from "./cases.js";
+import { daemonLine, daemonList, troubles } from "./daemons.js";
 import { Filter } from "./filter.js";
 import { labelFilters, labelMenu } from "./labels.js";
 import { PAGE_SIZE, pipelineList } from "./list.js";
-import { attention, daemonLine, tiles, troubles } from "./survey.js";
+import { mendBoxes, Selection } from "./selection.js";
+import { attention, tiles } from "./survey.js";
+
+/**
+ * What the parts of the page share.
+ * @typedef {object} Fleet
+ * @property {import("../types.js").Survey} survey
+ * @property {import("./cases.js").Cases} cases
+ * @property {Filter} filter
+ * @property {Selection} selection
+ * @property {boolean} admin
+ * @property {(name: import("../remedies.js").Act, ids: string[]) => unknown} act
+ */
 
 const EVERY_MS = 3000;
 const LABELS_EVERY_MS = 30_000;
@@ -16,8 +31,8 @@ const TYPING_MS = 200;
 
 /** @param {import("../views.js").Page} page */
 export function showFleet({ root, query, admin, signal }) {
-  /** @type {import("../types.js").Survey | undefined} */
-  let survey;
+  /** @type {Fleet | undefined} */
+  let fleet;
   /** @type {import("./list.js").Listing | undefined} */
   let listing;
   /** @type {import("./labels.js").Labels} */
@@ -25,13 +40,36 @@ export function showFleet({ root, query, admin, signal }) {
   /** @type {unknown} */
   let refusal;
   let typing = 0;
+  let resolving = false;
 
+  const selection = new Selection(draw);
+  const batch = watchBatch(draw, signal);
   const filter = new Filter(query, () => {
     const search = root.querySelector("input");
     if (search && search.value.trim() !== filter.search) search.value = filter.search;
     refreshList();
+    // Another filter could hide what is ticked, or widen "all".
+    if (criteria !== filter.criteria) selection.reset();
+    criteria = filter.criteria;
     draw();
   });
+  let { criteria } = filter;
+
+  /** @type {Fleet["act"]} */
+  const act = (name, ids) => beginBatch(name === "retry" ? "start" : name, ids);
+
+  /** @param {import("./batch.js").Action} action */
+  async function actOnSelection(action) {
+    if (resolving) return;
+    resolving = true;
+    draw();
+    const ids = await selection.resolve(criteria, signal).catch((error) => {
+      if (!signal.aborted) toast(error.message);
+    });
+    resolving = false;
+    draw();
+    if (ids && (await beginBatch(action, ids))) selection.reset();
+  }
 
   /** @param {string} search */
   function typed(search) {
@@ -40,34 +78,37 @@ export function showFleet({ root, query, admin, signal }) {
   }
 
   function draw() {
-    if (!survey) return refusal ? fill(root, errorNotice(refusal)) : undefined;
+    if (!fleet) return refusal ? fill(root, errorNotice(refusal)) : undefined;
+    const { survey } = fleet;
     const head = h(
       "div",
       { class: "page-head", "data-key": "head" },
       h("div", {}, h("h1", {}, "Pipelines"), daemonLine(survey)),
       admin && h("a", { class: "button primary", href: "#/new" }, "New pipeline"),
     );
-    if (!survey.pipelines.total) return update(root, head, troubles(survey), emptyFleet(admin));
+    if (!survey.pipelines.total)
+      return update(root, head, troubles(survey), emptyFleet(admin), daemonList(survey));
 
     const content = refusal
       ? h("div", { class: "card-body" }, errorNotice(refusal))
       : listing
-        ? pipelineList(listing, filter, survey)
+        ? pipelineList(listing, fleet)
         : loadingState();
     update(
       root,
       head,
       troubles(survey),
-      tiles(survey, filter),
+      tiles(fleet),
+      batch(),
       h(
         "div",
         { class: "toolbar row", "data-key": "toolbar" },
-        searchBox("Search ids and labels", filter.search, typed),
+        searchBox("Search ids, accounts and labels", filter.search, typed),
         labelMenu(labels, filter),
         labelFilters(filter),
         filter.narrows && filter.link({ class: "clear" }, Filter.NONE, "Clear filters"),
       ),
-      !filter.narrows && !filter.after && attention(survey, filter),
+      !filter.narrows && !filter.after && attention(fleet),
       h(
         "section",
         {
@@ -78,7 +119,12 @@ export function showFleet({ root, query, admin, signal }) {
         },
         content,
       ),
+      resolving
+        ? h("p", { class: "selection card", role: "status" }, "Listing the selected pipelines…")
+        : listing && selection.bar(listing.total, actOnSelection),
+      daemonList(survey),
     );
+    mendBoxes(root);
   }
 
   /** @param {unknown} error */
@@ -91,7 +137,7 @@ export function showFleet({ root, query, admin, signal }) {
     async () => {
       const { address, query: asked } = filter;
       const page = await request("GET", "/pipelines", {
-        query: { ...asked, limit: PAGE_SIZE },
+        query: { ...asked, limit: PAGE_SIZE, total: true },
         signal,
       });
       if (address !== filter.address) return;
@@ -104,7 +150,8 @@ export function showFleet({ root, query, admin, signal }) {
 
   poll(
     async () => {
-      survey = await request("GET", "/status", { signal });
+      const survey = await request("GET", "/status", { signal });
+      fleet = { survey, cases: casesOf(survey), filter, selection, admin, act };
       draw();
     },
     { signal, everyMs: EVERY_MS, refused },

@@ -2,14 +2,16 @@
 
 import { h } from "../dom.js";
 import { ago, count, plural } from "../format.js";
-import { emptyState, remedy } from "../notices.js";
+import { emptyState } from "../notices.js";
 import { connectorName, labelsOf, pageButton, pipelineLink, statusBadge, table } from "../parts.js";
+import { failingCase, FILTERS, KINDS } from "./cases.js";
 import { toggled } from "./labels.js";
+import { causeView } from "./survey.js";
 
 /** @typedef {import("../types.js").Pipeline} Pipeline */
-/** @typedef {import("../types.js").Survey} Survey */
+/** @typedef {import("./fleet.js").Fleet} Fleet */
 /** @typedef {import("./filter.js").Filter} Filter */
-/** @typedef {import("../types.js").List<Pipeline> & {address: string}} Listing */
+/** @typedef {import("../types.js").List<Pipeline> & {total: number, address: string}} Listing */
 
 export const PAGE_SIZE = 50;
 const MOST_CHIPS = 3;
@@ -32,25 +34,34 @@ function chips(pipeline, filter) {
 }
 
 /**
+ * The problem that the list is filtered by, if it is.
  * @param {Pipeline} pipeline
- * @param {Filter} filter
- * @param {Survey} survey
+ * @param {Fleet} fleet
  */
-function rows(pipeline, filter, survey) {
-  const { id, synced_through: through, last_error: error } = pipeline;
-  const isThis = (/** @type {{id: string}} */ each) => each.id === id;
-  const stale = survey.stale.find(isThis);
-  const [drift, warning] = [survey.drifted.some(isThis), survey.warned.some(isThis)];
-  const explains = filter.criteria.problem || filter.criteria.status === "error";
-  const cause =
-    (pipeline.failing_since && error) ||
-    (stale && { message: `Stale: ${stale.reason}`, hint: stale.hint });
+function caseToExplain(pipeline, { cases, filter: { criteria } }) {
+  const kind = KINDS.find((each) => FILTERS[each] === criteria.problem);
+  const found = kind && kind !== "failing" ? cases[kind].get(pipeline.id) : undefined;
+  if (found && found.problem.code !== "failing") return found;
+  return (kind || criteria.status === "error") && pipeline.failing_since && failingCase(pipeline);
+}
+
+/**
+ * @param {Pipeline} pipeline
+ * @param {Fleet} fleet
+ */
+function rows(pipeline, fleet) {
+  const { cases, filter, selection, admin } = fleet;
+  const { id, synced_through: through } = pipeline;
+  const problems = Object.fromEntries(KINDS.map((kind) => [kind, cases[kind].has(id)]));
+  const { stale } = problems;
+  const cause = caseToExplain(pipeline, fleet);
   return [
     h(
       "tr",
       { "data-key": id },
-      h("td", {}, pipelineLink(id)),
-      h("td", {}, statusBadge(pipeline, { stale, drift, warning })),
+      admin && h("td", { class: "tick" }, selection.box(`Select ${id}`, [id])),
+      h("td", { class: "id" }, pipelineLink(id)),
+      h("td", { class: "status" }, statusBadge(pipeline, problems)),
       h("td", { class: "wide-only" }, connectorName(pipeline.destination)),
       h("td", { class: "wide-only" }, chips(pipeline, filter)),
       h(
@@ -60,12 +71,12 @@ function rows(pipeline, filter, survey) {
         through ? ago(through) : "not yet",
       ),
     ),
-    explains &&
-      cause &&
+    cause &&
       h(
         "tr",
         { class: "note", "data-key": `${id} cause` },
-        h("td", { colspan: 5 }, h("p", {}, cause.message), remedy(cause.hint)),
+        admin && h("td", { class: "tick" }),
+        h("td", { colspan: 5 }, causeView([cause], fleet, pipeline)),
       ),
   ];
 }
@@ -73,16 +84,13 @@ function rows(pipeline, filter, survey) {
 /**
  * @param {Listing} listing
  * @param {Filter} filter
- * @param {Survey} survey
  */
-function pager({ data, has_more: more, address }, filter, survey) {
+function pager({ data, has_more: more, total, address }, filter) {
   const settled = address === filter.address;
   const last = data.at(-1);
   const paged = more || filter.after !== "";
-  const shown =
-    filter.narrows || !paged
-      ? plural(data.length, "pipeline")
-      : `${count(data.length)} of ${plural(survey.pipelines.total, "pipeline")}`;
+  const all = plural(total, filter.narrows ? "matching pipeline" : "pipeline");
+  const shown = paged ? `${count(data.length)} of ${all}` : all;
   const known = filter.trail[0] === "" || !filter.after;
   return h(
     "div",
@@ -111,24 +119,28 @@ function pager({ data, has_more: more, address }, filter, survey) {
 
 /**
  * @param {Listing} listing
- * @param {Filter} filter
- * @param {Survey} survey
+ * @param {Fleet} fleet
  */
-export function pipelineList(listing, filter, survey) {
+export function pipelineList(listing, fleet) {
+  const { filter, selection, admin } = fleet;
+  const ids = listing.data.map(({ id }) => id);
+  /** @type {[import("../dom.js").Child, string][]} */
+  const ticks = admin ? [[selection.box("Select this page", ids), "tick"]] : [];
   if (!listing.data.length && !filter.after)
     return [emptyState("No pipeline matches", "Try fewer filters, or another search.")];
   return [
     table(
       "pipelines",
       [
+        ...ticks,
         ["Pipeline"],
-        ["Status"],
+        ["Status", "status"],
         ["Destination", "wide-only"],
         ["Labels", "wide-only"],
         ["Synced", "number"],
       ],
-      listing.data.map((pipeline) => rows(pipeline, filter, survey)),
+      listing.data.map((pipeline) => rows(pipeline, fleet)),
     ),
-    pager(listing, filter, survey),
+    pager(listing, filter),
   ];
 }

@@ -1,44 +1,27 @@
-// The fleet at a glance: counts, the daemon's own troubles, and what needs attention.
+// The fleet at a glance: counts, and what needs attention.
 
 import { h } from "../dom.js";
 import { ago, count, plural } from "../format.js";
-import { errorNotice, remedy } from "../notices.js";
-import { badge, driftProblem, PHASE_TONES, pipelineLink } from "../parts.js";
+import { remedy } from "../notices.js";
+import { offerButtons } from "../offers.js";
+import { badge, PHASE_TONES, pipelineLink } from "../parts.js";
+import { adviceFor } from "../remedies.js";
+import { countOf, FILTERS, KINDS } from "./cases.js";
 
-/** @typedef {import("../types.js").Survey} Survey */
-/** @typedef {import("./filter.js").Filter} Filter */
+/** @typedef {import("./cases.js").Case} Case */
+/** @typedef {import("./cases.js").Kind} Kind */
+/** @typedef {import("./fleet.js").Fleet} Fleet */
 
 const MOST_CAUSES = 3;
 const MOST_NAMES = 4;
-const SINCE_WORDS = { failing: "began", stale: "synced", drift: "found", warning: "began" };
+const SINCE_WORDS = { failing: "began", stale: "synced", drift: "found", owing: "", warning: "" };
 
-/** @param {Survey} survey */
-export function daemonLine({ version, workers, jobs }) {
-  return h(
-    "p",
-    { class: "muted small" },
-    `syncd ${version}`,
-    workers && ` · ${workers.busy} of ${plural(workers.limit, "worker")} busy`,
-    jobs.due > 0 && ` · ${plural(jobs.due, "job")} waiting`,
-  );
-}
+/** @param {Kind} kind */
+const toneOf = (kind) => (kind === "failing" ? "bad" : "warn");
 
-/** @param {Survey} survey */
-export function troubles(survey) {
-  return h(
-    "div",
-    { class: "stack tight", "data-key": "troubles" },
-    survey.troubles.map((trouble) =>
-      errorNotice(trouble, { title: ["The daemon had trouble ", ago(trouble.last_seen_at)] }),
-    ),
-  );
-}
-
-/**
- * @param {Survey} survey
- * @param {Filter} filter
- */
-export function tiles({ pipelines, problems }, filter) {
+/** @param {Fleet} fleet */
+export function tiles({ survey, cases, filter }) {
+  const { pipelines } = survey;
   /**
    * @param {string} name
    * @param {number} value
@@ -68,46 +51,71 @@ export function tiles({ pipelines, problems }, filter) {
     h(
       "div",
       { class: "card problems" },
-      tile("failing", problems.failing, "bad", { problem: "failing" }),
-      tile("stale", problems.stale, "warn", { problem: "stale" }),
+      KINDS.map((kind) =>
+        tile(FILTERS[kind], countOf(survey, cases, kind), toneOf(kind), { problem: FILTERS[kind] }),
+      ),
     ),
   );
 }
 
-/** @typedef {{id: string, since: string | null, message: string, hint?: string}} Case */
+/**
+ * A cause, its remedy and its buttons.
+ * @param {Case[]} group All have the same cause.
+ * @param {Fleet} fleet
+ * @param {import("../types.js").Pipeline} [pipeline]
+ */
+export function causeView(group, { admin, act }, pipeline) {
+  const [{ problem, desired = pipeline?.desired_status }] = group;
+  const ids = group.map(({ id }) => id);
+  const subject = { ids, desired, pipeline, admin };
+  return h(
+    "div",
+    { class: "cause" },
+    h("p", {}, problem.message),
+    remedy(adviceFor(problem)),
+    // A deletion is tried again from its own page.
+    desired !== "deleted" && offerButtons(problem, { ...subject, act: (name) => act(name, ids) }),
+  );
+}
+
+/** @param {Case} each Those with one cause, as a shared key gives, share an entry. */
+const causeKey = ({ desired, problem }) =>
+  `${desired} ${problem.code} ${problem.message.replace(/req_\w+/g, "")}`;
 
 /**
- * @param {"failing" | "stale" | "drift" | "warning"} kind
- * @param {Case[]} cases Longest first. Those with one cause, as a shared key gives, share an entry.
- * @param {number} unlisted How many more there are than the survey names.
- * @param {Filter} filter
+ * @param {Kind} kind
+ * @param {Fleet} fleet
  */
-function entries(kind, cases, unlisted, filter) {
-  const groups = [...Map.groupBy(cases, ({ message }) => message.replace(/req_\w+/g, "")).values()];
-  const others = groups.slice(MOST_CAUSES).flat().length + unlisted;
-  const mark = () => badge(kind === "failing" ? "bad" : "warn", kind);
+function entries(kind, fleet) {
+  const { survey, cases, filter } = fleet;
+  const all = [...cases[kind].values()];
+  /** @param {Case} each Whether an entry of another kind has its cause. */
+  const isTold = ({ id, problem: { code } }) =>
+    kind === "stale"
+      ? ["failing", "work_owed", cases.warning.get(id)?.problem.code].includes(code)
+      : kind === "owing" && cases.failing.has(id);
+  const own = all.filter((each) => !isTold(each));
+  const groups = [...Map.groupBy(own, causeKey).values()];
+  const unnamed = countOf(survey, cases, kind) - all.length;
+  const others = groups.slice(MOST_CAUSES).flat().length + unnamed;
+  /** @param {string} text */
+  const listLink = (text) => filter.link({}, { problem: FILTERS[kind] }, text);
 
   /** @param {Case[]} group */
   function entry(group) {
-    const [{ since, message, hint }] = group;
-    const ids = group.map(({ id }) => id);
+    const [{ id, since }] = group;
     return h(
       "li",
-      { "data-key": `${kind} ${ids[0]}` },
-      mark(),
+      { "data-key": `${kind} ${id}` },
+      badge(toneOf(kind), kind),
       h(
         "div",
         { class: "row names" },
-        ids.slice(0, MOST_NAMES).map(pipelineLink),
-        ids.length > MOST_NAMES &&
-          h("span", { class: "muted" }, `and ${ids.length - MOST_NAMES} more`),
+        group.slice(0, MOST_NAMES).map((each) => pipelineLink(each.id)),
+        group.length > MOST_NAMES && listLink(`and ${count(group.length - MOST_NAMES)} more`),
       ),
-      h(
-        "small",
-        { class: "muted" },
-        since && [SINCE_WORDS[kind], " ", ago(since)],
-      ),
-      h("div", { class: "cause" }, h("p", {}, message), remedy(hint)),
+      h("small", { class: "muted" }, since && [SINCE_WORDS[kind], " ", ago(since)]),
+      causeView(group, fleet),
     );
   }
 
@@ -117,75 +125,22 @@ function entries(kind, cases, unlisted, filter) {
       h(
         "li",
         { "data-key": kind },
-        mark(),
-        kind === "failing" || kind === "stale"
-          ? filter.link({}, { problem: kind }, plural(others, "more pipeline"))
-          : h("span", {}, plural(others, "more pipeline")),
+        badge(toneOf(kind), kind),
+        listLink(`${plural(others, "more pipeline")}: list all, with their causes`),
       ),
   ];
 }
 
-/**
- * @param {Survey} survey
- * @param {Filter} filter
- */
-export function attention({ failing, stale, drifted, warned, problems }, filter) {
-  if (![failing, stale, drifted, warned].some((cases) => cases.length)) return null;
-  const onlyStale = stale.filter(({ id }) => !failing.some((each) => each.id === id));
-  return h(
-    "section",
-    { class: "card attention", "data-key": "attention" },
+/** @param {Fleet} fleet */
+export function attention(fleet) {
+  const items = KINDS.flatMap((kind) => entries(kind, fleet)).filter(Boolean);
+  return (
+    items.length > 0 &&
     h(
-      "div",
-      { class: "card-head" },
-      h("h2", {}, "Needs attention"),
-      h(
-        "div",
-        { class: "row names" },
-        /** @type {const} */ (["failing", "stale"]).map(
-          (problem) =>
-            problems[problem] > 0 &&
-            filter.link({}, { problem }, `List ${count(problems[problem])} ${problem}`),
-        ),
-      ),
-    ),
-    h(
-      "ul",
-      {},
-      entries(
-        "failing",
-        failing.map(({ id, failing_since: since, last_error: error }) => ({
-          id,
-          since,
-          message: error?.message ?? "See its log for the cause.",
-          hint: error?.hint,
-        })),
-        problems.failing - failing.length,
-        filter,
-      ),
-      entries(
-        "stale",
-        onlyStale.map(({ id, synced_through: since, reason: message, hint }) => ({
-          id,
-          since,
-          message,
-          hint,
-        })),
-        0,
-        filter,
-      ),
-      entries(
-        "drift",
-        drifted.map(({ id, drift }) => ({ id, since: drift.found_at, ...driftProblem(drift) })),
-        0,
-        filter,
-      ),
-      entries(
-        "warning",
-        warned.map(({ id, warning }) => ({ id, since: null, ...warning })),
-        0,
-        filter,
-      ),
-    ),
+      "section",
+      { class: "card attention", "data-key": "attention" },
+      h("div", { class: "card-head" }, h("h2", {}, "Needs attention")),
+      h("ul", {}, items),
+    )
   );
 }

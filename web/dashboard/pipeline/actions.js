@@ -5,6 +5,7 @@ import { choice, confirmDialog, paragraphs } from "../dialog.js";
 import { h } from "../dom.js";
 import { toast } from "../notices.js";
 import { forget, remove } from "./deletion.js";
+import { named } from "../verdict.js";
 import { jobUnderWay } from "./jobs.js";
 
 /** @typedef {import("./pipeline.js").Context} Context */
@@ -36,7 +37,7 @@ async function hastenTeardown(pipeline) {
  * @param {Context} context
  * @param {PipelineStatus} status
  */
-export async function retry(context, { id, desired_status: desired }) {
+async function retry(context, { id, desired_status: desired }) {
   toast(
     await (desired === "deleted" ? hastenTeardown(id) : desire(context, "active")).then(
       () => "Trying again.",
@@ -138,6 +139,44 @@ function verify(context, pipeline, status) {
     confirm: "Verify",
     act: (fields) => startJob(context, "verify", fields),
   });
+}
+
+/**
+ * @param {Context} context
+ * @param {Pipeline} pipeline
+ * @param {string[]} streams
+ */
+export function repair(context, pipeline, streams) {
+  const query = { repair: true, streams: streams.join(","), wait: false };
+  return ask(context, {
+    title: `Repair “${pipeline.id}”?`,
+    body: paragraphs(
+      `This compares ${named(streams) || "every stream"} with Stripe again.`,
+      "Missing and different rows are written from Stripe. Rows whose objects are gone are " +
+        `${removal(pipeline)}.`,
+    ),
+    confirm: "Repair",
+    act: () => request("POST", `${context.path}/verify`, { query }),
+  });
+}
+
+/**
+ * The pipeline, for the buttons of a remedy.
+ * @param {Context} context
+ * @param {PipelineStatus} status
+ * @param {Pipeline} pipeline
+ * @returns {import("../offers.js").Subject}
+ */
+export function subjectOf(context, status, pipeline) {
+  const acts = {
+    retry: () => retry(context, status),
+    start: () => start(context, pipeline),
+    verify: () => verify(context, pipeline, status),
+    repair: () => repair(context, pipeline, Object.keys(status.drifted_streams)),
+  };
+  const { id, desired_status: desired } = status;
+  const { admin, showTab } = context;
+  return { ids: [id], desired, pipeline, admin, showTab, act: (name) => acts[name]() };
 }
 
 function rangeChoice() {

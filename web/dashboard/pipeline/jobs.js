@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { ago, count, epoch, plural, utc } from "../format.js";
 import { emptyState, errorNotice } from "../notices.js";
 import { badge, table } from "../parts.js";
+import { differences, verdictOf } from "../verdict.js";
 import { noteRow } from "./streams.js";
 
 /** @typedef {import("../types.js").Job} Job */
@@ -12,6 +13,9 @@ import { noteRow } from "./streams.js";
 
 /** @type {Tally[]} */
 const TALLIES = ["checked", "missing", "different", "extra", "remaining"];
+
+/** @type {Record<string, string>} */
+const STATUS_STYLES = { completed: "muted", errored: "bad toned" };
 
 /** @param {import("../types.js").PipelineStatus} status */
 export const jobUnderWay = ({ verify, resync }) =>
@@ -23,26 +27,8 @@ export function jobName({ kind, request }) {
   return request.repair ? "Verify and repair" : "Verify";
 }
 
-/** @param {Finding} finding */
-const differences = ({ missing = 0, different = 0, extra = 0 }) => missing + different + extra;
-
-/**
- * @param {Job} job
- * @returns {[import("../notices.js").Tone, string]}
- */
-function verdict(job) {
-  if (!job.finished_at) return ["busy", "under way"];
-  if (job.state !== "done") return [job.state === "failed" ? "bad" : "neutral", job.state];
-  if (job.kind === "resync") return ["good", "done"];
-  const findings = Object.values(job.streams ?? {});
-  const found = findings.reduce((sum, finding) => sum + differences(finding), 0);
-  const left = findings.reduce((sum, { remaining = 0 }) => sum + remaining, 0);
-  if (left) return ["warn", `${plural(left, "difference")} left`];
-  return ["good", found ? `${plural(found, "difference")} repaired` : "no differences"];
-}
-
 /** @param {Job} job */
-function scope({ request: { streams, time_range: range } }) {
+export function scope({ request: { streams, time_range: range } }) {
   return [
     streams ? plural(streams.length, "stream") : "all streams",
     range?.gte && `created from ${utc(epoch(range.gte))}`,
@@ -70,10 +56,10 @@ function samples(finding) {
 function findingsTable({ kind, streams }) {
   const tallies = kind === "verify" ? TALLIES : [];
   const weight = (/** @type {Finding} */ finding) =>
-    finding.status === "errored" ? Number.MAX_VALUE : differences(finding);
+    finding.status === "completed" ? differences(finding) : Number.MAX_VALUE;
   // A resync has nothing to say of a stream that went well.
   const findings = Object.entries(streams ?? {})
-    .filter(([, { message }]) => tallies.length || message)
+    .filter(([, { status, message }]) => tallies.length || message || status !== "completed")
     .sort(([a], [b]) => a.localeCompare(b))
     .sort(([, a], [, b]) => weight(b) - weight(a));
   return (
@@ -93,11 +79,7 @@ function findingsTable({ kind, streams }) {
             "tr",
             { "data-key": name },
             h("td", { class: "mono" }, name),
-            h(
-              "td",
-              { class: finding.status === "errored" ? "bad toned" : "muted" },
-              finding.status,
-            ),
+            h("td", { class: STATUS_STYLES[finding.status] ?? "warn toned" }, finding.status),
             tallies.map((tally) =>
               h(
                 "td",
@@ -115,13 +97,14 @@ function findingsTable({ kind, streams }) {
 
 /** @param {Job} job */
 function jobView(job) {
+  const { tone, text } = verdictOf(job);
   return h(
     "section",
     { class: "result", "data-key": job.kind },
     h(
       "div",
       { class: "card-head" },
-      h("div", { class: "row" }, h("h2", {}, jobName(job)), badge(...verdict(job))),
+      h("div", { class: "row" }, h("h2", {}, jobName(job)), badge(tone, text)),
       h(
         "span",
         { class: "muted small" },

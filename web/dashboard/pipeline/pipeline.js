@@ -8,9 +8,11 @@ import { poll } from "../poll.js";
 import { actionButtons } from "./actions.js";
 import { historyTab, logsTab } from "./journal.js";
 import { jobsTab } from "./jobs.js";
+import { notices } from "./problems.js";
+import { schedulesTab } from "./schedules.js";
 import { settingsTab } from "./settings.js";
 import { streamsTab } from "./streams.js";
-import { figures, notices } from "./summary.js";
+import { figures } from "./summary.js";
 import { trends } from "./trends.js";
 
 /**
@@ -21,6 +23,7 @@ import { trends } from "./trends.js";
  * @property {AbortSignal} signal
  * @property {() => void} draw Shows the page again from what it holds.
  * @property {() => void} refresh Asks the daemon now.
+ * @property {(tab: string) => void} showTab And scrolls to it.
  * @property {boolean} deleting While it is set, nothing is asked that could then be a 404.
  */
 
@@ -39,6 +42,7 @@ const EVERY_MS = 1000;
 const TABS = [
   ["streams", streamsTab],
   ["verify", jobsTab],
+  ["schedules", schedulesTab],
   ["history", historyTab],
   ["logs", logsTab],
   ["settings", settingsTab],
@@ -51,6 +55,7 @@ const TABS = [
  */
 function head(context, status, pipeline) {
   const { source, destination } = pipeline;
+  const owing = status.owed.length;
   return h(
     "header",
     { class: "stack tight" },
@@ -62,7 +67,7 @@ function head(context, status, pipeline) {
         "div",
         { class: "row title" },
         h("h1", {}, status.id),
-        h("span", { role: "status" }, statusBadge(status, status)),
+        h("span", { role: "status" }, statusBadge(status, { ...status, owing })),
       ),
       context.admin && actionButtons(context, status, pipeline),
     ),
@@ -96,21 +101,32 @@ export function showPipeline({ root, id, query, admin, signal }) {
 
   const path = `/pipelines/${id}`;
   /** @type {Context} */
-  const context = { path, admin, signal, draw, refresh: () => refresh(), deleting: false };
+  const context = { path, admin, signal, draw, showTab, refresh: () => refresh(), deleting: false };
   const tabs = new Map(TABS.map(([name, make]) => [name, make(context)]));
   const plots = trends(context);
 
   /** @param {string} tab */
+  const tabAddress = (tab) => `#${path}${queryString({ tab })}`;
+
+  /** @param {string} tab */
+  function chooseTab(tab) {
+    shownTab = tab;
+    history.replaceState(null, "", tabAddress(tab));
+    draw();
+    refresh();
+  }
+
+  /** @param {string} tab */
+  function showTab(tab) {
+    chooseTab(tab);
+    root.querySelector(".details")?.scrollIntoView();
+  }
+
+  /** @param {string} tab */
   function tabLink(tab) {
-    const href = `#${path}${queryString({ tab })}`;
     return localLink(
-      { href, "aria-current": tab === shownTab && "page" },
-      () => {
-        shownTab = tab;
-        history.replaceState(null, "", href);
-        draw();
-        refresh();
-      },
+      { href: tabAddress(tab), "aria-current": tab === shownTab && "page" },
+      () => chooseTab(tab),
       tab[0].toUpperCase() + tab.slice(1),
     );
   }
@@ -121,7 +137,7 @@ export function showPipeline({ root, id, query, admin, signal }) {
       root,
       head(context, status, pipeline),
       notices(context, status, pipeline),
-      figures(status),
+      figures(status, pipeline),
       plots.view(),
       h(
         "section",

@@ -4,6 +4,7 @@ import { h, svg } from "../dom.js";
 import { ago, count, epoch, percent, utc } from "../format.js";
 import { emptyState, remedy } from "../notices.js";
 import { badge, searchBox, table } from "../parts.js";
+import { matches } from "../search.js";
 import { scale, timeTicks } from "./axes.js";
 
 /** @typedef {import("../types.js").Stream} Stream */
@@ -190,7 +191,7 @@ export function streamsTab({ draw }) {
     const axis = axisOf(all);
     const rank = (/** @type {string} */ name) => STAGES.indexOf(stageOf(streams[name]));
     const names = Object.keys(streams)
-      .filter((name) => name.toLowerCase().includes(search.toLowerCase()))
+      .filter((name) => matches(search, name))
       .sort()
       .sort((a, b) => rank(a) - rank(b));
     const tally = STAGES.map((stage) => ({

@@ -1,113 +1,16 @@
-// The top of a pipeline's page: what is wrong or under way, and its main figures.
+// A pipeline's main figures.
 
-import { queryString } from "../api.js";
 import { now } from "../clock.js";
 import { h } from "../dom.js";
 import { ago, count, duration, epoch, percent, plural, utc } from "../format.js";
-import { errorNotice } from "../notices.js";
-import { driftProblem } from "../parts.js";
-import { cancelJob, retry } from "./actions.js";
-import { jobName, jobUnderWay } from "./jobs.js";
 import { loadedFraction, rowsWritten, stageOf } from "./streams.js";
 
 /** @typedef {import("../types.js").Pipeline} Pipeline */
 /** @typedef {import("../types.js").PipelineStatus} PipelineStatus */
-/** @typedef {import("./pipeline.js").Context} Context */
 /** @typedef {import("../dom.js").Child} Child */
 
 // What Stripe allots a small account in 30 days. The API does not tell of a larger allowance.
 const READ_ALLOWANCE = 10_000;
-
-/** @param {Pipeline} pipeline */
-function credentialLinks({ source, destination }) {
-  return [source, destination]
-    .flatMap((side) => side[side.type]?.credential_id ?? [])
-    .map((search) =>
-      h(
-        "a",
-        { class: "button", href: `#/credentials${queryString({ search })}` },
-        `Credential ${search}`,
-      ),
-    );
-}
-
-/**
- * @param {Context} context
- * @param {PipelineStatus} status
- * @param {Pipeline} pipeline
- */
-function failure(context, status, pipeline) {
-  const { id, desired_status: desired, last_error: error, failing_since: since } = status;
-  if (!error) return null;
-  const blocked = status.status === "error";
-  const title = {
-    active: blocked ? "It needs your help" : "It is failing, and tries again by itself",
-    paused:
-      error.code === "store_restored"
-        ? "The daemon has paused it"
-        : "It was failing when it was paused",
-    deleted: "It cannot be deleted yet",
-  }[desired];
-  const notice = errorNotice(error, {
-    title: [title, since && h("small", {}, " · began ", ago(since))],
-    tone: blocked ? "bad" : "warn",
-  });
-  if (context.admin && desired !== "paused") {
-    notice.append(
-      h(
-        "div",
-        { class: "row" },
-        h("button", { onclick: () => retry(context, status) }, "Retry now"),
-        credentialLinks(pipeline),
-        desired === "active" &&
-          h("a", { class: "button", href: `#/pipelines/${id}/edit` }, "Edit settings"),
-      ),
-    );
-  }
-  return notice;
-}
-
-/** @param {PipelineStatus} status A failure's own notice says why it is behind. */
-function staleness({ stale, failing_since: failing }) {
-  if (!stale || failing) return null;
-  return errorNotice(
-    { message: stale.reason, hint: stale.hint },
-    { title: "It is stale", tone: "warn" },
-  );
-}
-
-/**
- * @param {Context} context
- * @param {import("../types.js").Job} job
- */
-function jobProgress(context, job) {
-  return h(
-    "div",
-    { class: "notice busy job", "data-key": "job" },
-    h("strong", {}, `${jobName(job)}: ${percent(job.fraction)}`),
-    context.admin && h("button", { onclick: () => cancelJob(context, job) }, `Cancel ${job.kind}`),
-    h("progress", { value: job.fraction, "aria-label": jobName(job) }),
-    job.waiting_on && h("p", { class: "muted" }, `Waiting on: ${job.waiting_on}`),
-  );
-}
-
-/**
- * @param {Context} context
- * @param {PipelineStatus} status
- * @param {Pipeline} pipeline
- */
-export function notices(context, status, pipeline) {
-  const job = jobUnderWay(status);
-  return h(
-    "div",
-    { class: "stack tight", "data-key": "notices" },
-    failure(context, status, pipeline),
-    staleness(status),
-    status.drift && errorNotice(driftProblem(status.drift), { title: "Drift", tone: "warn" }),
-    status.warning && errorNotice(status.warning, { title: "Warning", tone: "warn" }),
-    job && jobProgress(context, job),
-  );
-}
 
 /**
  * @param {string} name
@@ -168,49 +71,80 @@ function volume(status) {
 }
 
 /** @param {PipelineStatus} status */
-function activity({ running, next_run_at: next, waiting_on: waiting, inbox_depth: inbox }) {
+function activity({ running, next_run_at: next, waiting_on: waiting }) {
   const wait = next ? epoch(next) - now() : null;
   const due = wait === null ? "None" : wait < 0.5 ? "Due" : `in ${duration(wait)}`;
   return figure(
     "Next run",
     running ? "Running" : due,
-    waiting && h("p", {}, `Waiting on ${waiting}`),
-    h("p", {}, inbox ? `${plural(inbox, "webhook")} to apply` : !waiting && "No webhooks to apply"),
+    waiting && h("p", {}, `Waiting on: ${waiting}`),
   );
 }
 
-/** @param {PipelineStatus} status */
-function allowance({ reads }) {
+/**
+ * The daemon knows of refusals, but cannot know of webhooks that never reach it.
+ * @param {PipelineStatus} status
+ * @param {Pipeline} pipeline
+ */
+function webhooks({ inbox_depth: inbox, webhook_refusal: refusal }, { source }) {
+  const settings = source[source.type] ?? {};
+  const way = settings.webhook_url
+    ? "To an endpoint that syncd manages"
+    : settings.webhook_secret
+      ? "To your own endpoint"
+      : settings.websocket && "Over a WebSocket";
+  const value = inbox ? `${count(inbox)} to apply` : way ? "Set up" : "Off";
+  return figure(
+    "Webhooks",
+    refusal ? h("span", { class: "warn toned" }, "Refused") : value,
+    refusal && h("p", { title: refusal.error.message }, "Last refused ", ago(refusal.at)),
+    refusal && inbox > 0 && h("p", {}, value),
+    way && h("p", {}, way),
+    !way && settings.poll_events !== false && h("p", {}, "Changes come by polling"),
+  );
+}
+
+/**
+ * @param {PipelineStatus} status
+ * @param {Pipeline} pipeline
+ */
+function allowance({ reads }, { source }) {
   if (!reads) return figure("Stripe reads, 30 days", "–", "None counted yet");
-  const over = Math.max(reads.last_30_days, reads.projected) > READ_ALLOWANCE;
+  const given = source[source.type]?.read_allowance;
+  const max = given || READ_ALLOWANCE;
+  const over = Math.max(reads.last_30_days, reads.projected) > max;
   return figure(
     "Stripe reads, 30 days",
-    [count(reads.last_30_days), h("small", { class: "muted" }, ` of ${count(READ_ALLOWANCE)}`)],
+    [count(reads.last_30_days), h("small", { class: "muted" }, ` of ${count(max)}`)],
     h(
       "div",
       { class: `allowance ${over ? "warn" : "busy"}` },
-      h("progress", { value: reads.projected, max: READ_ALLOWANCE, "aria-label": "Projected" }),
-      h("progress", { value: reads.last_30_days, max: READ_ALLOWANCE, "aria-label": "Used" }),
+      h("progress", { value: reads.projected, max, "aria-label": "Projected" }),
+      h("progress", { value: reads.last_30_days, max, "aria-label": "Used" }),
     ),
     h(
       "p",
       { class: over && "warn toned" },
       `${count(reads.projected)} projected: `,
       over ? "over" : "within",
-      " a small account’s allowance",
+      given ? " its read_allowance" : " a small account’s allowance",
     ),
     over && h("p", {}, "To read less, poll less often or name fewer streams."),
   );
 }
 
-/** @param {PipelineStatus} status */
-export function figures(status) {
+/**
+ * @param {PipelineStatus} status
+ * @param {Pipeline} pipeline
+ */
+export function figures(status, pipeline) {
   return h(
     "dl",
     { class: "card figures" },
     freshness(status),
     volume(status),
     activity(status),
-    allowance(status),
+    webhooks(status, pipeline),
+    allowance(status, pipeline),
   );
 }

@@ -408,6 +408,5 @@ const struct error *client_outage(const struct client *client)
 struct client_counts client_counts(const struct client *client)
 {
     return (struct client_counts){client->requests, client->throttled, client->reached,
-                                  client->last_failure.code[0] ? client->last_failure.message
-                                                               : NULL};
+                                  client->last_failure.code[0] ? &client->last_failure : NULL};
 }

@@ -81,8 +81,8 @@ const struct error *client_outage(const struct client *client);
 
 struct client_counts {
     int64_t requests, throttled;
-    bool has_reached;         /* some request has had an answer, of any kind */
-    const char *last_failure; /* the last failure, while nothing has succeeded since; or NULL */
+    bool has_reached;                 /* some request has had an answer, of any kind */
+    const struct error *last_failure; /* while nothing has succeeded since; or NULL */
 };
 
 struct client_counts client_counts(const struct client *client);

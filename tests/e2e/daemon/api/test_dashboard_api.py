@@ -37,15 +37,22 @@ def test_files_need_no_token_and_are_served_only_over_tcp(programs, new_daemon):
 
 def test_search_and_labels(daemon, paused):
     for name, labels in {"Acme_eu": {"team": "Billing", "share": "5%"}, "acme-us": {"team": "tax"},
-                         "globex": {"team": "tax", "city": "Zürich"}}.items():
+                         "globex": {"team": "tax", "city": "Zürich", "unit": "Équipe Москва",
+                                    "feed": "invoice-line-item", "odd": "a*[b]\\^("}}.items():
         daemon.api("POST", "/pipelines?skip_check=true", {"id": name, **paused, "labels": labels},
                    expect=201)
     for text, found in {"ACME": ["Acme_eu", "acme-us"], "_": ["Acme_eu"], "%": ["Acme_eu"],
                         "billing": ["Acme_eu"], "zür": ["globex"], "m=t": ["acme-us", "globex"],
                         "!": [], "'": [], "_" * 30_000: [],
+                        "équipe": ["globex"], "EQUIPE zurich": ["globex"], "мОСКВА": ["globex"],
+                        "invoices": ["globex"], " line  items ": ["globex"], "globs": [],
+                        "acme tax": ["acme-us"], "*[b]\\^(": ["globex"], "?": [], ".": [],
+                        "o" * 30_000: [], "a " * 100 + "zz": [],
                         "": ["Acme_eu", "acme-us", "globex"]}.items():
         listed = daemon.get(f"/pipelines?search={quote(text)}")["data"]
         assert [each["id"] for each in listed] == found, text
+    page = daemon.get("/pipelines?search=acme&limit=1&starting_after=Acme_eu&total=true")
+    assert (len(page["data"]), page["total"]) == (1, 2)
     assert daemon.get("/labels?limit=1") == {
         "data": [{"name": "team", "value": "tax", "count": 2}], "has_more": True}
 
@@ -69,7 +76,8 @@ def test_samples_count_each_row_once_and_problems_are_listed(stripe, account, da
     stripe.revoke_key()
     daemon.reaches("live", "error")
     assert len(daemon.get("/pipelines?problem=failing")["data"]) == 1
-    assert not daemon.get("/pipelines?problem=stale")["data"]
+    for problem in "stale", "warned", "drifted":
+        assert daemon.get(f"/pipelines?problem={problem}&total=true")["total"] == 0
 
 
 def test_a_late_pipeline_is_stale_and_its_old_samples_go(new_daemon, pipeline, sqlite):
@@ -126,3 +134,15 @@ def test_ranges_grow_with_each_page_and_claim_no_missing_row(stripe, account, ne
         assert len(claimed) < 1500
     finally:
         go_on.set()
+
+
+def test_a_rate_limit_keeps_its_code_when_the_run_gives_way(stripe, new_daemon, pipeline, sqlite,
+                                                            tmp_path):
+    daemon = new_daemon("syncd", "--workers", "1").start()
+    stripe.refuse("/v1/customers", status=429)
+    daemon.api("POST", "/pipelines?skip_check=true",
+               {"id": "limited", **pipeline(sqlite, ["customer"])}, expect=201)
+    eventually(lambda: "429" in (daemon.get("/pipelines/limited/status")["waiting_on"] or ""))
+    daemon.create("other", pipeline(Sqlite(tmp_path / "other.db"), ["coupon"]))
+    error = eventually(lambda: daemon.get("/pipelines/limited")["last_error"])
+    assert error["code"] == "stripe_rate_limited" and "rate_limit" in error["hint"]
