@@ -12,7 +12,7 @@
 
 enum { SHORTEST_TOKEN = 16, LONGEST_TOKEN = 512, MOST_TOKENS = 1000 };
 
-static const char blanks[] = " \t\r";
+static const char blanks[] = " \t";
 
 const char *const role_names[] = {
     [ROLE_LOCAL] = "local",     [ROLE_ADMIN] = "admin",   [ROLE_READ] = "read",
@@ -97,6 +97,18 @@ static const char *take_line(struct tokens *tokens, char *line)
     return NULL;
 }
 
+/* A lone CR ends a line too, or one comment would hide the rest of such a file. */
+static char *next_line(char **rest)
+{
+    char *end = strpbrk(*rest, "\r\n");
+    bool is_pair = end && text_starts_with(end, "\r\n");
+    char *line = strsep(rest, "\r\n");
+
+    if (is_pair)
+        ++*rest;
+    return line;
+}
+
 bool tokens_load(struct tokens *tokens, const char *path, struct error *error)
 {
     AUTO_FREE char *text = file_read_text(path, error);
@@ -110,7 +122,7 @@ bool tokens_load(struct tokens *tokens, const char *path, struct error *error)
     size_t size = strlen(text);
 
     for (char *rest = text; rest && !problem; number++)
-        problem = take_line(&loaded, strsep(&rest, "\n"));
+        problem = take_line(&loaded, next_line(&rest));
     OPENSSL_cleanse(text, size);
     if (problem) {
         tokens_release(&loaded);

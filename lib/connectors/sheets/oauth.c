@@ -10,14 +10,14 @@
 
 #define SCOPE "https://www.googleapis.com/auth/spreadsheets"
 
-static json_t *service_account(const json_t *config)
+static json_t *service_account(const json_t *config, json_error_t *problem)
 {
     json_t *given = json_object_get(config, "service_account");
     const char *text = json_string_value(given);
 
     if (!text)
         return json_incref(given);
-    return json_loads(text + strspn(text, "\xEF\xBB\xBF"), 0, NULL);
+    return json_loads(text + strspn(text, "\xEF\xBB\xBF"), 0, problem);
 }
 
 static EVP_PKEY *private_key(const json_t *account, struct error *error)
@@ -55,7 +55,14 @@ bool oauth_validate(const json_t *config, struct error *error)
     if (refreshes)
         return error_invalid(error, "refresh_token", "cannot be given with service_account");
 
-    AUTO_JSON json_t *account = service_account(config);
+    const char *text = json_text(config, "service_account");
+    json_error_t problem = {0};
+    AUTO_JSON json_t *account = service_account(config, &problem);
+
+    if (!account && text && strchr(text, '{'))
+        return error_invalid(error, "service_account", "is not valid JSON: line %d, column %d: %s",
+                             problem.line, problem.column, json_problem(&problem));
+
     EVP_PKEY *key = private_key(account, error);
     bool usable = key;
 
@@ -122,7 +129,7 @@ static char *assertion_form(const json_t *account, const char *token_url, struct
 char *oauth_token_request(const json_t *config, const char *token_url, struct error *error)
 {
     static const char *const keys[] = {"client_id", "client_secret", "refresh_token"};
-    AUTO_JSON json_t *account = service_account(config);
+    AUTO_JSON json_t *account = service_account(config, NULL);
     struct buffer form = {0};
 
     if (account)

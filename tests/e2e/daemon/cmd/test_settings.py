@@ -25,6 +25,7 @@ def test_checking_names_each_mistake_and_makes_nothing(programs):
                             programs.file("syncd.json", settings), expect=expect)
 
     assert "valid" in check(good, 0).stdout
+    programs.file("returns", "# who\r\n# may call\rci admin short\r")
     programs.file("short", "\na read short")
     programs.file("twice", f"a read {ADMIN_TOKEN}\nb admin {ADMIN_TOKEN}")
     for settings, complaint in [
@@ -35,6 +36,7 @@ def test_checking_names_each_mistake_and_makes_nothing(programs):
             ({**good, "listen": f"0.0.0.0:{remote.port}"}, "needs TLS"),
             ({**good, "tls_cert": "absent.pem"}, "absent.pem: No such file"),
             ({**good, "token_file": "short"}, "line 2: the token must be"),
+            ({**good, "token_file": "returns"}, "line 3: the token must be"),
             ({**good, "token_file": "twice"}, "line 2: an earlier line"),
             ({**good, "allow": ["postgres://me:hunter2@127.0.0.1"]}, "--allow, entry 1"),
             ({**good, "allow": [str(programs.folder)]}, "covers the daemon's own")]:

@@ -55,6 +55,7 @@ def test_a_passing_fault_of_the_token_endpoint_is_retried(sync, sheets, config):
     (NO_CLIENT, 2, "google_sheets.refresh_token: is required"),
     ({"client_secret": None}, 2, "needs client_id and client_secret"),
     ({**NO_CLIENT, "service_account": "key.json"}, 2, "not its name"),
+    ({**NO_CLIENT, "service_account": '{\n"private_key": "Secret&",}'}, 2, "JSON: line 2"),
     ({"spreadsheet_id": "https://docs.example/d/1/edit"}, 2, "between /d/"),
     ({"spreadsheet_id": None}, 2, "would make one each time"),
     ({"spreadsheet_id": "unknown"}, 1, "check spreadsheet_id"),
