@@ -55,6 +55,8 @@ static const struct view_macro macros[] = {
     /* $1 for an object's first version, or else `starts`. Before any moment, either will do. */
     {"backdated", "CASE WHEN starts < (SELECT min(first_moment) FROM covered) THEN starts "
                   "WHEN is_first THEN $1 ELSE starts END"},
+    /* Whether a version holds at every moment, so that there is nothing to merge it with. */
+    {"never_changed", "(ends = {never} AND starts < (SELECT min(first_moment) FROM covered))"},
     {0},
 };
 

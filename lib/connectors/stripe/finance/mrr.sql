@@ -122,14 +122,16 @@ reduction AS (
          AND coalesce({number d.held, 'created'} = c.created, true) {fence}) AS r
   WHERE since < until AND coalesce({text coupon, 'duration'}, '') <> 'once'
 ),
--- Within a span, neither the subscription's items nor its discounts change.
+-- Within a span, neither the subscription's items nor its discounts change. It names each of its
+-- inputs once, because SQLite compiles a step again for each mention.
 span AS (
   SELECT account_id, subscription, moment AS since,
          lead(moment) OVER (PARTITION BY subscription, account_id ORDER BY moment) AS until
-  FROM (SELECT account_id, subscription, since AS moment FROM discounted
-        UNION SELECT account_id, subscription, until FROM discounted
-        UNION SELECT account_id, subscription, since FROM reduction
-        UNION SELECT account_id, subscription, until FROM reduction) AS m
+  FROM (SELECT DISTINCT account_id, subscription,
+               CASE side WHEN 0 THEN since ELSE until END AS moment
+        FROM (SELECT account_id, subscription, since, until FROM discounted
+              UNION SELECT account_id, subscription, since, until FROM reduction) AS r,
+             (SELECT 0 AS side UNION ALL SELECT 1) AS sides) AS m
 ),
 -- A customer's discount counts only for a subscription that has none of its own.
 steps AS (

@@ -316,6 +316,25 @@ def test_mrr_by_month(sync, account, destination):
     assert figures(destination, "SELECT mrr FROM @v_mrr") == [(37,)]
 
 
+def test_renewals_do_not_hide_a_pause_or_a_change_that_was_undone(sync, account, destination):
+    billing, config = Billing(account, announce=True), with_views(sync, ["subscription"])
+    seat = billing.price(1000)
+    subscription = billing.subscribe(seat)
+    months = [("active", 1), ("active", 1), ("unpaid", 1), ("active", 2), ("active", 1)]
+    for month, (status, quantity) in enumerate(months, 1):
+        second = int(datetime(datetime.now().year + 1, month, 15).timestamp())
+        account.clock.skip(second - account.clock.now())
+        account.update("subscription", subscription,
+                       {"status": status, "latest_invoice": f"in_{month}"})
+        account.update("subscription_item", billing.item_of(subscription, seat),
+                       {"quantity": quantity, "current_period_start": second})
+        account.clock.skip(120)
+        sync.start_with(config).wait(0)
+
+    assert figures(destination, "SELECT mrr FROM @v_mrr_by_month ORDER BY month") == [
+        (10,), (10,), (0,), (20,), (10,)]
+
+
 def test_a_month_that_ends_between_two_runs(sync, account, destination):
     """A replaced item does not count twice, nor a trial that was over when syncd first saw it."""
     def go_to(month, day):
