@@ -5,8 +5,9 @@ import sys
 
 from harness import disposable_postgres
 
-from . import (busy, changes, export, first_load, fleet, growth, idle, idle_month, idle_sync,
-               platform, refresh, relist, routes, steps, tracking, unlimited, views, webhooks)
+from . import (busy, changes, export, features, first_load, fleet, growth, idle, idle_month,
+               idle_sync, platform, refresh, relist, routes, steps, tracking, unlimited, views,
+               webhooks)
 from .support import Bench
 
 BENCHMARKS = {
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "fleet": fleet,
     "routes": routes,
     "views": views,
+    "features": features,
 }
 
 
