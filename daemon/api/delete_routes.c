@@ -5,6 +5,7 @@
 #include "common/json.h"
 #include "common/text.h"
 #include "common/timer.h"
+#include "pipeline/deletion_plan.h"
 #include "pipeline/render.h"
 #include "store/leftovers.h"
 
@@ -104,16 +105,35 @@ EVENT_CALLBACK(on_poll_due)
     submit(context, poll_work, on_progress);
 }
 
+static struct deletion_request request_of(const struct call *call)
+{
+    return (struct deletion_request){.id = call->id,
+                                     .drop_data = json_flag_or(call->query, "drop_data", false),
+                                     .force = json_flag_or(call->query, "force", false)};
+}
+
+static json_t *show_plan(struct transaction *transaction, const struct call *call)
+{
+    struct caller caller = caller_of(call);
+    struct deletion_request request = request_of(call);
+    json_t *plan = deletion_plan(transaction, &caller, &request);
+
+    return plan ? json_pack("{ss sb so}", "id", call->id, "deleted", false, "plan", plan) : NULL;
+}
+
 static void handle_delete(struct call *call)
 {
+    if (json_flag_or(call->query, "dry_run", false)) {
+        handle_transaction(call);
+        return;
+    }
+
     struct deletion *deletion = xmalloc(sizeof *deletion);
 
     *deletion = (struct deletion){
         .call = call,
         .caller = caller_of(call),
-        .request = {.id = call->id,
-                    .drop_data = json_flag_or(call->query, "drop_data", false),
-                    .force = json_flag_or(call->query, "force", false)},
+        .request = request_of(call),
         .timer = must_allocate(evtimer_new(call->server->loop, on_poll_due, deletion)),
         .deadline = json_flag_or(call->query, "wait", true) ? clock_monotonic() + LONGEST_WAIT : 0,
     };
@@ -127,14 +147,15 @@ static json_t *list_leftovers(struct transaction *transaction, const struct call
 
 static const struct parameter delete_options[] = {
     {"drop_data", PARAMETER_FLAG, .summary = "Also delete the pipeline's rows"},
+    {"dry_run", PARAMETER_FLAG, .summary = "Only say what would be removed, and what kept"},
     {"force", PARAMETER_FLAG, .summary = "Skip the teardown"},
     {"wait", PARAMETER_FLAG, "If false, answer before the teardown", .otherwise = "true"},
     {0},
 };
 
 const struct route delete_routes[] = {
-    {"DELETE", "/pipelines/{id}", "Delete a pipeline", handle_delete, NULL, delete_options,
-     ROLE_ADMIN, .answer = "Deletion", .scoping = SCOPING_PIPELINE},
+    {"DELETE", "/pipelines/{id}", "Delete a pipeline", handle_delete, ACTION(.work = show_plan),
+     delete_options, ROLE_ADMIN, .answer = "Deletion", .scoping = SCOPING_PIPELINE},
     {"GET", "/pipelines/{id}/leftovers", "List what its deletion left behind",
      TRANSACT(list_leftovers), .role = ROLE_READ, .answer = "LeftoverList",
      .scoping = SCOPING_PIPELINE},

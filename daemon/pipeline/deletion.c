@@ -10,8 +10,8 @@
 #include "workflows/commands.h"
 #include "workflows/kinds/relist.h"
 
-static struct pipeline_state *load(struct transaction *transaction, const struct caller *caller,
-                                   const struct deletion_request *request)
+struct pipeline_state *deletion_load(struct transaction *transaction, const struct caller *caller,
+                                     const struct deletion_request *request)
 {
     struct pipeline_state *state = states_require(transaction, request->id);
 
@@ -52,7 +52,7 @@ static void remove_without_teardown(struct transaction *transaction,
 void deletion_begin(struct transaction *transaction, const struct caller *caller,
                     const struct deletion_request *request)
 {
-    struct pipeline_state *state = load(transaction, caller, request);
+    struct pipeline_state *state = deletion_load(transaction, caller, request);
 
     if (!state)
         return;
@@ -75,7 +75,7 @@ void deletion_begin(struct transaction *transaction, const struct caller *caller
 bool deletion_make_room(struct transaction *transaction, const struct caller *caller,
                         const struct deletion_request *request)
 {
-    struct pipeline_state *state = load(transaction, caller, request);
+    struct pipeline_state *state = deletion_load(transaction, caller, request);
 
     if (state && !transaction->driver->shared)
         space_release_reserve(transaction->location);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pipeline/caller.h"
+#include "workflows/state.h"
 
 struct deletion_request {
     const char *id;
@@ -16,6 +17,9 @@ struct deletion_progress {
     json_t *leftovers;           /* an array of what could not be removed */
 };
 
+/* The pipeline's state, if the request may go ahead. */
+struct pipeline_state *deletion_load(struct transaction *transaction, const struct caller *caller,
+                                     const struct deletion_request *request);
 void deletion_begin(struct transaction *transaction, const struct caller *caller,
                     const struct deletion_request *request);
 /* Frees a little of a full store. Returns true while there may be more to free. */

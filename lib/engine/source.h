@@ -28,8 +28,9 @@ struct source_request {
 
 /* How a command with no daemon is to take a source's webhooks. */
 struct webhook_plan {
-    int port;          /* on loopback, unless the user gives an address; 0 for none */
-    bool has_endpoint; /* `setup` makes an endpoint at the source, and `teardown` removes it */
+    int port;           /* on loopback, unless the user gives an address; 0 for none */
+    bool has_endpoint;  /* `setup` makes an endpoint at the source, and `teardown` removes it */
+    bool made_endpoint; /* the config records one that `setup` has made */
 };
 
 struct source {

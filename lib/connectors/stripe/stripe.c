@@ -98,6 +98,8 @@ static bool plan_webhooks(const json_t *json, bool has_address, struct webhook_p
 
     plan->port = config.webhook_port;
     plan->has_endpoint = config.webhook_url != NULL;
+    plan->made_endpoint =
+        json_is_string(config.webhook_endpoint_id) || json_array_size(config.webhook_endpoint_id);
     if (!has_address && !plan->port)
         return !plan->has_endpoint ||
                error_invalid(error, "source.stripe.webhook_port",

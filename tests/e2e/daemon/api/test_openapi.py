@@ -91,6 +91,7 @@ def test_every_route_answers_as_described(stripe, account, new_daemon, pipeline,
     eventually(lambda: call("get", "/pipelines/{id}", "live")["status"] == "paused")
     call("post", "/pipelines/{id}/teardown", "live")
     shown = call("get", "/pipelines/{id}", "live")
+    call("delete", "/pipelines/{id}", "live", "dry_run=true")
     call("delete", "/pipelines/{id}", "live", "force=true")
     assert not call.unseen
 

@@ -19,6 +19,32 @@ def pause(daemon):
     daemon.reaches("books", "paused")
 
 
+def test_a_dry_run_says_what_would_go_and_changes_nothing(stripe, account, daemon, pipeline,
+                                                          sqlite, tmp_path):
+    def plan(query=""):
+        answer = daemon.api("DELETE", f"/pipelines/books?dry_run=true{query}", expect=200).json
+        assert answer["deleted"] is False
+        return [{each["code"] for each in answer["plan"][key]} - {"pipeline", "history"}
+                for key in ("removes", "keeps")]
+
+    account.seed("customer", 5)
+    config = pipeline(sqlite, ["customer"], webhook_url=stripe.url.replace("http", "https"))
+    daemon.create("books", {**config, "desired_status": "paused"})
+    assert plan() == [set(), set()]
+    daemon.ctl("pipeline", "start", "books")
+    daemon.reaches("books", "ready")
+    assert plan() == [{"webhook_endpoint"}, {"rows"}]
+    assert plan("&drop_data=true") == [{"webhook_endpoint", "rows"}, {"tables"}]
+    assert plan("&force=true") == [set(), {"webhook_endpoint", "rows", "claims"}]
+    daemon.api("DELETE", "/pipelines/books?dry_run=true&force=true&drop_data=true", expect=400)
+    assert daemon.get("/pipelines/books")["status"] == "ready"
+    sqlite.assert_exact(account, "customer")
+
+    daemon.api("PATCH", "/pipelines/books", {"destination": Sqlite(tmp_path / "new.db").config()},
+               expect=200)
+    eventually(lambda: "earlier_rows" in plan("&drop_data=true")[1])
+
+
 def test_the_data_goes_from_a_destination_that_was_left_while_paused(
         account, daemon, pipeline, sqlite, tmp_path):
     account.seed("customer", 5)
