@@ -1,5 +1,6 @@
 #include "pipeline/addresses.h"
 
+#include "common/buffer.h"
 #include "common/text.h"
 #include "export/s3.h"
 #include "pg/url.h"
@@ -8,6 +9,8 @@
 #include <libpq-fe.h>
 #include <string.h>
 #include <sys/stat.h>
+
+enum { LONGEST_LISTING = 360 }; /* bytes of entries, which leaves room in an error's message */
 
 /* libpq's parameters that name neither a server nor a file. A parameter in no list is refused. */
 static const char harmless_parameters[] =
@@ -117,6 +120,21 @@ static bool has_server(const json_t *entries, const char *host, const char *port
     return found;
 }
 
+/* The first parameter that is not harmless and names no file within the entries, or NULL. */
+static const char *refused_parameter(const json_t *entries, const PQconninfoOption *options)
+{
+    for (const PQconninfoOption *option = options; option && option->keyword; option++) {
+        AUTO_FREE char *word = xasprintf(" %s ", option->keyword);
+        bool trusts_system =
+            text_equal(option->keyword, "sslrootcert") && text_equal(option->val, "system");
+
+        if (option->val && !strstr(harmless_parameters, word) && !trusts_system &&
+            !(strstr(file_parameters, word) && any_contains(entries, normal_path, option->val)))
+            return option->keyword;
+    }
+    return NULL;
+}
+
 static bool includes_postgres(const json_t *entries, const char *url)
 {
     PQconninfoOption *options = parse_postgres(url);
@@ -127,15 +145,7 @@ static bool includes_postgres(const json_t *entries, const char *url)
     for (char *host = hosts, *port = ports; included && host;)
         included = has_server(entries, strsep(&host, ","), one_port ? port : strsep(&port, ","),
                               parameter(options, "dbname"));
-    for (const PQconninfoOption *option = options; included && option->keyword; option++) {
-        AUTO_FREE char *word = xasprintf(" %s ", option->keyword);
-        bool trusts_system =
-            text_equal(option->keyword, "sslrootcert") && text_equal(option->val, "system");
-
-        if (option->val && !strstr(harmless_parameters, word) && !trusts_system)
-            included =
-                strstr(file_parameters, word) && any_contains(entries, normal_path, option->val);
-    }
+    included = included && !refused_parameter(entries, options);
     PQconninfoFree(options);
     return included;
 }
@@ -149,6 +159,89 @@ bool addresses_include(const json_t *entries, const char *kind, const char *addr
     if (text_equal(kind, "s3"))
         return any_contains(entries, s3_normal_address, address);
     return text_equal(kind, "postgres") && includes_postgres(entries, address);
+}
+
+/* Whether the path leads into an entry, and there to a folder that is missing. */
+static bool lacks_folder(const json_t *entries, const char *path)
+{
+    AUTO_FREE char *ancestor = xstrdup(path);
+    struct stat found;
+
+    /* With "..", the answer would depend on a folder outside the entries. */
+    if (strstr(path, "/../"))
+        return false;
+    for (char *slash; lstat(ancestor, &found) != 0 && (slash = strrchr(ancestor, '/'));)
+        *slash = '\0';
+    return any_contains(entries, normal_path, *ancestor ? ancestor : "/");
+}
+
+/* What is wrong with the address other than where it is, or NULL. The caller frees it. */
+static char *fault_of(const json_t *entries, const char *kind, const char *address)
+{
+    if (text_equal(kind, "file") && *address != '/')
+        return xstrdup("must be an absolute path");
+    if (text_equal(kind, "file") && lacks_folder(entries, address))
+        return xstrdup("is in a folder that does not exist on the daemon's machine");
+    if (text_equal(kind, "url")) {
+        AUTO_FREE char *url = normal_url(address);
+
+        return url ? NULL
+                   : xstrdup("must be an http or https URL, with no user name, and with no %, ; "
+                             "or backslash in its path");
+    }
+
+    PQconninfoOption *options = text_equal(kind, "postgres") ? parse_postgres(address) : NULL;
+    const char *name = refused_parameter(entries, options);
+    char *fault =
+        name ? xasprintf("has the parameter %s, which the daemon's allow list does not cover", name)
+             : NULL;
+
+    PQconninfoFree(options);
+    return fault;
+}
+
+static const char *kind_of_entry(const char *entry)
+{
+    return *entry == '/'                         ? "file"
+           : text_starts_with(entry, "s3:")      ? "s3"
+           : text_starts_with(entry, "postgres") ? "postgres"
+                                                 : "url";
+}
+
+static void list_entries(const json_t *entries, const char *kind, struct buffer *text)
+{
+    size_t listed = 0, others = 0;
+
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const char *entry = json_string_value(json_array_get(entries, i));
+
+        if (!text_equal(kind_of_entry(entry), kind))
+            continue;
+        /* An "@" may follow a password. */
+        if (text->size + strlen(entry) > LONGEST_LISTING || (*entry != '/' && strchr(entry, '@')))
+            others++;
+        else
+            buffer_printf(text, "%s%s", listed++ ? ", " : ". The daemon allows ", entry);
+    }
+    if (listed && others)
+        buffer_printf(text, " and %zu more", others);
+    if (!listed && !others)
+        buffer_printf(text, ". The daemon allows no %s",
+                      text_equal(kind, "file")       ? "folder"
+                      : text_equal(kind, "s3")       ? "bucket"
+                      : text_equal(kind, "postgres") ? "Postgres server"
+                                                     : "URL but the default");
+}
+
+char *addresses_explain(const json_t *entries, bool may_list, const char *kind, const char *address)
+{
+    AUTO_FREE char *fault = address ? fault_of(entries, kind, address) : NULL;
+    AUTO_BUFFER struct buffer text = {0};
+
+    buffer_add_text(&text, fault ?: "is not on the daemon's allow list");
+    if (may_list)
+        list_entries(entries, kind, &text);
+    return xstrdup(text.data);
 }
 
 bool addresses_validate_entry(const char *entry, struct error *error)

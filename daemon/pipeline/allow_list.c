@@ -44,16 +44,20 @@ static struct differences compare(struct config_keys keys, const json_t *one, co
     return found;
 }
 
-static bool is_allowed(const json_t *allow_list, const struct config_key *key, const json_t *value)
+/* NULL if the value is allowed. The caller frees it. */
+static char *objection(const json_t *allow_list, bool may_list, const struct config_key *key,
+                       const json_t *value)
 {
-    AUTO_FREE char *address =
+    AUTO_FREE char *whole =
         lends_identity(key) ? rds_url(value) : xstrdup(json_string_value(value));
     const char *kind = lends_identity(key) ? "postgres" : key->address_kind;
-
     /* Secrets are trimmed before they are used, and nothing else is. */
-    return json_equal(value, key->default_value) ||
-           (address &&
-            addresses_include(allow_list, kind, key->is_secret ? text_trim(address) : address));
+    const char *address = whole && key->is_secret ? text_trim(whole) : whole;
+
+    if (json_equal(value, key->default_value) ||
+        (address && addresses_include(allow_list, kind, address)))
+        return NULL;
+    return addresses_explain(allow_list, may_list, kind, address);
 }
 
 static char *field_of(const char *path, const char *type, const char *key)
@@ -61,18 +65,26 @@ static char *field_of(const char *path, const char *type, const char *key)
     return xasprintf("%s%s%s%s%s", path, *path ? "." : "", type, key ? "." : "", key ?: "");
 }
 
+bool allow_list_refuse(const char *field, const char *problem, struct error *error)
+{
+    error_invalid(error, field, "%s", problem);
+    text_copy(error->code, sizeof error->code, "not_allowed");
+    return error_hint(error, "name a place that is allowed and exists, or have the daemon's "
+                             "operator add yours to --allow");
+}
+
 static bool refuse(const char *path, const char *type, const char *key, const char *problem,
                    const char *other_remedy, struct error *error)
 {
     AUTO_FREE char *field = field_of(path, type, key);
 
-    error_invalid(error, field, "%s", problem);
-    text_copy(error->code, sizeof error->code, "not_allowed");
+    allow_list_refuse(field, problem, error);
     return error_hint(error, "make the change over the daemon's socket%s", other_remedy);
 }
 
-bool allow_list_check(const json_t *allow_list, const json_t *before, const json_t *after,
-                      const json_t *credential, const char *path, struct error *error)
+bool allow_list_check(const json_t *allow_list, bool may_list, const json_t *before,
+                      const json_t *after, const json_t *credential, const char *path,
+                      struct error *error)
 {
     const char *type = document_type(after);
     const json_t *old = json_object_get(before, type), *new = document_config(after);
@@ -117,16 +129,18 @@ bool allow_list_check(const json_t *allow_list, const json_t *before, const json
         const json_t *value = json_object_get(new, key->name);
         bool is_from_credential = !from_stored.in_secret && !json_differ_at(stored, new, key->name);
 
-        if (!value || !key->address_kind || is_from_credential ||
-            is_allowed(allow_list, key, value))
+        if (!value || !key->address_kind || is_from_credential)
+            continue;
+
+        AUTO_FREE char *problem = objection(allow_list, may_list, key, value);
+
+        if (!problem)
             continue;
 
         AUTO_FREE char *field = field_of(path, type, key->name);
 
         return addresses_check_form(key->address_kind, json_string_value(value), field, error) &&
-               refuse(path, type, key->name,
-                      "names a server or a file that is not on the daemon's allow list",
-                      ", or add the place to its --allow", error);
+               allow_list_refuse(field, problem, error);
     }
     return true;
 }

@@ -65,7 +65,7 @@ static bool validate(struct transaction *transaction, const struct caller *calle
 
     tidy_document(edited); /* a patch does not say what type its keys are of */
     if (!scope_check_credential(transaction, edited) || !secrets_restore(edited, stored, error) ||
-        !allow_list_check(caller->allow_list, stored, edited, NULL, "", error))
+        !allow_list_check(caller->allow_list, !transaction->scope, stored, edited, NULL, "", error))
         return false;
     credential_find_mistakes(edited, &mistakes);
     return caller_accept(transaction, caller, &mistakes);

@@ -4,6 +4,7 @@
 #include "engine/resolve.h"
 #include "engine/schedule.h"
 #include "pipeline/addresses.h"
+#include "pipeline/allow_list.h"
 
 static bool has_target(struct schedules schedules, const char *to)
 {
@@ -13,40 +14,39 @@ static bool has_target(struct schedules schedules, const char *to)
     return false;
 }
 
-static bool refuse(size_t position, const char *code, const char *problem, const char *remedy,
-                   struct error *error)
+static bool check_target(const struct transaction *transaction, const struct caller *caller,
+                         const char *to, const char *field, struct error *error)
 {
-    AUTO_FREE char *field = xasprintf("schedules[%zu].to", position);
+    const char *kind = *to == '/' ? "file" : "s3";
 
-    error_invalid(error, field, "%s", problem);
-    text_copy(error->code, sizeof error->code, code);
-    return error_hint(error, "%s", remedy);
+    if (transaction->scope) {
+        error_invalid(error, field, "cannot be chosen by a token with a selector");
+        text_copy(error->code, sizeof error->code, "out_of_scope");
+        return error_hint(error, "have the operator add it, with a token that has no selector");
+    }
+    if (!caller->allow_list || addresses_include(caller->allow_list, kind, to))
+        return true;
+
+    AUTO_FREE char *problem = addresses_explain(caller->allow_list, true, kind, to);
+
+    return allow_list_refuse(field, problem, error);
 }
 
-bool export_check_targets(struct transaction *transaction, const struct caller *caller,
-                          const json_t *before, const json_t *after)
+void export_check_targets(struct transaction *transaction, const struct caller *caller,
+                          const json_t *before, const json_t *after, struct mistakes *mistakes)
 {
     struct schedules stored = schedules_of(before, &transaction->arena);
     struct schedules wanted = schedules_of(after, &transaction->arena);
+    struct error error;
 
     for (size_t i = 0; i < wanted.count; i++) {
         const char *to = wanted.items[i].to;
+        AUTO_FREE char *field = xasprintf("schedules[%zu].to", i);
 
-        if (!to || has_target(stored, to))
-            continue;
-        if (transaction->scope)
-            return refuse(i, "out_of_scope", "cannot be chosen by a token with a selector",
-                          "have the operator add it, with a token that has no selector",
-                          &transaction->error);
-        if (caller->allow_list &&
-            !addresses_include(caller->allow_list, *to == '/' ? "file" : "s3", to))
-            return refuse(i, "not_allowed",
-                          "names a folder or a bucket that is not on the daemon's allow list",
-                          "make the change over the daemon's socket, or add the place to its "
-                          "--allow",
-                          &transaction->error);
+        if (to && !has_target(stored, to) && !mistakes_touch(mistakes, field) &&
+            !check_target(transaction, caller, to, field, &error))
+            mistakes_add(mistakes, &error);
     }
-    return true;
 }
 
 bool export_check_destination(const json_t *filled, const char *field, struct error *error)

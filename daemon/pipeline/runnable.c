@@ -48,14 +48,16 @@ json_t *runnable_stateless(struct transaction *transaction, const struct caller 
                          ? config_fill(transaction, document)
                          : NULL;
 
-    if (!filled || !validate_addresses(transaction, caller, NULL, document, filled))
+    if (!filled)
         return NULL;
 
     AUTO_MISTAKES struct mistakes mistakes = {0};
+    struct pipeline_basis basis = {0};
 
+    validate_find_refused_addresses(transaction, caller, document, filled, &basis, &mistakes);
     if (operation != OPERATION_DISCOVER)
-        pipeline_find_mistakes(filled, &(struct pipeline_basis){0}, &mistakes);
-    else if (!pipeline_validate_side(filled, SIDE_SOURCE, error))
+        pipeline_find_mistakes(filled, &basis, &mistakes);
+    else if (!mistakes_count(&mistakes) && !pipeline_validate_side(filled, SIDE_SOURCE, error))
         return NULL;
     if (!caller_accept(transaction, caller, &mistakes))
         return NULL;

@@ -114,7 +114,8 @@ static const char *key_of_own_store(struct transaction *transaction, const json_
 }
 
 /* Even reading the store would do harm: closing any descriptor of it drops SQLite's locks. */
-static bool spares_store(struct transaction *transaction, const json_t *holder, enum side side)
+static bool spares_store(struct transaction *transaction, const json_t *holder, enum side side,
+                         struct error *error)
 {
     const char *key = key_of_own_store(transaction, holder, side);
 
@@ -123,29 +124,64 @@ static bool spares_store(struct transaction *transaction, const json_t *holder, 
 
     AUTO_FREE char *field = xasprintf("%s.%s.%s", side_name(side), document_type(holder), key);
 
-    error_invalid(&transaction->error, field, "is the daemon's own store");
-    return error_hint(&transaction->error, "name another file");
+    error_invalid(error, field, "is the daemon's own store");
+    return error_hint(error, "name another file");
+}
+
+static bool check_addresses(struct transaction *transaction, const struct caller *caller,
+                            const json_t *before, const json_t *document, const json_t *filled,
+                            enum side side, struct error *error)
+{
+    const json_t *holder = document_side(filled, side);
+    const json_t *credential =
+        caller->allow_list ? config_credential(transaction, document, side) : NULL;
+
+    if (!allow_list_check(caller->allow_list, !transaction->scope, document_side(before, side),
+                          holder, credential, side_name(side), error) ||
+        !spares_store(transaction, holder, side, error))
+        return false;
+    /* A tenant may change only a side that it could have made, at a place that it may name. */
+    return !transaction->scope || !json_differ_at(before, filled, side_name(side)) ||
+           allow_list_check(caller->allow_list, false, NULL, holder, credential, side_name(side),
+                            error);
 }
 
 bool validate_addresses(struct transaction *transaction, const struct caller *caller,
                         const json_t *before, const json_t *document, const json_t *filled)
 {
-    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
-        const json_t *holder = document_side(filled, side);
-        const json_t *credential =
-            caller->allow_list ? config_credential(transaction, document, side) : NULL;
-
-        if (!allow_list_check(caller->allow_list, document_side(before, side), holder, credential,
-                              side_name(side), &transaction->error) ||
-            !spares_store(transaction, holder, side))
+    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++)
+        if (!check_addresses(transaction, caller, before, document, filled, side,
+                             &transaction->error))
             return false;
-        /* A tenant may change only a side that it could have made, at a place that it may name. */
-        if (transaction->scope && json_differ_at(before, filled, side_name(side)) &&
-            !allow_list_check(caller->allow_list, NULL, holder, credential, side_name(side),
-                              &transaction->error))
-            return false;
-    }
     return true;
+}
+
+static void remove_addresses(json_t *holder, enum side side, struct arena *arena)
+{
+    struct error unknown;
+    const struct connector *connector = resolve_connector(side, document_type(holder), &unknown);
+    struct config_keys keys =
+        connector ? document_config_keys(connector, arena) : (struct config_keys){0};
+
+    for (size_t i = 0; i < keys.count; i++)
+        if (keys.items[i].address_kind)
+            json_object_del(document_config(holder), keys.items[i].name);
+}
+
+void validate_find_refused_addresses(struct transaction *transaction, const struct caller *caller,
+                                     const json_t *document, json_t *filled,
+                                     struct pipeline_basis *basis, struct mistakes *mistakes)
+{
+    struct error error;
+
+    for (enum side side = SIDE_SOURCE; side <= SIDE_DESTINATION; side++) {
+        if (check_addresses(transaction, caller, basis->before, document, filled, side, &error))
+            continue;
+        mistakes_add(mistakes, &error);
+        remove_addresses(document_side(filled, side), side, &transaction->arena);
+        /* As with a missing credential, a key that is absent is then no mistake. */
+        basis->lacks_credential[side] = true;
+    }
 }
 
 /* Which streams a source has depends on neither its secrets nor its account. */
@@ -198,12 +234,12 @@ json_t *validate_document(struct transaction *transaction, const struct caller *
     }
     json_t *filled = config_fill(transaction, document);
 
-    /* Addresses come first, since validation may read a file that the document names. */
-    if (!filled || !validate_addresses(transaction, caller, before, document, filled))
+    if (!filled)
         return NULL;
+    validate_find_refused_addresses(transaction, caller, document, filled, &basis, &mistakes);
     verdict_on_pipeline(filled, &basis, &mistakes);
-    if (!caller_accept(transaction, caller, &mistakes) ||
-        !export_check_targets(transaction, caller, before, filled))
+    export_check_targets(transaction, caller, before, filled, &mistakes);
+    if (!caller_accept(transaction, caller, &mistakes))
         return NULL;
     document_take_tidied(document, filled);
     return filled;

@@ -30,6 +30,13 @@ bool validate_addresses(struct transaction *transaction, const struct caller *ca
                         const json_t *before, const json_t *document, const json_t *filled)
     MUST_CHECK;
 /*
+ * The same, where all mistakes are told at once. Call it first, since validation may read a file
+ * that the document names: a side that it refuses loses all of its addresses in `filled`.
+ */
+void validate_find_refused_addresses(struct transaction *transaction, const struct caller *caller,
+                                     const json_t *document, json_t *filled,
+                                     struct pipeline_basis *basis, struct mistakes *mistakes);
+/*
  * For a stored pipeline that one side's credential has changed. `valid_streams` is a set, at first
  * empty, by which the credential's pipelines share the slowest part of the work.
  */

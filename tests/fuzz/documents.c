@@ -57,7 +57,7 @@ static void check_allow_list(const json_t *side)
     AUTO_JSON json_t *nothing = json_array();
     struct error error;
 
-    if (allow_list_check(nothing, NULL, side, NULL, "destination", &error))
+    if (allow_list_check(nothing, true, NULL, side, NULL, "destination", &error))
         assert(!json_at(side, "postgres.url") && !json_at(side, "sqlite.path"));
 }
 

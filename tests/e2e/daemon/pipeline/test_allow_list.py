@@ -3,13 +3,14 @@
 import copy
 import json
 import re
+import signal
 import socket
 from types import SimpleNamespace
 
 import pytest
 
 from fakes.stripe import TEST_KEY, FakeStripe
-from harness import ROOT
+from harness import ROOT, eventually
 from harness.remote import Remote
 
 
@@ -69,6 +70,46 @@ def test_only_listed_places_can_be_named(site, paused, stripe, programs):
                 f"postgres://:{port}/app", f"host=127.0.0.1 port={other_port} dbname=app"):
         for key in "url", "connection_string":
             assert into("postgres", key, url) == 403, url
+
+
+def test_a_refusal_says_what_is_wrong_and_what_is_allowed(site, paused, stripe, programs):
+    def mistakes(config):
+        error = site.api("PUT", "/pipelines/one?dry_run=true", config, expect=403).json["error"]
+        return {each["field"]: each["message"].partition(": ")[2] for each in error["mistakes"]}
+
+    def into(kind, key, value):
+        return {**paused, "destination": {"type": kind, kind: {key: str(value)}}}
+
+    def about_file(path):
+        return mistakes(into("sqlite", "path", path))["destination.sqlite.path"]
+
+    folder, outside = site.folder, programs.folder
+    (folder / "out").symlink_to(outside)
+    (folder / "dangling").symlink_to(outside / "absent")
+    assert about_file("a.db") == f"must be an absolute path. The daemon allows {folder}/"
+    assert about_file(folder / "x/y/a.db").startswith("is in a folder that does not exist")
+    # Whether a folder outside exists makes no difference.
+    assert {about_file(path) for path in (
+        outside / "a.db", outside / "absent/a.db", folder / "out/a.db", folder / "out/absent/a.db",
+        folder / "dangling/a.db", outside / "absent/../copies/x/a.db",
+        outside / "syncd/../copies/x/a.db")} == {
+            f"is not on the daemon's allow list. The daemon allows {folder}/"}
+
+    server = f"127.0.0.1:{site.ports[0]}/app"
+    found = mistakes(with_source(into("postgres", "url", f"postgres://me:pw@{server}?service=a"),
+                                 base_url="stripe proxy", poll_interval=-1))
+    assert len(found) == 3 and "source.stripe.poll_interval" in found
+    assert re.fullmatch(f"must be an http or https URL.* allows {stripe.url}, .*/hooks",
+                        found["source.stripe.base_url"])
+    assert re.fullmatch(f"has the parameter service.* allows postgres://{server}",
+                        found["destination.postgres.url"])
+
+    programs.file("tokens", "tenant admin tenant-0123456789abcdef team=a\n")
+    site.daemon.process.signal(signal.SIGHUP)
+    theirs = {**into("sqlite", "path", outside / "a.db"), "labels": {"team": "a"}}
+    answer = eventually(lambda: site.api("PUT", "/pipelines/one", theirs, "tenant-0123456789abcdef",
+                                         expect=403))
+    assert answer.json["error"]["code"] == "not_allowed" and "copies" not in str(answer.json)
 
 
 def test_a_stored_key_cannot_be_sent_elsewhere(site, paused, stripe):
