@@ -1,7 +1,7 @@
 // Calls to the daemon's REST API. Each failure is an ApiError, unless the caller aborted.
 
 import { noteDate } from "./clock.js";
-import { endSession, sessionToken } from "./session.js";
+import { replaceToken, sessionToken } from "./session.js";
 
 /** @typedef {{code?: string, message: string, hint?: string, field?: string}} Problem */
 /** @typedef {Record<string, string | number | boolean | string[] | null | undefined>} Query */
@@ -19,14 +19,16 @@ const GET_TIMEOUT_MS = 15_000;
 export class ApiError extends Error {
   /**
    * @param {number} status Of HTTP, or 0 if no answer came.
-   * @param {Problem} problem
+   * @param {Problem & {mistakes?: Problem[]}} problem
    */
-  constructor(status, { code, message, hint, field }) {
+  constructor(status, { code, message, hint, field, mistakes }) {
     super(message);
     this.status = status;
     this.code = code;
     this.hint = hint;
     this.field = field;
+    /** All that is wrong with a document, of which this is the first. */
+    this.mistakes = mistakes;
   }
 }
 
@@ -64,8 +66,10 @@ async function reach(transfer, signal) {
  * @param {string} method
  * @param {string} path
  * @param {Options} options
+ * @returns {Promise<Response>}
  */
-export async function send(method, path, { query = {}, body, headers, signal, token } = {}) {
+export async function send(method, path, options = {}) {
+  const { query = {}, body, headers, signal, token } = options;
   const bearer = token ?? sessionToken();
   const limits = [signal ?? [], method === "GET" ? AbortSignal.timeout(GET_TIMEOUT_MS) : []].flat();
   // The address is relative, so that a proxy may serve the daemon under a prefix.
@@ -86,8 +90,9 @@ export async function send(method, path, { query = {}, body, headers, signal, to
   noteDate(response.headers.get("Date"));
   if (response.ok) return response;
 
-  if (response.status === 401 && bearer === sessionToken())
-    endSession("The daemon no longer accepts your token.");
+  // The daemon has done nothing for a token that it refuses, so the request is safe to repeat.
+  if (response.status === 401 && !token && (await replaceToken(bearer)))
+    return send(method, path, options);
   // A proxy's error page is no JSON.
   const failure = await response.json().catch(() => null);
   throw new ApiError(

@@ -1,7 +1,7 @@
 // Asks before something is done, and stays open to show why it failed.
 
 import { fill, h } from "./dom.js";
-import { errorNotice } from "./notices.js";
+import { errorNotice, toast } from "./notices.js";
 
 /**
  * @typedef {object} Question
@@ -9,8 +9,12 @@ import { errorNotice } from "./notices.js";
  * @property {import("./dom.js").Child} body Its fields must be valid before the button works.
  * @property {string} confirm The button's text.
  * @property {boolean} [danger]
- * @property {(fields: FormData) => Promise<unknown>} act
+ * @property {(fields: FormData, signal: AbortSignal) => Promise<unknown>} act The signal aborts
+ *   if the user cancels meanwhile.
  */
+
+/** For a change that was sent and not answered. */
+export const STOPPED_WAITING = "Stopped waiting. If the daemon got the request, it may still act.";
 
 /** @param {string[]} texts */
 export const paragraphs = (...texts) => texts.map((text) => h("p", {}, text));
@@ -47,7 +51,8 @@ export function confirmDialog({ title, body, confirm, danger, act }) {
     failure,
     h("div", { class: "dialog-buttons" }, cancel, submit),
   );
-  const dialog = h("dialog", { "aria-labelledby": "dialog-title", oncancel }, form);
+  const dialog = h("dialog", { "aria-labelledby": "dialog-title" }, form);
+  const closed = new AbortController();
   let acting = false;
 
   function dismiss() {
@@ -56,12 +61,6 @@ export function confirmDialog({ title, body, confirm, danger, act }) {
 
   function refreshButton() {
     submit.ariaDisabled = String(acting || form.matches(":invalid"));
-    cancel.disabled = acting;
-  }
-
-  /** @param {Event} event */
-  function oncancel(event) {
-    if (acting) event.preventDefault();
   }
 
   /** @param {Event} event */
@@ -72,7 +71,7 @@ export function confirmDialog({ title, body, confirm, danger, act }) {
     refreshButton();
     fill(failure);
     try {
-      await act(new FormData(form));
+      await act(new FormData(form), closed.signal);
       dialog.close("done");
     } catch (error) {
       fill(failure, errorNotice(error));
@@ -86,6 +85,8 @@ export function confirmDialog({ title, body, confirm, danger, act }) {
   dialog.showModal();
   return new Promise((resolve) =>
     dialog.addEventListener("close", () => {
+      if (acting) toast(STOPPED_WAITING);
+      closed.abort();
       dialog.remove();
       resolve(dialog.returnValue === "done");
     }),

@@ -2,19 +2,27 @@
 
 import { ApiError, request } from "./api.js";
 import { fill, h } from "./dom.js";
+import { hasUnsavedChanges } from "./editor/leaving.js";
 import { errorNotice } from "./notices.js";
-import { beginSession } from "./session.js";
+import { beginSession, renewSessionBy } from "./session.js";
 
 const REFUSED = {
   message: "The daemon does not know this token.",
   hint: "Copy the last word of your line in its token file.",
 };
+const TOO_WEAK = { message: "This token may only read, so it could not save your work." };
+const EXPIRED =
+  "The daemon no longer accepts your token. What you have entered is kept while you sign in again.";
+
+/** @type {Promise<boolean> | undefined} */
+let renewal;
 
 /**
  * @param {string | undefined} reason Why the last session ended.
  * @param {() => void} signedIn
+ * @param {boolean} [needsAdmin]
  */
-export function signInForm(reason, signedIn) {
+export function signInForm(reason, signedIn, needsAdmin) {
   // It has no name, so no submission of the form can put it in a URL.
   const input = h("input", { type: "password", required: true, autocomplete: "current-password" });
   const failure = h(
@@ -36,7 +44,8 @@ export function signInForm(reason, signedIn) {
     // fetch() throws on what a header cannot hold, which would look like a lost connection.
     if (!/^[!-~]+$/.test(token)) return refuse(REFUSED);
     try {
-      await request("GET", "/caller", { token });
+      const { role } = await request("GET", "/caller", { token });
+      if (needsAdmin && role !== "admin") return refuse(TOO_WEAK);
     } catch (error) {
       return refuse(error instanceof ApiError && error.status === 401 ? REFUSED : error);
     }
@@ -59,3 +68,30 @@ export function signInForm(reason, signedIn) {
     h("button", { class: "primary" }, "Sign in"),
   );
 }
+
+/**
+ * Asks over the page, which stays as it is. Resolves to whether there is a new token.
+ * @returns {Promise<boolean>}
+ */
+function signInOverPage() {
+  const form = signInForm(EXPIRED, () => dialog.close("signed in"), true);
+  const onclick = () => dialog.close("signed out");
+  /** @type {HTMLDialogElement} */
+  const dialog = h("dialog", { class: "renewal", "aria-label": "Sign in again" }, form);
+  form.append(h("button", { type: "button", onclick }, "Discard it and sign out"));
+  document.body.appendChild(dialog).showModal();
+  return new Promise((resolve) =>
+    dialog.addEventListener("close", () => {
+      // A stray Escape must not cost the user their work.
+      if (!dialog.returnValue) return dialog.showModal();
+      dialog.remove();
+      renewal = undefined;
+      resolve(dialog.returnValue === "signed in");
+    }),
+  );
+}
+
+renewSessionBy(() => {
+  const hasWork = hasUnsavedChanges() || document.querySelector("dialog[open]") !== null;
+  return renewal ?? (hasWork && (renewal = signInOverPage()));
+});

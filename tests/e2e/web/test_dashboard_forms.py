@@ -1,15 +1,18 @@
 """The dashboard's forms for pipelines and credentials, in Chromium."""
 
 import json
+import signal
 import subprocess
+import threading
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
+from selenium.webdriver.common.keys import Keys
 
 from fakes.stripe import API_KEY, FakeStripe
 from harness.remote import ADMIN_TOKEN, READ_TOKEN, Remote
-from harness.waiting import eventually
+from harness.waiting import TIMEOUT, eventually
 
 
 @pytest.fixture
@@ -19,7 +22,7 @@ def site(new_daemon, programs, stripe, postgres, sheets):
     (programs.folder / "copies").mkdir()
     others = f"{sheets.google.url},{sheets.google.token_url},{programs.folder}/copies"
     daemon = new_daemon("syncd", *remote.flags, "--allow", allowed, "--allow", others).start()
-    return SimpleNamespace(daemon=daemon, url=f"http://127.0.0.1:{remote.port}/")
+    return SimpleNamespace(daemon=daemon, remote=remote, url=f"http://127.0.0.1:{remote.port}/")
 
 
 def visit(browser, site, view, token=ADMIN_TOKEN):
@@ -129,10 +132,28 @@ def test_an_edit_keeps_an_adjusted_default_selection(site, pipeline, postgres, b
     assert (saved["streams"], saved["default_streams"]) == (streams, True)
     assert saved["schedules"] == schedules
 
+    def merged(base, mine, theirs):
+        return browser.driver.execute_script(
+            "return import('./dashboard/editor/merge.js').then(({mergePipelines}) =>"
+            " JSON.parse(JSON.stringify(mergePipelines(...arguments))))", base, mine, theirs)
+
+    def leaving_out(*fields, **more):
+        return {"name": "customer", "exclude_fields": list(fields), **more}
+
+    base = {"streams": [leaving_out("email")]}
+    theirs = {"streams": [leaving_out("email", "phone")]}
+    assert merged(base, {"streams": [{"name": "customer"}]}, theirs) == {
+        "streams": [leaving_out("phone")]}
+    assert merged(base, {}, theirs) == {"streams": [leaving_out("phone")], "default_streams": True}
+    assert merged(base, {"streams": [{"name": "charge"}]}, theirs) == {
+        "streams": [{"name": "charge"}, leaving_out("phone", enabled=False)]}
+    assert merged({}, {"schedules": [{"run": "verify"}]}, {"schedules": [{"run": "resync"}]}) == {
+        "schedules": [{"run": "resync"}, {"run": "verify"}]}
+
 
 def test_an_edit_keeps_what_it_does_not_show_and_what_others_changed(site, stripe, account, cleanup,
                                                                      pipeline, postgres, browser):
-    browser.expect_error("status of (403|412)")
+    browser.expect_error("status of (400|403|412)")
     unlisted = cleanup.enter_context(FakeStripe())
     account.seed("customer", 5)
     streams = [{"name": "customer"}, {"name": "coupon", "time_range": {"gte": "2020-01-01"}}]
@@ -155,7 +176,7 @@ def test_an_edit_keeps_what_it_does_not_show_and_what_others_changed(site, strip
     browser.find("[data-check=destination]", "connected")
     browser.click("[data-stream=customer] button")
     browser.click("dialog [value=email]")
-    browser.click("dialog button", "Leave these out")
+    browser.click("dialog button", "Use these settings")
     browser.find("[data-stream=customer]", "1 left out")
 
     for way_out in ("nav a", "Credentials"), ("button", "Sign out"):
@@ -164,13 +185,14 @@ def test_an_edit_keeps_what_it_does_not_show_and_what_others_changed(site, strip
         browser.click("dialog button", "Cancel")
     browser.click("button", "Review changes")
     browser.find("dialog", "1 stream will be loaded again: customer")
-    site.daemon.api("PATCH", "/pipelines/books", {
-        "labels": {"team": "<b>ops"}, "streams": [*streams, {"name": "product"}]}, expect=200)
+    theirs = [{"name": "customer", "exclude_fields": ["phone"]}, streams[1], {"name": "product"}]
+    site.daemon.api("PATCH", "/pipelines/books", {"labels": {"team": "<b>ops"}, "streams": theirs},
+                    expect=200)
     browser.click("dialog button", "Save changes")
     browser.find("dialog", "Someone else changed")
     assert_nowhere(browser, API_KEY, "whsec_a", postgres.url)
     assert browser.find(".label-row input").get_property("value") == "team"
-    browser.find("[data-stream=customer]", "1 left out")
+    browser.find("[data-stream=customer]", "2 left out")
     browser.click("dialog button", "Save changes")
     browser.gone("form.editor")
 
@@ -178,8 +200,8 @@ def test_an_edit_keeps_what_it_does_not_show_and_what_others_changed(site, strip
     assert after["source"]["stripe"] == {**before["source"]["stripe"], "poll_interval": 2.5,
                                          "revalidate_objects": ["coupon", "customer"]}
     assert after["destination"] == before["destination"] and after["labels"] == {"team": "<b>ops"}
-    assert after["streams"] == [{"name": "customer", "exclude_fields": ["email"]}, streams[1],
-                                {"name": "product"}]
+    assert after["streams"] == [{"name": "customer", "exclude_fields": ["phone", "email"]},
+                                *theirs[1:]]
     assert not unlisted.requests
 
     browser.open(site.url + "#/new")
@@ -322,3 +344,117 @@ def test_a_review_shows_only_what_the_user_changed(site, stripe, pipeline, postg
     assert not after.get("labels")
     assert all(after[key] == before[key] for key in ("source", "destination", "streams"))
     assert stored_already(site, "books", webhook_secret=["whsec_b", "whsec_c"])
+
+
+def test_a_form_outlasts_mistakes_a_hang_and_an_expired_token(site, stripe, postgres, programs,
+                                                              browser, cleanup):
+    browser.expect_error("status of (400|401|403|412)")
+    copies, file = programs.folder / "copies", "destination.sqlite.path"
+    visit(browser, site, "#/new")
+    browser.fill(field("id"), "books")
+    browser.fill(field("source.stripe.api_key"), API_KEY)
+    browser.find(field("source.stripe.personal_data", "select")).send_keys("drop")
+    browser.click("summary", "Account and API")
+    browser.fill(field("source.stripe.base_url"), stripe.url)
+    browser.click("summary", "Following changes")
+    browser.fill(field("source.stripe.poll_interval"), "soon")
+    browser.click(".options label", "SQLite")
+    browser.fill(field(file), "copy.db" + Keys.ENTER)
+    browser.click("summary", "Views and change feed")
+    for title in "Change feed", "Views":
+        browser.click(".choice label", title)
+    assert not browser.all(".field-error")
+    for _ in range(3):
+        browser.click("button", "Add a schedule")
+    browser.click("button", "Remove this schedule")
+    browser.fill(field("schedules[0].cron"), "often")
+    browser.find(field("schedules[1].run", "select")).send_keys("export")
+    browser.fill(field("schedules[1].to"), f"{copies}/absent/lake")
+    browser.click("button", "Create pipeline")
+    browser.find(".editor-buttons", "4 mistakes")
+    for path, text in {file: f"absolute path. The daemon allows {copies}", "schedules[0].cron": "",
+                       "source.stripe.poll_interval": "Must be a number",
+                       "schedules[1].to": "folder that does not exist"}.items():
+        browser.find(field(path, ".field-error"), text)
+    browser.driver.save_screenshot("/tmp/hf-mistakes.png")  #SHOT
+    browser.fill(field(file), f"{copies}/copy.db")
+    browser.fill(field("source.stripe.poll_interval"), "60")
+    browser.fill(field("schedules[0].cron"), "@yearly")
+    browser.fill(field("schedules[1].to"), f"{copies}/lake")
+    browser.click("label", "Chosen streams")
+    browser.fill(".stream-list [type=search]", "line items")
+    browser.find("[data-stream=line_item]")
+    browser.fill(".stream-list [type=search]", "customers")
+    browser.click("[data-stream=customer] input")
+    browser.click("[data-stream=customer] button")
+    browser.click("dialog label", "Keep history")
+    browser.driver.save_screenshot("/tmp/hf-stream.png")  #SHOT
+    browser.click("dialog button", "Use these settings")
+
+    released = threading.Event()
+    cleanup.callback(released.set)
+    stripe.before = lambda request: None if released.wait(TIMEOUT) else None
+    browser.click("button", "Check connections")
+    browser.click("button", "Stop waiting")
+    browser.gone("button", "Stop waiting")
+    released.set()
+
+    renewed = "renewed-0123456789abcdef"
+    site.remote.token_file.write_text(f"deploy admin {renewed}\nmonitor read {READ_TOKEN}\n")
+    site.daemon.process.signal(signal.SIGHUP)
+    eventually(lambda: site.remote.api("GET", "/caller").status == 401)
+    browser.click("button", "Create pipeline")
+    browser.fill(".renewal input", READ_TOKEN + Keys.ENTER)
+    browser.find(".renewal", "may only read")
+    browser.driver.save_screenshot("/tmp/hf-renewal.png")  #SHOT
+    browser.fill(".renewal input", Keys.ESCAPE)
+    browser.fill(".renewal input", renewed + Keys.ENTER)
+    browser.gone("form.editor")
+    created = site.daemon.reaches("books", "ready")
+    assert created["source"]["stripe"]["personal_data"] == "drop"
+    assert created["destination"]["sqlite"] == {"path": f"{copies}/copy.db", "changes": True,
+                                                "views": True}
+    assert created["streams"] == [{"name": "customer", "history": True}]
+    assert created["schedules"] == [{"run": "verify", "cron": "@yearly"},
+                                    {"run": "export", "cron": "@weekly", "to": f"{copies}/lake"}]
+
+    # The review is a dry run, so nothing is asked of AWS.
+    server = urlsplit(postgres.url)
+    browser.click("a", "Edit")
+    browser.click(".options label", "Postgres")
+    browser.click("summary", "Amazon RDS")
+    for key, text in {"host": server.hostname, "port": server.port, "database": "app",
+                      "user": "syncd", "region": "Ireland"}.items():
+        browser.fill(field(f"destination.postgres.aws.{key}"), str(text))
+    browser.click("[data-field='schedules[1]'] button", "Remove this schedule")
+    browser.click("button", "Review changes")
+    browser.find(field("destination.postgres.aws.region", ".field-error"), "eu-west-1")
+    browser.driver.save_screenshot("/tmp/hf-aws.png")  #SHOT
+    browser.fill(field("destination.postgres.aws.region"), "eu-west-1")
+    browser.click("button", "Review changes")
+    browser.find("dialog dl", f"export to {copies}/lake at @weekly → not set")
+    browser.find("dialog .notice", "The destination moves")
+    browser.driver.save_screenshot("/tmp/hf-review.png")  #SHOT
+    browser.click("dialog button", "Cancel")
+    browser.click(".options label", "SQLite")
+    browser.fill(field("source.stripe.api_key"), stripe.add_key("rk_live_next"))
+    browser.click("button", "Review changes")
+    released.clear()
+    browser.click("dialog button", "Save changes")
+    browser.click("dialog button", "Cancel")
+    browser.find(".toasts", "Stopped waiting")
+    released.set()
+    browser.click("a", "Cancel")
+    browser.click("dialog button", "Discard changes")
+
+    browser.click("button", "Delete")
+    assert "webhook" not in browser.find("dialog .effects", "Every row in the destination").text
+    browser.click("dialog label", "Delete the data too")
+    browser.find("dialog [aria-label='Removed for good']", "The rows")
+    browser.fill("dialog .field input", "books")
+    site.daemon.api("PATCH", "/pipelines/books", {"labels": {"team": "ops"}}, expect=200)
+    browser.click("dialog button", "Delete")
+    browser.find("dialog", "Someone else changed")
+    browser.driver.save_screenshot("/tmp/hf-delete.png")  #SHOT
+    browser.click("dialog button", "Delete")
+    browser.find("h2", "No pipelines yet")

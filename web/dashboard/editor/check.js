@@ -44,11 +44,8 @@ export async function discover(stored, source, signal) {
   return said.catalog.streams;
 }
 
-/**
- * @param {string | undefined} id Of the stored pipeline, if this is an edit.
- * @param {AbortSignal} signal
- */
-export function connectionCheck(id, signal) {
+/** @param {string | undefined} id Of the stored pipeline, if this is an edit. */
+export function connectionCheck(id) {
   const element = h("div", { class: "stack tight", role: "status" });
 
   /**
@@ -72,8 +69,9 @@ export function connectionCheck(id, signal) {
     /**
      * Each side has a run of its own, since a run gives the remedy of its first failure only.
      * @param {Json} pipeline
+     * @param {AbortSignal} signal
      */
-    async start(pipeline) {
+    async start(pipeline, signal) {
       const lines = SIDES.map((side) => line("neutral", "checking…", side));
       fill(element, lines);
       try {

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { propertiesOf } from "./connectors.js";
-import { VERBATIM, invalid, labelled } from "./fields.js";
+import { VERBATIM, labelled } from "./fields.js";
 import { choicesOf, fromText, same, toText } from "./values.js";
 
 /** @typedef {import("./connectors.js").Json} Json */
@@ -31,10 +31,12 @@ function checkbox(schema, stored) {
 /**
  * @param {Json} schema
  * @param {unknown} stored
+ * @param {{required: boolean}} key
  * @returns {Control}
  */
-function menu(schema, stored) {
-  const values = [...new Set([undefined, ...(schema.enum ?? [true, false]), stored])];
+function menu(schema, stored, { required }) {
+  const choices = schema.enum ?? [true, false];
+  const values = [...new Set([...(required ? [] : [undefined]), ...choices, stored])];
   const absent = "default" in schema ? `Default (${toText(schema.default)})` : "Not set";
   const control = h(
     "select",
@@ -142,21 +144,36 @@ function keyField(path, key, schema, state) {
     aside,
   });
   element.classList.toggle("whole", control.matches("textarea"));
-  function value() {
-    try {
-      return read();
-    } catch (error) {
-      throw invalid(`${path}.${key}`, /** @type {Error} */ (error).message);
-    }
-  }
-  const set = state.initial !== undefined;
-  return { key, element, value, section: schema["x-section"] ?? "", set };
+  return { element, read };
+}
+
+/**
+ * An object with keys of its own. It is absent while all of them are blank.
+ * @param {string} path
+ * @param {string} key
+ * @param {Json} schema
+ * @param {{initial: any, stored: any}} state
+ * @returns {{element: HTMLElement, read: () => unknown}}
+ */
+function groupField(path, key, schema, { initial = {}, stored = {} }) {
+  const title = schema.title ?? key;
+  const keys = configForm({ path: `${path}.${key}`, connector: { schema }, stored, initial });
+  return {
+    element: h(
+      "div",
+      { class: "field whole", "data-field": `${path}.${key}`, role: "group", "aria-label": title },
+      h("span", {}, title),
+      schema.description && h("small", {}, schema.description),
+      keys.element,
+    ),
+    read: () => (Object.keys(keys.read()).length ? keys.read() : undefined),
+  };
 }
 
 /**
  * @param {object} options
  * @param {string} options.path What the API's errors put before each key.
- * @param {import("./connectors.js").Connector} options.connector
+ * @param {{schema: Json}} options.connector
  * @param {Json} options.stored
  * @param {Json} [options.initial] What the fields start with, if the user has changed that already.
  * @param {(key: string, schema: Json) => boolean} [options.offers] Narrows the keys.
@@ -168,13 +185,13 @@ export function configForm({ path, connector, stored, initial = stored, offers =
     .filter(([, schema]) => !schema["x-refused"] && schema["x-shown"] !== "never")
     .filter(([key, schema]) => schema["x-shown"] !== "if-set" || key in initial)
     .filter(([key, schema]) => offers(key, schema))
-    .map(([key, schema]) =>
-      keyField(path, key, schema, {
-        initial: initial[key],
-        stored: stored[key],
-        required: required.includes(key),
-      }),
-    );
+    .map(([key, schema]) => {
+      const values = { initial: initial[key], stored: stored[key] };
+      const state = { ...values, required: required.includes(key) };
+      const isGroup = schema.properties && !schema["x-secret"];
+      const field = (isGroup ? groupField : keyField)(path, key, schema, state);
+      return { ...field, key, section: schema["x-section"] ?? "", set: initial[key] !== undefined };
+    });
   /** @type {string[]} */
   let supplied = [];
 
@@ -193,7 +210,7 @@ export function configForm({ path, connector, stored, initial = stored, offers =
     element: h("div", { class: "config" }, [...titles].map(section)),
 
     /**
-     * Hides these keys and leaves them out, since a credential has them. What was typed stays.
+     * Hides these keys and leaves them out, as when a credential has them. What was typed stays.
      * @param {string[]} keys
      */
     supply(keys) {
@@ -207,7 +224,7 @@ export function configForm({ path, connector, stored, initial = stored, offers =
      */
     read() {
       const shown = fields.filter(({ key }) => !supplied.includes(key));
-      const all = { ...initial, ...Object.fromEntries(shown.map((f) => [f.key, f.value()])) };
+      const all = { ...initial, ...Object.fromEntries(shown.map((f) => [f.key, f.read()])) };
       const own = Object.entries(all).filter(([key]) => !supplied.includes(key));
       return Object.fromEntries(own.filter(([, value]) => value !== undefined));
     },

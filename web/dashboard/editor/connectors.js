@@ -61,7 +61,7 @@ export const connectorOf = (connectors, type) =>
   connectors.find((each) => each.type === type) ?? { type, title: type, schema: {} };
 
 /**
- * @param {Connector} connector
+ * @param {{schema: Json}} connector
  * @returns {[string, Json][]}
  */
 export const propertiesOf = ({ schema }) => Object.entries(schema.properties ?? {});

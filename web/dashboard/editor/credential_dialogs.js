@@ -7,7 +7,7 @@ import { plural } from "../format.js";
 import { toast } from "../notices.js";
 import { configForm, forgetSecrets } from "./config_form.js";
 import { configOf, propertiesOf } from "./connectors.js";
-import { VERBATIM, clearProblemAt, clearProblems, labelled, showAtField } from "./fields.js";
+import { VERBATIM, clearProblemAt, clearProblems, labelled, showAtFields } from "./fields.js";
 import { same } from "./values.js";
 
 /** @typedef {import("./connectors.js").Json} Json */
@@ -27,7 +27,7 @@ function credentialForm(connector, stored) {
 
 /**
  * A dialog whose errors appear at its fields, and whose secrets end with it.
- * @param {{title: string, confirm: string, act: () => Promise<unknown>}} question
+ * @param {{title: string, confirm: string, act: (signal: AbortSignal) => Promise<void>}} question
  * @param {import("../dom.js").Child[]} children
  */
 async function askForSecrets({ title, confirm, act }, ...children) {
@@ -36,12 +36,12 @@ async function askForSecrets({ title, confirm, act }, ...children) {
     title,
     confirm,
     body,
-    async act() {
+    async act(_, signal) {
       clearProblems(body);
       try {
-        await act();
+        await act(signal);
       } catch (error) {
-        throw showAtField(body, error) ? new Error("Nothing was saved.") : error;
+        throw showAtFields(body, error)[0] ?? new Error("Nothing was saved.");
       }
     },
   });
@@ -65,12 +65,13 @@ export async function addCredential(connectors) {
     forms.forEach(({ element }, index) => (element.hidden = index !== kind.selectedIndex));
   }
 
-  async function act() {
+  /** @param {AbortSignal} signal */
+  async function act(signal) {
     const { type } = connectors[kind.selectedIndex];
     const keys = forms[kind.selectedIndex].read();
     if (!Object.keys(keys).length) throw new Error("Enter the secret that it is to hold.");
     const body = { id: id.value.trim(), type, [type]: keys };
-    added = await request("POST", "/credentials", { body });
+    added = await request("POST", "/credentials", { body, signal });
     toast(`Added ${body.id}.`);
   }
 
@@ -99,13 +100,15 @@ export function rotateCredential(credential, connector) {
   );
 
   // Only what differs is sent, so another's change of another key stays.
-  async function act() {
+  /** @param {AbortSignal} signal */
+  async function act(signal) {
     const wanted = form.read();
     const changes = Object.keys({ ...stored, ...wanted })
       .filter((key) => !same(stored[key], wanted[key]))
       .map((key) => [key, wanted[key] ?? null]);
     if (!changes.length) throw new Error("Enter a new value for at least one field.");
-    await request("PATCH", `/credentials/${id}`, { body: { [type]: Object.fromEntries(changes) } });
+    const body = { [type]: Object.fromEntries(changes) };
+    await request("PATCH", `/credentials/${id}`, { body, signal });
     toast(`Rotated ${id}.`);
   }
 
@@ -138,8 +141,8 @@ export function deleteCredential({ id }) {
     ),
     confirm: "Delete credential",
     danger: true,
-    async act() {
-      await request("DELETE", `/credentials/${id}`);
+    async act(_, signal) {
+      await request("DELETE", `/credentials/${id}`, { signal });
       toast(`Deleted ${id}.`);
     },
   });

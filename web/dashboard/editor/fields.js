@@ -7,9 +7,6 @@ import { remedy } from "../notices.js";
 /** @typedef {import("../api.js").Problem} Problem */
 /** @typedef {import("../dom.js").Child} Child */
 
-const ALLOW_LIST =
-  "A token may send secrets and data only to places that the daemon’s operator has listed.";
-
 /** For inputs of ids, keys and addresses, which a browser must neither correct nor remember. */
 export const VERBATIM = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
 
@@ -75,13 +72,22 @@ export function clearProblemAt({ target }) {
 }
 
 /**
- * Shows an error at the innermost field that holds what it names, and goes there.
+ * The API speaks of JSON, which someone who fills in a form has not written.
+ * @param {string} message
+ */
+const sentence = (message) =>
+  message
+    .replace('of the JSON type "number"', "a number, such as 5 or 0.5")
+    .replace('of the JSON type "integer"', "a whole number, in digits alone")
+    .replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1));
+
+/**
+ * Shows a mistake at the innermost field that holds what it names.
  * @param {HTMLElement} scope
- * @param {unknown} error
+ * @param {Problem} mistake
  * @returns {boolean} False if there is no such field.
  */
-export function showAtField(scope, error) {
-  const { code, field, message, hint } = /** @type {Problem} */ (error);
+function showAtField(scope, { code, field, message, hint }) {
   const path = field ?? (code === "already_exists" ? "id" : "");
   const place = [...scope.querySelectorAll("[data-field]")].findLast((each) => {
     const own = each.getAttribute("data-field");
@@ -90,20 +96,45 @@ export function showAtField(scope, error) {
   });
   if (!place) return false;
 
-  const prefix = `${place.getAttribute("data-field")}: `;
-  const text = message.startsWith(prefix) ? message.slice(prefix.length) : message;
+  const own = place.getAttribute("data-field") ?? "";
+  const text = message.startsWith(own)
+    ? message.slice(own.length).replace(/^(: |\.)/, "")
+    : message;
   const control = place.querySelector(":scope > :is(input, select, textarea)");
   const note = h(
     "div",
     { class: "field-error", role: "alert", tabindex: -1, id: control && `${control.id}-error` },
-    h("p", {}, text.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1))),
-    code === "not_allowed" && h("p", { class: "muted" }, ALLOW_LIST),
+    h("p", {}, sentence(text)),
     remedy(hint),
   );
   place.append(note);
   place.closest("details")?.setAttribute("open", "");
   control?.setAttribute("aria-invalid", "true");
-  (control instanceof HTMLElement ? control : note).focus({ preventScroll: true });
-  note.scrollIntoView({ block: "center" });
   return true;
+}
+
+/**
+ * Goes to the first field that shows a mistake.
+ * @param {HTMLElement} scope
+ */
+export function goToMistake(scope) {
+  const note = scope.querySelector(".field-error");
+  const target = note?.parentElement?.querySelector(":scope > [aria-invalid]") ?? note;
+  note?.closest("details")?.setAttribute("open", "");
+  if (target instanceof HTMLElement) target.focus({ preventScroll: true });
+  note?.scrollIntoView({ block: "center" });
+}
+
+/**
+ * Shows each mistake of an error at its field, and goes to the first.
+ * @param {HTMLElement} scope
+ * @param {unknown} error
+ * @returns {Problem[]} Those that have no field here.
+ */
+export function showAtFields(scope, error) {
+  const listed = error instanceof ApiError ? error.mistakes : undefined;
+  const mistakes = listed?.length ? listed : [/** @type {Problem} */ (error)];
+  const unplaced = mistakes.filter((mistake) => !showAtField(scope, mistake));
+  goToMistake(scope);
+  return unplaced;
 }

@@ -16,6 +16,8 @@ export function guardChanges(hasChanges, signal) {
   addEventListener("beforeunload", (event) => unsaved?.() && event.preventDefault(), { signal });
 }
 
+export const hasUnsavedChanges = () => Boolean(unsaved?.());
+
 /**
  * Calls `leave`, unless there are changes and the user would keep them.
  * @param {() => void} leave

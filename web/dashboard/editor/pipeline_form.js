@@ -1,20 +1,31 @@
 // The view that creates a pipeline, or edits one.
 
 import { ApiError, request } from "../api.js";
+import { STOPPED_WAITING } from "../dialog.js";
 import { fill, h } from "../dom.js";
+import { plural } from "../format.js";
 import { errorNotice, toast } from "../notices.js";
 import { connectionCheck, discover } from "./check.js";
 import { forgetSecrets } from "./config_form.js";
 import { SIDES, loadConnectors, loadCredentials } from "./connectors.js";
-import { VERBATIM, clearProblemAt, clearProblems, labelled, showAtField } from "./fields.js";
+import {
+  VERBATIM,
+  clearProblemAt,
+  clearProblems,
+  goToMistake,
+  labelled,
+  showAtFields,
+} from "./fields.js";
 import { labelsForm } from "./labels_form.js";
 import { guardChanges } from "./leaving.js";
 import { editable, saveEdit } from "./save.js";
+import { schedulesForm } from "./schedules_form.js";
 import { sideForm } from "./side_form.js";
 import { streamsForm } from "./streams_form.js";
 import { same } from "./values.js";
 
 /** @typedef {import("./connectors.js").Json} Json */
+/** @typedef {{action: unknown, stopped: AbortController}} Attempt */
 
 /**
  * @param {string} title
@@ -61,8 +72,9 @@ function pipelineFields({ stored, initial }, connectors, credentials, signal) {
     initial?.streams?.length ? initial.streams : undefined,
     async () => discover(stored, source.read(), signal),
     Boolean(stored),
-    Boolean(initial?.default_streams),
+    initial?.default_streams,
   );
+  const schedules = schedulesForm(initial?.schedules);
   source.element.addEventListener("change", streams.sourceChanged);
   if (stored) void streams.load();
 
@@ -78,6 +90,7 @@ function pipelineFields({ stored, initial }, connectors, credentials, signal) {
       part("Source", "Where the data comes from.", source.element),
       part("Destination", "Where the copy is kept.", destination.element),
       part("Streams", "Each becomes a table.", streams.element),
+      part("Schedules", "Checks and exports that run by themselves.", schedules.element),
     ],
     catalog: streams.catalog,
 
@@ -88,9 +101,8 @@ function pipelineFields({ stored, initial }, connectors, credentials, signal) {
       labels: labels.read(),
       source: source.read(),
       destination: destination.read(),
-      streams: streams.read(),
-      default_streams: initial?.default_streams,
-      schedules: initial?.schedules,
+      ...streams.read(),
+      schedules: schedules.read(),
     }),
   };
 }
@@ -106,7 +118,7 @@ export async function showPipelineForm({ root, id, signal }) {
   let fields = pipelineFields({ stored, initial: stored }, connectors, credentials, signal);
   let untouched = fields.read();
   const parts = h("div", { class: "stack" }, fields.parts);
-  const check = connectionCheck(stored?.id, signal);
+  const check = connectionCheck(stored?.id);
   const failure = h("div", { class: "stack", role: "alert" });
   const skip = switchField(
     "skip_check",
@@ -119,22 +131,50 @@ export async function showPipelineForm({ root, id, signal }) {
     h("button", { type: "button", onclick: () => attempt(check.start) }, "Check connections"),
     h("button", { class: "primary" }, stored ? "Review changes" : "Create pipeline"),
   ];
+  const stop = h("button", { type: "button", hidden: true, onclick: stopWaiting }, "Stop waiting");
+  const mistakes = h("button", { type: "button", class: "link mistakes", hidden: true, onclick });
   const form = h(
     "form",
-    { class: "stack editor", novalidate: true, oninput, onsubmit },
+    { class: "stack editor", novalidate: true, oninput, onkeydown, onsubmit },
     parts,
     check.element,
     failure,
     skip.element,
-    h("div", { class: "editor-buttons" }, cancel, buttons),
+    h("div", { class: "editor-buttons" }, cancel, mistakes, stop, buttons),
   );
-  let busy = false;
+  /** @type {Attempt | undefined} */
+  let underWay;
   let saved = false;
 
   /** @param {Event} event */
   function oninput(event) {
     clearProblemAt(event);
+    countMistakes();
     if (event.target !== skip.control) check.clear();
+  }
+
+  function onclick() {
+    goToMistake(form);
+  }
+
+  function countMistakes() {
+    const { length } = form.querySelectorAll(".field-error");
+    mistakes.textContent = plural(length, "mistake");
+    mistakes.hidden = !length;
+  }
+
+  /**
+   * People end a field with Enter, long before they have seen the rest of the form.
+   * @param {KeyboardEvent} event
+   */
+  function onkeydown(event) {
+    const isField = event.target instanceof Element && event.target.matches("input, select");
+    if (event.key === "Enter" && isField) event.preventDefault();
+  }
+
+  function stopWaiting() {
+    if (underWay?.action === save) toast(STOPPED_WAITING);
+    underWay?.stopped.abort();
   }
 
   /** @param {Event} event */
@@ -143,29 +183,38 @@ export async function showPipelineForm({ root, id, signal }) {
     void attempt(save);
   }
 
-  /** @param {boolean} value */
-  function setBusy(value) {
-    busy = value;
-    for (const button of buttons) button.ariaDisabled = String(busy);
+  /** @param {Attempt | undefined} value */
+  function setUnderWay(value) {
+    underWay = value;
+    stop.hidden = !value;
+    for (const button of buttons) button.ariaDisabled = String(Boolean(value));
+    countMistakes();
   }
 
-  /** @param {(draft: Json) => Promise<void>} action */
+  /** @param {unknown} error */
+  function showFailure(error) {
+    const unplaced = showAtFields(form, error);
+    fill(failure, unplaced.map((problem) => errorNotice(problem)));
+    if (form.querySelector(".field-error")) return;
+    failure.scrollIntoView({ block: "center" });
+    // Valid keys that are refused with no field named have failed their check.
+    if (error instanceof ApiError && error.status === 400) skip.element.hidden = false;
+  }
+
+  /** @param {(draft: Json, signal: AbortSignal) => Promise<void>} action */
   async function attempt(action) {
-    if (busy) return;
-    setBusy(true);
+    if (underWay) return;
+    const stopped = new AbortController();
+    const either = AbortSignal.any([signal, stopped.signal]);
     clearProblems(form);
     fill(failure);
+    setUnderWay({ action, stopped });
     try {
-      await action(fields.read());
+      await action(fields.read(), either);
     } catch (error) {
-      if (!signal.aborted && !showAtField(form, error)) {
-        fill(failure, errorNotice(error));
-        failure.scrollIntoView({ block: "center" });
-        // Valid keys that are refused with no field named have failed their check.
-        if (error instanceof ApiError && error.status === 400) skip.element.hidden = false;
-      }
+      if (!either.aborted) showFailure(error);
     }
-    setBusy(false);
+    setUnderWay(undefined);
   }
 
   /**
@@ -181,8 +230,11 @@ export async function showPipelineForm({ root, id, signal }) {
     check.clear();
   }
 
-  /** @param {Json} draft */
-  async function save(draft) {
+  /**
+   * @param {Json} draft
+   * @param {AbortSignal} signal
+   */
+  async function save(draft, signal) {
     const skipCheck = skip.control.checked;
     if (stored) {
       const known = { connectors, credentials, catalog: fields.catalog() };

@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { plural } from "../format.js";
 import { SIDES, SIDE_TITLES, configOf, connectorOf, propertiesOf, titleOf } from "./connectors.js";
+import { describeSchedule } from "./schedules_form.js";
 import { defaultNames } from "./stream_list.js";
 import { same, toText } from "./values.js";
 
@@ -57,20 +58,8 @@ function streamChanges(edit, catalog) {
   const [synced, toSync] = [old, now].map((entries) =>
     [...entries.keys()].filter((name) => entries.get(name)?.enabled !== false),
   );
-  const moved = reloadingKeys(edit, "destination").length > 0;
-  const sourceKeys = reloadingKeys(edit, "source");
-  /** @type {(name: string, part: (entry: Json) => unknown) => boolean} */
-  const differs = (name, part) => !same(part(old.get(name) ?? {}), part(now.get(name) ?? {}));
-  // What is left out of a child is also left out of the copies inside its parent.
-  const parents = catalog
-    .filter(({ name }) => differs(name, (entry) => [entry.fields, entry.exclude_fields]))
-    .map(({ metadata }) => metadata?.embedded_at && metadata.parent);
-  const reloadNothing = { sync_mode: 0, destination_sync_mode: 0, cursor_field: 0 };
-  const reloads = (/** @type {string} */ name) =>
-    moved ||
-    sourceKeys.some((key) => now.get(name)?.[key] === undefined) ||
-    differs(name, (entry) => ({ ...entry, ...reloadNothing })) ||
-    parents.includes(name);
+  const [reload] = edit.after.change.reloads ?? [];
+  const reloads = (/** @type {string} */ name) => reload?.all || reload?.streams.includes(name);
   /** @param {string} name */
   function widens(name) {
     const [was, is] = [old.get(name) ?? {}, now.get(name) ?? {}];
@@ -155,10 +144,21 @@ function titleOfPath({ connectors }, path) {
   const [top, ...rest] = path.split(".");
   const side = SIDES.find((each) => each === top);
   if (!side) return top === "labels" && rest.length ? `Label ${rest.join(".")}` : path;
-  const [type, key] = rest;
+  const [type, key, inner] = rest;
   if (!key) return SIDE_TITLES[side];
   const connector = connectorOf(connectors[side], type);
-  return `${connector.title}: ${key === "credential_id" ? "Credential" : titleOf(connector, key)}`;
+  const title = key === "credential_id" ? "Credential" : titleOf(connector, key);
+  return `${connector.title}: ${title}${inner ? `, ${inner}` : ""}`;
+}
+
+/** @param {Edit} edit */
+function scheduleRows({ before, after }) {
+  /** @type {string[][]} */
+  const [old, now] = [before, after].map(({ schedules = [] }) => schedules.map(describeSchedule));
+  return [
+    ...old.filter((each) => !now.includes(each)).map((from) => ({ title: "Schedule", from })),
+    ...now.filter((each) => !old.includes(each)).map((to) => ({ title: "Schedule", to })),
+  ];
 }
 
 /**
@@ -168,6 +168,7 @@ function titleOfPath({ connectors }, path) {
  * @returns {Json[]}
  */
 function rowsOf(edit, change) {
+  if (change.path === "schedules") return scheduleRows(edit);
   if (change.path !== "streams") return [{ ...change, title: titleOfPath(edit, change.path) }];
   const [old, now] = [edit.before, edit.after].map((pipeline) => entriesOf(pipeline, []));
   const size = (/** @type {Json[] | null} */ list) => (list ? `${list.length} chosen` : "default");

@@ -3,8 +3,8 @@
 import { ApiError, request } from "../api.js";
 import { confirmDialog } from "../dialog.js";
 import { errorNotice, toast } from "../notices.js";
+import { mergePipelines } from "./merge.js";
 import { changesOf, review } from "./review.js";
-import { merge } from "./values.js";
 
 /** @typedef {import("./connectors.js").Json} Json */
 
@@ -35,17 +35,18 @@ export function editable({ id, labels, source, destination, streams, default_str
  */
 export async function saveEdit({ stored, draft, skipCheck, known, overtaken, signal }) {
   const path = `/pipelines/${stored.id}`;
-  const laidOver = (/** @type {Json} */ theirs) => merge(editable(stored), draft, editable(theirs));
+  const laidOver = (/** @type {Json} */ theirs) =>
+    mergePipelines(editable(stored), draft, editable(theirs));
 
   /** @param {Json} before */
   async function offer(before) {
-    /** @param {import("../api.js").Query} query */
-    const put = (query) =>
+    /** @type {(query: import("../api.js").Query, canceled?: AbortSignal) => Promise<Json>} */
+    const put = (query, canceled = signal) =>
       request("PUT", path, {
         query,
         body: laidOver(before),
         headers: { "If-Match": `"${before.generation}"` },
-        signal,
+        signal: AbortSignal.any([signal, canceled]),
       });
     const after = await put({ dry_run: true });
     if (!changesOf({ ...known, before, after }).length) {
@@ -55,7 +56,7 @@ export async function saveEdit({ stored, draft, skipCheck, known, overtaken, sig
     const title = "Someone else changed this pipeline meanwhile";
     /** @type {Promise<unknown> | undefined} */
     let saving;
-    await confirmDialog({
+    const answered = await confirmDialog({
       title: `Save these changes to ${stored.id}?`,
       body: [
         before !== stored && errorNotice(OVERTAKEN, { title, tone: "warn" }),
@@ -63,9 +64,11 @@ export async function saveEdit({ stored, draft, skipCheck, known, overtaken, sig
       ],
       confirm: "Save changes",
       // A failure belongs at its field, behind the dialog, so it is thrown once that has closed.
-      act: () => Promise.allSettled([(saving = put({ skip_check: skipCheck || null }))]),
+      act: (_, canceled) =>
+        Promise.allSettled([(saving = put({ skip_check: skipCheck || null }, canceled))]),
     });
-    if (!(await saving)) return false;
+    if (!answered) return false;
+    await saving;
     toast(`Saved ${stored.id}.`);
     return true;
   }

@@ -1,10 +1,10 @@
 // A catalog's streams by group, to search and to tick, and the fields that each leaves out.
 
-import { confirmDialog } from "../dialog.js";
 import { fill, h } from "../dom.js";
 import { matches } from "../search.js";
 import { VERBATIM } from "./fields.js";
-import { toText, wordsOf } from "./values.js";
+import { askForOptions } from "./stream_options.js";
+import { toText } from "./values.js";
 
 /** @typedef {import("./connectors.js").Json} Json */
 
@@ -26,62 +26,18 @@ function grouped(streams) {
   return [...groups].sort(([, one], [, other]) => other.length - one.length);
 }
 
-/**
- * Resolves to the entry with the fields that the user leaves out.
- * @param {Json} stream
- * @param {Json} entry
- */
-async function askForFields(stream, entry) {
-  const key = (stream.primary_key ?? []).flat();
-  const known = Object.keys(stream.json_schema?.properties ?? {}).filter(
-    (name) => !key.includes(name) && name !== stream.newer_than_field,
-  );
-  /** @type {string[]} */
-  const before = entry.exclude_fields ?? [];
-  const box = (/** @type {string} */ value) =>
-    h(
-      "label",
-      { class: "choice" },
-      h("input", { type: "checkbox", name: "path", value, checked: before.includes(value) }),
-      h("span", { class: "mono" }, value),
-    );
-  const deeper = toText(before.filter((path) => !known.includes(path)));
-  let after = before;
-  await confirmDialog({
-    title: `Fields to leave out of ${stream.name}`,
-    body: [
-      h("div", { class: "field-boxes" }, known.map(box)),
-      h(
-        "label",
-        { class: "field" },
-        h("span", {}, "Fields within fields"),
-        h("input", { ...VERBATIM, name: "path", value: deeper }),
-        h("small", {}, "Dotted paths, such as address.line1. Separate several with commas."),
-      ),
-    ],
-    confirm: "Leave these out",
-    async act(fields) {
-      // In another order, the same paths would load the stream again.
-      const wanted = wordsOf(fields.getAll("path").join(" "));
-      after = [...new Set([...before.filter((path) => wanted.includes(path)), ...wanted])];
-    },
-  });
-  if (toText(after) === toText(before)) return entry;
-  return { ...entry, exclude_fields: after.length ? after : undefined };
-}
-
 /** @param {Json[]} stored A pipeline's `streams`. */
 export function streamList(stored) {
   // An entry outlives its tick, so that ticking it again brings its options back.
   const entries = new Map(stored.map((entry) => [entry.name, entry]));
   const chosen = new Set(entries.keys());
+  const chosenNames = () => [...entries.keys()].filter((name) => chosen.has(name));
   const search = h("input", {
     ...VERBATIM,
     type: "search",
     placeholder: "Search streams",
     "aria-label": "Search streams",
     oninput: onsearch,
-    onkeydown: (event) => event.key === "Enter" && event.preventDefault(),
   });
   const total = h("span", { class: "muted", role: "status" });
   const body = h("div", { class: "stream-groups" });
@@ -140,8 +96,9 @@ export function streamList(stored) {
     const cost = parent && !embedded && `a request for each ${parent}`;
 
     async function onclick() {
-      entries.set(name, await askForFields(stream, entries.get(name) ?? { name }));
+      entries.set(name, await askForOptions(stream, entries.get(name) ?? { name }));
       refresh();
+      line.dispatchEvent(new Event("input", { bubbles: true }));
     }
 
     const line = h(
@@ -158,12 +115,15 @@ export function streamList(stored) {
       refresh() {
         const { exclude_fields: left = [], ...rest } = entries.get(name) ?? {};
         box.checked = chosen.has(name);
+        // The API's errors name a stream by its place in the list.
+        if (box.checked) line.dataset.field = `streams[${chosenNames().indexOf(name)}]`;
+        else delete line.dataset.field;
         options.textContent =
           rest.enabled === false
             ? "not synced"
             : toText(Object.keys(rest).filter((key) => key !== "name"));
         options.hidden = !box.checked || !options.textContent;
-        fields.textContent = left.length ? `${left.length} left out…` : "Fields…";
+        fields.textContent = left.length ? `${left.length} left out…` : "Settings…";
         fields.ariaLabel = `${fields.textContent} of ${name}`;
         fields.hidden = !box.checked;
       },

@@ -3,7 +3,7 @@
 import { fill, h } from "../dom.js";
 import { plural } from "../format.js";
 import { errorNotice, loadingState } from "../notices.js";
-import { invalid, retitled } from "./fields.js";
+import { invalid, labelled, retitled } from "./fields.js";
 import { defaultNames, streamList } from "./stream_list.js";
 
 /** @typedef {import("./connectors.js").Json} Json */
@@ -12,13 +12,20 @@ import { defaultNames, streamList } from "./stream_list.js";
  * @param {Json[] | undefined} stored
  * @param {() => Promise<Json[]>} discover
  * @param {boolean} running Whether the pipeline exists, so that a choice starts from what it has.
- * @param {boolean} adjustsDefault The pipeline's `default_streams`.
+ * @param {boolean | undefined} adjustsDefault The pipeline's `default_streams`.
  */
 export function streamsForm(stored, discover, running, adjustsDefault) {
   const list = streamList(stored ?? []);
   const state = h("div", { class: "stack" });
   const size = h("span");
-  const chooser = h("div", { class: "stack", hidden: !stored }, state, list.element);
+  const adjusts = h("input", { type: "checkbox", checked: adjustsDefault });
+  const adjusting = labelled({
+    path: "default_streams",
+    title: "Sync the default selection too",
+    help: "The chosen streams then add to it, or change the settings of its streams.",
+    control: adjusts,
+  });
+  const chooser = h("div", { class: "stack", hidden: !stored }, adjusting, state, list.element);
   /** @type {Json[] | undefined} */
   let catalog;
   let asked = 0;
@@ -69,13 +76,7 @@ export function streamsForm(stored, discover, running, adjustsDefault) {
         { class: "choice" },
         radio(true),
         h("span", {}, "Chosen streams"),
-        h(
-          "small",
-          {},
-          adjustsDefault
-            ? "They add to the default selection, or adjust it."
-            : "One that cannot be read is an error.",
-        ),
+        h("small", {}, "Each has its own settings, such as history and fields to leave out."),
       ),
       chooser,
     ),
@@ -88,8 +89,11 @@ export function streamsForm(stored, discover, running, adjustsDefault) {
     },
 
     read() {
-      if (chooser.hidden) return undefined;
-      if (list.entries().length) return list.entries();
+      const isTouched = adjusts.checked !== Boolean(adjustsDefault);
+      const default_streams = isTouched ? adjusts.checked || undefined : adjustsDefault;
+      if (chooser.hidden) return { default_streams: adjustsDefault || undefined };
+      if (list.entries().length) return { streams: list.entries(), default_streams };
+      if (adjusts.checked) return { default_streams };
       throw invalid("streams", "choose at least one stream, or take the default selection");
     },
   };

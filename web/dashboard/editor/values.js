@@ -1,4 +1,4 @@
-// Between JSON values and what people type, and between versions of one value.
+// Between JSON values and what people type.
 
 /** @typedef {import("./connectors.js").Json} Json */
 
@@ -8,7 +8,8 @@ const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
  * @param {unknown} value
  * @returns {value is Json}
  */
-const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+export const isObject = (value) =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
 
 /**
  * The alternatives of a schema, each with one type.
@@ -48,11 +49,11 @@ function parseJson(text) {
 }
 
 /**
- * The value that `typed` stands for, or undefined if it is blank. The daemon checks the rest.
+ * The value that `typed` stands for, or undefined if it is blank. Text of none of the schema's
+ * types stays text, so that the daemon refuses it together with the other mistakes.
  * @param {string} typed
  * @param {Json} schema
  * @returns {unknown}
- * @throws {RangeError} If it is of none of the schema's types. The message never quotes it.
  */
 export function fromText(typed, schema) {
   // Text that was copied from a page can end in a space of no width.
@@ -78,8 +79,7 @@ export function fromText(typed, schema) {
   if (list && (wordsOf(text).length > 1 || !ofType("string")))
     return wordsOf(text).map((word) => fromText(word, list.items ?? {}));
   if (list && wordsOf(text).length) return wordsOf(text)[0];
-  if (ofType("string")) return text;
-  throw new RangeError(`must be ${schema["x-expected"] ?? expectation(choices[0].type)}`);
+  return text;
 }
 
 /**
@@ -87,12 +87,6 @@ export function fromText(typed, schema) {
  * @param {string} other
  */
 const sameLetters = (one, other) => one.toLowerCase() === other.toLowerCase();
-
-/** @param {string} type */
-function expectation(type) {
-  if (type === "integer") return "a whole number, in digits alone";
-  return type === "number" ? "a number, such as 5 or 0.5" : `a JSON ${type}`;
-}
 
 /**
  * Equality of JSON values, where the order of keys does not count and undefined is absent.
@@ -106,36 +100,4 @@ export function same(one, other) {
       ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
       : value;
   return JSON.stringify(one, sorted) === JSON.stringify(other, sorted);
-}
-
-/**
- * An object's values by key, or those of a list of named things by name; otherwise null.
- * @param {unknown} value
- * @returns {Map<string, any> | null}
- */
-function partsOf(value) {
-  if (isObject(value)) return new Map(Object.entries(value));
-  return Array.isArray(value) && value.every((item) => item?.name)
-    ? new Map(value.map((item) => [item.name, item]))
-    : null;
-}
-
-/**
- * `theirs`, with the changes that lead from `base` to `mine`. In a conflict, mine wins.
- * @param {any} base
- * @param {any} mine
- * @param {any} theirs
- * @returns {any}
- */
-export function merge(base, mine, theirs) {
-  if (same(base, mine)) return theirs;
-  const [old, own, others] = [base, mine, theirs].map(partsOf);
-  // The keys of one connector mean nothing to another.
-  const otherConnector = isObject(mine?.[mine?.type]) && mine.type !== theirs?.type;
-  if (!own || !others || same(base, theirs) || otherConnector) return mine;
-
-  const merged = [...new Set([...others.keys(), ...own.keys()])]
-    .map((key) => [key, merge(old?.get(key), own.get(key), others.get(key))])
-    .filter(([, value]) => value !== undefined);
-  return Array.isArray(mine) ? merged.map(([, value]) => value) : Object.fromEntries(merged);
 }

@@ -1,56 +1,112 @@
-// The questions that are asked before a pipeline is deleted.
+// The questions that are asked before a pipeline is deleted. The daemon says what would go.
 
-import { request } from "../api.js";
+import { ApiError, request } from "../api.js";
 import { choice, confirmDialog, paragraphs } from "../dialog.js";
-import { h } from "../dom.js";
-import { lastingToast, toast } from "../notices.js";
+import { fill, h } from "../dom.js";
+import { errorNotice, lastingToast, loadingState, toast } from "../notices.js";
 import { connectorName } from "../parts.js";
 
 /** @typedef {import("./pipeline.js").Context} Context */
 /** @typedef {import("../types.js").Pipeline} Pipeline */
+/** @typedef {import("../api.js").Problem} Problem */
+/** @typedef {{drop_data?: boolean, force?: boolean}} Manner */
+/** @typedef {{generation: number} & Record<"removes" | "keeps" | "warnings", Problem[]>} Plan */
+
+const OVERTAKEN = "Someone else changed this pipeline meanwhile. Read this again before you go on.";
 
 /**
- * @param {Context} context
- * @param {Pipeline} pipeline
- * @param {import("../api.js").Query} query
+ * @param {string} title
+ * @param {Problem[]} effects
  */
-async function sendDeletion(context, { id, generation }, query) {
-  // If someone has edited it since, the question may have named the wrong destination.
-  const headers = { "If-Match": String(generation) };
-  context.deleting = true;
-  /** @type {{status?: string, left_behind?: import("../api.js").Problem[]}} */
-  const answer = await request("DELETE", context.path, { query, headers }).catch((error) => {
-    context.deleting = false;
-    throw error;
-  });
+function effectList(title, effects) {
+  const items = effects.map(({ message }) => h("li", {}, message));
+  return h("section", { "aria-label": title }, h("h3", {}, title), h("ul", {}, items));
+}
+
+/**
+ * Shows the daemon's dry run, and deletes only what it has shown.
+ * @param {Context} context
+ */
+function plannedDeletion(context) {
+  const element = h("div", { class: "stack tight effects", role: "status" });
+  /** @type {{plan: Plan, manner: Manner} | undefined} */
+  let shown;
+  let asking = new AbortController();
+
+  /** @param {Manner} manner */
+  async function show(manner) {
+    asking.abort();
+    const { signal } = (asking = new AbortController());
+    shown = undefined;
+    fill(element, loadingState());
+    try {
+      const query = { ...manner, dry_run: true };
+      /** @type {{plan: Plan}} */
+      const { plan } = await request("DELETE", context.path, { query, signal });
+      // If this is newer than the plan, the deletion is refused, and both are fetched again.
+      /** @type {Pipeline} */
+      const { destination } = await request("GET", context.path, { signal });
+      shown = { plan, manner };
+      fill(
+        element,
+        h("p", {}, `Its destination is ${connectorName(destination)}. `, placeOf(destination)),
+        plan.warnings.map((warning) => errorNotice(warning, { tone: "warn" })),
+        effectList("Removed for good", plan.removes),
+        effectList("Kept", plan.keeps),
+      );
+    } catch (error) {
+      const again = h("button", { type: "button", onclick: () => show(manner) }, "Ask again");
+      if (!signal.aborted) fill(element, errorNotice(error), h("p", {}, again));
+    }
+  }
+
+  /** @param {AbortSignal} signal */
+  async function send(signal) {
+    if (!shown) throw new Error("The daemon has not yet said what it would remove.");
+    const { plan, manner } = shown;
+    const headers = { "If-Match": String(plan.generation) };
+    context.deleting = true;
+    try {
+      tell(await request("DELETE", context.path, { query: manner, headers, signal }), manner);
+      location.replace("#/");
+    } catch (error) {
+      context.deleting = false;
+      if (!(error instanceof ApiError && error.status === 412)) throw error;
+      await show(manner);
+      throw new Error(OVERTAKEN);
+    }
+  }
+
+  return { element, show, send, stop: () => asking.abort() };
+}
+
+/**
+ * The daemon has masked any password in it.
+ * @param {import("../types.js").Side} destination
+ */
+function placeOf(destination) {
+  const { path, url, connection_string, spreadsheet_id, schema } =
+    destination[destination.type] ?? {};
+  const parts = [path, url, connection_string, spreadsheet_id, schema].filter(Boolean);
+  return parts.length > 0 && h("code", {}, parts.join(", "));
+}
+
+/**
+ * @param {{id: string, status?: string, left_behind?: Problem[]}} answer
+ * @param {Manner} manner
+ */
+function tell({ id, status, left_behind: left }, { force }) {
   // With force, the question has said what stays.
-  if (answer.left_behind && !query.force)
-    lastingToast(`The deletion of ${id} could not remove everything`, answer.left_behind);
-  else
-    toast(
-      `${answer.status ? "Deleting" : "Deleted"} ${id}. Its rows ` +
-        `${query.drop_data ? "go too" : "stay"}.`,
-    );
-  location.replace("#/");
-}
-
-/** @param {import("../types.js").Side} destination */
-function whatIsDropped({ type }) {
-  if (type === "google_sheets") return "The rows are deleted from the spreadsheet. Its tabs stay.";
-  if (type === "postgres" || type === "sqlite")
-    return (
-      "The rows of its Stripe accounts are deleted from its streams’ tables. The tables " +
-      "themselves stay, and so do rows of other accounts."
-    );
-  return `The teardown of the program “${type}” is run, which may drop all that it holds.`;
+  if (left && !force) lastingToast(`The deletion of ${id} could not remove everything`, left);
+  else toast(`${status ? "Deleting" : "Deleted"} ${id}.`);
 }
 
 /**
  * @param {Context} context
  * @param {Pipeline} pipeline
  */
-export function remove(context, pipeline) {
-  const { id, destination } = pipeline;
+export async function remove(context, { id }) {
+  const deletion = plannedDeletion(context);
   const typed = h("input", {
     required: true,
     disabled: true,
@@ -65,50 +121,47 @@ export function remove(context, pipeline) {
     h("span", {}, "Type ", h("code", {}, id), " to delete its rows"),
     typed,
   );
-  /** @param {{target: HTMLInputElement}} event */
-  const oninput = ({ target }) => (proof.hidden = typed.disabled = target.value === "false");
   const radio = { type: "radio", name: "drop_data", oninput };
 
-  return confirmDialog({
+  /** @param {{target: HTMLInputElement}} event */
+  function oninput({ target }) {
+    proof.hidden = typed.disabled = target.value === "false";
+    void deletion.show({ drop_data: target.value === "true" });
+  }
+
+  void deletion.show({});
+  await confirmDialog({
     title: `Delete “${id}”?`,
     body: [
-      paragraphs(
-        "Syncing ends, and its settings, history and log are removed for good. So is a " +
-          "webhook endpoint that it made in Stripe.",
-      ),
       h(
         "fieldset",
         { class: "stack tight", "aria-label": "Its data" },
-        choice(
-          { ...radio, value: "false", checked: true },
-          "Keep the data",
-          `Its rows stay in ${connectorName(destination)}, and are no longer updated.`,
-        ),
-        choice({ ...radio, value: "true" }, "Delete the data too", whatIsDropped(destination)),
+        choice({ ...radio, value: "false", checked: true }, "Keep the data"),
+        choice({ ...radio, value: "true" }, "Delete the data too"),
       ),
+      deletion.element,
       proof,
     ],
     confirm: "Delete",
     danger: true,
-    act: (fields) =>
-      sendDeletion(context, pipeline, { drop_data: fields.get("drop_data") === "true" }),
+    act: (_, signal) => deletion.send(signal),
   });
+  deletion.stop();
 }
 
 /**
  * @param {Context} context
  * @param {Pipeline} pipeline
  */
-export function forget(context, pipeline) {
-  return confirmDialog({
-    title: `Delete “${pipeline.id}” without its teardown?`,
-    body: paragraphs(
-      "This is for a destination that no longer exists. If it does exist, the rows that are " +
-        "left stay, and no other pipeline can have its streams until you release them by hand. " +
-        "A webhook endpoint that it made may stay in Stripe.",
-    ),
+export async function forget(context, { id }) {
+  const deletion = plannedDeletion(context);
+  void deletion.show({ force: true });
+  await confirmDialog({
+    title: `Delete “${id}” without its teardown?`,
+    body: [paragraphs("This is for a destination that no longer exists."), deletion.element],
     confirm: "Force delete",
     danger: true,
-    act: () => sendDeletion(context, pipeline, { force: true }),
+    act: (_, signal) => deletion.send(signal),
   });
+  deletion.stop();
 }
