@@ -78,12 +78,19 @@ def write_snapshot(script: str, path: Path) -> None:
                        stdout=file, check=True)
 
 
+def read_descriptions() -> dict[str, str]:
+    return dict(re.findall(r"(?m)^(\w+) (.+)", (SOURCES / "tables.txt").read_text("utf-8")))
+
+
 def describe_table(stream: Json, ddl: str, rows: int) -> Json:
     name, metadata = stream["name"], stream["metadata"]
+    description = read_descriptions().get(name)
+    if not description:
+        raise SystemExit(f"error: {SOURCES / 'tables.txt'} has no line for the table {name}")
     [statement] = re.findall(rf'^CREATE TABLE "stripe"\."{name}" \(.*?^\);', ddl, re.M | re.S)
     columns = re.findall(r'^  "?([a-z_]\w*)"? (\w+)', statement, re.M)
-    return {"name": name, "rows": rows, "byDefault": metadata["default"],
-            "references": metadata["references"],
+    return {"name": name, "description": description, "rows": rows,
+            "byDefault": metadata["default"], "references": metadata["references"],
             "columns": [{"name": column, "type": kind} for column, kind in columns]}
 
 

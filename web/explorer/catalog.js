@@ -1,7 +1,7 @@
 // The tables, their relations and the worked queries, as build.py wrote them.
 
 /**
- * @typedef {{name: string, rows: number, byDefault: boolean,
+ * @typedef {{name: string, description: string, rows: number, byDefault: boolean,
  *   references: Record<string, string[]>, columns: {name: string, type: string}[]}} Table
  * @typedef {{name: string, title: string, notes: string[], sql: string}} Query
  * @typedef {{apiVersion: string, sampleEnds: number, tables: Table[], queries: Query[],

@@ -2,10 +2,13 @@
 
 import { fill, h } from "./dashboard/dom.js";
 import { Database, ROW_LIMIT } from "./database.js";
+import { draftOf, keepDraft } from "./drafts.js";
 import { failureNotice, resultTable, summarize, textBefore } from "./results.js";
 
 /** @typedef {import("./database.js").Failure} Failure */
 
+const READY = "Ready";
+const KEPT = "Your edits are kept, and have not been run";
 const ENDED = "That ended Postgres, as COPY FROM STDIN or a lack of memory does in a browser. "
   + "It starts again with the sample data.";
 
@@ -22,6 +25,7 @@ export class Editor {
   #run = h("button", { class: "primary", onclick: () => this.run() }, "Run");
   #reset = h("button", { onclick: () => this.reset() }, "Reset data");
   #restore = h("button", { hidden: true, onclick: () => this.restore() }, "Restore query");
+  #undo = h("button", { hidden: true, onclick: () => this.undoRestore() }, "Back to my SQL");
   #status = h("span", { class: "muted", role: "status" });
   #output = h("div");
   #database;
@@ -31,32 +35,46 @@ export class Editor {
   #superseded = false;
   /** The query as it was opened. */
   #original = "";
-  /** @type {Map<string, string>} what each query had become when it was left */
-  #drafts = new Map();
+  /** @type {string[]} what "Restore query" has replaced, the latest last */
+  #setAside = [];
 
   element = h("div", { class: "editor" }, this.#text,
-    h("div", { class: "toolbar" }, this.#run, this.#reset, this.#restore, this.#status,
+    h("div", { class: "toolbar" }, this.#run, this.#reset, this.#restore, this.#undo, this.#status,
       h("small", { class: "muted aside" }, `Ctrl+Enter runs. Up to ${ROW_LIMIT} rows are shown.`)),
     this.#output);
 
   constructor() {
-    this.#database = this.#start("Ready");
+    this.#database = this.#start(READY);
   }
 
   get sql() {
     return this.#text.value;
   }
 
+  get #isEdited() {
+    return this.sql !== this.#original;
+  }
+
   /** @param {string} sql */
   open(sql) {
     if (sql === this.#original) return;
-    this.#drafts.set(this.#original, this.sql);
+    const draft = draftOf(sql);
     this.#original = sql;
-    this.#put(this.#drafts.get(sql) ?? sql);
+    this.#setAside = draft.setAside;
+    this.#put(draft.sql);
   }
 
   restore() {
+    this.#setAside.push(this.sql);
     this.#put(this.#original);
+    this.#text.focus();
+  }
+
+  /** What was typed since the restore is set aside in turn, so no text is ever lost. */
+  undoRestore() {
+    const sql = this.#setAside.pop() ?? this.sql;
+    if (this.#isEdited) this.#setAside.unshift(this.sql);
+    this.#put(sql);
     this.#text.focus();
   }
 
@@ -104,13 +122,15 @@ export class Editor {
 
   /** An edited query may be half written, or change the data, so it waits to be asked. */
   #runUnedited() {
-    if (this.sql === this.#original) this.run();
-    else if (!this.#busy) this.#status.textContent = "Your edits are kept, and have not been run";
+    if (!this.#isEdited) this.run();
+    else if (!this.#busy) this.#status.textContent = KEPT;
   }
 
   #followText() {
     this.#text.rows = Math.min(Math.max(this.sql.split("\n").length, 6), 13);
-    this.#restore.hidden = this.sql === this.#original;
+    this.#restore.hidden = !this.#isEdited;
+    this.#undo.hidden = !this.#setAside.length;
+    keepDraft(this.#original, { sql: this.sql, setAside: this.#setAside });
   }
 
   /** @param {string} done */
@@ -118,7 +138,7 @@ export class Editor {
     const database = new Database();
     this.#show("Starting Postgres and loading the sample…", null);
     database.ready.then(
-      () => (this.#status.textContent = done),
+      () => (this.#status.textContent = done === READY && this.#isEdited ? KEPT : done),
       (error) => database === this.#database && this.#fail(error, ""));
     return database;
   }

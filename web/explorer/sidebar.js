@@ -3,6 +3,7 @@
 import { tableLink } from "./catalog.js";
 import { fill, h } from "./dashboard/dom.js";
 import { count } from "./dashboard/format.js";
+import { isNamed, matcher } from "./dashboard/words.js";
 
 /** @typedef {import("./catalog.js").Table} Table */
 
@@ -26,22 +27,26 @@ const entry = ({ name, rows }) =>
 const section = (title, links) => links.length > 0 && h("section", {}, h("h2", {}, title), links);
 
 /**
- * Every word has to be in the table's name, or in "table.column".
+ * Every word has to be in the table's name, in "table.column", or in the table's description.
  * @param {Table[]} tables
- * @param {string[]} words
+ * @param {string} typed
  */
-function matches(tables, words) {
-  const fits = (/** @type {string} */ text) => words.every((word) => text.includes(word));
-  const sampleFirst = [...tables].sort((a, b) => Math.sign(b.rows) - Math.sign(a.rows));
+function matches(tables, typed) {
+  const fits = matcher(typed);
+  const rank = (/** @type {Table} */ { name, rows }) => isNamed(typed, name) ? 2 : Math.sign(rows);
+  const sampleFirst = [...tables].sort((a, b) => rank(b) - rank(a));
   const named = sampleFirst.filter(({ name }) => fits(name));
+  const described = sampleFirst.filter((table) =>
+    !named.includes(table) && fits(`${table.name} ${table.description}`));
   const columns = sampleFirst.flatMap((table) => table.columns
     .filter(({ name }) => fits(named.includes(table) ? name : `${table.name}.${name}`))
     .map(({ name, type }) => link(`${tableLink(table.name)}/${name}`,
       h("span", {}, h("span", { class: "muted" }, breakable(`${table.name}.`)), breakable(name)),
       h("small", {}, type))));
-  if (!named.length && !columns.length)
-    return [h("p", { class: "muted" }, `No table or column matches “${words.join(" ")}”.`)];
-  return [section("Tables", named.map(entry)), section("Columns", columns)];
+  if (!named.length && !columns.length && !described.length)
+    return [h("p", { class: "muted" }, `No table or column matches “${typed}”.`)];
+  return [section("Tables", named.map(entry)), section("Columns", columns),
+    section("Tables by description", described.map(entry))];
 }
 
 /** @param {import("./catalog.js").Catalog} catalog */
@@ -59,8 +64,8 @@ export function sidebar({ tables, queries, reports }) {
   }
 
   function draw() {
-    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    fill(list, words.length ? matches(tables, words) : [
+    const typed = search.value.trim();
+    fill(list, typed ? matches(tables, typed) : [
       h("section", {}, link("#/", "Overview"), link("#/sql", "SQL editor")),
       section("Worked queries", queries.map(({ name, title }) => link(`#/sql/${name}`, title))),
       section("Finance views", reports.map(({ name }) => link(`#/rows/${name}`, name))),

@@ -58,6 +58,7 @@ export function tableView(table, tables, wanted) {
     h("div", { class: "toolbar" }, h("h1", {}, table.name),
       h("a", { class: "button aside", href: `#/rows/${table.name}` }, "Query its rows"),
       h("a", { class: "button", href: `#/rows/v_${table.name}` }, "Query its view")),
+    h("p", {}, table.description),
     h("p", { class: "muted" }, [plural(table.columns.length, "column"),
       plural(table.rows, "sample row"),
       table.byDefault ? "synced by default" : "synced when a pipeline names it"].join(" · ")),

@@ -3,6 +3,10 @@
 import { download } from "./catalog.js";
 import { PGlite, protocol } from "./pglite/dist/index.js";
 
+const IN_FAILED_TRANSACTION = "25P02";
+const ROLLED_BACK = "The open transaction was rolled back, so its changes are undone.";
+const EMPTY_MODULE = new Uint8Array([0, 0x61, 0x73, 0x6d, 1, 0, 0, 0]);
+
 /** @type {PGlite} */
 let database;
 
@@ -11,6 +15,8 @@ async function load() {
   const packed = await (await download("sample.data")).blob();
   database = await PGlite.create({
     loadDataDir: new Blob([packed], { type: "application/gzip" }),
+    // The sample needs no initdb, which PGlite would otherwise download.
+    initdbWasmModule: new WebAssembly.Module(EMPTY_MODULE),
     // As settings of the server, these outlast a RESET.
     startParams: [...PGlite.defaultStartParams, "-c", "timezone=UTC",
       "-c", "search_path=stripe,public"],
@@ -36,6 +42,14 @@ async function run(sql, limit) {
   return result;
 }
 
+/** After an error, Postgres refuses all but the end of an open transaction. True if one was. */
+async function endFailedTransaction() {
+  const failure = await run("SELECT", 0).then(() => null, (error) => error);
+  if (failure?.code !== IN_FAILED_TRANSACTION) return false;
+  await run("ROLLBACK", 0);
+  return true;
+}
+
 addEventListener("message", async ({ data, ports: [port] }) => {
   try {
     const result = await (data === "load" ? load() : run(data.sql, data.limit));
@@ -44,6 +58,8 @@ addEventListener("message", async ({ data, ports: [port] }) => {
     const { message = String(error), position, hint, detail, severity } =
       /** @type {any} */ (error);
     const fatal = data !== "load" && severity !== "ERROR";
-    port.postMessage({ error: { message, position, hint, detail, fatal } });
+    const rolledBack = data !== "load" && !fatal && (await endFailedTransaction());
+    const hints = [hint, rolledBack && ROLLED_BACK].filter(Boolean).join(" ");
+    port.postMessage({ error: { message, position, hint: hints, detail, fatal } });
   }
 });

@@ -1,5 +1,6 @@
 """The explorer's worked queries on real Postgres, and its built site in Chromium."""
 
+import json
 import re
 import runpy
 import shutil
@@ -153,6 +154,12 @@ def test_the_queries_on_awkward_cases(programs, stripe, account, postgres):
             (owner, *row) for owner in (account.id, "acct_twin") for row in rows], name
 
 
+def test_each_table_has_a_description():
+    catalog = json.loads((ROOT / "lib/connectors/stripe/catalog/catalog.json").read_text())
+    described = runpy.run_path(EXPLORER / "build.py")["read_descriptions"]()
+    assert set(described) == {stream["name"] for stream in catalog["streams"]}
+
+
 def test_the_build_follows_imports(tmp_path):
     copy_linked = runpy.run_path(EXPLORER / "build.py")["copy_linked"]
     for folder in "explorer", "dashboard":
@@ -188,6 +195,12 @@ def test_the_site(programs, build, account, tmp_path, browser):
     browser.find(".wanted", "→ payment_intent")
     browser.click(".box[data-table=charge]")
     browser.find(".arrow[data-from=refund][data-to=charge]")
+    browser.find("main p", "One attempt to take a payment")
+    for typed, table in {"Invoices": "invoice", "line items": "line_item", "chargebacks": "dispute",
+                         "invoice items": "invoiceitem", "capabilities": "capability"}.items():
+        browser.fill("nav input", typed + Keys.ENTER)
+        eventually(lambda: browser.find("h1").text == table, typed)
+    browser.fill("nav input", "Dispute payment_int")
 
     browser.open(site + "#/sql/recurring-revenue")
     browser.find(".results")
@@ -208,6 +221,17 @@ def test_the_site(programs, build, account, tmp_path, browser):
     assert "nme" in browser.find("textarea").get_property("value")
     browser.click("button", "Restore query")
     browser.find("th", "mrr")
+    browser.fill("textarea", "SELECT 'second'")
+    browser.driver.refresh()
+    browser.find("[role=status]", "have not been run")
+    for kept in "second", "nme", "second":
+        assert kept in browser.find("textarea").get_property("value")
+        browser.click("button", "Back to my SQL")
+
+    run("BEGIN; DELETE FROM customer; SELECT nme FROM customer")
+    browser.find(".failure", "rolled back")
+    run("SELECT count(*) || ' are left' FROM customer")
+    browser.find("td", "150 are left")
 
     run(f"SELECT '{HOSTILE}'::int")
     browser.find(".failure", HOSTILE)
@@ -223,3 +247,4 @@ def test_the_site(programs, build, account, tmp_path, browser):
     browser.find("td", "150 customers")
     loaded = browser.driver.execute_script("return performance.getEntriesByType('resource')")
     assert loaded and all(each["name"].startswith(site) for each in loaded)
+    assert not re.findall(r".* 404 .*", host.stderr)
