@@ -376,7 +376,6 @@ def test_a_form_outlasts_mistakes_a_hang_and_an_expired_token(site, stripe, post
                        "source.stripe.poll_interval": "Must be a number",
                        "schedules[1].to": "folder that does not exist"}.items():
         browser.find(field(path, ".field-error"), text)
-    browser.driver.save_screenshot("/tmp/hf-mistakes.png")  #SHOT
     browser.fill(field(file), f"{copies}/copy.db")
     browser.fill(field("source.stripe.poll_interval"), "60")
     browser.fill(field("schedules[0].cron"), "@yearly")
@@ -388,7 +387,6 @@ def test_a_form_outlasts_mistakes_a_hang_and_an_expired_token(site, stripe, post
     browser.click("[data-stream=customer] input")
     browser.click("[data-stream=customer] button")
     browser.click("dialog label", "Keep history")
-    browser.driver.save_screenshot("/tmp/hf-stream.png")  #SHOT
     browser.click("dialog button", "Use these settings")
 
     released = threading.Event()
@@ -406,7 +404,6 @@ def test_a_form_outlasts_mistakes_a_hang_and_an_expired_token(site, stripe, post
     browser.click("button", "Create pipeline")
     browser.fill(".renewal input", READ_TOKEN + Keys.ENTER)
     browser.find(".renewal", "may only read")
-    browser.driver.save_screenshot("/tmp/hf-renewal.png")  #SHOT
     browser.fill(".renewal input", Keys.ESCAPE)
     browser.fill(".renewal input", renewed + Keys.ENTER)
     browser.gone("form.editor")
@@ -429,12 +426,10 @@ def test_a_form_outlasts_mistakes_a_hang_and_an_expired_token(site, stripe, post
     browser.click("[data-field='schedules[1]'] button", "Remove this schedule")
     browser.click("button", "Review changes")
     browser.find(field("destination.postgres.aws.region", ".field-error"), "eu-west-1")
-    browser.driver.save_screenshot("/tmp/hf-aws.png")  #SHOT
     browser.fill(field("destination.postgres.aws.region"), "eu-west-1")
     browser.click("button", "Review changes")
     browser.find("dialog dl", f"export to {copies}/lake at @weekly → not set")
     browser.find("dialog .notice", "The destination moves")
-    browser.driver.save_screenshot("/tmp/hf-review.png")  #SHOT
     browser.click("dialog button", "Cancel")
     browser.click(".options label", "SQLite")
     browser.fill(field("source.stripe.api_key"), stripe.add_key("rk_live_next"))
@@ -455,6 +450,5 @@ def test_a_form_outlasts_mistakes_a_hang_and_an_expired_token(site, stripe, post
     site.daemon.api("PATCH", "/pipelines/books", {"labels": {"team": "ops"}}, expect=200)
     browser.click("dialog button", "Delete")
     browser.find("dialog", "Someone else changed")
-    browser.driver.save_screenshot("/tmp/hf-delete.png")  #SHOT
     browser.click("dialog button", "Delete")
     browser.find("h2", "No pipelines yet")

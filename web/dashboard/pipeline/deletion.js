@@ -26,15 +26,20 @@ function effectList(title, effects) {
 /**
  * Shows the daemon's dry run, and deletes only what it has shown.
  * @param {Context} context
+ * @param {number} generation Of the pipeline on the page.
  */
-function plannedDeletion(context) {
+function plannedDeletion(context, generation) {
   const element = h("div", { class: "stack tight effects", role: "status" });
   /** @type {{plan: Plan, manner: Manner} | undefined} */
   let shown;
   let asking = new AbortController();
+  let loading = Promise.resolve();
 
   /** @param {Manner} manner */
-  async function show(manner) {
+  const show = (manner) => (loading = load(manner));
+
+  /** @param {Manner} manner */
+  async function load(manner) {
     asking.abort();
     const { signal } = (asking = new AbortController());
     shown = undefined;
@@ -62,8 +67,14 @@ function plannedDeletion(context) {
 
   /** @param {AbortSignal} signal */
   async function send(signal) {
-    if (!shown) throw new Error("The daemon has not yet said what it would remove.");
+    const [seen, awaited] = [shown, loading];
+    await awaited;
+    if (!shown || awaited !== loading)
+      throw new Error("The daemon has not yet said what it would remove.");
     const { plan, manner } = shown;
+    // A user who is quicker than the dry run goes ahead only if it has no news.
+    if (!seen && plan.generation !== generation) throw new Error(OVERTAKEN);
+    if (!seen && !manner.force && plan.warnings.length) throw new Error("Read the warning first.");
     const headers = { "If-Match": String(plan.generation) };
     context.deleting = true;
     try {
@@ -105,8 +116,8 @@ function tell({ id, status, left_behind: left }, { force }) {
  * @param {Context} context
  * @param {Pipeline} pipeline
  */
-export async function remove(context, { id }) {
-  const deletion = plannedDeletion(context);
+export async function remove(context, { id, generation }) {
+  const deletion = plannedDeletion(context, generation);
   const typed = h("input", {
     required: true,
     disabled: true,
@@ -153,8 +164,8 @@ export async function remove(context, { id }) {
  * @param {Context} context
  * @param {Pipeline} pipeline
  */
-export async function forget(context, { id }) {
-  const deletion = plannedDeletion(context);
+export async function forget(context, { id, generation }) {
+  const deletion = plannedDeletion(context, generation);
   void deletion.show({ force: true });
   await confirmDialog({
     title: `Delete “${id}” without its teardown?`,
