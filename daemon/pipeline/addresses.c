@@ -202,10 +202,9 @@ static char *fault_of(const json_t *entries, const char *kind, const char *addre
 
 static const char *kind_of_entry(const char *entry)
 {
-    return *entry == '/'                         ? "file"
-           : text_starts_with(entry, "s3:")      ? "s3"
-           : text_starts_with(entry, "postgres") ? "postgres"
-                                                 : "url";
+    if (text_starts_with(entry, "postgres"))
+        return "postgres";
+    return *entry == '/' ? "file" : text_starts_with(entry, "s3:") ? "s3" : "url";
 }
 
 static void list_entries(const json_t *entries, const char *kind, struct buffer *text)

@@ -3,7 +3,7 @@
 import { tableLink } from "./catalog.js";
 import { fill, h } from "./dashboard/dom.js";
 import { count } from "./dashboard/format.js";
-import { isNamed, matcher } from "./dashboard/words.js";
+import { matches } from "./dashboard/search.js";
 
 /** @typedef {import("./catalog.js").Table} Table */
 
@@ -31,9 +31,11 @@ const section = (title, links) => links.length > 0 && h("section", {}, h("h2", {
  * @param {Table[]} tables
  * @param {string} typed
  */
-function matches(tables, typed) {
-  const fits = matcher(typed);
-  const rank = (/** @type {Table} */ { name, rows }) => isNamed(typed, name) ? 2 : Math.sign(rows);
+function found(tables, typed) {
+  const fits = (/** @type {string} */ text) => matches(typed, text.replaceAll(",", ""));
+  // A name that fits, and is no longer than what was typed, is the one that is meant.
+  const rank = (/** @type {Table} */ { name, rows }) =>
+    name.length <= typed.length && fits(name) ? 2 : Math.sign(rows);
   const sampleFirst = [...tables].sort((a, b) => rank(b) - rank(a));
   const named = sampleFirst.filter(({ name }) => fits(name));
   const described = sampleFirst.filter((table) =>
@@ -65,7 +67,7 @@ export function sidebar({ tables, queries, reports }) {
 
   function draw() {
     const typed = search.value.trim();
-    fill(list, typed ? matches(tables, typed) : [
+    fill(list, typed ? found(tables, typed) : [
       h("section", {}, link("#/", "Overview"), link("#/sql", "SQL editor")),
       section("Worked queries", queries.map(({ name, title }) => link(`#/sql/${name}`, title))),
       section("Finance views", reports.map(({ name }) => link(`#/rows/${name}`, name))),

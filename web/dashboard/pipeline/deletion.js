@@ -74,7 +74,8 @@ function plannedDeletion(context, generation) {
     const { plan, manner } = shown;
     // A user who is quicker than the dry run goes ahead only if it has no news.
     if (!seen && plan.generation !== generation) throw new Error(OVERTAKEN);
-    if (!seen && !manner.force && plan.warnings.length) throw new Error("Read the warning first.");
+    if (!seen && manner.drop_data && plan.warnings.length)
+      throw new Error("Read the warning first.");
     const headers = { "If-Match": String(plan.generation) };
     context.deleting = true;
     try {
