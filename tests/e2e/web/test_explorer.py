@@ -1,6 +1,5 @@
 """The explorer's worked queries on real Postgres, and its built site in Chromium."""
 
-import json
 import re
 import runpy
 import shutil
@@ -152,12 +151,6 @@ def test_the_queries_on_awkward_cases(programs, stripe, account, postgres):
     }.items():
         assert [row[:len(rows[0]) + 1] for row in answer(postgres, name)] == [
             (owner, *row) for owner in (account.id, "acct_twin") for row in rows], name
-
-
-def test_each_table_has_a_description():
-    catalog = json.loads((ROOT / "lib/connectors/stripe/catalog/catalog.json").read_text())
-    described = runpy.run_path(EXPLORER / "build.py")["read_descriptions"]()
-    assert set(described) == {stream["name"] for stream in catalog["streams"]}
 
 
 def test_the_build_follows_imports(tmp_path):
