@@ -83,6 +83,18 @@ static bool any_contains(const json_t *entries, char *(*normal)(const char *), c
     return false;
 }
 
+/* A ".." may follow only a folder within the entries, or the answer would tell that one exists. */
+static bool includes_file(const json_t *entries, const char *path)
+{
+    for (const char *dots = path; (dots = strstr(dots, "/../")); dots++) {
+        AUTO_FREE char *folder = xstrndup(path, (size_t)(dots - path) + 1);
+
+        if (!any_contains(entries, normal_path, folder))
+            return false;
+    }
+    return any_contains(entries, normal_path, path);
+}
+
 static PQconninfoOption *parse_postgres(const char *url)
 {
     return text_starts_with(url, "postgres://") || text_starts_with(url, "postgresql://")
@@ -129,7 +141,7 @@ static const char *refused_parameter(const json_t *entries, const PQconninfoOpti
             text_equal(option->keyword, "sslrootcert") && text_equal(option->val, "system");
 
         if (option->val && !strstr(harmless_parameters, word) && !trusts_system &&
-            !(strstr(file_parameters, word) && any_contains(entries, normal_path, option->val)))
+            !(strstr(file_parameters, word) && includes_file(entries, option->val)))
             return option->keyword;
     }
     return NULL;
@@ -155,7 +167,7 @@ bool addresses_include(const json_t *entries, const char *kind, const char *addr
     if (text_equal(kind, "url"))
         return any_contains(entries, normal_url, address);
     if (text_equal(kind, "file"))
-        return any_contains(entries, normal_path, address);
+        return includes_file(entries, address);
     if (text_equal(kind, "s3"))
         return any_contains(entries, s3_normal_address, address);
     return text_equal(kind, "postgres") && includes_postgres(entries, address);

@@ -92,7 +92,7 @@ def test_a_refusal_says_what_is_wrong_and_what_is_allowed(site, paused, stripe, 
     assert {about_file(path) for path in (
         outside / "a.db", outside / "absent/a.db", folder / "out/a.db", folder / "out/absent/a.db",
         folder / "dangling/a.db", outside / "absent/../copies/x/a.db",
-        outside / "syncd/../copies/x/a.db")} == {
+        outside / "syncd/../copies/x/a.db", outside / "syncd/../copies/a.db")} == {
             f"is not on the daemon's allow list. The daemon allows {folder}/"}
 
     server = f"127.0.0.1:{site.ports[0]}/app"
