@@ -5,13 +5,14 @@ import sys
 
 from harness import disposable_postgres
 
-from . import (busy, changes, export, features, first_load, fleet, growth, idle, idle_month,
+from . import (busy, changes, doctor, export, features, first_load, fleet, growth, idle, idle_month,
                idle_sync, platform, refresh, relist, routes, steps, tracking, unlimited, views,
                webhooks)
 from .support import Bench
 
 BENCHMARKS = {
     "first-load": first_load,
+    "doctor": doctor,
     "changes": changes,
     "tracking": tracking,
     "unlimited": unlimited,

@@ -150,7 +150,7 @@ static void report_unfollowed_accounts(const struct survey *own)
     } else if (accounts->rows_seen) {
         finding.advice = "To copy their data too, set connected_accounts to \"all\".";
         finding_send(sink, finding,
-                     "The account has %s %s connected accounts, which are not followed.",
+                     "The account has connected accounts (%s %s), which are not followed.",
                      sample_is_open(accounts) ? "at least" : "about",
                      rounded(sample_rows(accounts, 0, NO_BOUND)).text);
     } else {

@@ -150,7 +150,7 @@ static void report_version(const struct survey *survey)
                          "to your own code.";
         finding_send(sink, finding,
                      "Events come in the API version %s, and the copy is kept in %s. So syncd "
-                     "fetches each changed object, which takes about %s requests a month.",
+                     "fetches changed objects from Stripe. Requests a month for that: about %s.",
                      activity->newest_version, pinned, rounded(fetches).text);
     }
 }
@@ -165,7 +165,7 @@ void activity_report(const struct survey *survey)
                      "Events were not tried, since the pipeline does not poll them.");
     } else if (events->access == ACCESS_READABLE) {
         finding_send(sink, (struct finding){.check = "events", FINDING_OK},
-                     "The key may read Events, of which the last 30 days had about %s.",
+                     "The key may read Events. Events in the last 30 days: about %s.",
                      rounded(monthly_events(survey)).text);
         report_version(survey);
     } else if (events->access == ACCESS_FAILED || events->access == ACCESS_UNTRIED) {

@@ -142,8 +142,7 @@ static void outcomes_add(struct outcomes *outcomes, enum trial trial, const stru
     const char *name = (list->fills ?: list)->name;
 
     outcomes->streams[trial] = outcomes->streams[trial] ?: json_array();
-    if (!json_contains_text(outcomes->streams[trial], name))
-        json_array_append_new(outcomes->streams[trial], json_string(name));
+    names_add(outcomes->streams[trial], name);
 }
 
 /* `says` has the start of a sentence for each result. Releases the outcomes. */
@@ -152,7 +151,8 @@ static void report(const struct survey *survey, const char *check, struct outcom
 {
     static const enum trial order[] = {TRIAL_BROKEN, TRIAL_HELD, TRIAL_NONE};
     static const struct finding findings[] = {
-        [TRIAL_NONE] = {.status = FINDING_UNTRIED},
+        [TRIAL_NONE] = {.status = FINDING_UNTRIED,
+                        .advice = "Nothing now. Run this again if these streams get such rows."},
         [TRIAL_HELD] = {.status = FINDING_OK},
         [TRIAL_BROKEN] = {.status = FINDING_PROBLEM, .advice = REPORT_IT},
     };

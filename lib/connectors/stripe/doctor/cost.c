@@ -29,6 +29,7 @@ struct cost {
     struct phase phases[2]; /* by whether it is rationed */
     json_t *by_stream;      /* requests */
     json_t *open;           /* streams whose lists were not counted to their ends */
+    json_t *bursty;         /* streams whose rows come in bursts */
     double monthly;
     double own_rationed, own_held; /* the key's own parents to ask, and those that must wait */
 };
@@ -143,13 +144,11 @@ static void add_walk(struct cost *cost, const struct survey *survey,
     const struct sample *root = survey_sample(survey, walk->root);
     double rows = root_rows(survey, walk);
 
-    if (walk->is_rationed) {
+    if (walk->is_rationed && !survey->connected_id) {
         double share = (double)allowance_share((int64_t)allowance_of(survey), false);
 
-        if (!survey->connected_id) {
-            cost->own_rationed += rows;
-            cost->own_held += fmax(rows - share, 0);
-        }
+        cost->own_rationed += rows;
+        cost->own_held += fmax(rows - share, 0);
     }
 
     double requests = walk->selection->skips_backfill ? 0 : page_root(cost, survey, walk, rows);
@@ -165,8 +164,10 @@ static void add_walk(struct cost *cost, const struct survey *survey,
         }
     cost->monthly += monthly_upkeep(survey, walk, requests) * scale;
     if (root->access <= ACCESS_UNTRIED && sample_is_open(root) && requests > 0 &&
-        rows < (double)walk->selection->limit && !json_contains_text(cost->open, walk->root->name))
-        json_array_append_new(cost->open, json_string(walk->root->name));
+        rows < (double)walk->selection->limit)
+        names_add(cost->open, walk->root->name);
+    else if (requests > 0 && row_count_is_bursty(&root->passes[0].count))
+        names_add(cost->bursty, walk->root->name);
 }
 
 /*
@@ -267,6 +268,7 @@ static void report_load(const struct survey *own, const struct cost *cost, bool 
                      phase_seconds(&cost->phases[true], own->config);
     AUTO_JSON json_t *top = costliest(cost);
     AUTO_FREE char *top_names = names_in_words(top);
+    AUTO_FREE char *bursty_names = names_in_words(cost->bursty);
     AUTO_FREE char *open_names = names_in_words(cost->open);
     AUTO_BUFFER struct buffer words = {0};
     bool is_floor = json_array_size(cost->open) > 0;
@@ -281,6 +283,11 @@ static void report_load(const struct survey *own, const struct cost *cost, bool 
     buffer_printf(&words, ", if the destination keeps up. Most go to %s.", top_names);
     if (is_floor)
         buffer_printf(&words, " The rows of %s could not be counted to the end.", open_names);
+    if (json_array_size(cost->bursty))
+        buffer_printf(&words,
+                      " The rows of %s come in bursts, so their estimate may be off by a factor of "
+                      "two or more.",
+                      bursty_names);
     if (is_extrapolated)
         buffer_add_text(&words, " This takes the connected accounts that were tried as typical, so "
                                 "a few large ones would make it far too low.");
@@ -346,8 +353,11 @@ void cost_report(const struct survey *own, const struct survey *connected, size_
     AUTO_JSON json_t *rationed = json_object();
     AUTO_JSON json_t *by_stream = json_object();
     AUTO_JSON json_t *open = json_array();
-    struct cost cost = {
-        {{.by_endpoint = first}, {.by_endpoint = rationed}}, .by_stream = by_stream, .open = open};
+    AUTO_JSON json_t *bursty = json_array();
+    struct cost cost = {{{.by_endpoint = first}, {.by_endpoint = rationed}},
+                        .by_stream = by_stream,
+                        .open = open,
+                        .bursty = bursty};
 
     add_account(&cost, own, 1);
 

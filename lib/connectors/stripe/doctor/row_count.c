@@ -51,20 +51,40 @@ void row_count_add(struct row_count *count, int64_t gte, int64_t lt, const int64
     count->stretches[at] = stretch;
 }
 
+static bool is_like(const struct stretch *stretch, double edge)
+{
+    return fmax(stretch->top_density, stretch->bottom_density) <= ALIKE * edge &&
+           edge <= ALIKE * fmin(stretch->top_density, stretch->bottom_density);
+}
+
 /* For how many seconds the density has been like `edge`, from a stretch on in one direction. */
 static double period_length(const struct row_count *count, size_t from, int step, double edge)
 {
     const struct stretch *first = &count->stretches[from], *last = first;
 
-    for (size_t i = from + (size_t)step; i < count->count; i += (size_t)step) {
-        const struct stretch *next = &count->stretches[i];
-        double near = step < 0 ? next->bottom_density : next->top_density;
+    for (size_t i = from; i < count->count && is_like(&count->stretches[i], edge);
+         i += (size_t)step)
+        last = &count->stretches[i];
+    return edge > 0 ? (double)llabs(first->oldest - last->oldest) + first->rows / edge : 0;
+}
 
-        if (near > ALIKE * edge || edge > ALIKE * near)
-            break;
-        last = next;
-    }
-    return (double)llabs(first->oldest - last->oldest) + MAX(first->rows, 1) / edge;
+/*
+ * A gap in which a period ends. An import or a day of renewals lasts hours and a business years, so
+ * each edge's density is trusted only as far as it has held, and the search is on a log scale.
+ * Returns how far below the gap's top the next page should start.
+ */
+static double measure_steep(const struct row_count *count, size_t i, double lowest, struct gap *gap)
+{
+    double length = (double)(gap->lt - gap->gte);
+    double upper = count->stretches[i].bottom_density, lower = count->stretches[i + 1].top_density;
+    double above = period_length(count, i, -1, upper),
+           below = period_length(count, i + 1, 1, lower);
+    double reach = fmin(length / 2, sqrt(length * (upper > lower ? above : below)));
+
+    gap->rows = lowest * length + (upper - lowest) * fmin(length / 2, above) +
+                (lower - lowest) * fmin(length / 2, below);
+    gap->doubt = fmax(upper, lower) * reach;
+    return upper > lower ? reach : length - reach;
 }
 
 /* The gap below a stretch. */
@@ -80,27 +100,30 @@ static struct gap gap_below(const struct row_count *count, size_t i)
 
     double upper = above->bottom_density, lower = is_open ? 0 : above[1].top_density;
     double high = fmax(upper, lower), low = fmin(upper, lower);
+    double lowest = is_open ? 0 : fmin(low, fmin(above->top_density, above[1].bottom_density));
 
     if (is_open) {
         gap.rows = upper * fmin(length, period_length(count, i, -1, upper));
         gap.doubt = INFINITY;
         depth = fmin(depth, fmax(3.0 * (double)(count->stretches[0].lt - gap.lt), 30.0 * DAY));
-    } else if (high <= STEEP * low) {
+    } else if (high <= STEEP * lowest) {
         gap.rows = sqrt(high * low) * length;
-        gap.doubt = gap.rows * (1.15 - low / high);
+        gap.doubt = high > 0 ? gap.rows * (1.15 - low / high) : 0;
     } else {
-        /* An import lasts minutes and a business years, so search for the end on a log scale. */
-        double period = upper > lower ? period_length(count, i, -1, high)
-                                      : period_length(count, i + 1, 1, high);
-        double reach = fmin(length / 2, sqrt(length * period));
-
-        gap.rows = low * length + high * fmin(length / 2, period);
-        gap.doubt = high * reach;
-        depth = upper > lower ? reach : length - reach;
+        depth = measure_steep(count, i, lowest, &gap);
     }
     gap.next_lt =
         !is_open && gap.rows < ONE_PAGE ? gap.lt : MAX(gap.lt - (int64_t)depth, gap.gte + 1);
     return gap;
+}
+
+/* Many accounts begin with an import, so the search for the oldest row is never put off. */
+static bool holds_oldest_row(const struct row_count *count, size_t i)
+{
+    for (size_t below = i + 1; below < count->count; below++)
+        if (count->stretches[below].rows > 0)
+            return false;
+    return count->stretches[i].rows > 0;
 }
 
 struct next_page row_count_next(const struct row_count *count)
@@ -110,6 +133,8 @@ struct next_page row_count_next(const struct row_count *count)
     for (size_t i = 0; i < count->count && count->count < STRETCH_LIMIT; i++) {
         struct gap gap = gap_below(count, i);
 
+        if (gap.doubt > 0 && holds_oldest_row(count, i))
+            gap.doubt = fmax(gap.doubt, row_count_between(count, 0, INT64_MAX) / 5);
         if (gap.doubt > next.doubt)
             next = (struct next_page){gap.gte, gap.next_lt, gap.doubt};
     }
@@ -150,4 +175,14 @@ bool row_count_is_exact(const struct row_count *count)
 bool row_count_is_open(const struct row_count *count)
 {
     return !count->count || count->stretches[count->count - 1].gte > count->gte;
+}
+
+bool row_count_is_bursty(const struct row_count *count)
+{
+    size_t steps = 0;
+
+    for (const struct stretch *each = count->stretches; each < count->stretches + count->count;
+         each++)
+        steps += each->bottom_density > STEEP * each->top_density;
+    return steps > 2 && !row_count_is_exact(count);
 }

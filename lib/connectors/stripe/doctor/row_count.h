@@ -12,7 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { STRETCH_LIMIT = 48 };
+enum { STRETCH_LIMIT = 128 };
 
 struct stretch {
     int64_t gte, lt, oldest;
@@ -42,3 +42,5 @@ double row_count_between(const struct row_count *count, int64_t gte, int64_t lt)
 bool row_count_is_exact(const struct row_count *count);
 /* Whether no page has reached the list's end, so that any number of older rows may exist. */
 bool row_count_is_open(const struct row_count *count);
+/* Whether the rows come in bursts, of which the pages are likely to have missed some. */
+bool row_count_is_bursty(const struct row_count *count);

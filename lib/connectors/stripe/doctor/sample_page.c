@@ -171,12 +171,14 @@ void sample_take_page(struct query *query, const struct reply *reply)
         sample->access = ACCESS_READABLE;
     time_page(query);
     pass->pages++;
-    pass->rows += take_objects(survey, sample, reply->page.objects);
 
+    int64_t rows = take_objects(survey, sample, reply->page.objects);
     size_t count = resource->created_field && !resource->v2
                        ? read_times(query, reply->page.objects, times)
                        : 0;
 
+    pass->rows += rows;
+    sample->lacks_times |= sample->pages == 1 && (int64_t)count < rows;
     if (sample == survey_find(survey, "event") && sample->order != TRIAL_BROKEN)
         activity_take_page(survey, reply->page.objects);
     if (!sample_has_times(sample)) {
@@ -192,8 +194,9 @@ void sample_take_page(struct query *query, const struct reply *reply)
 
     pass->has_ended = pass->pages == 1 && !reply->page.has_more;
     row_count_add(&pass->count, query->gte, top, times, count, reply->page.has_more);
+    /* A page with no times has counted nothing, and would be asked for again. */
     if (pass->count.count == stretches)
-        note_trial(&sample->filter, false);
+        sample->weight = 0;
 }
 
 /* A list that names its parent in the query must hold only that parent's rows. */

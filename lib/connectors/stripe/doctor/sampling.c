@@ -104,6 +104,18 @@ static bool is_referred_to(const struct survey *survey, const struct sample *tar
     return false;
 }
 
+/* The requests that a load makes for each row, with those for children that do not fit in it. */
+static double weight_of(const struct survey *survey, const struct sample *sample)
+{
+    double weight = sample->weight;
+
+    for (const struct resource *child = sample->resource->first_child; child;
+         child = child->next_sibling)
+        weight +=
+            (double)survey_sample(survey, child)->requests / (double)MAX(sample->rows_seen, 1);
+    return weight;
+}
+
 /* The next page of a pass, with its doubt in requests. */
 static struct next_page next_page_of(const struct survey *survey, const struct sample *sample,
                                      size_t index)
@@ -121,7 +133,7 @@ static struct next_page next_page_of(const struct survey *survey, const struct s
     /* Only a whole list shows which of the ids that others refer to are missing from it. */
     if (next.doubt > 0 && pass->pages < PAGES_BY_CURSOR && is_referred_to(survey, sample))
         next.doubt = INFINITY;
-    next.doubt *= sample->weight;
+    next.doubt *= weight_of(survey, sample);
     return next;
 }
 
@@ -135,7 +147,7 @@ static bool count_further(struct survey *survey, int64_t spared)
         for (size_t pass = 0; pass < resource_pass_count(sample->resource); pass++) {
             double doubt = next_page_of(survey, sample, pass).doubt;
 
-            total += sample->weight * sample_pass_rows(sample, pass, 0, NO_BOUND);
+            total += weight_of(survey, sample) * sample_pass_rows(sample, pass, 0, NO_BOUND);
             most = fmax(most, doubt);
         }
 

@@ -39,12 +39,6 @@ static const struct sample *weakest_of(const struct survey *survey, const struct
     return weakest;
 }
 
-static void add_once(json_t *names, const char *name)
-{
-    if (!json_contains_text(names, name))
-        json_array_append_new(names, json_string(name));
-}
-
 static void group_add(struct group *group, const struct resource *stream,
                       const struct sample *cause)
 {
@@ -52,9 +46,9 @@ static void group_add(struct group *group, const struct resource *stream,
 
     group->streams = group->streams ?: json_array();
     group->permissions = group->permissions ?: json_array();
-    add_once(group->streams, stream->name);
+    names_add(group->streams, stream->name);
     if (cause->access == ACCESS_DENIED)
-        add_once(group->permissions, label);
+        names_add(group->permissions, label);
 }
 
 static void group_release(struct group *group)

@@ -144,7 +144,7 @@ bool sample_has_times(const struct sample *sample)
     const struct resource *resource = sample->resource;
 
     return !resource->parent && resource->created_filter && resource->created_field &&
-           !resource->v2;
+           !resource->v2 && !sample->lacks_times;
 }
 
 static bool is_counted_by_time(const struct sample *sample)

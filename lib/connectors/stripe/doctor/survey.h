@@ -56,6 +56,7 @@ struct sample {
     double page_seconds; /* the sum over `pages` */
     struct pass_sample *passes;
 
+    bool lacks_times; /* its first page has a row with no time, as some accounts are */
     enum trial order, filter;
     char *witness; /* the id of a row with which to try the `created` filter; or NULL */
     int64_t witness_created;

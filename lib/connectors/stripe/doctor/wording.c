@@ -1,6 +1,6 @@
 #include "connectors/stripe/doctor/wording.h"
 
-#include "common/buffer.h"
+#include "common/json.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -12,6 +12,12 @@ struct count_text rounded(double estimate)
     double unit = estimate < 100 ? 1 : pow(10, floor(log10(estimate)) - 1);
 
     return count_format((int64_t)fmin(round(estimate / unit) * unit, 1e18));
+}
+
+void names_add(json_t *names, const char *name)
+{
+    if (!json_contains_text(names, name))
+        json_array_append_new(names, json_string(name));
 }
 
 char *names_in_words(const json_t *names)

@@ -9,6 +9,8 @@
 
 /* An estimate, to two significant digits. */
 struct count_text rounded(double estimate);
+/* Adds a string to an array, unless it is there. */
+void names_add(json_t *names, const char *name);
 /* "a, b and c" for an array of strings, which is cut after the first few. The caller frees it. */
 char *names_in_words(const json_t *names);
 /* "1 stream" or "2 streams" */

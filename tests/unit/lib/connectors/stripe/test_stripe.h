@@ -10,3 +10,4 @@ int test_timers(void);
 int test_windows(void);
 int test_fetch_plans(void);
 int test_probe_cursors(void);
+int test_row_counts(void);
