@@ -74,10 +74,10 @@ void activity_take_page(struct survey *survey, struct slice events)
         const struct resource *stream = stream_to_fetch(survey, page[count]);
 
         if ((double)created > polled_at) {
-            for (; interval < longest && polled_at < (double)created;
-                 interval = events_interval_after_quiet(interval)) {
+            while (interval < longest && polled_at < (double)created) {
                 polled_at += interval;
                 activity->extra_polls += 1 - interval / longest;
+                interval = events_interval_after_quiet(interval);
             }
             if (polled_at < (double)created)
                 polled_at = (double)created + longest / 2;

@@ -117,24 +117,34 @@ static struct gap gap_below(const struct row_count *count, size_t i)
     return gap;
 }
 
-/* Many accounts begin with an import, so the search for the oldest row is never put off. */
-static bool holds_oldest_row(const struct row_count *count, size_t i)
+static size_t last_with_rows(const struct row_count *count)
 {
-    for (size_t below = i + 1; below < count->count; below++)
-        if (count->stretches[below].rows > 0)
-            return false;
-    return count->stretches[i].rows > 0;
+    size_t last = 0;
+
+    for (size_t i = 0; i < count->count; i++)
+        if (count->stretches[i].rows > 0)
+            last = i;
+    return last;
 }
 
 struct next_page row_count_next(const struct row_count *count)
 {
     struct next_page next = {0};
+    size_t last = last_with_rows(count);
+    double total = row_count_between(count, 0, INT64_MAX), burst_density = 0;
+
+    /* Where bursts recur, a gap may hide one however quiet its edges are. */
+    if (row_count_is_bursty(count))
+        burst_density =
+            total / (double)MAX(count->stretches[0].lt - count->stretches[last].oldest, 1);
 
     for (size_t i = 0; i < count->count && count->count < STRETCH_LIMIT; i++) {
         struct gap gap = gap_below(count, i);
 
-        if (gap.doubt > 0 && holds_oldest_row(count, i))
-            gap.doubt = fmax(gap.doubt, row_count_between(count, 0, INT64_MAX) / 5);
+        gap.doubt = fmax(gap.doubt, burst_density * (double)(gap.lt - gap.gte));
+        /* Many accounts begin with an import, so the search for the oldest row is not put off. */
+        if (gap.doubt > 0 && i == last)
+            gap.doubt = fmax(gap.doubt, total / 5);
         if (gap.doubt > next.doubt)
             next = (struct next_page){gap.gte, gap.next_lt, gap.doubt};
     }

@@ -97,6 +97,7 @@ void survey_run(struct survey *survey)
 {
     while (!TAILQ_EMPTY(&survey->queries)) {
         for (struct query *query = TAILQ_FIRST(&survey->queries), *next; query; query = next) {
+            /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE unlinks */
             offer(survey, query);
             next = TAILQ_NEXT(query, link);
             if (query->is_done) {
