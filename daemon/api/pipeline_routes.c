@@ -53,10 +53,14 @@ static json_t *list_pipelines(struct transaction *transaction, const struct call
         json_array_append_new(data, render_pipeline_briefly(transaction, &found.items[i]));
 
     json_t *answer = page_answer(call, data);
+    bool is_whole =
+        !json_flag_or(answer, "has_more", false) && !json_text(call->query, "starting_after");
 
     /* Only on request, or a client that reads every page would pay for a count with each. */
     if (json_flag_or(call->query, "total", false))
-        json_object_set_new(answer, "total", json_integer(pipelines_count(transaction, &filter)));
+        json_object_set_new(
+            answer, "total",
+            json_integer(is_whole ? (int64_t)found.count : pipelines_count(transaction, &filter)));
     return answer;
 }
 

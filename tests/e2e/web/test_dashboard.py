@@ -240,9 +240,11 @@ def test_a_selection_has_a_result_for_each_and_causes_have_their_buttons(
             "narrow": stripe.add_key("rk_live_narrow0123456789", readable=["customer", "event"]),
             "revoked": stripe.add_key("sk_live_revoked0123456789")}
     for name, copy in copies.items():
-        streams = None if name == "narrow" else ["customer"]
-        daemon.create(name, {**pipeline(copy, streams, api_key=keys[name], poll_interval=600),
-                             "labels": {"team": "Équipe"}})
+        daemon.api("POST", "/credentials", {"id": name, "type": "stripe", "stripe": {
+            "api_key": keys[name], "webhook_secret": "whsec_0123456789abcdef"}}, expect=201)
+        config = pipeline(copy, None if name == "narrow" else ["customer"], api_key=None,
+                          credential_id=name, poll_interval=600)
+        daemon.create(name, {**config, "labels": {"team": "Équipe"}})
     for number in range(52):
         daemon.api("POST", "/pipelines?skip_check=true", {**paused, "id": f"shop-{number:02}"},
                    expect=201)
@@ -287,8 +289,14 @@ def test_a_selection_has_a_result_for_each_and_causes_have_their_buttons(
 
     open_page("pipelines/narrow")
     browser.find(".ended.warn", "Not compared in full: ")
+    browser.find(".figures", "To your own endpoint")
     browser.fill("input[type=search]", "line items")
     browser.find(".streams [data-key$=line_item]")
+    assert browser.driver.execute_script(
+        "return import('./dashboard/search.js').then(({matches}) => arguments[0].map("
+        "(pair) => matches(...pair)))",
+        [["équipe", "Équipe"], ["invoice items", "invoiceitem"], ["entries", "tax_entry"],
+         ["plans", "plant"]]) == [True, True, True, False]
 
     outage = stripe.refuse("/v1/customers/", status=400)
     account.create("customer")
@@ -296,8 +304,9 @@ def test_a_selection_has_a_result_for_each_and_causes_have_their_buttons(
     open_page("pipelines/full")
     browser.find("[data-key=owed]", "It owes 1 piece of work")
     assert [each["id"] for each in daemon.get("/pipelines?problem=owing")["data"]].count("full")
+    browser.find(".notice a", "Choose streams")
     outage.end()
-    browser.click(".notice button", "Retry now")
+    daemon.api("PATCH", "/pipelines/full", {"desired_status": "active"})
     browser.gone("[data-key=owed]")
 
     stripe.refuse("/v1/events", status=429)

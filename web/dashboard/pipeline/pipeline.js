@@ -10,7 +10,7 @@ import { historyTab, logsTab } from "./journal.js";
 import { jobsTab } from "./jobs.js";
 import { notices } from "./problems.js";
 import { schedulesTab } from "./schedules.js";
-import { settingsTab } from "./settings.js";
+import { filledSettings, settingsTab } from "./settings.js";
 import { streamsTab } from "./streams.js";
 import { figures } from "./summary.js";
 import { trends } from "./trends.js";
@@ -24,6 +24,7 @@ import { trends } from "./trends.js";
  * @property {() => void} draw Shows the page again from what it holds.
  * @property {() => void} refresh Asks the daemon now.
  * @property {(tab: string) => void} showTab And scrolls to it.
+ * @property {Record<"source" | "destination", import("./settings.js").Filled>} filled
  * @property {boolean} deleting While it is set, nothing is asked that could then be a 404.
  */
 
@@ -101,7 +102,16 @@ export function showPipeline({ root, id, query, admin, signal }) {
 
   const path = `/pipelines/${id}`;
   /** @type {Context} */
-  const context = { path, admin, signal, draw, showTab, refresh: () => refresh(), deleting: false };
+  const context = {
+    path,
+    admin,
+    signal,
+    draw,
+    showTab,
+    refresh: () => refresh(),
+    filled: { source: null, destination: null },
+    deleting: false,
+  };
   const tabs = new Map(TABS.map(([name, make]) => [name, make(context)]));
   const plots = trends(context);
 
@@ -137,7 +147,7 @@ export function showPipeline({ root, id, query, admin, signal }) {
       root,
       head(context, status, pipeline),
       notices(context, status, pipeline),
-      figures(status, pipeline),
+      figures(status, context.filled.source),
       plots.view(),
       h(
         "section",
@@ -180,7 +190,11 @@ export function showPipeline({ root, id, query, admin, signal }) {
     // Setup pins settings without a new generation.
     if (fresh.generation !== pipeline?.generation || fresh.status !== pipeline.status) {
       if (context.deleting) return;
-      pipeline = await request("GET", path, { signal });
+      /** @type {Pipeline} */
+      const settings = await request("GET", path, { signal });
+      context.filled.source = await filledSettings(settings.source, signal);
+      context.filled.destination = await filledSettings(settings.destination, signal);
+      pipeline = settings;
     }
     status = fresh;
     plots.note(fresh);

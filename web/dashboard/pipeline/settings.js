@@ -39,24 +39,33 @@ function group(title, settings, keys = {}) {
   );
 }
 
+/** @typedef {Record<string, any> | null} Filled A side's settings with its credential's keys. */
+
 /**
- * @typedef {object} Lookups
- * @property {Connector[][]} connectors The sources, and the destinations.
- * @property {Map<string, import("../types.js").Side | null>} credentials Null if it is hidden.
+ * Resolves to null if the credential cannot be read, as when a token's scope hides it.
+ * @param {import("../types.js").Side} side
+ * @param {AbortSignal} signal
+ * @returns {Promise<Filled>}
  */
+export async function filledSettings(side, signal) {
+  const own = side[side.type] ?? {};
+  if (!own.credential_id) return own;
+  return request("GET", `/credentials/${own.credential_id}`, { signal }).then(
+    (credential) => ({ ...credential[side.type], ...own }),
+    () => null,
+  );
+}
 
 /**
  * @param {string} title
  * @param {import("../types.js").Side} side
  * @param {Connector[] | undefined} connectors
- * @param {Lookups["credentials"]} credentials
+ * @param {Filled} filled
  */
-function sideGroup(title, side, connectors, credentials) {
+function sideGroup(title, side, connectors, filled) {
   const keys = connectors?.find(({ type }) => type === side.type)?.config_schema.properties;
-  const own = side[side.type] ?? {};
   // A credential may set any key, so no default can be claimed without it.
-  const lent = own.credential_id ? credentials.get(own.credential_id)?.[side.type] : {};
-  return group(`${title}: ${connectorName(side)}`, { ...lent, ...own }, lent && keys);
+  return group(`${title}: ${connectorName(side)}`, filled ?? side[side.type], filled ? keys : {});
 }
 
 /** @param {import("../types.js").Pipeline} pipeline */
@@ -67,16 +76,17 @@ function selectionOf({ streams, default_streams: withDefault }) {
 
 /**
  * @param {import("../types.js").Pipeline} pipeline
- * @param {Lookups} lookups
+ * @param {Connector[][]} connectors The sources, and the destinations.
+ * @param {import("./pipeline.js").Context["filled"]} filled
  */
-function settingsView(pipeline, { connectors: [sources, destinations], credentials }) {
+function settingsView(pipeline, [sources, destinations], filled) {
   const { source, destination, streams, generation, created_at, updated_at } = pipeline;
   const tuned = (streams ?? []).filter((stream) => Object.keys(stream).length > 1);
   return h(
     "div",
     { class: "card-body settings" },
-    sideGroup("Source", source, sources, credentials),
-    sideGroup("Destination", destination, destinations, credentials),
+    sideGroup("Source", source, sources, filled.source),
+    sideGroup("Destination", destination, destinations, filled.destination),
     group("Streams", {
       selection: selectionOf(pipeline),
       ...Object.fromEntries(tuned.map(({ name, ...options }) => [name, options])),
@@ -96,26 +106,15 @@ function settingsView(pipeline, { connectors: [sources, destinations], credentia
  * @param {import("./pipeline.js").Context} context
  * @returns {import("./pipeline.js").Tab}
  */
-export function settingsTab({ signal }) {
-  /** @type {Lookups} */
-  const lookups = { connectors: [], credentials: new Map() };
-  /** @type {string[]} */
-  let credentialIds = [];
-  /** @param {string} path */
-  const get = (path) => request("GET", path, { signal });
+export function settingsTab({ signal, filled }) {
+  /** @type {Connector[][]} */
+  let connectors = [];
+  /** @param {string} side */
+  const list = async (side) => (await request("GET", `/meta/${side}`, { signal })).items;
   return {
     async load() {
-      if (!lookups.connectors.length) {
-        const lists = await Promise.all(["/meta/sources", "/meta/destinations"].map(get));
-        lookups.connectors = lists.map(({ items }) => items);
-      }
-      for (const id of credentialIds.filter((each) => !lookups.credentials.has(each)))
-        lookups.credentials.set(id, await get(`/credentials/${id}`).catch(() => null));
+      if (!connectors.length) connectors = await Promise.all(["sources", "destinations"].map(list));
     },
-    view(_, pipeline) {
-      const sides = [pipeline.source, pipeline.destination];
-      credentialIds = sides.flatMap((side) => side[side.type]?.credential_id ?? []);
-      return settingsView(pipeline, lookups);
-    },
+    view: (_, pipeline) => settingsView(pipeline, connectors, filled),
   };
 }

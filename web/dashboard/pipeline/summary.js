@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { ago, count, duration, epoch, percent, plural, utc } from "../format.js";
 import { loadedFraction, rowsWritten, stageOf } from "./streams.js";
 
-/** @typedef {import("../types.js").Pipeline} Pipeline */
+/** @typedef {import("./settings.js").Filled} Filled */
 /** @typedef {import("../types.js").PipelineStatus} PipelineStatus */
 /** @typedef {import("../dom.js").Child} Child */
 
@@ -84,33 +84,33 @@ function activity({ running, next_run_at: next, waiting_on: waiting }) {
 /**
  * The daemon knows of refusals, but cannot know of webhooks that never reach it.
  * @param {PipelineStatus} status
- * @param {Pipeline} pipeline
+ * @param {Filled} source
  */
-function webhooks({ inbox_depth: inbox, webhook_refusal: refusal }, { source }) {
-  const settings = source[source.type] ?? {};
+function webhooks({ inbox_depth: inbox, webhook_refusal: refusal }, source) {
+  const settings = source ?? {};
   const way = settings.webhook_url
     ? "To an endpoint that syncd manages"
     : settings.webhook_secret
       ? "To your own endpoint"
       : settings.websocket && "Over a WebSocket";
-  const value = inbox ? `${count(inbox)} to apply` : way ? "Set up" : "Off";
+  const value = inbox ? `${count(inbox)} to apply` : way ? "Set up" : source ? "Off" : "–";
   return figure(
     "Webhooks",
     refusal ? h("span", { class: "warn toned" }, "Refused") : value,
     refusal && h("p", { title: refusal.error.message }, "Last refused ", ago(refusal.at)),
     refusal && inbox > 0 && h("p", {}, value),
     way && h("p", {}, way),
-    !way && settings.poll_events !== false && h("p", {}, "Changes come by polling"),
+    source && !way && settings.poll_events !== false && h("p", {}, "Changes come by polling"),
   );
 }
 
 /**
  * @param {PipelineStatus} status
- * @param {Pipeline} pipeline
+ * @param {Filled} source
  */
-function allowance({ reads }, { source }) {
+function allowance({ reads }, source) {
   if (!reads) return figure("Stripe reads, 30 days", "–", "None counted yet");
-  const given = source[source.type]?.read_allowance;
+  const given = source?.read_allowance;
   const max = given || READ_ALLOWANCE;
   const over = Math.max(reads.last_30_days, reads.projected) > max;
   return figure(
@@ -135,16 +135,16 @@ function allowance({ reads }, { source }) {
 
 /**
  * @param {PipelineStatus} status
- * @param {Pipeline} pipeline
+ * @param {Filled} source
  */
-export function figures(status, pipeline) {
+export function figures(status, source) {
   return h(
     "dl",
     { class: "card figures" },
     freshness(status),
     volume(status),
     activity(status),
-    webhooks(status, pipeline),
-    allowance(status, pipeline),
+    webhooks(status, source),
+    allowance(status, source),
   );
 }
