@@ -57,9 +57,8 @@ static json_t *pattern_of(const struct syntax *syntax, const char *word, const c
     buffer_add_text(&pattern, syntax->anything);
     for (int count = 0; *word && count < MOST_CHARACTERS; count++) {
         size_t size = MAX(utf8_length(word, strlen(word)), 1);
-        char character[5] = {0};
+        AUTO_FREE char *character = xstrndup(word, size);
 
-        memcpy(character, word, size);
         add_character(&pattern, syntax, character);
         word += size;
     }

@@ -147,7 +147,9 @@ def test_totals_count_only_the_scope(tenants):
         assert (status["pipelines"]["total"], status["pipelines"]["paused"]) == (1, 0)
         assert status["jobs"]["queued"] + status["jobs"]["running"] == 1
         assert set(status) <= {"version", "started_at", "store", "pipelines", "jobs", "problems",
-                               "failing", "stale", "warned", "drifted", "troubles"}
+                               "failing", "stale", "warned", "drifted", "troubles", "owing"}
+        counted = tenants.api("GET", "/pipelines?total=true&starting_after=a", token=token).json
+        assert counted["total"] == 1
         metrics = tenants.api("GET", "/metrics", token=token).text
         assert 'syncd_pipelines{status="ready"} 1\n' in metrics and '{pipeline="ours"}' in metrics
         assert all(name.startswith(("pipeline", "jobs_"))
