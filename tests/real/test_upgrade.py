@@ -161,7 +161,8 @@ def test_nothing_is_lost_or_loaded_again(old, store_kind, tmp_path):
         copies = {f"{way}-{kind}": (Sqlite(tmp_path / f"{way}.db") if kind == "sqlite"
                                     else Postgres(server))
                   for way in ("polls", "webhooks", "loading") for kind in ("sqlite", "postgres")}
-        copies |= {"beside-engine": Postgres(server), "no-schema": Postgres(server, "public")}
+        if old.name == "0.1.0":  # it had another default schema, and took over no tables
+            copies |= {"beside-engine": Postgres(server), "no-schema": Postgres(server, "public")}
         for copy in copies.values():
             if copy.kind == "postgres":
                 stack.callback(copy.disconnect)
@@ -199,7 +200,9 @@ def test_nothing_is_lost_or_loaded_again(old, store_kind, tmp_path):
                 eventually(lambda: copy.count("customer") >= 3 * PAGE, "half a load")
             else:
                 daemon.reaches(name, "ready")
-        add_sync_engine_table(copies["beside-engine"], account)
+        if beside := copies.get("beside-engine"):
+            add_sync_engine_table(beside, account)
+            beside.tables = lambda: set(CHANGING)  # `customer` will be a view
         traffic = own(Traffic(stripe, [f"http://{webhooks}/webhooks/{name}"
                                        for name in copies if "webhooks" in name]))
         traffic.flows()
@@ -222,15 +225,14 @@ def test_nothing_is_lost_or_loaded_again(old, store_kind, tmp_path):
         traffic.flows()
         traffic.stop()
 
-        copies["beside-engine"].tables = lambda: set(CHANGING)  # `customer` is a view now
         for name, copy in copies.items():
             streams = sorted(copy.tables() & set(every)) if "polls" in name else CHANGING
             assert len(streams) >= len(CHANGING)
             copy.becomes_exact(account, *streams)
         daemon.ctl("status", "--check")
         assert traffic.undelivered and not stripe.crashes
-        assert copies["beside-engine"].count("customer") == copies["beside-engine"].value(
-            "SELECT count(*) FROM @customers")
+        if beside:
+            assert beside.count("customer") == beside.value("SELECT count(*) FROM @customers")
 
         wrong = {}
         for name in copies:
