@@ -2,6 +2,7 @@
  * Taking over the tables of Stripe's Sync Engine in place. It is part of the transaction that
  * claims their streams, so a refusal for any reason leaves all of them as they were.
  */
+#include "sql/adoption.h"
 #include "sql/private.h"
 
 #include "common/json.h"

@@ -1,4 +1,5 @@
 /* What a user must hear before an engine's tables are taken over, and of those left behind. */
+#include "sql/adoption.h"
 #include "sql/private.h"
 
 #include "common/json.h"

@@ -3,6 +3,8 @@
  * writes by. The table stays the same one, and no column is dropped or retyped, so whatever users
  * have built on it goes on working. field_setup.c then sees to its generated columns.
  */
+#include "sql/adoption.h"
+#include "sql/fields.h"
 #include "sql/private.h"
 
 #include "common/json.h"

@@ -2,6 +2,7 @@
  * A pipeline that takes the default streams also takes the others for which a Sync Engine has left
  * a table, since those would else go stale.
  */
+#include "sql/adoption.h"
 #include "sql/private.h"
 
 #include "common/json.h"

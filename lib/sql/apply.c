@@ -1,4 +1,6 @@
 /* The statements that apply one stream's part of a batch. */
+#include "sql/changes.h"
+#include "sql/history.h"
 #include "sql/private.h"
 
 #include "common/json.h"

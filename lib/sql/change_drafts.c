@@ -4,6 +4,7 @@
  * has what happened to the table, whatever rule or trigger decided that. No draft is ever
  * committed.
  */
+#include "sql/changes.h"
 #include "sql/private.h"
 
 #include "common/json.h"

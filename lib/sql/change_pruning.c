@@ -3,6 +3,7 @@
  * database's clock, which also set `changed_at`. Pipelines share the feed, so the longest retention
  * of those that have `changes` on counts. If none has, the remaining rows still go in their time.
  */
+#include "sql/changes.h"
 #include "sql/private.h"
 
 #include "common/clock.h"

@@ -4,6 +4,7 @@
  * statements go in one script with the COMMIT: the lock is never held while the server waits for
  * us, and no other lock is wanted after it.
  */
+#include "sql/changes.h"
 #include "sql/private.h"
 
 #include "common/json.h"

@@ -1,4 +1,5 @@
 /* The comments on tables and columns, which psql, dbt and other catalog browsers show. */
+#include "sql/fields.h"
 #include "sql/private.h"
 
 #include "common/json.h"

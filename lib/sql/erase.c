@@ -4,6 +4,7 @@
  * id, since a dispute may be stored before its charge.
  */
 #include "sql/personal.h"
+#include "sql/upkeep.h"
 
 #include "common/clock.h"
 #include "common/json.h"

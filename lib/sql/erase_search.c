@@ -2,6 +2,7 @@
  * Finding the stored objects that some erased ids may tie. The conditions follow engine/ties.h, and
  * use indexes where a table has them. Reading takes no lock that a writer would wait for.
  */
+#include "sql/fields.h"
 #include "sql/personal.h"
 
 #include "common/json.h"

@@ -1,4 +1,5 @@
 /* Giving an existing table a plain column for each field, with no rewrite and no long lock. */
+#include "sql/fields.h"
 #include "sql/private.h"
 
 #include "common/json.h"

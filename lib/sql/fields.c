@@ -3,6 +3,7 @@
  * with different catalogs may share a table, so `_tables` records which of its columns are fields',
  * and each writer fills them all. Any other column is the user's.
  */
+#include "sql/fields.h"
 #include "sql/private.h"
 
 #include "common/json.h"

@@ -3,7 +3,9 @@
  * transaction, and writes only the rows that differ. `_tables` holds the position, so any pipeline
  * that has the stream goes on from there, for the rows of all accounts.
  */
+#include "sql/fields.h"
 #include "sql/private.h"
+#include "sql/upkeep.h"
 
 #include "common/clock.h"
 #include "common/json.h"

@@ -3,6 +3,8 @@
  * end in the state that the table now has. Records that the table has passed over for a newer one
  * become earlier versions. The database computes digests, so no stored row comes to this process.
  */
+#include "sql/history.h"
+#include "sql/fields.h"
 #include "sql/private.h"
 
 #include "common/clock.h"

@@ -4,7 +4,9 @@
  * claim has `has_history` from the start of a pass until the next one is needed, and holds the
  * position of one that is under way.
  */
+#include "sql/history.h"
 #include "sql/private.h"
+#include "sql/upkeep.h"
 
 #include "common/clock.h"
 #include "common/json.h"

@@ -1,4 +1,6 @@
 /* Creating the history tables, and adding columns to them. */
+#include "sql/fields.h"
+#include "sql/history.h"
 #include "sql/private.h"
 
 #include "common/json.h"

@@ -1,6 +1,7 @@
 /*
  * What the files of this folder share. They are listed from the bottom up, and each calls only
- * those before it. A function that returns JSON gives the caller a reference, or NULL and an error.
+ * those before it. Fields, history, changes, upkeep and adoption have headers of their own.
+ * A function that returns JSON gives the caller a reference, or NULL and an error.
  */
 #pragma once
 
@@ -155,73 +156,6 @@ json_t *engine_tables_list(struct sql_destination *db, struct error *error);
 bool table_names_resolve(struct sql_destination *db, const struct catalog *catalog,
                          struct error *error);
 
-/*
- * fields.c. SQL that writes `_raw_data` must write the fields' plain columns too. Call
- * sql_hold_columns first, and put these into the statement's pattern. `table` is the stream's name,
- * or that of another described table with its fields. `json` is an expression of the type of
- * `_raw_data`, and may have placeholders. Each list starts with a comma, or is empty, as it always
- * is in SQLite. The caller frees it.
- */
-
-/* In a table's `fields` in `_tables`, in place of a type: the column of that name is the user's. */
-#define USERS_COLUMN "user"
-
-/* Whether all plain columns with the names of fields are theirs, though none is recorded. */
-bool table_has_only_own_columns(const json_t *table_schema);
-/* Whether the column of that name, which the table has, holds the field in every row. */
-bool table_has_filled(const json_t *table_schema, const char *field);
-/* The column as it is; `other_type` lasts as long as `table_schema`. */
-struct field_column table_field_column(const struct sql_destination *db, const json_t *table_schema,
-                                       struct column field);
-/* `, "a", "b"`, for an INSERT. */
-char *sql_field_names(const struct sql_destination *db, const char *stream, const char *table);
-/* Their values. Each reads `json` again, so make it the `object.data` of JSON_READ_ONCE. */
-char *sql_field_values(const struct sql_destination *db, const char *stream, const char *table,
-                       const char *json);
-/* The rest of a SET list, as in `SET _raw_data = {json}%s`. It reads `json` once. */
-char *sql_field_assignments(const struct sql_destination *db, const char *stream, const char *table,
-                            const char *json);
-/* Appends a condition: that column of the row `t` does not hold what `json` has. */
-void field_add_difference(const struct sql_destination *db, const struct field_column *column,
-                          const char *json, struct buffer *pattern);
-/* A condition: some such column of the row `t` does not hold what its `_raw_data` has. */
-char *sql_fields_differ(const struct sql_destination *db, const char *stream, const char *table);
-/* The name under which `_tables` stores the type. */
-const char *field_type_name(enum column_type type);
-
-/* change_drafts.c */
-
-/*
- * Notes the present state of the rows that the part and its `sets`, a list, may change. Leaves out
- * the records of a load, and then returns true in `*has_gap`.
- */
-bool changes_draft(struct sql_destination *db, int64_t commit_number,
-                   const struct batch_stream *part, const struct buffer *sets, bool *has_gap,
-                   struct error *error);
-/* These append the statements that drop the drafts of unchanged rows, and that number the rest. */
-void changes_add_comparison(const struct sql_destination *db, struct buffer *sql);
-void changes_add_publication(const struct sql_destination *db, struct buffer *sql);
-
-/* change_seq.c */
-
-/*
- * Says that this transaction changes the stream's table in a way that `_changes` does not show. Its
- * commit then raises the stream's row in `_change_gaps` to a fresh seq. A stream has such a row
- * from the first time that a writer with `changes` on has set it up; until then the feed covers
- * nothing.
- */
-void changes_note_gap(struct sql_destination *db, const char *stream);
-/* The same, if only this account's rows change. Exports of other accounts then need no snapshot. */
-void changes_note_account_gap(struct sql_destination *db, const char *stream,
-                              const char *account_id);
-/* On opening with `changes` on: gives each stream of the catalog its row in `_change_gaps`. */
-bool changes_start_feed(struct sql_destination *db, struct error *error);
-/* Says that this transaction has removed the stream's change `seq`. */
-void changes_note_pruned(struct sql_destination *db, const char *stream, int64_t seq);
-/* Appends the statements that must run last, just before COMMIT. */
-void changes_add_closing(struct sql_destination *db, struct buffer *sql);
-void changes_forget_transaction(struct sql_destination *db);
-
 /* sync_status.c */
 
 /* Appends the statement that makes the view. */
@@ -282,43 +216,6 @@ static inline void sql_drop_cached_checkpoint(struct sql_destination *db)
     db->checkpoint_rows = NULL;
 }
 
-/* upkeep.c */
-
-/* When a turn that starts now must let the source's changes go on, on the monotonic clock. */
-double upkeep_turn_end(void);
-/* The unfinished work of one kind: an array of `*count` items, each of `size` bytes. */
-struct upkeep_list {
-    void *items;
-    size_t *count, size;
-    size_t refusal_offset; /* of an item's struct refusal */
-    /* Works on the item until it is done or refused, or the time has come. */
-    bool (*work)(struct sql_destination *db, void *item, double until, bool *done,
-                 struct error *error);
-};
-
-#define UPKEEP_LIST(items, count, work)                                                            \
-    ((struct upkeep_list){(items), &(count), sizeof *(items),                                      \
-                          offsetof(__typeof__(*(items)), refusal), (work)})
-
-/* One turn over the items that are due, or over all if `at_once`. Removes those that are done. */
-bool upkeep_advance(struct sql_destination *db, struct upkeep_list list, bool at_once,
-                    struct error *error);
-/* Notes how a turn has ended. */
-void upkeep_note(struct refusal *refusal, bool ok, const struct error *error);
-bool upkeep_is_due(const struct refusal *refusal);
-/* Adds an owed_to_json line, if the last turn was refused. `stream` may be NULL. */
-void upkeep_add_owed(const struct sql_destination *db, const struct refusal *refusal,
-                     const char *stream, const char *what, json_t *lines);
-
-/* change_pruning.c */
-
-/* On opening. `oldest_age` is the seconds since the feed's first row was added, or 0. */
-void changes_plan_pruning(struct sql_destination *db, int64_t oldest_age);
-/* Call it with each write, so that a long run prunes too. */
-void changes_watch_age(struct sql_destination *db);
-/* If `must_prune` is set, removes a batch of old changes in a transaction of its own. */
-bool changes_prune(struct sql_destination *db, struct error *error);
-
 /* each_table.c */
 
 /*
@@ -359,96 +256,11 @@ void bookkeeping_plan(const struct sql_destination *db, struct buffer *sql);
 /* Runs those statements, for work that makes no stream's table. */
 bool bookkeeping_upgrade(struct sql_destination *db, struct error *error);
 
-/* comments.c */
-
-/* Appends a comment for the table and each of its columns, but for the keys of `commented`. */
-void comments_add(const struct sql_destination *db, const struct stream *stream,
-                  const json_t *commented, struct buffer *sql);
-/* Does so for an existing table, whose own comments stay. */
-bool comments_add_missing(struct sql_destination *db, const struct stream *stream,
-                          struct buffer *sql, struct error *error);
-
-/* users_columns.c */
-
-/*
- * Of the `count` fields, whose columns in `table` are not yet recorded, those whose column is the
- * user's own, as keys. Takes no lock that outlasts it. The transaction goes on after a table error.
- */
-json_t *users_columns_find(struct sql_destination *db, const char *table,
-                           const struct column *fields, size_t count, struct error *error);
-
-/* field_setup.c */
-
-/* Appends the definition of each field that the table lacks, after `separator`. */
-void fields_add_missing(const struct sql_destination *db, const struct stream *stream,
-                        const json_t *table_schema, const char *separator, struct buffer *sql);
-/* Appends the statement that records a table that is being made. `table` is as in fields.c. */
-void fields_record_new_table(const struct sql_destination *db, const struct stream *stream,
-                             const char *table, struct buffer *sql);
-/* Appends what an existing table needs, if anything. `report` logs what cannot be done. */
-bool fields_plan(struct sql_destination *db, const struct stream *stream, const char *table,
-                 bool report, struct buffer *sql, struct error *error);
-
-/* fill.c */
-
-/* On opening: queues a fill for each of the catalog's tables and history tables that needs one. */
-void fill_plan(struct sql_destination *db);
-/* Fills for about half a second, in transactions of its own. */
-bool fill_advance(struct sql_destination *db, bool at_once, struct error *error);
-bool fill_is_unfinished(const struct sql_destination *db);
-/* Plans the fills and sees them through, unless the run is stopped. Fails if one is refused. */
-bool fill_all(struct sql_destination *db, struct error *error);
-/* Adds an owed_to_json line for each fill that its table refuses. */
-void fill_add_owed(const struct sql_destination *db, json_t *lines);
-
 /* indexes.c */
 
 /* Appends the statements that make the index `_<stream>_by_<purpose>`. */
 void index_add_statements(const struct sql_destination *db, const char *stream, const char *purpose,
                           const char *columns, struct buffer *sql);
-
-/* history_table.c */
-
-/* Whether `table_schemas` has the stream's history table. */
-bool history_table_exists(const struct sql_destination *db, const char *stream);
-/* Removes the history tables from the result of sql_list_tables. */
-void history_leave_out_tables(const struct sql_destination *db, json_t *tables);
-void history_add_create(const struct sql_destination *db, const struct stream *stream,
-                        struct buffer *sql);
-/* Makes missing history tables and their columns. Call it after sql_ensure_tables. */
-bool history_ensure_tables(struct sql_destination *db, struct error *error);
-/* Has each pipeline make a new pass (see history_pass.c) over the streams in `list`. */
-bool history_restart_passes(struct sql_destination *db, const struct buffer *list,
-                            struct error *error);
-
-/* history.c. Call sql_hold_columns or truncation_check for the stream first. */
-
-/* One that is unfinished; see history_pass.c. */
-struct history_pass {
-    const struct stream *stream;
-    bool awaits_load;
-    struct refusal refusal;
-};
-
-/* NULL if the stream has none. */
-struct history_pass *history_find_pass(const struct sql_destination *db, const char *stream);
-
-/*
- * Makes the versions of each key, a row of account and id, end in the state that the table has, and
- * joins those that are equal. A missing row whose removal left no stamp closes its version only
- * with `closes_unexplained`. The history table must be described.
- */
-bool history_reconcile(struct sql_destination *db, const char *stream, const json_t *keys,
-                       bool closes_unexplained, struct error *error);
-/* Joins the versions of the `keys`, a list, that a rewrite has made equal. Reads no other table. */
-bool history_join_equal(struct sql_destination *db, const char *stream, const struct buffer *keys,
-                        struct error *error);
-/* These enclose the writing of a part. The first returns `children`, those that `sets` may remove.
- */
-json_t *history_prepare(struct sql_destination *db, const struct batch_stream *part,
-                        const struct buffer *sets, struct error *error);
-bool history_record(struct sql_destination *db, const struct batch_stream *part,
-                    const json_t *children, struct error *error);
 
 /* mode.c. Here `list` has (account, stream) pairs. */
 
@@ -470,37 +282,6 @@ bool sql_check_new_accounts(struct sql_destination *db, const struct buffer *lis
 bool sql_is_default_id(const struct sql_destination *db, const char *pipeline_id);
 /* Chooses an id for an owner with none. If `claiming`, takes its streams from others with none. */
 bool sql_choose_default_id(struct sql_destination *db, bool claiming, struct error *error);
-
-/* replaced_table.c. `replaced` is an object, which the first fills for the second. */
-
-/* If syncd has made a table for the stream beside the engine's, renames it out of the way. */
-bool replaced_set_aside(struct sql_destination *db, const char *stream, json_t *replaced,
-                        struct error *error);
-/* Once the engine's tables have all their columns: makes the old names lead to them. */
-bool replaced_redirect(struct sql_destination *db, json_t *replaced, struct error *error);
-
-/* adoption_streams.c */
-
-/* Fills the request's `inherited`. Unless it `searches`, it knows only tables that were taken. */
-bool adoption_check_streams(struct sql_destination *db, bool searches, struct error *error);
-
-/* adoption_checks.c, adoption_ddl.c and adoption.c. The catalog's tables must be described. */
-
-/* Fails with "older_api_version" if a column of the `streams`, its keys, would lose its values. */
-bool adoption_check_columns(struct sql_destination *db, const json_t *streams, struct error *error);
-/* Whether the next is worth its query. It is cheap in a database with no server. */
-bool adoption_has_signs(const struct sql_destination *db);
-/* Names the Sync Engine's tables that no pipeline writes. The bookkeeping must exist. */
-bool adoption_warn_of_stale_tables(struct sql_destination *db, struct error *error);
-/* Appends the statements for one table, and fills `recorded`, its `fields` in `_tables`. */
-bool adoption_add_changes(struct sql_destination *db, const struct stream *stream, json_t *recorded,
-                          struct buffer *sql, struct error *error);
-/* adoption_check_columns, for the engine's tables that the owner has not written yet. */
-bool adoption_check(struct sql_destination *db, struct error *error);
-/* Does that, and converts the tables that need it. Their streams become keys of `adopted`. */
-bool adoption_run(struct sql_destination *db, json_t *adopted, json_t *replaced,
-                  struct error *error);
-void adoption_announce(const struct sql_destination *db, json_t *adopted);
 
 /* table_schema.c */
 
@@ -673,16 +454,6 @@ bool scrub_advance(struct sql_destination *db, bool at_once, struct error *error
 bool scrub_is_unfinished(const struct sql_destination *db);
 /* Adds an owed_to_json line for each scrub that its table refuses. */
 void scrub_add_owed(const struct sql_destination *db, json_t *lines);
-
-/* history_pass.c. The last three do for passes what their likes above do for scrubs. */
-
-/* On opening, after the truncation check: records which passes are needed, and queues them. */
-bool history_plan_passes(struct sql_destination *db, json_t *claims, struct error *error);
-/* Says that the stream's table is complete, so that a row that it lacks is gone. */
-void history_note_loaded(struct sql_destination *db, const char *stream);
-bool history_advance_passes(struct sql_destination *db, bool at_once, struct error *error);
-bool history_is_unfinished(const struct sql_destination *db);
-void history_add_owed(const struct sql_destination *db, json_t *lines);
 
 /* walks.c */
 

@@ -1,4 +1,5 @@
 /* Reading checkpoints and rows back. */
+#include "sql/fields.h"
 #include "sql/private.h"
 
 #include "common/json.h"

@@ -3,6 +3,7 @@
  * engine's becomes the stream's table. The other is renamed, since it may hold what nothing else
  * does, and a view takes its name and its readers.
  */
+#include "sql/adoption.h"
 #include "sql/private.h"
 
 #include "common/json.h"

@@ -1,4 +1,7 @@
 /* Writing again what waits in `_owed`, and advancing scrubs, fills, history passes and pruning. */
+#include "sql/changes.h"
+#include "sql/fields.h"
+#include "sql/history.h"
 #include "sql/private.h"
 
 #include "common/clock.h"

@@ -4,6 +4,9 @@
  * Each page is read again until nothing is left to change, which catches such a write, and also a
  * user's trigger that undoes ours.
  */
+#include "sql/changes.h"
+#include "sql/fields.h"
+#include "sql/history.h"
 #include "sql/personal.h"
 
 #include "common/arena.h"

@@ -1,4 +1,5 @@
 /* Finding a pipeline's copy and sampling its rows. Nothing here changes the destination. */
+#include "sql/history.h"
 #include "sql/private.h"
 
 #include "common/json.h"

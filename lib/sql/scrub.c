@@ -6,6 +6,7 @@
  * position, and afterwards the digest.
  */
 #include "sql/personal.h"
+#include "sql/upkeep.h"
 
 #include "common/clock.h"
 #include "common/json.h"

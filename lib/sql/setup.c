@@ -1,4 +1,8 @@
 /* Checking claims, setting the destination up, and opening it for a run. */
+#include "sql/adoption.h"
+#include "sql/changes.h"
+#include "sql/fields.h"
+#include "sql/history.h"
 #include "sql/private.h"
 
 #include "common/json.h"

@@ -2,6 +2,7 @@
  * A sweep takes each pending id of `_erased` through the stages, in short transactions. The rows
  * that it finds add more ids. All progress is in `_erased`, so any run can go on with it.
  */
+#include "sql/history.h"
 #include "sql/personal.h"
 
 #include "common/clock.h"

@@ -1,4 +1,7 @@
 /* Creating the streams' tables, adopting existing ones, and adding columns. */
+#include "sql/adoption.h"
+#include "sql/fields.h"
+#include "sql/history.h"
 #include "sql/private.h"
 
 #include "common/json.h"

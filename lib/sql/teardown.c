@@ -1,4 +1,6 @@
 /* Releasing a pipeline's claims and checkpoint, and deleting the rows that it has written. */
+#include "sql/changes.h"
+#include "sql/history.h"
 #include "sql/private.h"
 
 #include "common/json.h"

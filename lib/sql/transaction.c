@@ -1,4 +1,5 @@
 /* Transactions, and the savepoints that keep one table's failure from ending them. */
+#include "sql/changes.h"
 #include "sql/private.h"
 
 #include "common/crash.h"

@@ -2,6 +2,8 @@
  * Noticing a table that someone has emptied. For each stream, the owner's claim names a witness: an
  * account that had rows at the last commit. If it has none now, the stream is loaded again.
  */
+#include "sql/changes.h"
+#include "sql/history.h"
 #include "sql/private.h"
 
 #include "common/clock.h"

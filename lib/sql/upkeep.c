@@ -2,6 +2,7 @@
  * Upkeep is work on stored rows that a run does in turns, between its commits: scrubs, fills,
  * history passes and sweeps. A table that refuses a turn fails no run. The work is then owed.
  */
+#include "sql/upkeep.h"
 #include "sql/private.h"
 
 #include "common/clock.h"

@@ -2,6 +2,7 @@
  * Telling a user's own column from a field's when both have the same name. Filling the first kind
  * would destroy what it holds, so each such column is looked at once, before it is recorded.
  */
+#include "sql/fields.h"
 #include "sql/private.h"
 
 #include "common/json.h"

@@ -1,4 +1,6 @@
 /* Committing a batch: its rows, its checkpoint, and the pruning of old tombstones. */
+#include "sql/changes.h"
+#include "sql/history.h"
 #include "sql/private.h"
 
 #include "common/json.h"
