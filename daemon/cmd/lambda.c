@@ -220,8 +220,8 @@ static const struct command cmd_lambda = {
                "seconds before the deadline, or after three quarters of a shorter time. The\n"
                "answer has has_more, reason and records. A sync that fails, or stores nothing\n"
                "while Stripe is failing, is a function error.\n\n"
-               "Give the pipeline as for \"syncd sync\", or as text in SYNCD_PIPELINE_TEXT. The\n"
-               "destination must keep the checkpoint, and cannot be a file." TEXT_VARIABLE ".\n\n"
+               "Give the pipeline as for \"syncd sync\", or as text in " TEXT_VARIABLE ". The\n"
+               "destination must keep the checkpoint, and cannot be a file.\n\n"
                "  syncd lambda --streams customer,invoice",
     .flags = flags,
     .run = run,
