@@ -41,6 +41,23 @@ static size_t line_of(const struct reader *reader)
     return reader->event.start_mark.line + 1;
 }
 
+/* libyaml says what it was reading only as text, such as "while parsing a flow node". */
+static bool suggest_remedy(const yaml_parser_t *parser, struct error *error)
+{
+    const char *context = parser->context ? parser->context : "";
+
+    if (strstr(context, "a flow "))
+        return error_hint(error, "close each [ and {, put one comma between items, and quote text "
+                                 "that has a bracket or a comma");
+    if (strstr(context, "scanning a quoted"))
+        return error_hint(error, "close the quote that opens on line %zu",
+                          parser->context_mark.line + 1);
+    if (strstr(context, "parsing a quoted"))
+        return error_hint(error, "put text that has a backslash in single quotes");
+    return error_hint(error,
+                      "indent with spaces, and quote text that has \": \" or starts with a sign");
+}
+
 static bool advance(struct reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
@@ -55,10 +72,7 @@ static bool advance(struct reader *reader)
     for (size_t i = 0; parser->error == YAML_READER_ERROR && i < parser->problem_offset; i++)
         line += reader->text[i] == '\n';
     outline_refuse(reader->outline, line, "not valid YAML: %s", parser->problem);
-    return error_hint(
-        reader->outline->error,
-        "%s%sindent with spaces, and quote text that has \": \" or starts with a sign",
-        parser->context ? parser->context : "", parser->context ? "; " : "");
+    return suggest_remedy(parser, reader->outline->error);
 }
 
 static json_t *refuse(struct reader *reader, const char *problem)

@@ -99,6 +99,28 @@ static void a_refusal_has_the_line_and_no_secret(void **state)
         assert_refused(cases[i][0], cases[i][1]);
 }
 
+static void the_hint_for_bad_yaml_is_a_remedy(void **state)
+{
+    static const char *const cases[][2] = {
+        {"a: [1, 2", "close each [ and {"},
+        {"a: {b: 1,, }", "close each [ and {"},
+        {"a: 1\nb: \"x\nc: 2", "close the quote that opens on line 2"},
+        {"a: \"C:\\data\"", "put text that has a backslash in single quotes"},
+        {"a:\n\tb: 1", "indent with spaces"},
+        {"a: b: c", "indent with spaces"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_DOCUMENTS struct documents documents = {0};
+        struct error error;
+
+        assert_false(read_saved(&documents, cases[i][0], &error));
+        if (strstr(error.hint, cases[i][1]) != error.hint)
+            fail_msg("%s: %s", cases[i][0], error.hint);
+    }
+}
+
 static void input_that_would_explode_is_refused(void **state)
 {
     AUTO_BUFFER struct buffer wide = {0}, tall = {0}, deep = {0};
@@ -172,6 +194,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_are_what_their_writer_meant),
         cmocka_unit_test(a_refusal_has_the_line_and_no_secret),
+        cmocka_unit_test(the_hint_for_bad_yaml_is_a_remedy),
         cmocka_unit_test(input_that_would_explode_is_refused),
         cmocka_unit_test(each_field_has_its_line),
         cmocka_unit_test(what_is_written_reads_back_the_same),
