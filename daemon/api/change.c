@@ -70,6 +70,15 @@ static void change_end(struct change *change, const struct error *error)
 
 static void go_on(struct change *change);
 
+/* A failed check is promised to be a 400, so only the hint can say that a retry may succeed. */
+static void blame_request(struct error *error)
+{
+    if (error->kind == ERROR_TRANSIENT)
+        error_hint(error, "%s%snothing was saved, so try again", error->hint,
+                   *error->hint ? "; " : "");
+    error->kind = ERROR_INVALID;
+}
+
 static void on_checked(void *context, json_t *eof)
 {
     struct change *change = context;
@@ -84,7 +93,7 @@ static void on_checked(void *context, json_t *eof)
                   "the connection check was stopped before it finished");
     /* If the check itself ran, the fault is in the request and not in the daemon. */
     if (report->status.json && !change->call->server->is_draining)
-        error.kind = ERROR_INVALID;
+        blame_request(&error);
     if (report->error || report->has_more) {
         change_end(change, &error);
     } else {

@@ -75,7 +75,7 @@ void reply_classify(struct reply *reply)
         const char *code, *summary, *hint;
     } meanings[] = {
         [OUTCOME_TRANSIENT] = {ERROR_TRANSIENT, "stripe_unavailable", "Stripe failed",
-                               "syncd retries automatically; see status.stripe.com"},
+                               "a running pipeline retries automatically; see status.stripe.com"},
         [OUTCOME_THROTTLED] = {ERROR_TRANSIENT, "stripe_rate_limited",
                                "Stripe is limiting the rate", "if this lasts, lower rate_limit"},
         [OUTCOME_GONE] = {ERROR_BLOCKED, "stripe_not_found", "Stripe found nothing", ""},

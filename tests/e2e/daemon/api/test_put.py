@@ -15,6 +15,15 @@ def test_putting_the_same_again_changes_nothing(daemon, paused, stripe):
     assert daemon.get("/pipelines/one/history") == history
 
 
+def test_a_check_that_meets_a_rate_limit_says_to_try_again(daemon, paused, stripe):
+    stripe.refuse("/v1/customers", status=429)
+    paused["streams"] = ["customer"]
+    error = daemon.api("PUT", "/pipelines/one", paused, expect=400).json["error"]
+    assert error["code"] == "stripe_rate_limited"
+    assert error["hint"].endswith("lower rate_limit; nothing was saved, so try again")
+    daemon.api("GET", "/pipelines/one", expect=404)
+
+
 def test_a_dry_run_shows_the_difference_and_no_secret(daemon, paused):
     assert daemon.api("PUT", "/pipelines/one?dry_run=true", paused, expect=200)
     daemon.api("GET", "/pipelines/one", expect=404)
