@@ -196,7 +196,8 @@ static const struct parameter pipeline_filters[] = {
     {"problem", PARAMETER_TEXT, "Only those that /status counts so",
      .choices = "failing, stale, warned, drifted, owing"},
     {"search", PARAMETER_TEXT,
-     .summary = "Only those with each word in their id, account or a label"},
+     .summary = "Only those with each word in their id, account or a label. Case, accents and "
+                "a plural's final s are ignored"},
     {"total", PARAMETER_FLAG, .summary = "Also count all that match, on any page"},
     {0},
 };
