@@ -121,7 +121,7 @@ static const struct command cmd_doctor = {
     .details =
         "Tries the key's permissions, the events' API version, the lists' order and filters,\n"
         "hidden rows, the clock and connected accounts, and says what to do about each. It\n"
-        "needs no destination and only reads: at most 300 requests, or 660 with connected\n"
+        "needs no destination and only reads: at most 300 requests, or 760 with connected\n"
         "accounts. What it could not try is marked \"untried\". The estimates come from\n"
         "samples, and were tested only on simulated accounts.\n\n"
         "The report shows the account's rough size, but no key, id, name or address, so you can\n"

@@ -5,6 +5,7 @@
 #include "connectors/stripe/doctor/activity.h"
 #include "connectors/stripe/doctor/assumptions.h"
 #include "connectors/stripe/doctor/cost.h"
+#include "connectors/stripe/doctor/named_accounts.h"
 #include "connectors/stripe/doctor/sampling.h"
 #include "connectors/stripe/doctor/stream_access.h"
 #include "connectors/stripe/doctor/wording.h"
@@ -20,7 +21,7 @@ enum {
     CONNECTED_BUDGET = 120, /* for each */
     CONNECTED_TRIED = 3,
     CONCURRENCY = 8,
-    RETRY_SECONDS = 5,
+    RETRY_SECONDS = 10, /* an answer may take three times as long */
     HARMLESS_SKEW = 30,
 };
 
@@ -48,6 +49,8 @@ static void report_key_failure(const struct sink *sink, const struct error *erro
          "SSL_CERT_FILE."},
         {"stripe_unreachable", "proxy", "The proxy does not let requests through to Stripe.",
          "Check https_proxy and no_proxy."},
+        {"stripe_unreachable", "CONNECT", "The proxy refuses to connect to Stripe.",
+         "Check https_proxy and its password, and that the proxy allows Stripe's address."},
         {"stripe_unreachable", "resolve", "The name of Stripe's address cannot be resolved.",
          "Check this machine's DNS, and base_url if it is set."},
         {"stripe_unreachable", "", "Stripe cannot be reached.",
@@ -158,12 +161,13 @@ static void report_unfollowed_accounts(const struct survey *own)
     }
 }
 
-static void examine_connected_and_cost(const struct survey *own)
+static void examine_connected_and_cost(struct survey *own)
 {
     double total;
     AUTO_JSON json_t *ids = followed_accounts(own, &total);
     size_t known = json_array_size(ids), count = MIN(known, CONNECTED_TRIED);
     struct survey connected[CONNECTED_TRIED];
+    bool some_are_gone = named_accounts_try(own);
 
     for (size_t i = 0; i < count; i++) {
         connected[i] = *own;
@@ -173,9 +177,10 @@ static void examine_connected_and_cost(const struct survey *own)
         sampling_run(&connected[i], 0);
     }
     if (count)
-        stream_access_report_connected(own, connected, count, total);
+        stream_access_report_connected(own, connected, count, total, some_are_gone);
     else
         report_unfollowed_accounts(own);
+    activity_report_connected(own, connected, count);
     cost_report(own, connected, count, total);
     for (size_t i = 0; i < count; i++)
         survey_release(&connected[i]);
@@ -213,8 +218,9 @@ bool stripe_diagnose(const struct source_request *request, struct error *error)
     struct error failure;
     AUTO_JSON json_t *pinned = identity_pin_with(request, client, &failure);
     struct stripe_config config = stripe_config_parse(pinned);
-    int64_t budget =
-        OWN_BUDGET + (given.has_connected_accounts ? CONNECTED_TRIED * CONNECTED_BUDGET : 0);
+    int64_t budget = OWN_BUDGET + (given.has_connected_accounts
+                                       ? CONNECTED_TRIED * CONNECTED_BUDGET + NAMED_ACCOUNT_REQUESTS
+                                       : 0);
 
     if (pinned)
         examine(request, &config, resources, client);

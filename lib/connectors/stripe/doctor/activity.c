@@ -155,6 +155,55 @@ static void report_version(const struct survey *survey)
     }
 }
 
+/* A sync does without events that the key may not read, but fails on any other refusal. */
+static void report_refusal(const struct sink *sink, const struct sample *events, bool is_connected)
+{
+    const char *whose = is_connected ? "a connected account's events" : "events";
+
+    if (events->access == ACCESS_FAILED || events->access == ACCESS_UNTRIED)
+        finding_send(sink,
+                     (struct finding){"events", FINDING_PROBLEM,
+                                      .advice = advice_for_failure(events->status)},
+                     "Stripe gave no answer of use for the list of %s.", whose);
+    else if (events->outcome != OUTCOME_DENIED)
+        finding_send(
+            sink,
+            (struct finding){"events", FINDING_PROBLEM,
+                             .advice = "Check api_version. A sync's error gives Stripe's reason."},
+            "For a reason that syncd does not know, Stripe refuses the list of %s (HTTP %ld).",
+            whose, events->status);
+    else
+        finding_send(sink,
+                     (struct finding){
+                         "events", FINDING_WARNING,
+                         .advice = is_connected
+                                       ? "Give the key Read, in its Connect column, on \"Events\"."
+                                       : "Give the key Read on \"Events\"."},
+                     "The key may not read %s, so their API version is "
+                     "unknown. syncd would find changes only by listing whole streams again, which "
+                     "is slow and takes many more requests than are estimated here.",
+                     whose);
+}
+
+void activity_report_connected(const struct survey *own, const struct survey *connected,
+                               size_t count)
+{
+    const struct sample *own_events = survey_find(own, "event"), *worst = NULL;
+
+    if (!own->config->poll_events || !own_events || own_events->access != ACCESS_READABLE)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        const struct sample *events = survey_find(&connected[i], "event");
+
+        /* The finding about the streams covers an account that is gone, and a spent budget. */
+        if (events->access > ACCESS_UNTRIED && events->access != ACCESS_NO_ACCOUNT &&
+            (!worst || events->outcome != OUTCOME_DENIED))
+            worst = events;
+    }
+    if (worst)
+        report_refusal(own->request->sink, worst, true);
+}
+
 void activity_report(const struct survey *survey)
 {
     const struct sink *sink = survey->request->sink;
@@ -168,16 +217,7 @@ void activity_report(const struct survey *survey)
                      "The key may read Events. Events in the last 30 days: about %s.",
                      rounded(monthly_events(survey)).text);
         report_version(survey);
-    } else if (events->access == ACCESS_FAILED || events->access == ACCESS_UNTRIED) {
-        finding_send(sink, (struct finding){"events", FINDING_PROBLEM, .advice = TRY_AGAIN},
-                     "Stripe gave no answer of use about Events.");
     } else {
-        finding_send(sink,
-                     (struct finding){"events", FINDING_WARNING,
-                                      .advice = "Give the key Read on \"Events\"."},
-                     "Stripe refuses the list of events (HTTP %ld), so their API version is "
-                     "unknown. syncd would find changes only by listing whole streams again, which "
-                     "is slow and takes many more requests than are estimated here.",
-                     events->status);
+        report_refusal(sink, events, false);
     }
 }

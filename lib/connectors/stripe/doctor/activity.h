@@ -11,3 +11,6 @@ double activity_monthly_reads(const struct survey *survey);
 double activity_busy_spells(const struct survey *survey);
 /* Sends the findings about events. */
 void activity_report(const struct survey *survey);
+/* Sends a finding if the key reads its own account's events, but not those of these accounts. */
+void activity_report_connected(const struct survey *own, const struct survey *connected,
+                               size_t count);

@@ -166,7 +166,8 @@ static void add_walk(struct cost *cost, const struct survey *survey,
     if (root->access <= ACCESS_UNTRIED && sample_is_open(root) && requests > 0 &&
         rows < (double)walk->selection->limit)
         names_add(cost->open, walk->root->name);
-    else if (requests > 0 && row_count_is_bursty(&root->passes[0].count))
+    else if (requests > 0 &&
+             (root->has_crowded_second || row_count_is_bursty(&root->passes[0].count)))
         names_add(cost->bursty, walk->root->name);
 }
 

@@ -11,7 +11,7 @@
 
 #include <sys/param.h>
 
-enum { EMBEDDED_ROWS = 10 };
+enum { EMBEDDED_ROWS = 10, CROWD = 25 /* rows in one second */ };
 
 size_t resource_depth(const struct resource *resource)
 {
@@ -83,7 +83,12 @@ static void take_parent(struct survey *survey, struct sample *child, struct slic
         return;
     child->access = ACCESS_READABLE;
     child->parents_read++;
-    if (!page_read(list, &page)) {
+
+    bool is_embedded = page_read(list, &page);
+
+    if (!child->long_parent && (!is_embedded || page.has_more))
+        child->long_parent = xstrdup(id);
+    if (!is_embedded) {
         child->requests++;
         return;
     }
@@ -112,6 +117,7 @@ static void take_object(struct survey *survey, struct sample *sample, struct sli
 static void take_refusal(struct sample *sample, const struct reply *reply)
 {
     sample->access = access_of_reply(reply);
+    sample->outcome = reply->outcome;
     sample->status = reply->status;
     permission_named_in(reply->error.message, sample->permission, sizeof sample->permission);
 }
@@ -192,6 +198,8 @@ void sample_take_page(struct query *query, const struct reply *reply)
     int64_t top = MIN(query->lt, MAX(survey->now, count ? times[0] + 1 : 0));
     size_t stretches = pass->count.count;
 
+    sample->has_crowded_second |=
+        reply->page.has_more && count >= CROWD && times[count - CROWD] == times[count - 1];
     pass->has_ended = pass->pages == 1 && !reply->page.has_more;
     row_count_add(&pass->count, query->gte, top, times, count, reply->page.has_more);
     /* A page with no times has counted nothing, and would be asked for again. */
@@ -239,4 +247,15 @@ void sample_take_children(struct query *query, const struct reply *reply)
     sample->requests +=
         reply->page.has_more +
         (is_asked_of_each_parent(query->survey, sample->resource) || rows > EMBEDDED_ROWS);
+}
+
+/* The other parents' rows came embedded, so a refusal here leaves the stream partly read. */
+void sample_take_long_list(struct query *query, const struct reply *reply)
+{
+    if (reply->outcome == OUTCOME_OK)
+        time_page(query);
+    else if (access_of_reply(reply) == ACCESS_FAILED)
+        take_refusal(query->sample, reply);
+    else if (reply->outcome != OUTCOME_GONE)
+        query->sample->parents_refused++;
 }

@@ -70,7 +70,8 @@ static void ask_page(struct survey *survey, struct sample *sample, size_t pass, 
                           .pass = pass,
                           .gte = gte,
                           .lt = lt,
-                          .confirms_refusal = selection->stream && selection->stream->named};
+                          .confirms_refusal = (selection->stream && selection->stream->named) ||
+                                              sample == survey_find(survey, "event")};
 
     path_add_expansions(&query.path, "data.", selection->expand);
     path_continue(&query.path, resource->v2, sample->passes[pass].cursor);
@@ -205,6 +206,20 @@ static void ask_children(struct survey *survey, size_t depth, int64_t spared)
     survey_run(survey);
 }
 
+/* The rest of an embedded list comes from an endpoint of its own, which may be refused. */
+static void ask_long_lists(struct survey *survey)
+{
+    FOR_EACH_SAMPLE (sample, survey) {
+        struct query query = {sample, .take = sample_take_long_list, .confirms_refusal = true};
+
+        if (!sample->long_parent)
+            continue;
+        path_of_list(&query.path, sample->resource, sample->long_parent, 0, PAGE_SIZE);
+        survey_add(survey, query);
+    }
+    survey_run(survey);
+}
+
 void sampling_run(struct survey *survey, int64_t spared)
 {
     choose_lists(survey);
@@ -217,4 +232,5 @@ void sampling_run(struct survey *survey, int64_t spared)
         continue;
     for (size_t depth = 1; count_children_left(survey, depth); depth++)
         ask_children(survey, depth, spared);
+    ask_long_lists(survey);
 }

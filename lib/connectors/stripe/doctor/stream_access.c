@@ -8,6 +8,7 @@
 /* Streams that fare alike. */
 struct group {
     json_t *streams, *permissions;
+    long status; /* of one of their refusals */
 };
 
 /* Of the list and those above it, the one that keeps it from being read; else the list itself. */
@@ -46,6 +47,7 @@ static void group_add(struct group *group, const struct resource *stream,
 
     group->streams = group->streams ?: json_array();
     group->permissions = group->permissions ?: json_array();
+    group->status = group->status ?: cause->status;
     names_add(group->streams, stream->name);
     if (cause->access == ACCESS_DENIED)
         names_add(group->permissions, label);
@@ -100,13 +102,13 @@ static void report_group(const struct sink *sink, const struct group *group, enu
                            FINDING_PROBLEM},
         [ACCESS_NO_ACCOUNT] = {"streams", "The key has no access to the account, for",
                                "Use a key of this account.", FINDING_PROBLEM, FINDING_PROBLEM},
-        [ACCESS_FAILED] = {"streams", "Stripe gave no answer of use for", TRY_AGAIN,
-                           FINDING_PROBLEM, FINDING_PROBLEM},
+        [ACCESS_FAILED] = {"streams", "Stripe gave no answer of use for", NULL, FINDING_PROBLEM,
+                           FINDING_PROBLEM},
     };
     enum finding_status status = is_named ? meanings[access].if_named : meanings[access].by_default;
     AUTO_FREE char *names = names_in_words(group->streams);
     AUTO_FREE char *grant = access == ACCESS_DENIED ? advice_to_grant(group, "") : NULL;
-    const char *advice = status == FINDING_NOTE ? NULL : grant ?: meanings[access].advice;
+    const char *advice = status == FINDING_NOTE ? NULL : access == ACCESS_FAILED ? advice_for_failure(group->status) : grant ?: meanings[access].advice;
 
     finding_send(sink, (struct finding){meanings[access].check, status, advice, details_of(group)},
                  "%s %s: %s.%s", meanings[access].says, stream_count(group->streams).text, names,
@@ -190,7 +192,7 @@ static bool judge_connected(const struct survey *own, const struct survey *conne
 }
 
 void stream_access_report_connected(const struct survey *own, const struct survey *connected,
-                                    size_t count, double total)
+                                    size_t count, double total, bool others_are_refused)
 {
     const struct sink *sink = own->request->sink;
     struct group denied = {0}, refused = {0}, untried = {0};
@@ -219,11 +221,12 @@ void stream_access_report_connected(const struct survey *own, const struct surve
         finding.advice = "Run this again with fewer --streams.";
         finding_send(sink, finding, "For connected accounts, no request was left to try %s.",
                      names);
-    } else {
+    } else if (!others_are_refused) {
         finding.status = FINDING_OK;
-        finding_send(sink, finding,
-                     "The key may read the %zu connected accounts that were tried, of about %s.",
-                     count, rounded(total).text);
+        finding_send(
+            sink, finding,
+            "The key may read the connected accounts whose streams were tried: %zu of about %s.",
+            count, rounded(total).text);
     }
     group_release(&denied);
     group_release(&refused);

@@ -7,4 +7,4 @@
 bool stream_access_report(const struct survey *survey);
 /* Sends the findings about the surveys of some connected accounts, of `total` that are followed. */
 void stream_access_report_connected(const struct survey *own, const struct survey *connected,
-                                    size_t count, double total);
+                                    size_t count, double total, bool others_are_refused);

@@ -35,6 +35,7 @@ void survey_release(struct survey *survey)
         json_decref(sample->references);
         free(sample->passes);
         free(sample->witness);
+        free(sample->long_parent);
     }
     free(survey->samples);
     json_decref(survey->activity.versions);
@@ -54,8 +55,12 @@ static void query_done(void *owner, const struct reply *reply)
 {
     struct query *query = owner;
 
-    if (reply->outcome == OUTCOME_REFUSED && query->confirms_refusal) {
-        query->confirms_refusal = false;
+    /* A sync would come back to these too. */
+    bool may_pass = (reply->outcome == OUTCOME_REFUSED && query->confirms_refusal) ||
+                    (reply->outcome == OUTCOME_BROKEN && reply->status);
+
+    if (may_pass && !query->is_repeated) {
+        query->is_repeated = true;
         query->request.not_before = clock_monotonic() + 1.5;
         return;
     }
@@ -76,9 +81,9 @@ void survey_add(struct survey *survey, struct query query)
 static void offer(struct survey *survey, struct query *query)
 {
     const struct resource *resource = query->sample->resource;
-    struct endpoint endpoint = {survey->connected_id ?: survey->config->account_id,
-                                survey->connected_id != NULL, resource->path,
-                                answer_of_list(resource)};
+    const char *connected_id = query->connected_id ?: survey->connected_id;
+    struct endpoint endpoint = {connected_id ?: survey->config->account_id, connected_id != NULL,
+                                resource->path, answer_of_list(resource)};
     bool is_spent = client_counts(survey->client).requests >= survey->last_request;
 
     if (query->is_done || query->request.transfer)

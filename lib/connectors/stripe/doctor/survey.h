@@ -47,8 +47,9 @@ struct sample {
     double weight;   /* the requests that a load makes for each of its rows */
 
     enum access access;
-    long status;         /* of the refusal */
-    char permission[64]; /* that the refusal names, or empty */
+    enum outcome outcome; /* of the refusal */
+    long status;          /* likewise */
+    char permission[64];  /* that the refusal names, or empty */
 
     json_t *ids;        /* as keys, of all rows that were seen */
     json_t *references; /* by stream and id: how many of those rows refer to it */
@@ -56,7 +57,8 @@ struct sample {
     double page_seconds; /* the sum over `pages` */
     struct pass_sample *passes;
 
-    bool lacks_times; /* its first page has a row with no time, as some accounts are */
+    bool lacks_times;        /* its first page has a row with no time, as some accounts are */
+    bool has_crowded_second; /* a page ended in a second that may hold any number of rows */
     enum trial order, filter;
     char *witness; /* the id of a row with which to try the `created` filter; or NULL */
     int64_t witness_created;
@@ -67,6 +69,7 @@ struct sample {
     int64_t parents_seen, parents_eligible; /* the latter have this list */
     int64_t parents_read, requests;         /* the requests that a load would make for those */
     int64_t parents_refused;
+    char *long_parent; /* the id of one that embeds only the start of this list; or NULL */
 };
 
 struct query {
@@ -77,12 +80,13 @@ struct query {
     size_t pass;
     int64_t gte, lt;
     const char *parent_id;
-    bool confirms_refusal; /* a 400 may be transient, so ask once more */
+    const char *connected_id; /* in place of the survey's; or NULL */
+    bool confirms_refusal;    /* a 400 may be transient, so ask once more */
 
     struct survey *survey;
     struct request request;
     double sent_at;
-    bool is_done;
+    bool is_done, is_repeated;
     TAILQ_ENTRY(query) link;
 };
 

@@ -50,3 +50,11 @@ json_t *details_of_streams(json_t *names)
 {
     return json_pack("{sO}", "streams", names);
 }
+
+const char *advice_for_failure(long status)
+{
+    return status == 401   ? "Stripe refused the key. Check that it has not expired or been rolled."
+           : status == 429 ? "Stripe is limiting the account's rate. Run this again when the "
+                             "account is less busy, or set a lower rate_limit."
+                           : TRY_AGAIN;
+}

@@ -17,3 +17,5 @@ char *names_in_words(const json_t *names);
 struct count_text stream_count(const json_t *names);
 /* A finding's details that name streams. */
 json_t *details_of_streams(json_t *names);
+/* What to do about a request that got no answer of use, by its last HTTP status. */
+const char *advice_for_failure(long status);

@@ -136,8 +136,8 @@ def test_connected_accounts_need_the_keys_second_set_of_permissions(doctor, stri
     for number in range(5):
         stripe.connect(f"acct_1Shop{number}").add("charge")
     doctor(["charge"], connected_accounts="all").one("connected_accounts", "ok")
-    doctor(["charge"], connected_accounts=["acct_1Gone"], expect=1).one("connected_accounts",
-                                                                        "problem")
+    report = doctor(["charge"], connected_accounts=["acct_1Gone"], expect=1)
+    assert report.statuses("connected_accounts") == {"problem"}
     stripe.withdraw(CONNECT)
     report = doctor(["charge"], connected_accounts="all", expect=1)
     assert "Connect column" in report.one("connected_accounts", "problem")["advice"]
@@ -175,3 +175,50 @@ def test_a_list_that_cannot_be_counted_gives_a_lower_bound(doctor, stripe):
     page = {"object": "list", "data": [{"id": "qt_1", "object": "quote"}], "has_more": True}
     stripe.before = lambda request: Response.json(page) if request.path == "/v1/quotes" else None
     assert doctor(["quote"]).one("first_load", "note")["details"]["is_lower_bound"]
+
+
+@on_sqlite
+@pytest.mark.parametrize("path", ["/v1/events", "/v1/invoices/"])
+def test_a_refusal_outside_the_streams_own_lists_is_a_problem(doctor, sync, stripe, account, path):
+    account.seed("line_item", 11, parent=account.add("invoice"))
+    with stripe.refuse(path):
+        report = doctor(["invoice", "line_item"], expect=1)
+        sync(["invoice", "line_item"], expect=1)
+    problem = report.one("events" if path == "/v1/events" else "refusals", "problem")
+    assert "Give the key" not in problem["advice"]
+
+
+@on_sqlite
+def test_each_named_connected_account_is_tried(doctor, stripe):
+    ids = [stripe.connect(f"acct_1Shop{number}").id for number in range(8)]
+    assert doctor(["charge"], connected_accounts=ids).statuses("connected_accounts") == {"ok"}
+    report = doctor(["charge"], connected_accounts=["acct_1Gone", *ids], expect=1)
+    assert report.one("connected_accounts", "problem")["details"] == {"positions": [1]}
+    assert report.statuses("connected_accounts") == {"problem"}
+
+
+@on_sqlite
+def test_connected_accounts_whose_events_are_refused_are_reported(doctor, stripe):
+    stripe.connect("acct_1Shop")
+    stripe.withdraw("event", for_connected=True)
+    report = doctor(["charge"], connected_accounts="all")
+    assert "Connect column" in report.one("events", "warning")["advice"]
+
+
+@on_sqlite
+def test_a_short_run_of_errors_is_no_problem(doctor, stripe):
+    stripe.fail("500", times=4, path="/v1/charges")
+    assert "charge" in doctor(["customer", "charge"]).streams("streams", "ok")
+
+
+@on_sqlite
+def test_a_key_that_is_refused_midway_is_not_blamed_on_the_network(doctor, stripe):
+    with stripe.refuse("/v1/charges", status=401):
+        assert "key" in doctor(["customer", "charge"], expect=1).one("streams", "problem")["advice"]
+
+
+@on_sqlite
+def test_a_second_with_more_rows_than_a_page_puts_the_estimate_in_doubt(doctor, stripe, account):
+    moved = stripe.clock.now() - 86400
+    account.seed("balance_transaction", 150, start=moved, end=moved)
+    assert "bursts" in doctor(["balance_transaction"]).one("first_load", "note")["message"]
