@@ -9,6 +9,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { WIDTH = 100, INDENT = 9 };
 
@@ -105,6 +106,8 @@ static int run(struct invocation *invocation)
     struct run_request request = {.operation = OPERATION_DIAGNOSE, .pipeline = pipeline};
     struct run *run = run_new(&request, limiter, &(struct sink){take_message, &report});
 
+    if (isatty(STDERR_FILENO))
+        fputs("Sampling the account. A large one takes a few minutes.\n", stderr);
     if (!report.is_json)
         printf("syncd %s\n\n", PACKAGE_VERSION);
 

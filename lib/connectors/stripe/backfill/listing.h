@@ -101,6 +101,7 @@ struct listing {
     struct account *account;
     struct fetch_queue fetches;
     const struct resource *root;
+    const struct resource *first_list;   /* the list or view that it was made for */
     const struct selection *selection;   /* the range and limit, which all its streams share */
     const char *expands;                 /* a list that the root's pages must embed; or NULL */
     const json_t *expands_within;        /* the fields to expand in that list's objects */

@@ -102,27 +102,24 @@ static struct listing *listing_new(struct backfill *backfill,
     listing->account = backfill->account;
     listing->fetches.for_listing = true;
     listing->root = resource_root(resource);
+    listing->first_list = resource;
     listing->selection = reader_selection(reader, resource);
     listing->relist = relist;
     listing->range = range_for_stream(reader, selected, relist);
     listing->is_view = selected->via;
     listing->is_rationed = resource->is_listed_once;
-    for (const struct resource *top = resource; top->parent; top = top->parent) {
-        listing->per_parent |= !top->embedded || reader_selection(reader, top)->expands_more;
-        listing->expands = top->needs_expand ? top->embedded : NULL;
+    listing->per_parent = selections_walk_per_parent(reader->selections, resource);
+    listing->expands = selection_walk_expands(resource);
+    for (const struct resource *top = resource; top->parent; top = top->parent)
         listing->expands_within = top->expand;
-    }
     return listing;
 }
 
 static bool can_join(const struct listing *a, const struct listing *b)
 {
-    return a->root == b->root && a->is_view == b->is_view && a->is_rationed == b->is_rationed &&
-           a->relist == b->relist && a->range == b->range && a->per_parent == b->per_parent &&
-           text_equal(a->expands, b->expands) && a->selection->gte == b->selection->gte &&
-           a->selection->lt == b->selection->lt && a->selection->limit == b->selection->limit &&
-           a->selection->skips_backfill == b->selection->skips_backfill &&
-           a->history.floor == b->history.floor && listings_are_level(a, b);
+    return selections_share_walk(a->account->reader->selections, a->first_list, b->first_list) &&
+           a->relist == b->relist && a->range == b->range && a->history.floor == b->history.floor &&
+           listings_are_level(a, b);
 }
 
 /* A view is not tried while its stream is skipped. */

@@ -179,3 +179,34 @@ bool selection_needs_view(const struct selection *selection, const struct stripe
            !(view->test_mode_only && config->is_live) &&
            (view->holder_field || (selection->limit == NO_BOUND && !selection->skips_backfill));
 }
+
+bool selections_ask_each_parent(const struct selection *selections, const struct resource *child)
+{
+    return !child->embedded || selections[child->index].expands_more;
+}
+
+bool selections_walk_per_parent(const struct selection *selections, const struct resource *list)
+{
+    return list->parent && (selections_ask_each_parent(selections, list) ||
+                            selections_walk_per_parent(selections, list->parent));
+}
+
+const char *selection_walk_expands(const struct resource *list)
+{
+    while (list->parent && list->parent->parent)
+        list = list->parent;
+    return list->parent && list->needs_expand ? list->embedded : NULL;
+}
+
+bool selections_share_walk(const struct selection *selections, const struct resource *a,
+                           const struct resource *b)
+{
+    const struct selection *first = &selections[a->index], *second = &selections[b->index];
+
+    return resource_root(a) == resource_root(b) && !a->fills == !b->fills &&
+           a->is_listed_once == b->is_listed_once &&
+           selections_walk_per_parent(selections, a) == selections_walk_per_parent(selections, b) &&
+           text_equal(selection_walk_expands(a), selection_walk_expands(b)) &&
+           first->gte == second->gte && first->lt == second->lt && first->limit == second->limit &&
+           first->skips_backfill == second->skips_backfill;
+}

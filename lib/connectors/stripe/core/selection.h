@@ -30,3 +30,13 @@ bool selections_embed(const struct selection *selections, size_t count,
 /* Whether a load of the resource, which has this selection, also reads the view. */
 bool selection_needs_view(const struct selection *selection, const struct stripe_config *config,
                           const struct resource *resource, const struct resource *view);
+
+/* Whether a load asks each parent for this child's list, even if the parent embeds it whole. */
+bool selections_ask_each_parent(const struct selection *selections, const struct resource *child);
+/* Whether the walk that reaches this list costs a request for each parent, at any level. */
+bool selections_walk_per_parent(const struct selection *selections, const struct resource *list);
+/* Whether one walk of a top-level list can read both of these lists. */
+bool selections_share_walk(const struct selection *selections, const struct resource *a,
+                           const struct resource *b);
+/* The field that the top-level pages must expand to reach this list; or NULL. */
+const char *selection_walk_expands(const struct resource *list);

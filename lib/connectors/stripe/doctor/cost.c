@@ -14,6 +14,7 @@ enum {
     MONTH = 30 * DAY,
     OPENING_REQUESTS = 3, /* the account, and the polls before and after the load */
     TRIES_OF_REFUSED = 3, /* a 400 in unknown words is tried again before its stream is skipped */
+    CLOCK_SECONDS = 1,    /* a load starts once Stripe's clock has reached its next second */
     COSTLIEST_SHOWN = 3,
 };
 
@@ -22,6 +23,7 @@ struct phase {
     double requests;
     double request_seconds; /* the sum of the times that they take */
     double longest_chain;   /* seconds, of requests that must follow each other */
+    double ramp;            /* seconds, until the first pages have shown enough to ask for */
     json_t *by_endpoint;    /* requests */
 };
 
@@ -93,7 +95,8 @@ static double requests_for_each_parent(const struct survey *survey, const struct
 {
     if (child->parents_read)
         return eligible_share(child) * (double)child->requests / (double)child->parents_read;
-    return child->access == ACCESS_UNTRIED && is_asked_of_each_parent(survey, child->resource)
+    return child->access == ACCESS_UNTRIED &&
+                   selections_ask_each_parent(survey->selections, child->resource)
                ? eligible_share(child)
                : 0;
 }
@@ -115,6 +118,7 @@ static double page_root(struct cost *cost, const struct survey *survey,
                             (double)survey->config->max_segments_per_stream),
                        1);
     phase->longest_chain = fmax(phase->longest_chain, (pages / windows + log2(windows)) * seconds);
+    phase->ramp = fmax(phase->ramp, (1 + log2(windows)) * seconds);
     return pages + fmin(2 * (windows - 1), pages / 2);
 }
 
@@ -220,17 +224,32 @@ static void add_account(struct cost *cost, const struct survey *survey, double s
         add_unlisted(cost, survey, target, scale);
 }
 
-/* A phase takes as long as its tightest limit allows. */
+/*
+ * A phase takes as long as its tightest limit allows. A limit on requests binds only after the
+ * ramp, and the last answer comes a page's time after it.
+ */
 static double phase_seconds(const struct phase *phase, const struct stripe_config *config)
 {
-    double seconds = fmax(fmax(phase->requests / config->rate_limit, phase->longest_chain),
+    double seconds = fmax(phase->requests / config->rate_limit,
                           phase->request_seconds / (double)config->backfill_concurrency);
     const char *path;
     json_t *requests;
 
     json_object_foreach (phase->by_endpoint, path, requests)
         seconds = fmax(seconds, json_real_value(requests) / config->endpoint_rate_limit);
-    return seconds;
+    return fmax(seconds + phase->ramp + phase->request_seconds / fmax(phase->requests, 1),
+                phase->longest_chain);
+}
+
+/* The opening requests follow each other, and nothing else goes on meanwhile. */
+static double opening_seconds(const struct survey *own)
+{
+    double quickest = INFINITY;
+
+    FOR_EACH_SAMPLE (sample, own)
+        if (sample->pages)
+            quickest = fmin(quickest, page_seconds(sample));
+    return CLOCK_SECONDS + (isinf(quickest) ? 0 : OPENING_REQUESTS * quickest);
 }
 
 /* The streams that take most requests, with the estimate for each. */
@@ -265,7 +284,7 @@ static json_t *whole_numbers(json_t *sums)
 static void report_load(const struct survey *own, const struct cost *cost, bool is_extrapolated)
 {
     double requests = cost->phases[false].requests + cost->phases[true].requests;
-    double seconds = phase_seconds(&cost->phases[false], own->config) +
+    double seconds = opening_seconds(own) + phase_seconds(&cost->phases[false], own->config) +
                      phase_seconds(&cost->phases[true], own->config);
     AUTO_JSON json_t *top = costliest(cost);
     AUTO_FREE char *top_names = names_in_words(top);

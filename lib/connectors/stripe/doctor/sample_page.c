@@ -6,7 +6,6 @@
 #include "connectors/stripe/core/object_paths.h"
 #include "connectors/stripe/doctor/activity.h"
 #include "connectors/stripe/doctor/permissions.h"
-#include "connectors/stripe/doctor/walks.h"
 #include "connectors/stripe/http/path.h"
 
 #include <sys/param.h>
@@ -79,7 +78,7 @@ static void take_parent(struct survey *survey, struct sample *child, struct slic
         return;
     child->parents_eligible++;
     keep_parent(child, id);
-    if (resource->needs_expand || is_asked_of_each_parent(survey, resource))
+    if (resource->needs_expand || selections_ask_each_parent(survey->selections, resource))
         return;
     child->access = ACCESS_READABLE;
     child->parents_read++;
@@ -244,18 +243,24 @@ void sample_take_children(struct query *query, const struct reply *reply)
     int64_t rows = take_objects(query->survey, sample, reply->page.objects);
 
     sample->parents_read++;
-    sample->requests +=
-        reply->page.has_more +
-        (is_asked_of_each_parent(query->survey, sample->resource) || rows > EMBEDDED_ROWS);
+    sample->requests += reply->page.has_more +
+                        (selections_ask_each_parent(query->survey->selections, sample->resource) ||
+                         rows > EMBEDDED_ROWS);
 }
 
 /* The other parents' rows came embedded, so a refusal here leaves the stream partly read. */
 void sample_take_long_list(struct query *query, const struct reply *reply)
 {
-    if (reply->outcome == OUTCOME_OK)
+    struct sample *sample = query->sample;
+    enum access access = access_of_reply(reply);
+
+    if (access == ACCESS_READABLE) {
         time_page(query);
-    else if (access_of_reply(reply) == ACCESS_FAILED)
-        take_refusal(query->sample, reply);
-    else if (reply->outcome != OUTCOME_GONE)
-        query->sample->parents_refused++;
+    } else if (access == ACCESS_FAILED) {
+        take_refusal(sample, reply);
+    } else if (reply->outcome != OUTCOME_GONE) {
+        sample->parents_refused++;
+        sample->is_long_list_denied = access == ACCESS_DENIED;
+        permission_named_in(reply->error.message, sample->permission, sizeof sample->permission);
+    }
 }

@@ -172,7 +172,7 @@ static bool needs_requests(const struct survey *survey, const struct sample *sam
     const struct resource *child = sample->resource;
 
     return sample->is_wanted && child->parent &&
-           (child->needs_expand || is_asked_of_each_parent(survey, child));
+           (child->needs_expand || selections_ask_each_parent(survey->selections, child));
 }
 
 static int64_t count_children_left(const struct survey *survey, size_t depth)

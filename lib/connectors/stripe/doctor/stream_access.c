@@ -121,17 +121,22 @@ static void report_odd_streams(const struct survey *survey, const struct sample 
 {
     const struct sink *sink = survey->request->sink;
     const struct resource *resource = sample->resource;
+    AUTO_FREE char *label = permission_label(resource, sample->permission);
+    AUTO_FREE char *grant = xasprintf("Give the key Read on %s, or leave the stream out.", label);
     struct error error;
 
     if (!resource_check_version(resource, survey->config, &error))
         finding_send(sink, (struct finding){"streams", FINDING_PROBLEM, .advice = error.hint},
                      "The copy's API version has no stream %s.", resource->name);
     else if (sample->access == ACCESS_READABLE && sample->parents_refused)
-        finding_send(sink,
-                     (struct finding){"refusals", FINDING_PROBLEM,
-                                      .advice = "Leave the stream out, or ask Stripe for access."},
-                     "Stripe refuses the %s rows of some parents, so a sync would keep owing them.",
-                     resource->name);
+        finding_send(
+            sink,
+            (struct finding){"refusals", FINDING_PROBLEM,
+                             .advice = sample->is_long_list_denied
+                                           ? grant
+                                           : "Leave the stream out, or ask Stripe for access."},
+            "Stripe refuses the %s rows of some parents, so a sync would keep owing them.",
+            resource->name);
 }
 
 bool stream_access_report(const struct survey *survey)

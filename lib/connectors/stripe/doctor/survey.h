@@ -69,7 +69,8 @@ struct sample {
     int64_t parents_seen, parents_eligible; /* the latter have this list */
     int64_t parents_read, requests;         /* the requests that a load would make for those */
     int64_t parents_refused;
-    char *long_parent; /* the id of one that embeds only the start of this list; or NULL */
+    char *long_parent;        /* the id of one that embeds only the start of this list; or NULL */
+    bool is_long_list_denied; /* the key lacks the permission for the rest */
 };
 
 struct query {

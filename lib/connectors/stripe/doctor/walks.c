@@ -1,7 +1,5 @@
 #include "connectors/stripe/doctor/walks.h"
 
-#include "common/text.h"
-
 bool stream_reads_list(const struct survey *survey, const struct resource *stream,
                        const struct resource *list)
 {
@@ -14,33 +12,18 @@ bool stream_reads_list(const struct survey *survey, const struct resource *strea
                : list->fills && selection_needs_view(selection, survey->config, stream, list);
 }
 
-bool is_asked_of_each_parent(const struct survey *survey, const struct resource *child)
-{
-    return !child->embedded || survey->selections[child->index].expands_more;
-}
-
-static bool can_share(const struct planned_walk *a, const struct planned_walk *b)
-{
-    return a->root == b->root && a->is_view == b->is_view && a->is_rationed == b->is_rationed &&
-           a->per_parent == b->per_parent && text_equal(a->expands, b->expands) &&
-           a->selection->gte == b->selection->gte && a->selection->lt == b->selection->lt &&
-           a->selection->limit == b->selection->limit &&
-           a->selection->skips_backfill == b->selection->skips_backfill;
-}
-
 static void add_list(struct walks *walks, const struct survey *survey, const struct resource *list)
 {
     struct planned_walk walk = {.root = resource_root(list),
+                                .first_list = list,
                                 .selection = &survey->selections[list->index],
                                 .is_view = list->fills != NULL,
-                                .is_rationed = list->is_listed_once};
+                                .is_rationed = list->is_listed_once,
+                                .per_parent = selections_walk_per_parent(survey->selections, list)};
     size_t at = 0;
 
-    for (const struct resource *each = list; each->parent; each = each->parent) {
-        walk.per_parent |= is_asked_of_each_parent(survey, each);
-        walk.expands = each->needs_expand ? each->embedded : NULL;
-    }
-    while (at < walks->count && !can_share(&walks->all[at], &walk))
+    while (at < walks->count &&
+           !selections_share_walk(survey->selections, walks->all[at].first_list, list))
         at++;
     if (at == walks->count) {
         walk.reaches = xcalloc(survey->resources->count, sizeof *walk.reaches);

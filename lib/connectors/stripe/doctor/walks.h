@@ -1,12 +1,11 @@
-/* The walks of top-level lists that a first load would make. This follows backfill/plan.c. */
+/* The walks of top-level lists that a first load would make. */
 #pragma once
 
 #include "connectors/stripe/doctor/survey.h"
 
 struct planned_walk {
-    const struct resource *root;
+    const struct resource *root, *first_list;
     const struct selection *selection; /* its range and limit */
-    const char *expands;
     bool is_view, is_rationed, per_parent;
     bool *reaches; /* by resource index: the lists that the walk reads, from its root down */
 };
@@ -22,5 +21,3 @@ bool stream_reads_list(const struct survey *survey, const struct resource *strea
 /* Leaves out the views of streams that the survey has found to be refused. */
 struct walks walks_plan(const struct survey *survey);
 void walks_free(struct walks *walks);
-/* Whether a load asks each parent for this child's list, even if the parent embeds it whole. */
-bool is_asked_of_each_parent(const struct survey *survey, const struct resource *child);

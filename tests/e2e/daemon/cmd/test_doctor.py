@@ -208,7 +208,7 @@ def test_connected_accounts_whose_events_are_refused_are_reported(doctor, stripe
 @on_sqlite
 def test_a_short_run_of_errors_is_no_problem(doctor, stripe):
     stripe.fail("500", times=4, path="/v1/charges")
-    assert "charge" in doctor(["customer", "charge"]).streams("streams", "ok")
+    assert "charge" in doctor(rate_limit=20).streams("streams", "ok")
 
 
 @on_sqlite
