@@ -1,6 +1,7 @@
 """The manual against the programs: its flags exist, and its links hold."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -42,3 +43,13 @@ def test_links_and_dev_commands():
         assert set(re.findall(r"\./dev (\w+)", text)) <= set(offered), page
     assert [page for page in ROOT.glob("docs/**/*.md")
             if f"({page.relative_to(ROOT)})" not in read("README.md")] == []
+
+
+def test_links_hold_in_the_installed_manual(build, tmp_path):
+    subprocess.run(["make", "-s", "install-data-local", "install-docDATA", f"docdir={tmp_path}"],
+                   cwd=build, check=True)
+    pages = list(tmp_path.rglob("*.md"))
+    assert len(pages) == len(PAGES)
+    for page in pages:
+        for path in re.findall(r"\]\((?!https?:)([^)#]+)", without_code(page.read_text())):
+            assert (page.parent / path).exists(), f"{page}: {path}"
