@@ -153,8 +153,7 @@ def test_read_it_from_an_app(new_guide, programs, account):
 def test_feed_a_warehouse(new_guide, programs, account):
     """`./dev warehouse` runs the statement for DuckDB."""
     customers = account.seed("customer", 3)
-    new_guide("docs/get-started.md").run("Describe a pipeline")
-    guide = new_guide("docs/warehouse.md", {"/srv/lake/stripe": programs.folder / "lake"})
+    guide = started(new_guide, "docs/warehouse.md", {"/srv/lake/stripe": programs.folder / "lake"})
     guide.skip("DuckDB", "BigQuery", "Snowflake")
     guide.finish()
 
