@@ -100,7 +100,7 @@ bool commit_begin(struct commit *commit, bool expects_refusals, struct error *er
     if (sql_number(runner, 0) <= db->commits) {
         error_set(error, ERROR_TRANSIENT, "destination_restored",
                   "the destination has lost commits of this run, as if it was restored");
-        return error_hint(error, "the next run resumes from the spreadsheet's checkpoint");
+        return error_hint(error, "the next run resumes from the destination's checkpoint");
     }
     *commit = (struct commit){.db = db,
                               .retry_ms = commit->retry_ms,
