@@ -7,7 +7,7 @@
 /* clang-format off */
 #define GIVEN_RUN_FLAGS \
     GIVEN_PIPELINE_FLAGS, \
-    {"time-limit", "SECONDS", "Stop after this long; the next sync resumes", NULL, 0}, \
+    {"time-limit", "SECONDS", "Stop after this long; a load resumes next time", NULL, 0}, \
     {"state-limit", "N", "Stop after this many checkpoints", NULL, 0}, \
     {"no-state", NULL, "Load everything, and keep no checkpoint", NULL, 0}, \
     {"alter-tables", NULL, "Wait up to 5 seconds to alter a busy table, or fail", NULL, 0}

@@ -54,6 +54,8 @@ static int run(struct invocation *invocation)
 static const struct command cmd_validate = {
     .name = "validate",
     .summary = "Check pipeline and credential files, offline",
+    .details = "Does the work of \"syncctl validate\", whose help says what is checked.\n\n"
+               "  syncd validate -f fleet/",
     .flags = flags,
     .run = run,
 };
