@@ -85,14 +85,17 @@ static void plan_dropping(struct plan *plan)
             "it holds. If it has no such command, the rows stay.");
         return;
     }
+    /* A destination records who writes each stream of an account, and not who wrote each row. */
     say(plan->removes, "rows",
         pipeline->was_set_up
-            ? "The rows that the destination records as written by this pipeline."
+            ? "Every row of its accounts in each stream that it has synced, whoever wrote it."
             : "Any rows of an earlier pipeline with this id. This one has written none.");
+    if (destination->dialect)
+        say(plan->removes, "versions",
+            "Any history and change feed of those rows. No new load can bring these back.");
     say(plan->keeps, "tables",
-        destination->dialect
-            ? "The tables, and the rows that other pipelines or programs wrote."
-            : "The spreadsheet's tabs, and the rows that other pipelines or programs wrote.");
+        destination->dialect ? "The tables, and the rows of other accounts and streams."
+                             : "The tabs, and the rows of other accounts and streams.");
     if (pipeline->phase == PHASE_DISPLACED)
         say(plan->warnings, "another_writer",
             "Another writer has taken over this copy. Deleting the rows deletes its copy.");

@@ -34,7 +34,7 @@ def test_a_dry_run_says_what_would_go_and_changes_nothing(stripe, account, daemo
     daemon.ctl("pipeline", "start", "books")
     daemon.reaches("books", "ready")
     assert plan() == [{"webhook_endpoint"}, {"rows"}]
-    assert plan("&drop_data=true") == [{"webhook_endpoint", "rows"}, {"tables"}]
+    assert plan("&drop_data=true") == [{"webhook_endpoint", "rows", "versions"}, {"tables"}]
     assert plan("&force=true") == [set(), {"webhook_endpoint", "rows", "claims"}]
     daemon.api("DELETE", "/pipelines/books?dry_run=true&force=true&drop_data=true", expect=400)
     assert daemon.get("/pipelines/books")["status"] == "ready"
@@ -43,6 +43,21 @@ def test_a_dry_run_says_what_would_go_and_changes_nothing(stripe, account, daemo
     daemon.api("PATCH", "/pipelines/books", {"destination": Sqlite(tmp_path / "new.db").config()},
                expect=200)
     eventually(lambda: "earlier_rows" in plan("&drop_data=true")[1])
+
+
+def test_a_dry_run_tells_of_inherited_rows_and_of_history(account, daemon, pipeline, sqlite):
+    account.seed("customer", 5)
+    load(daemon, pipeline(sqlite, [{"name": "customer", "history": True}]))
+    daemon.ctl("pipeline", "delete", "books", "--yes")
+    daemon.create("heir", pipeline(sqlite, [{"name": "customer", "skip_backfill": True}]))
+    daemon.reaches("heir", "ready")
+    assert sqlite.count("customer") == sqlite.count("customer_history") == 5
+    plan = daemon.api("DELETE", "/pipelines/heir?dry_run=true&drop_data=true").json["plan"]
+    daemon.ctl("pipeline", "delete", "heir", "--yes", "--drop-data")
+    assert sqlite.count("customer") == sqlite.count("customer_history") == 0
+    removes = {each["code"]: each["message"] for each in plan["removes"]}
+    assert "whoever wrote it" in removes["rows"] and "history" in removes["versions"]
+    assert "other pipelines" not in str(plan["keeps"])
 
 
 def test_the_data_goes_from_a_destination_that_was_left_while_paused(
