@@ -27,7 +27,7 @@ export function lastingToast(title, problems) {
     "div",
     { class: "notice warn" },
     h("strong", {}, title),
-    problems.map(({ message, hint }) => [h("p", {}, message), remedy(hint)]),
+    problems.map((problem) => [h("p", {}, problem.message), remedy(adviceFor(problem))]),
     h("button", { onclick: () => notice.remove() }, "Dismiss"),
   );
   toasts.append(notice);

@@ -52,6 +52,8 @@ const TABLE = [
   ["job_under_way", [], "Wait for that job, or cancel it on the pipeline’s page."],
   ["not_cancelable job_finished", [], "That job has ended meanwhile."],
   ["in_use", [], "First give its pipelines another credential, or delete them."],
+  ["already_exists", [], "Choose another id."],
+  ["being_deleted", [], "Wait until it is gone, or force its deletion on its page."],
   ["not_found", [], "Someone may have deleted it meanwhile."],
 
   // Why a pipeline is stale.
@@ -74,8 +76,18 @@ const REMEDIES = new Map(
   ),
 );
 
+/**
+ * A command that only shows more is left out, since the pages show the same.
+ * @param {string | undefined} hint
+ */
+const withoutCommands = (hint) =>
+  hint
+    ?.replace(/^to (see|follow) .*, run: syncctl .*/, "")
+    .replace("with --drop-data", "with “Delete the data too”");
+
 /** @param {Problem} problem */
-export const adviceFor = ({ code = "", hint }) => REMEDIES.get(code)?.advice ?? hint;
+export const adviceFor = ({ code = "", hint }) =>
+  REMEDIES.get(code)?.advice ?? withoutCommands(hint);
 
 /**
  * @param {Problem} problem

@@ -139,8 +139,10 @@ def test_a_stale_pipeline_says_why_and_stuck_deletions_end(account, daemon, pipe
     def delete_from_a_damaged_file(name, path):
         path.write_text("not a database" * 100)
         browser.click("button", "Delete")
+        browser.click("dialog label", "Delete the data too")
+        browser.find("dialog li", "Every row of its accounts")
+        browser.fill("dialog .field input", name)
         confirm(browser)
-        browser.click(".attention a", name)
         browser.find(".notice", "It cannot be deleted yet")
 
     account.seed("customer", 3)
@@ -156,11 +158,13 @@ def test_a_stale_pipeline_says_why_and_stuck_deletions_end(account, daemon, pipe
     browser.find(".notice", daemon.get("/status")["stale"][0]["reason"])
     browser.find(".plot .readout", "5 h at")
 
+    sqlite.query("CREATE TRIGGER keep BEFORE DELETE ON customer BEGIN SELECT raise(IGNORE); END")
     sqlite.query("VACUUM INTO ?", str(tmp_path / "backup.db"))
     delete_from_a_damaged_file("books", sqlite.path)
     (tmp_path / "backup.db").replace(sqlite.path)
     browser.expect_error("/pipelines/books.* 404")
     browser.click("button", "Retry now")
+    browser.find(".leftovers", "were not deleted")
     browser.click(".empty a", "All pipelines")
     sqlite.assert_exact(account, "customer")
 

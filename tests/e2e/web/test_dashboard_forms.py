@@ -44,7 +44,7 @@ def assert_nowhere(browser, *secrets):
 
 
 def test_a_pipeline_is_created_with_a_credential_that_is_then_rotated(site, stripe, account,
-                                                                      postgres, browser):
+                                                                      postgres, paused, browser):
     browser.expect_error("status of 400")
     account.seed("customer", 30)
     account.seed("coupon", 5)
@@ -54,6 +54,13 @@ def test_a_pipeline_is_created_with_a_credential_that_is_then_rotated(site, stri
     browser.fill(field("stripe.api_key"), f"  {API_KEY} ")
     browser.click("dialog button", "Add credential")
     browser.find("tr", "Unused")
+    browser.expect_error("/credentials .* 409")
+    browser.click("button", "Add a credential")
+    browser.fill(field("id"), "live")
+    browser.fill(field("stripe.api_key"), API_KEY)
+    browser.click("dialog button", "Add credential")
+    browser.find("dialog .remedy", "Choose another id")
+    browser.click("dialog button", "Cancel")
 
     browser.open(site.url + "#/new")
     browser.fill(field("id"), " books ")
@@ -83,7 +90,12 @@ def test_a_pipeline_is_created_with_a_credential_that_is_then_rotated(site, stri
     postgres.assert_exact(account, "customer", "coupon")
 
     browser.click("nav a", "Credentials")
-    assert browser.find("td a", "1 pipeline").get_attribute("hash") == "#/?credential=live"
+    site.daemon.api("POST", "/pipelines?skip_check=true", {**paused, "id": "other"}, expect=201)
+    browser.click("td a", "1 pipeline")
+    browser.find(".card-foot", "1 matching pipeline")
+    browser.click(".chip.chosen", "credential live")
+    browser.find(".card-foot", "2 pipelines")
+    browser.click("nav a", "Credentials")
     browser.click("button", "Rotate")
     theirs = stripe.add_key("rk_live_theirs", account=stripe.new_account("acct_theirs"))
     browser.fill(field("stripe.api_key"), theirs)
@@ -100,6 +112,8 @@ def test_a_pipeline_is_created_with_a_credential_that_is_then_rotated(site, stri
     site.daemon.api("POST", "/credentials",
                     {"id": "spare", "type": "stripe", "stripe": {"api_key": theirs}}, expect=201)
     browser.driver.refresh()
+    browser.fill("[type=search]", "Spares")
+    browser.gone("tr", "live")
     browser.click("[aria-label='Delete spare']")
     browser.click("dialog button", "Delete credential")
     browser.gone("tr", "spare")
@@ -147,6 +161,9 @@ def test_an_edit_keeps_an_adjusted_default_selection(site, pipeline, postgres, b
     assert merged(base, {}, theirs) == {"streams": [leaving_out("phone")], "default_streams": True}
     assert merged(base, {"streams": [{"name": "charge"}]}, theirs) == {
         "streams": [{"name": "charge"}, leaving_out("phone", enabled=False)]}
+    stopped = [{"name": "customer", "enabled": False}]
+    assert merged({"streams": [{"name": "customer"}]}, {}, {"streams": stopped}) == {
+        "streams": stopped, "default_streams": True}
     assert merged({}, {"schedules": [{"run": "verify"}]}, {"schedules": [{"run": "resync"}]}) == {
         "schedules": [{"run": "resync"}, {"run": "verify"}]}
 
@@ -445,7 +462,7 @@ def test_a_form_outlasts_mistakes_a_hang_and_an_expired_token(site, stripe, post
     browser.click("button", "Delete")
     assert "webhook" not in browser.find("dialog .effects", "Every row in the destination").text
     browser.click("dialog label", "Delete the data too")
-    browser.find("dialog [aria-label='Removed for good']", "The rows")
+    browser.find("dialog [aria-label='Removed for good']", "Every row")
     browser.fill("dialog .field input", "books")
     site.daemon.api("PATCH", "/pipelines/books", {"labels": {"team": "ops"}}, expect=200)
     browser.click("dialog button", "Delete")

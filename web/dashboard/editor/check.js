@@ -3,6 +3,7 @@
 import { ApiError, messages } from "../api.js";
 import { fill, h } from "../dom.js";
 import { remedy } from "../notices.js";
+import { adviceFor } from "../remedies.js";
 import { SIDES, SIDE_TITLES } from "./connectors.js";
 
 /** @typedef {import("./connectors.js").Json} Json */
@@ -59,7 +60,7 @@ export function connectionCheck(id) {
       "div",
       { class: `notice ${tone}`, "data-check": side },
       h("strong", {}, `${SIDE_TITLES[side]}: ${verdict}`),
-      failure && [h("p", {}, failure.message), remedy(failure.hint)],
+      failure && [h("p", {}, failure.message), remedy(adviceFor(failure))],
     );
 
   return {

@@ -4,6 +4,7 @@ import { queryString } from "../api.js";
 import { fill, h, update } from "../dom.js";
 import { count, epoch, plural, utc } from "../format.js";
 import { emptyState, errorNotice } from "../notices.js";
+import { matches } from "../search.js";
 import {
   configOf,
   connectorOf,
@@ -98,8 +99,7 @@ export async function showCredentials({ root, query, admin, signal }) {
   }
 
   function draw() {
-    const wanted = search.value.trim().toLowerCase();
-    const found = credentials.filter(({ id }) => id.toLowerCase().includes(wanted));
+    const found = credentials.filter(({ id }) => matches(search.value, id));
     search.hidden = !credentials.length;
     if (!credentials.length) {
       const purpose = "A credential holds secrets that pipelines share, to be rotated in one step.";

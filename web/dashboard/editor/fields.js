@@ -3,6 +3,7 @@
 import { ApiError } from "../api.js";
 import { h } from "../dom.js";
 import { remedy } from "../notices.js";
+import { adviceFor } from "../remedies.js";
 
 /** @typedef {import("../api.js").Problem} Problem */
 /** @typedef {import("../dom.js").Child} Child */
@@ -105,7 +106,7 @@ function showAtField(scope, { code, field, message, hint }) {
     "div",
     { class: "field-error", role: "alert", tabindex: -1, id: control && `${control.id}-error` },
     h("p", {}, sentence(text)),
-    remedy(hint),
+    remedy(adviceFor({ code, message, hint })),
   );
   place.append(note);
   place.closest("details")?.setAttribute("open", "");

@@ -55,8 +55,8 @@ function merge(base, mine, theirs, name = "") {
 }
 
 /**
- * The fields that the other user has just left out stay out, even if this one has dropped the
- * stream's entry: the default selection, or a copy inside a parent, would bring them back.
+ * The fields and streams that the other user has just left out stay out, even if this one has
+ * dropped the stream's entry: the default selection, or a parent's copy, would bring them back.
  * @param {Json} base
  * @param {Json} mine
  * @param {Json} theirs
@@ -65,9 +65,12 @@ function merge(base, mine, theirs, name = "") {
 export function mergePipelines(base, mine, theirs) {
   const merged = merge(base, mine, theirs);
   const [old, kept] = [base, merged].map(({ streams }) => partsOf(streams ?? []));
-  const takesDefaults = !merged.streams?.length;
+  const hasDefaults = !merged.streams?.length || merged.default_streams;
   /** @type {Json[]} */
   const entries = theirs.streams ?? [];
+  /** @param {Json} entry */
+  const isJustStopped = ({ name, enabled }) =>
+    hasDefaults && enabled === false && old?.get(name)?.enabled !== false;
   const dropped = entries
     .filter(({ name }) => !kept?.has(name))
     .map(({ name, fields, exclude_fields: excluded = [], check_fields, enabled }) => {
@@ -78,11 +81,11 @@ export function mergePipelines(base, mine, theirs) {
         fields: same(fields, before.fields) ? undefined : fields,
         exclude_fields: added.length ? added : undefined,
         check_fields,
-        enabled: takesDefaults || merged.default_streams ? enabled : false,
+        enabled: hasDefaults ? enabled : false,
       };
     })
-    .filter((entry) => entry.fields || entry.exclude_fields);
+    .filter((entry) => entry.fields || entry.exclude_fields || isJustStopped(entry));
   if (!dropped.length) return merged;
   const streams = [...(merged.streams ?? []), ...dropped];
-  return { ...merged, streams, default_streams: takesDefaults || merged.default_streams };
+  return { ...merged, streams, default_streams: hasDefaults };
 }

@@ -2,11 +2,14 @@
 
 import { fleetAddress, localLink } from "../parts.js";
 
-/** @typedef {{search: string, status: string, problem: string, label: string[]}} Criteria */
+/**
+ * @typedef {Record<"search" | "status" | "problem" | "credential", string> & {label: string[]}}
+ *   Criteria
+ */
 
 export class Filter {
   /** @type {Criteria} */
-  static NONE = { search: "", status: "", problem: "", label: [] };
+  static NONE = { search: "", status: "", problem: "", credential: "", label: [] };
 
   /**
    * @param {URLSearchParams} query
@@ -18,6 +21,7 @@ export class Filter {
       search: query.get("search") ?? "",
       status: query.get("status") ?? "",
       problem: query.get("problem") ?? "",
+      credential: query.get("credential") ?? "",
       label: query.getAll("label"),
     };
     this.after = query.get("starting_after") ?? "";

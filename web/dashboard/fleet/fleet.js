@@ -106,6 +106,7 @@ export function showFleet({ root, query, admin, signal }) {
         searchBox("Search ids, accounts and labels", filter.search, typed),
         labelMenu(labels, filter),
         labelFilters(filter),
+        credentialFilter(filter),
         filter.narrows && filter.link({ class: "clear" }, Filter.NONE, "Clear filters"),
       ),
       !filter.narrows && !filter.after && attention(fleet),
@@ -164,6 +165,13 @@ export function showFleet({ root, query, admin, signal }) {
     },
     { signal, everyMs: LABELS_EVERY_MS, refused },
   );
+}
+
+/** @param {Filter} filter The list of credentials links to each one's pipelines. */
+function credentialFilter(filter) {
+  const name = `credential ${filter.criteria.credential}`;
+  const chip = { class: "chip chosen", "aria-label": `Stop filtering by ${name}` };
+  return filter.criteria.credential && filter.link(chip, { credential: "" }, "× ", name);
 }
 
 /** @param {boolean} admin */

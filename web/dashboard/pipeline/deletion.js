@@ -79,8 +79,11 @@ function plannedDeletion(context, generation) {
     const headers = { "If-Match": String(plan.generation) };
     context.deleting = true;
     try {
-      tell(await request("DELETE", context.path, { query: manner, headers, signal }), manner);
-      location.replace("#/");
+      const answer = await request("DELETE", context.path, { query: manner, headers, signal });
+      tell(answer, manner);
+      // While the teardown goes on, the page stays, to show how it ends.
+      if (answer.status) context.deleting = false;
+      else location.replace("#/");
     } catch (error) {
       context.deleting = false;
       if (!(error instanceof ApiError && error.status === 412)) throw error;
@@ -111,6 +114,23 @@ function tell({ id, status, left_behind: left }, { force }) {
   // With force, the question has said what stays.
   if (left && !force) lastingToast(`The deletion of ${id} could not remove everything`, left);
   else toast(`${status ? "Deleting" : "Deleted"} ${id}.`);
+}
+
+/**
+ * What the deletion of a pipeline that is gone has left behind.
+ * @param {Context} context
+ */
+export async function leftovers({ path, signal }) {
+  try {
+    /** @type {import("../types.js").List<Problem>} */
+    const { data } = await request("GET", `${path}/leftovers`, { signal });
+    const options = /** @type {const} */ ({ title: "Left behind by its deletion", tone: "warn" });
+    const notices = data.map((problem) => errorNotice(problem, options));
+    return notices.length > 0 && h("div", { class: "stack tight leftovers" }, notices);
+  } catch (error) {
+    if (error instanceof ApiError && error.status === 404) return null;
+    return errorNotice(error, { title: "Its deletion may have left something", tone: "warn" });
+  }
 }
 
 /**

@@ -6,6 +6,7 @@ import { deadEnd, errorNotice } from "../notices.js";
 import { connectorName, fleetAddress, labelsOf, localLink, statusBadge } from "../parts.js";
 import { poll } from "../poll.js";
 import { actionButtons } from "./actions.js";
+import { leftovers } from "./deletion.js";
 import { historyTab, logsTab } from "./journal.js";
 import { jobsTab } from "./jobs.js";
 import { notices } from "./problems.js";
@@ -158,10 +159,11 @@ export function showPipeline({ root, id, query, admin, signal }) {
     );
   }
 
-  function showGone() {
+  async function showGone() {
     gone = true;
     fill(
       root,
+      await leftovers(context),
       status
         ? deadEnd("Deleted", `The pipeline “${id}” is gone.`)
         : deadEnd("No such pipeline", `The daemon has no pipeline “${id}”.`),
