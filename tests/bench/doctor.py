@@ -4,7 +4,7 @@ import json
 import os
 import random
 
-from fakes.stripe import DAY
+from fakes.stripe import DAY, seed_business
 from harness import pipeline_config
 
 from .support import TIME_LIMIT, Result
@@ -67,7 +67,19 @@ def platform(stripe, dice, now):
     return ["charge", "refund", "payout"], {"connected_accounts": "all"}
 
 
+def estimates(programs, config):
+    run = programs.run(programs.syncd, "doctor", "--json", "--config",
+                       programs.file("doctor.json", config), timeout=TIME_LIMIT)
+    return {each["check"]: each.get("details") for each in json.loads(run.stdout)["findings"]}
+
+
 def measure(bench):
+    with bench.setting("sqlite") as setting:
+        seed_business(setting.stripe.account, customers=300)
+        found = estimates(setting.programs, pipeline_config(setting.stripe, setting.destination))
+    yield Result("The account of idle-month: a first load and 30 days",
+                 found["first_load"]["requests"] + found["following"]["monthly_requests"],
+                 "requests")
     dice = random.Random(int(os.environ.get("SEED", 1)))
     for shape in shop, billing, imported, monthly, platform:
         with bench.setting("sqlite") as setting:
@@ -75,10 +87,7 @@ def measure(bench):
             streams, source = shape(stripe, dice, stripe.clock.now())
             stripe.latency = LATENCY
             config = pipeline_config(stripe, setting.destination, streams, **LIMITS, **source)
-            run = programs.run(programs.syncd, "doctor", "--json", "--config",
-                               programs.file("doctor.json", config), timeout=TIME_LIMIT)
-            (estimate,) = [each["details"] for each in json.loads(run.stdout)["findings"]
-                           if each["check"] == "first_load"]
+            estimate = estimates(programs, config)["first_load"]
             spent = len(stripe.requests)
             usage = setting.sync(streams, {}, **LIMITS, **source)
             requests = len(stripe.requests) - spent
