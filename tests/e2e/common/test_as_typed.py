@@ -34,7 +34,7 @@ def test_times_in_a_pipeline_file(programs, daemon, paused):
     assert daemon.get("/pipelines/one")["source"]["stripe"]["poll_interval"] == 5400
     for poll_interval, gte, cause in [
         ("1M", 0, "minutes or months"),
-        ("1:30", 0, "which are the minutes"),
+        ("1:30", 0, "write 1h30m or 1m30s"),
         (5, 20260131, "a date or Unix seconds"),
         (5, "2026", "a date or Unix seconds"),
         (5, 1769817600000, "milliseconds"),

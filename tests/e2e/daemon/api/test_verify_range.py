@@ -90,7 +90,7 @@ def test_a_list_with_no_time_is_compared_in_full(account, sync, destination, mon
 @on_sqlite
 @pytest.mark.parametrize("name, settings, cause", [
     ("coupon", lambda month: {"time_range": {"gte": month.start + 1}}, "nothing from before"),
-    ("coupon", lambda month: {"time_range": {"lt": month.end - 1}}, "only what is from before"),
+    ("coupon", lambda month: {"time_range": {"lt": month.end - 1}}, "created before"),
     ("coupon", lambda month: {"backfill_limit": 2}, "nothing from before"),
     ("coupon", lambda month: {"skip_backfill": True}, "nothing from before"),
     ("event", lambda month: {}, "Stripe lists nothing"),
