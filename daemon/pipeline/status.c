@@ -37,8 +37,9 @@ const char *status_relist_waiting_on(struct transaction *transaction, const stru
         return "the end of the first load";
 
     const struct job *current = jobs_current(transaction, pipeline->id);
+    const struct error *error = current ? current->last_error : pipeline->last_error;
 
-    return current && current->last_error ? current->last_error->message : NULL;
+    return error ? error->message : NULL;
 }
 
 static struct stale_cause explain_queued(struct arena *arena, const char *queued_for)

@@ -40,6 +40,9 @@ def test_two_stores_do_not_take_a_pipeline_from_each_other(account, new_daemon, 
     load(first, config)
     load(second, config)
     stops(first)
+    verify = first.api("POST", "/pipelines/books/verify?wait=false").json
+    assert verify["waiting_on"] == first.get("/pipelines/books/status")["last_error"]["message"]
+    first.ctl("job", "cancel", str(verify["id"]))
     first.ctl("pipeline", "label", "books", "team=billing")
     stops(first)
     account.create("customer")
