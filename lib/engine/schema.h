@@ -8,14 +8,7 @@
  * "x-secret" is read by secrets.c, and "x-place", "x-trust" and "x-remote" by the daemon's allow
  * list.
  *
- * The dashboard builds a connector's form from each key's title, description and default, and:
- *   x-secret      the value is typed unseen, and a credential may hold it
- *   x-credential  a credential's form offers the key too, though it is not a secret
- *   x-section     the title of a folded section; keys without one come first
- *   x-shown       "never", or "if-set" to show the key only while it has a value
- *   x-multiline   the value has several lines
- *   x-within      a pattern whose first group finds the value in pasted text, such as a URL
- *   x-reloads     a change reloads the streams, and the dashboard says so before it saves
+ * docs/reference/connectors.md has the marks that shape the dashboard's forms.
  */
 #pragma once
 
