@@ -363,7 +363,14 @@ def test_the_prober_retires_when_there_is_nothing_to_probe(new_daemon, machine, 
     daemon = new_daemon("syncd", "--lease", "1d").start(machine.env)
     probed(daemon)
     daemon.ctl("pipeline", "pause", "one")
-    machine.hurry_until(lambda: daemon.healthy() and not daemon.workers, "no child")
+
+    def has_no_child():
+        """Skips no time while a child exits, or the daemon would kill it for being slow."""
+        machine.skip(30)
+        assert daemon.healthy()
+        eventually(lambda: not daemon.workers, timeout=3)
+
+    eventually(has_no_child, "no child")
     assert "the prober" not in daemon.log
 
 

@@ -256,5 +256,6 @@ int main(void)
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL) + test_signatures() + test_breaker() +
-           test_timers() + test_windows() + test_fetch_plans() + test_probe_cursors() + test_row_counts();
+           test_timers() + test_windows() + test_fetch_plans() + test_probe_cursors() +
+           test_row_counts();
 }
