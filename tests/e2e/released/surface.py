@@ -179,6 +179,8 @@ def messages_of(programs, daemon, config):
     seen = {}
     for message in messages:
         seen.setdefault(message["type"], set()).update(fields_of(message[message["type"]]))
+    # A run sends this only if two states happen to be saved in the same moment.
+    seen["source_state"].discard("with_next")
     return ((name, seen[name]) for name in sorted(seen.keys() - COMING_AND_GOING))
 
 
